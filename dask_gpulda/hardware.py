@@ -1,0 +1,126 @@
+"""Where work runs: the current Dask client, and whether its workers have a GPU."""
+
+from __future__ import annotations
+
+import functools
+import os
+import time
+from types import ModuleType
+from typing import Any, Literal
+
+import dask
+import numpy as np
+from dask.utils import parse_timedelta
+from distributed import Client, default_client, get_worker
+
+from dask_gpulda.errors import ClusterError, DeviceError, InputError
+
+DeviceName = Literal["cpu", "cuda"]
+
+#: A NumPy or a CuPy array.
+Array = Any
+#: A SciPy or a CuPy sparse matrix.
+Sparse = Any
+
+
+def on_gpu(value: object) -> bool:
+    """Whether `value` is a CuPy or cuDF object. Imports neither."""
+    return type(value).__module__.partition(".")[0] in ("cupy", "cupyx", "cudf")
+
+
+def array_module(value: object) -> ModuleType:
+    """CuPy for an object on the GPU, else NumPy."""
+    if on_gpu(value):
+        import cupy
+
+        return cupy
+    return np
+
+
+def to_host(value: Any) -> Any:
+    """A CuPy array or sparse matrix as NumPy or SciPy; anything else unchanged."""
+    return value.get() if on_gpu(value) else value
+
+
+@functools.cache
+def gpu_problem() -> str | None:
+    """Why this process cannot use a GPU, or None if it can."""
+    try:
+        import cupy
+    except ImportError as error:
+        return f"CuPy cannot be imported ({error}); install the cu12 or cu13 extra"
+    try:
+        if cupy.cuda.runtime.getDeviceCount() == 0:
+            return "no CUDA device is visible"
+    except RuntimeError as error:
+        return f"CUDA finds no usable device ({error})"
+    return None
+
+
+def _task_worker() -> Any:
+    try:
+        return get_worker()
+    except ValueError:
+        return None
+
+
+def current_client() -> Client | None:
+    """The current Dask client. Inside a task there is none: the work stays in that task."""
+    if _task_worker() is not None:
+        return None
+    try:
+        return default_client()
+    except ValueError:
+        return None
+
+
+def default_threads() -> int:
+    """The threads of this Dask worker, or all usable cores outside one."""
+    if worker := _task_worker():
+        return int(worker.state.nthreads)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def wait_for_workers(client: Client) -> list[str]:
+    """The workers' addresses, once there is one; waits for `gpulda.worker-timeout` at most."""
+    patience = parse_timedelta(dask.config.get("gpulda.worker-timeout", "10 minutes"))
+    deadline = time.monotonic() + patience
+    while not (workers := client.nthreads()):
+        if time.monotonic() > deadline:
+            raise ClusterError(
+                f"the cluster has had no worker for {patience:g} s; start one, or raise "
+                "gpulda.worker-timeout in Dask's configuration"
+            )
+        time.sleep(0.1)
+    return sorted(workers)
+
+
+def ask_workers(client: Client, question: Any) -> dict[str, Any]:
+    """Each worker's answer to `question()`, by address. Workers that die meanwhile are left out."""
+    while True:
+        wait_for_workers(client)
+        answers = client.run(question, on_error="return")
+        answers = {w: a for w, a in answers.items() if not isinstance(a, OSError)}
+        for answer in answers.values():
+            if isinstance(answer, Exception):
+                raise answer
+        if answers:
+            return answers
+
+
+def resolve_device(device: str, client: Client | None) -> DeviceName:
+    """Turn "auto", "cuda" or "cpu" into a device that every worker has."""
+    if device not in ("auto", "cuda", "cpu"):
+        raise InputError(f"device must be 'auto', 'cuda' or 'cpu', not {device!r}")
+    if device == "cpu":
+        return "cpu"
+    if client is None:
+        problems = [problem] if (problem := gpu_problem()) else []
+    else:
+        answers = ask_workers(client, gpu_problem)
+        problems = [f"worker {worker}: {problem}" for worker, problem in answers.items() if problem]
+    if problems and device == "cuda":
+        raise DeviceError("device='cuda' needs a GPU, but " + "; ".join(problems))
+    return "cpu" if problems else "cuda"
