@@ -1,0 +1,5 @@
+"""Exact sparse matrix products, and the counts that are such products."""
+
+from dask_gpulda.spgemm.product import ACCUMULATORS, count_pairs, spgemm
+
+__all__ = ["ACCUMULATORS", "count_pairs", "spgemm"]
