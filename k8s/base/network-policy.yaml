@@ -1,0 +1,42 @@
+# A Dask scheduler runs any code that it is sent, so each cluster admits its own pods only.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: gpulda-train
+spec:
+  podSelector:
+    matchLabels: {dask.org/cluster-name: gpulda-train}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {dask.org/cluster-name: gpulda-train}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: gpulda-interactive
+spec:
+  podSelector:
+    matchLabels: {dask.org/cluster-name: gpulda-interactive}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {dask.org/cluster-name: gpulda-interactive}
+---
+# Prometheus may read the command's metrics, and reach nothing else.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: gpulda-metrics
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: dask-gpulda}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: monitoring}
+      ports:
+        - port: 9464
