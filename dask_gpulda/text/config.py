@@ -1,0 +1,74 @@
+"""A vectorizer's parameters as plain JSON. Functions are recorded by name and never imported."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from dask_gpulda.errors import InputError
+
+_FUNCTIONS = ("tokenizer", "analyzer", "preprocessor", "strip_accents")
+
+
+@dataclass(frozen=True)
+class MissingFunction:
+    """Stands for a function that a saved model names and that nobody has supplied."""
+
+    parameter: str
+    name: str
+
+    def __call__(self, text: Any = None) -> NoReturn:
+        remedy = "load(path, tokenizer=)"
+        if self.parameter != "tokenizer":
+            remedy = f"vectorizer_.set_params({self.parameter}=)"
+        raise InputError(
+            f"this model was fitted with the {self.parameter} {self.name}, and a saved model "
+            f"holds no code; supply it with {remedy}"
+        )
+
+
+def _name(function: Callable[..., Any]) -> str:
+    if isinstance(function, MissingFunction):
+        return function.name
+    function = getattr(function, "func", function)  # functools.partial
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return ".".join(filter(None, [getattr(named, "__module__", None), named.__qualname__]))
+
+
+def to_json(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters, except `vocabulary`."""
+    result = {}
+    for name, value in parameters.items():
+        if name == "dtype":
+            value = np.dtype(value).name
+        elif callable(value):
+            value = {"function": _name(value)}
+        elif isinstance(value, np.generic):
+            value = value.item()
+        elif name == "ngram_range":
+            value = [int(n) for n in value]
+        elif name == "stop_words" and not isinstance(value, str | None):
+            value = sorted(map(str, value))
+        result[name] = value
+    del result["vocabulary"]
+    return result
+
+
+def from_json(saved: Mapping[str, Any], tokenizer: Callable[..., Any] | None) -> dict[str, Any]:
+    """The reverse of `to_json`."""
+    parameters = {**saved, "ngram_range": tuple(saved["ngram_range"])}
+    parameters["dtype"] = np.dtype(saved["dtype"]).type
+    for name in _FUNCTIONS:
+        if isinstance(saved[name], Mapping):
+            parameters[name] = MissingFunction(name, saved[name]["function"])
+    if tokenizer is not None:
+        if parameters["tokenizer"] is None:
+            raise InputError(
+                "a tokenizer was supplied, but this model was fitted without one, and would get "
+                "other tokens than it has learned"
+            )
+        parameters["tokenizer"] = tokenizer
+    return parameters

@@ -1,0 +1,41 @@
+"""Cuts text into runs with Arrow. The twin of gpu.py."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse
+
+from dask_gpulda.hardware import on_gpu
+from dask_gpulda.text import tokens
+from dask_gpulda.text.documents import STRING, Column
+from dask_gpulda.text.rules import Rules
+from dask_gpulda.text.tokens import Tokens
+
+#: Text handled at once. Working memory is about twenty times this.
+BATCH_BYTES = 8 << 20
+
+COUNT = np.int32
+xp = np
+csr_matrix = scipy.sparse.csr_matrix
+
+
+def split(texts: Column, rules: Rules) -> Tokens:
+    """The runs of each string in `texts`."""
+    texts = texts.to_arrow().cast(STRING) if on_gpu(texts) else texts
+    _, offset_buffer, data = texts.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64)[texts.offset :][: len(texts) + 1]
+    raw = data[offsets[0] : offsets[-1]].to_pybytes()
+    spaced = pa.LargeStringArray.from_buffers(
+        len(texts), pa.py_buffer(offsets - offsets[0]), pa.py_buffer(raw.translate(rules.run_table))
+    )
+    present = [character for character in rules.contextual if character.encode() in raw]
+    if not present:
+        return tokens.from_arrow(pc.ascii_split_whitespace(spaced))
+    whole = functools.reduce(pc.or_, (pc.match_substring(texts, mark) for mark in present))
+    runs = tokens.from_arrow(pc.ascii_split_whitespace(pc.if_else(whole, "", spaced)))
+    rows = np.flatnonzero(whole).astype(np.int32)
+    return tokens.concatenate([runs, Tokens(rows, *tokens.encode(texts.filter(whole)))])

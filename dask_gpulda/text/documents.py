@@ -1,0 +1,187 @@
+"""Whatever holds a user's documents, as one of the few forms that the tokenisers take."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import pairwise
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.hardware import on_gpu, to_host
+
+#: Documents in one process: strings in cuDF or Arrow, token lists in Arrow, or a Python list.
+Column = Any
+
+#: The Arrow type of all text here, since a partition may pass 2 GiB.
+STRING = pa.large_string()
+
+TOKEN_LISTS = (list, tuple, np.ndarray)
+
+
+def is_text(X: Any) -> bool:
+    """Whether `X` holds text or token lists rather than numbers.
+
+    Computes nothing and consumes no iterator: a Dask Bag or a generator is taken to be text.
+    """
+    if scipy.sparse.issparse(X):
+        return False
+    if isinstance(X, pa.Table | pa.RecordBatch):
+        return any(map(is_text, X.columns))
+    if isinstance(X, pa.Array | pa.ChunkedArray):
+        return _is_text_type(X.type)
+    if is_frame(X):
+        kinds = enumerate(X.dtypes)
+        return any(is_text(X[X.columns[i]]) for i, kind in kinds if not _is_number_dtype(kind))
+    if hasattr(X, "dtype"):
+        if _is_number_dtype(X.dtype):
+            return False
+        if hasattr(X.dtype, "to_arrow"):  # cuDF's lists and categories
+            return _is_text_type(X.dtype.to_arrow())
+        if dask.is_dask_collection(X) or on_gpu(X):
+            return True
+    elif isinstance(X, Iterator) or dask.is_dask_collection(X):
+        return True
+    return isinstance(X, Iterable) and _starts_with_text(X) is not False
+
+
+def is_frame(X: Any) -> bool:
+    """Whether `X` is a pandas, cuDF or Dask frame. A Dask Series has `columns` too."""
+    return hasattr(X, "columns") and getattr(X, "ndim", 2) == 2
+
+
+def _is_number_dtype(dtype: Any) -> bool:
+    return getattr(dtype, "kind", "O") in "biufcmM"
+
+
+def _is_text_type(kind: pa.DataType) -> bool:
+    if hasattr(kind, "value_type"):
+        return _is_text_type(kind.value_type)
+    return pa.types.is_null(kind) or "string" in str(kind) or "binary" in str(kind)
+
+
+def _starts_with_text(values: Iterable[Any]) -> bool | None:
+    """Judges by the first value that is neither null nor an empty list; None if there is none."""
+    for value in values:
+        if isinstance(value, TOKEN_LISTS):
+            if (verdict := _starts_with_text(value)) is not None:
+                return verdict
+        elif not is_null(value):
+            return isinstance(value, str | bytes)
+    return None
+
+
+def is_null(value: Any) -> bool:
+    """Whether `value` is one of the ways in which Python and pandas spell a missing document."""
+    return value is None or value is pd.NA or (isinstance(value, float) and value != value)
+
+
+def only_column(X: Any) -> Any:
+    """The column of a one-column frame or array; anything else unchanged."""
+    if isinstance(X, pa.Table | pa.RecordBatch):
+        names = X.column_names
+    elif is_frame(X):
+        names = list(X.columns)
+    else:
+        return X[:, 0] if getattr(X, "shape", ())[1:] == (1,) else X
+    if len(names) != 1:
+        raise InputError(f"expected one column of text, but got {names}; select the one to use")
+    return X[names[0]]
+
+
+def as_column(X: Any) -> Column:
+    """Eager documents, left in cuDF or Arrow where they already are."""
+    X = only_column(X)
+    if on_gpu(X) and hasattr(X, "to_arrow"):
+        if X.dtype.kind in "OU" and not hasattr(X.dtype, "to_arrow"):
+            return X.fillna("")
+        X = X.to_arrow()
+    if isinstance(getattr(X, "array", None), pd.arrays.ArrowExtensionArray):
+        X = pa.array(X.array)
+    if isinstance(X, pa.Array | pa.ChunkedArray):
+        return _from_arrow(X)
+    if isinstance(X, str | bytes | os.PathLike):
+        raise InputError(
+            f"expected a collection of documents, but got one {type(X).__name__}; put a single "
+            "document in a list, or read files with read_corpus"
+        )
+    if isinstance(X, Mapping) or scipy.sparse.issparse(X) or not isinstance(X, Iterable):
+        raise InputError(f"expected a collection of documents, but got {type(X).__name__}")
+    return X.tolist() if hasattr(X, "tolist") else list(X)
+
+
+def _from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
+    if pa.types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    strings = (pa.string(), STRING)
+    if array.type in (*strings, pa.string_view()):
+        array = array.cast(STRING)
+        array = array.fill_null("") if array.null_count else array
+    elif getattr(array.type, "value_type", None) in strings:
+        array = array.cast(pa.large_list(STRING))
+    else:
+        return array.to_pylist()
+    return contiguous(array)
+
+
+def contiguous(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The values in one piece, copied only if they are in several."""
+    if isinstance(array, pa.Array):
+        return array
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
+def as_strings(documents: list[Any], decode: Callable[[Any], Any]) -> Column:
+    """Decoded documents: in Arrow if all are strings or null, else still a list."""
+    try:
+        documents = ["" if is_null(document) else decode(document) for document in documents]
+    except UnicodeDecodeError as error:
+        raise InputError(f"a document's bytes are not {error.encoding}: {error}") from error
+    if all(isinstance(document, str) for document in documents):
+        return to_arrow(documents)
+    return documents
+
+
+def to_arrow(strings: list[str]) -> pa.Array:
+    """Python strings in Arrow. A lone surrogate, which UTF-8 cannot hold, becomes U+FFFD."""
+    try:
+        return pa.array(strings, STRING)
+    except UnicodeEncodeError:
+        units = (string.encode("utf-16", "surrogatepass") for string in strings)
+        return pa.array([unit.decode("utf-16", "replace") for unit in units], STRING)
+
+
+def to_list(column: Column) -> list[Any]:
+    """The documents as Python objects."""
+    if isinstance(column, list):
+        return column
+    return (column.to_arrow() if on_gpu(column) else column).to_pylist()
+
+
+def batches(column: Column, n_bytes: int) -> list[Column]:
+    """Consecutive slices of about `n_bytes` each. There is always one, if only an empty one."""
+    if on_gpu(column):
+        sizes = column.str.byte_count().to_cupy()
+    elif isinstance(column, list):
+        sizes = np.array([_size(document) for document in column], np.int64)
+    elif column.type == STRING:
+        sizes = pc.binary_length(column).to_numpy()
+    else:
+        sizes = 8 * pc.list_value_length(column).fill_null(0).to_numpy()
+    batch = (sizes.cumsum(dtype=np.int64) - sizes) // n_bytes
+    edges = [0, *(to_host((batch[1:] != batch[:-1]).nonzero()[0]) + 1).tolist(), len(column)]
+    rows = column.iloc if on_gpu(column) else column
+    return [rows[start:stop] for start, stop in pairwise(edges)]
+
+
+def _size(document: Any) -> int:
+    if isinstance(document, TOKEN_LISTS):
+        return 8 * len(document)
+    return len(document) if isinstance(document, str | bytes) else 1

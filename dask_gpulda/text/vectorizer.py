@@ -1,0 +1,344 @@
+"""The scikit-learn transformer: parameters and conventions, and no algorithm."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction import text as sklearn_text
+from sklearn.utils._param_validation import StrOptions
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.hardware import DeviceName, Sparse, to_host
+from dask_gpulda.text import config as saved
+from dask_gpulda.text import counting, stop_words
+from dask_gpulda.text.corpus import count_dtype, open_corpus
+from dask_gpulda.text.documents import to_arrow
+from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules, compile_pattern
+from dask_gpulda.text.vocabulary import Pruning, StopList, require_words
+
+_Base = sklearn_text.CountVectorizer
+
+
+class CountVectorizer(_Base):
+    """Counts the words of each document, with cuDF or Arrow, on Dask or in this process.
+
+    Takes the parameters of :class:`sklearn.feature_extraction.text.CountVectorizer` and gives its
+    vocabulary and counts, except that ties at `max_features` go alphabetically. A document is a
+    string, a list of tokens (taken as they are), or null. Eager input gives a CSR matrix, and Dask
+    input a Dask array with one CSR block a partition.
+
+    Parameters
+    ----------
+    stop_words : str or collection of str, optional
+        As in scikit-learn; or language codes such as "de" or "de,fr"; or "auto", for the
+        languages that the corpus is found to be in.
+    min_df, max_df : int, float or "auto"
+        As in scikit-learn. "auto" is 5 documents and half of them, relaxed as far as is needed to
+        keep 1,000 words.
+    normalize : bool, default False
+        Apply Unicode's NFKC, and remove soft hyphens and other invisible characters.
+    keep_marks : bool, default False
+        Let `token_pattern` take combining marks for letters, as Hindi or Tamil needs.
+    cjk_bigrams : bool, default False
+        Cut Chinese, Japanese, Thai, Lao, Khmer and Burmese into overlapping pairs of characters.
+    drop_numbers : bool, default False
+        Drop tokens that have no letter.
+    device : {"auto", "cuda", "cpu"}, default "auto"
+        Where to tokenise. The CPU gives SciPy matrices of `dtype`, the GPU CuPy's of float32.
+
+    Attributes
+    ----------
+    vocabulary_ : dict
+        The column of each word.
+    languages_ : list of str
+        The languages whose stop words were left out, when `stop_words` is "auto" or codes.
+
+    Examples
+    --------
+    >>> vectorizer = CountVectorizer(device="cpu")
+    >>> vectorizer.fit_transform(["to be or not to be", None]).toarray().tolist()
+    [[2, 1, 1, 2], [0, 0, 0, 0]]
+    >>> vectorizer.get_feature_names_out().tolist()
+    ['be', 'not', 'or', 'to']
+    """
+
+    _parameter_constraints = {
+        **_Base._parameter_constraints,
+        **{
+            name: [*_Base._parameter_constraints[name], StrOptions({"auto"})]
+            for name in ("min_df", "max_df")
+        },
+        **dict.fromkeys(["normalize", "keep_marks", "cjk_bigrams", "drop_numbers"], ["boolean"]),
+        "stop_words": [str, list, tuple, set, frozenset, None],
+        "ngram_range": [tuple, list],
+        "device": [StrOptions({"auto", "cuda", "cpu"})],
+    }
+
+    def __init__(
+        self,
+        *,
+        input: str = "content",
+        encoding: str = "utf-8",
+        decode_error: str = "strict",
+        strip_accents: str | Callable[[str], str] | None = None,
+        lowercase: bool = True,
+        preprocessor: Callable[[Any], str] | None = None,
+        tokenizer: Callable[[str], Iterable[Any]] | None = None,
+        stop_words: str | Collection[str] | None = None,
+        token_pattern: str | None = DEFAULT_PATTERN,
+        ngram_range: tuple[int, int] = (1, 1),
+        analyzer: str | Callable[[Any], Iterable[str]] = "word",
+        max_df: float | str = 1.0,
+        min_df: float | str = 1,
+        max_features: int | None = None,
+        vocabulary: Mapping[str, int] | Iterable[str] | None = None,
+        binary: bool = False,
+        dtype: Any = np.int64,
+        normalize: bool = False,
+        keep_marks: bool = False,
+        cjk_bigrams: bool = False,
+        drop_numbers: bool = False,
+        device: str = "auto",
+    ) -> None:
+        super().__init__(
+            input=input,
+            encoding=encoding,
+            decode_error=decode_error,
+            strip_accents=strip_accents,
+            lowercase=lowercase,
+            preprocessor=preprocessor,
+            tokenizer=tokenizer,
+            stop_words=stop_words,
+            token_pattern=token_pattern,
+            ngram_range=ngram_range,
+            analyzer=analyzer,
+            max_df=max_df,
+            min_df=min_df,
+            max_features=max_features,
+            vocabulary=vocabulary,
+            binary=binary,
+            dtype=dtype,
+        )
+        self.normalize = normalize
+        self.keep_marks = keep_marks
+        self.cjk_bigrams = cjk_bigrams
+        self.drop_numbers = drop_numbers
+        self.device = device
+
+    def fit(self, raw_documents: Any, y: None = None) -> Self:
+        """Learns the vocabulary."""
+        self._fit(raw_documents, keep_counts=False)
+        return self
+
+    def fit_transform(self, raw_documents: Any, y: None = None) -> Any:
+        """Learns the vocabulary and returns the counts, tokenising once.
+
+        For Dask input the blocks stay on the workers, and the array's chunks are known.
+        """
+        return self._fit(raw_documents, keep_counts=True)
+
+    def transform(self, raw_documents: Any) -> Any:
+        """The counts of the fitted words; for Dask input, lazily."""
+        words = self._fitted_words()
+        return open_corpus(raw_documents, self._rules(), self.device, self.dtype).counts(words)
+
+    def count_partition(self, texts: Any, device: DeviceName) -> Sparse:
+        """The counts of the fitted words in eager `texts`, found in this process on `device`."""
+        dtype = count_dtype(device, self.dtype)
+        return counting.count_words(texts, self._rules(), self._fitted_words(), device, dtype)
+
+    def grown(self, texts: Any) -> Self:
+        """A copy that has, after the present words, the new words that a fit on `texts` keeps."""
+        words = self._fitted_words()
+        pruning = self._pruning(self._stop_list)
+        corpus = open_corpus(texts, self._rules(), self.device, self.dtype)
+        choice = corpus.choose_words(dataclasses.replace(pruning, never_empty=False), False)
+        all_words = pa.concat_arrays([words, choice.words]).unique()
+        return copy.copy(self)._set_words(all_words, choice.stop_list)
+
+    def inverse_transform(self, X: Any) -> list[np.ndarray]:
+        """The words that each row of `X` counts."""
+        return super().inverse_transform(to_host(X.compute() if hasattr(X, "compute") else X))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The word of each column."""
+        return self._fitted_words().to_numpy(zero_copy_only=False)
+
+    def to_config(self) -> dict[str, Any]:
+        """Everything but the vocabulary, as plain JSON. A function is recorded by name only."""
+        stop_list = getattr(self, "_stop_list", StopList([], []))
+        parameters = saved.to_json(self.get_params(deep=False))
+        if self.stop_words == "english" and max(self.ngram_range) > 1:
+            # The list then shapes the n-grams, so the model keeps its own copy.
+            parameters["stop_words"] = sorted(sklearn_text.ENGLISH_STOP_WORDS)
+        return {"parameters": parameters, "stop_list": copy.deepcopy(stop_list._asdict())}
+
+    @classmethod
+    def from_config(
+        cls,
+        config: Mapping[str, Any],
+        vocabulary: Sequence[str],
+        tokenizer: Callable[[str], Iterable[Any]] | None = None,
+    ) -> Self:
+        """A fitted vectorizer from `to_config`'s result and the word of each column.
+
+        Imports nothing. If a function is named and not supplied, tokenising is an error.
+        """
+        try:
+            vectorizer = cls(**saved.from_json(config["parameters"], tokenizer))
+            stop_list = StopList(**config["stop_list"])
+        except (KeyError, TypeError) as error:
+            raise InputError(f"the vectorizer's configuration is not valid: {error!r}") from error
+        vectorizer._check_parameters()
+        return vectorizer._set_words(_ordered_words(vocabulary), stop_list)
+
+    @functools.cached_property
+    def vocabulary_(self) -> dict[str, int]:
+        """The column of each word; built on first use, and left out of pickles."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("this CountVectorizer is not fitted, and has no vocabulary")
+        return {word: column for column, word in enumerate(self._words.to_pylist())}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_words")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in super().__getstate__().items() if k != "vocabulary_"}
+
+    def build_preprocessor(self) -> Callable[[Any], str]:
+        """The function that lowers, normalises and strips accents."""
+        return self._word_rules().preprocess
+
+    def build_tokenizer(self) -> Callable[[str], list[str]]:
+        """The function that cuts preprocessed text into tokens."""
+        return self._word_rules().tokenize
+
+    def get_stop_words(self) -> frozenset[str] | None:
+        """The stop words; for "auto" or language codes, those that the fit settled on."""
+        if self._stops_by_language():
+            return frozenset(self._stop_list.words) if self.__sklearn_is_fitted__() else None
+        return super().get_stop_words()
+
+    def _fit(self, X: Any, keep_counts: bool) -> Any:
+        self._check_parameters()
+        rules = self._rules()
+        stop_list = StopList([], [])
+        if self._stops_by_language() and self.stop_words != "auto":
+            languages = stop_words.named_languages(self.stop_words)
+            stop_list = StopList(languages, stop_words.words_of(languages, rules))
+        corpus = open_corpus(X, rules, self.device, self.dtype)
+        if self.vocabulary is not None:
+            self._set_words(_ordered_words(self.vocabulary), stop_list)
+            return corpus.counts(self._words, known_chunks=True) if keep_counts else None
+        pruning = self._pruning(stop_list)
+        choice = corpus.choose_words(pruning, keep_counts)
+        require_words(choice, corpus.n_documents, pruning)
+        self._set_words(choice.words, choice.stop_list)
+        return corpus.fitted_counts(choice.words) if keep_counts else None
+
+    def _set_words(self, words: pa.Array, stop_list: StopList) -> Self:
+        self._words, self._stop_list = words, stop_list
+        self.languages_ = stop_list.languages
+        self.fixed_vocabulary_ = self.vocabulary is not None
+        vars(self).pop("vocabulary_", None)
+        return self
+
+    def _fitted_words(self) -> pa.Array:
+        if not self.__sklearn_is_fitted__():
+            if self.vocabulary is None:
+                raise NotFittedError("this CountVectorizer is not fitted, and has no vocabulary")
+            self.fit([])
+        return self._words
+
+    def _check_parameters(self) -> None:
+        try:
+            self._validate_params()
+        except ValueError as error:
+            raise InputError(str(error)) from error
+        sizes = self.ngram_range
+        whole = len(sizes) == 2 and all(isinstance(n, Integral) for n in sizes)
+        if not (whole and 1 <= sizes[0] <= sizes[1]):
+            raise InputError(f"ngram_range must be (m, n) with 1 <= m <= n, not {sizes!r}")
+        if self.analyzer == "word" and self.tokenizer is None:
+            compile_pattern(self.token_pattern)
+
+    def _stops_by_language(self) -> bool:
+        return isinstance(self.stop_words, str) and self.stop_words != "english"
+
+    def _pruning(self, stop_list: StopList) -> Pruning:
+        auto = self.stop_words == "auto" and self.analyzer == "word"
+        return Pruning(self.min_df, self.max_df, self.max_features, stop_list, auto, auto)
+
+    def _word_rules(self) -> Rules:
+        reader = _Base(input=self.input, encoding=self.encoding, decode_error=self.decode_error)
+        listed = None if self._stops_by_language() else self.get_stop_words()
+        derived = {
+            "decode": reader.decode,
+            "reads_files": self.input != "content",
+            "stop_words": listed or frozenset(),
+            "analyzer": None,
+        }
+        names = (field.name for field in dataclasses.fields(Rules))
+        return Rules(**{n: derived[n] if n in derived else getattr(self, n) for n in names})
+
+    def _rules(self) -> Rules:
+        """What the tasks need of this vectorizer; holds no reference to it or its vocabulary."""
+        for value in vars(self).values():
+            if isinstance(value, saved.MissingFunction):
+                value()
+        rules = self._word_rules()
+        if self.analyzer == "word":
+            return rules
+        other = _Base(
+            analyzer=self.analyzer, preprocessor=rules.preprocess, ngram_range=self.ngram_range
+        )
+        return dataclasses.replace(rules, analyzer=other.build_analyzer())
+
+
+def _ordered_words(vocabulary: Any) -> pa.Array:
+    """The word of each column, from any form of scikit-learn's `vocabulary`."""
+    words = list(vocabulary)
+    if isinstance(vocabulary, str) or not all(isinstance(word, str) for word in words):
+        raise InputError("vocabulary must be a collection of strings")
+    if isinstance(vocabulary, Mapping):
+        if set(vocabulary.values()) != set(range(len(words))):
+            raise InputError(f"vocabulary must have each of the indices 0 to {len(words) - 1} once")
+        words.sort(key=vocabulary.__getitem__)
+    elif isinstance(vocabulary, set | frozenset):
+        words.sort()
+    if not words:
+        raise InputError("an empty vocabulary was given")
+    array = to_arrow(words)
+    if len(array.unique()) < len(array):
+        repeated = next(row["values"] for row in array.value_counts() if row["counts"].as_py() > 1)
+        raise InputError(f"duplicate term in vocabulary: {repeated.as_py()!r}")
+    return array
+
+
+def default_vectorizer(**overrides: Any) -> CountVectorizer:
+    """The vectorizer that `LDA` and the command line use, which aims at readable topics.
+
+    Parameters
+    ----------
+    **overrides
+        Any parameters of :class:`CountVectorizer`.
+
+    Examples
+    --------
+    >>> default_vectorizer(device="cpu").fit(["The 2 ﬁshes", "北京市"]).vocabulary_
+    {'fishes': 0, '京市': 1, '北京': 2}
+    """
+    defaults = {
+        **dict.fromkeys(["normalize", "keep_marks", "cjk_bigrams", "drop_numbers"], True),
+        **dict.fromkeys(["stop_words", "min_df", "max_df"], "auto"),
+        "max_features": 100_000,
+    }
+    return CountVectorizer(**{**defaults, **overrides})
