@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from dask_gpulda import quality
 from dask_gpulda.errors import InputError
 from dask_gpulda.hardware import Sparse
 from dask_gpulda.io import export
+from dask_gpulda.io.excerpts import excerpts
+from dask_gpulda.report import Document, render_page, render_summary
 
 Location = str | os.PathLike[str]
 Options = dict[str, Any] | None
+
+_TYPICAL_DOCUMENTS = 3
 
 
 def write_file(*args: Any) -> None:
@@ -71,6 +76,46 @@ class TopicInspection:
         check_is_fitted(self)
         return quality.shares(self.word_topic_)
 
+    def report(
+        self, path: Location | None = None, X: Any = None, *, storage_options: Options = None
+    ) -> str:
+        """One HTML page for exploring the topics, which works offline.
+
+        Parameters
+        ----------
+        path : path or fsspec URL, optional
+            Where to write the page. A file that is there is replaced whole or not at all.
+        X : text or counts, optional
+            A corpus, for each topic's coherence and typical documents. The page then quotes it.
+        storage_options : dict, optional
+            Passed to fsspec.
+
+        Returns
+        -------
+        str
+            The page.
+        """
+        check_is_fitted(self)
+        coherence = documents = None
+        if X is not None:
+            X = list(X) if isinstance(X, Iterator) else X  # it is read again for the excerpts
+            counts, columns = self._as_counts(X), self._checked_top_columns(10)
+            if columns.shape[1] > 1:
+                coherence = quality.coherence(counts, columns, accumulator=self.accumulator)
+            documents = self._typical_documents(X, counts)
+        page = render_page(
+            self.word_topic_,
+            self._word_names(),
+            n_sweeps=self.n_iter_,
+            diversity=self.topic_diversity(),
+            history=self.history_,
+            coherence=coherence,
+            documents=documents,
+        )
+        if path is not None:
+            write_file(path, page.encode(), storage_options)
+        return page
+
     def topics_frame(self, n_words: int = 10) -> pd.DataFrame:
         """A row for each top word of each topic: topic, rank, word, probability and count."""
         columns = self._checked_top_columns(n_words)
@@ -110,6 +155,27 @@ class TopicInspection:
         check_is_fitted(self)
         priors = self._prior_per_topic(), self.topic_word_prior_
         return export.gensim_model(self.components_, self._word_names(), *priors)
+
+    def _html_repr(self) -> str:
+        """What scikit-learn's `_repr_html_` and `_repr_mimebundle_` show in a notebook."""
+        diagram = estimator_html_repr(self)
+        if not hasattr(self, "word_topic_"):
+            return diagram
+        top_words = self._word_names()[self._checked_top_columns(8)]
+        return render_summary(self.word_topic_, top_words, self.n_iter_) + diagram
+
+    def _typical_documents(self, X: Any, counts: Any) -> list[list[Document]]:
+        n_topics = self.word_topic_.shape[1]
+        best = quality.typical_documents(counts, self.transform, n_topics, _TYPICAL_DOCUMENTS)
+        usable = best.scores > 0
+        texts = excerpts(X, counts, best.rows[usable], self._word_names())
+        return [
+            [
+                Document(int(row), round(float(share), 4), texts[row])
+                for row, share in zip(rows[kept], shares[kept], strict=True)
+            ]
+            for rows, shares, kept in zip(best.rows.T, best.shares.T, usable.T, strict=True)
+        ]
 
     def _checked_top_columns(self, n_words: int) -> np.ndarray:
         check_is_fitted(self)

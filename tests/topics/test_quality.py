@@ -1,0 +1,159 @@
+import itertools
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from dask_gpulda import LDA, quality
+from dask_gpulda.errors import InputError
+from dask_gpulda.spgemm import ACCUMULATORS
+
+
+def moved(matrix, device):
+    if device == "cpu":
+        return matrix
+    import cupyx.scipy.sparse
+
+    return cupyx.scipy.sparse.csr_matrix(matrix.astype(np.float32))
+
+
+def in_blocks(matrix, cuts, device="cpu"):
+    """A Dask array that does not know the heights of its blocks."""
+    shape, meta = (np.nan, matrix.shape[1]), sparse.csr_matrix((0, 0))
+    blocks = [dask.delayed(moved)(matrix[a:b], device) for a, b in itertools.pairwise(cuts)]
+    return da.concatenate([da.from_delayed(block, shape, meta=meta) for block in blocks])
+
+
+@pytest.fixture(scope="module")
+def random_case():
+    """Counts, and enough overlapping topics to need several products."""
+    rng = np.random.default_rng(1)
+    counts = sparse.csr_matrix(rng.poisson(np.geomspace(1, 0.02, 150), (200, 150)))
+    return counts, np.array([rng.permutation(150)[:10] for _ in range(60)])
+
+
+def npmi_by_definition(counts, top_columns):
+    present = counts.toarray() > 0
+
+    def pair(a, b):
+        joint = (present[:, a] & present[:, b]).mean() + 1e-12
+        return np.log(joint / present[:, a].mean() / present[:, b].mean()) / -np.log(joint)
+
+    return [np.mean([pair(*ab) for ab in itertools.combinations(top, 2)]) for top in top_columns]
+
+
+@pytest.mark.parametrize("measure", quality.MEASURES)
+def test_coherence_equals_gensims(model, texts, measure):
+    gensim = pytest.importorskip("gensim")
+    tokens = [text.split() for text in texts]
+    theirs = gensim.models.CoherenceModel(
+        topics=model.top_words(12),
+        texts=tokens,
+        dictionary=gensim.corpora.Dictionary(tokens),
+        coherence=measure,
+        window_size=max(map(len, tokens)),
+        topn=12,
+        processes=1,
+    ).get_coherence_per_topic()
+    np.testing.assert_allclose(model.coherence(texts, measure, n_words=12), theirs, rtol=1e-9)
+
+
+def test_coherence_follows_its_definition_whole_and_in_blocks(random_case, device):
+    counts, top_columns = random_case
+    expected = npmi_by_definition(counts, top_columns)
+    blocks = in_blocks(counts, [0, 0, 1, *range(20, 201, 20)], device)
+    np.testing.assert_allclose(quality.coherence(moved(counts, device), top_columns), expected)
+    np.testing.assert_allclose(quality.coherence(blocks, top_columns), expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("accumulator", ACCUMULATORS)
+def test_every_accumulator_gives_the_same_coherence(random_case, accumulator):
+    counts, top_columns = random_case
+    found = quality.coherence(moved(counts, "cuda"), top_columns, accumulator=accumulator)
+    np.testing.assert_array_equal(found, quality.coherence(counts, top_columns))
+
+
+def test_text_and_counts_give_the_same_coherence(model_on_device, texts, counts):
+    lazy = dd.from_pandas(pd.Series(texts), npartitions=3)
+    expected = model_on_device.coherence(counts)
+    np.testing.assert_array_equal(model_on_device.coherence(texts), expected)
+    np.testing.assert_array_equal(model_on_device.coherence(lazy), expected)
+
+
+def test_a_cluster_gives_the_same_coherence(random_case, client):
+    counts, top_columns = random_case
+    found = quality.coherence(in_blocks(counts, [0, 90, 90, 200]), top_columns)
+    np.testing.assert_array_equal(found, quality.coherence(counts, top_columns))
+
+
+@pytest.mark.parametrize("measure", quality.MEASURES)
+def test_words_that_never_meet_or_never_occur_score_finitely(measure, device):
+    counts = sparse.csr_matrix([[1, 2, 0, 0], [0, 0, 1, 0], [0, 0, 3, 0]])
+    top_columns = np.array([[0, 1], [0, 2], [3, 0]])
+    together, apart, absent = quality.coherence(moved(counts, device), top_columns, measure)
+    assert together == pytest.approx({"c_npmi": 1, "u_mass": 0}[measure], abs=1e-9)
+    assert -30 < apart < -0.9
+    assert absent == 0
+
+
+def test_stored_zeros_and_repeated_cells_do_not_count():
+    untidy = sparse.csr_matrix(([1, 1, 0, 1, 1], [0, 0, 1, 0, 1], [0, 3, 5, 5]), shape=(3, 2))
+    top_columns = np.array([[0, 1]])
+    expected = npmi_by_definition(untidy, top_columns)
+    np.testing.assert_allclose(quality.coherence(untidy, top_columns), expected)
+    assert untidy.data.tolist() == [1, 1, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"measure": "c_v"}, "measure must be .* not 'c_v'"),
+        ({"n_words": 1}, "at least 2 words"),
+        ({"n_words": 0}, "n_words must be a positive integer"),
+        ({"n_words": 2.5}, "n_words must be a positive integer"),
+        ({"X": ["nothing known here"]}, "no document of the corpus holds"),
+    ],
+)
+def test_coherence_names_what_it_cannot_use(model, texts, options, message):
+    with pytest.raises(InputError, match=message):
+        model.coherence(**{"X": texts, **options})
+
+
+def test_diversity_falls_as_topics_share_words(model):
+    assert model.topic_diversity(5) == 1
+    assert model.topic_diversity(1000) == 1 / 4
+
+
+def test_shares_are_parts_of_the_tokens_even_past_32_bits():
+    word_topic = sparse.csr_matrix([[2**31 - 1, 0, 0]] * 3 + [[0, 2**31 - 1, 0]], dtype=np.int32)
+    assert quality.shares(word_topic).tolist() == [0.75, 0.25, 0]
+
+
+def test_topic_shares_agree_with_the_documents(model, counts):
+    tokens = np.asarray(counts.sum(axis=1)).ravel() @ model.transform(counts)
+    np.testing.assert_allclose(model.topic_shares(), tokens / tokens.sum(), atol=0.03)
+
+
+def test_a_long_document_is_more_typical_than_a_tiny_pure_one(monkeypatch):
+    monkeypatch.setattr(quality, "_SHARES_PER_SLICE", 4)
+    counts = sparse.csr_matrix([[0, 0], [2, 0], [0, 50], [90, 10], [60, 40]])
+
+    def transform(block):
+        return (block.toarray() + 0.01) / (block.toarray() + 0.01).sum(axis=1, keepdims=True)
+
+    best = quality.typical_documents(counts, transform, n_topics=2, n=3)
+    assert best.rows.T.tolist() == [[3, 4, 1], [2, 4, 3]]
+
+
+@pytest.mark.parametrize(
+    "method", ["topic_shares", "topic_diversity", "report", "topics_frame", "to_gensim"]
+)
+def test_an_unfitted_model_says_so(method):
+    with pytest.raises(NotFittedError):
+        getattr(LDA(), method)()
