@@ -120,6 +120,9 @@ def _runs_to_tokens(runs: Tokens, rules: Rules) -> Tokens:
         ready = settled & (pc.binary_length(runs.terms).to_numpy() > 1)
         if rules.drop_numbers:
             ready &= np.asarray(pc.not_equal(pc.ascii_ltrim(runs.terms, "0123456789_"), ""))
+    if rules.pairs_stand_alone and not settled.all():
+        pair = np.asarray(pc.match_substring_regex(runs.terms, "^[\u4e00-\u9fff]{1,2}$"))
+        settled, ready = settled | pair, ready | pair
     if settled.all():
         return tokens.select(runs, pa.array(ready))
     rest = np.flatnonzero(~settled)

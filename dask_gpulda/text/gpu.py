@@ -1,4 +1,7 @@
-"""Cuts text into runs with cuDF. The twin of cpu.py."""
+"""Cuts text into runs with cuDF. The twin of cpu.py.
+
+Every Series here is indexed by the number of the document that its strings come from.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +9,12 @@ import cudf
 import cupy
 import cupyx.scipy.sparse
 import numpy as np
+import pylibcudf as plc
 
+from dask_gpulda.errors import InputError
 from dask_gpulda.hardware import on_gpu
-from dask_gpulda.text import tokens
-from dask_gpulda.text.documents import STRING, Column, contiguous
+from dask_gpulda.text import tokens, unicode
+from dask_gpulda.text.documents import STRING, Column, contiguous, to_arrow
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.tokens import Tokens
 
@@ -20,23 +25,86 @@ COUNT = np.float32  # CuPy's sparse matrices hold no integers.
 xp = cupy
 csr_matrix = cupyx.scipy.sparse.csr_matrix
 
+_SPACES_IN_A_PIECE = 16
+#: With a batch's other documents, this stays within cuDF's 32-bit offsets.
+_LONGEST_DOCUMENT = 1 << 30
+
 
 def split(texts: Column, rules: Rules) -> Tokens:
     """The runs of each string in `texts`."""
     texts = texts.reset_index(drop=True) if on_gpu(texts) else cudf.Series.from_arrow(texts)
-    whole = cupy.zeros(len(texts), bool)
-    for character in rules.contextual:
-        whole |= texts.str.contains(character, regex=False).to_cupy()
-    parts = []
-    if whole.any():
-        parts.append(_encode(texts[whole]))
-        texts = texts[~whole]
-    table = {chr(old): chr(new) for old, new in enumerate(rules.run_table or b"") if old != new}
-    return tokens.concatenate([*parts, _encode(texts.str.translate(table).str.tokenize())])
+    longest = int(texts.str.byte_count().max())
+    if longest > _LONGEST_DOCUMENT:
+        raise InputError(f"a document has {longest:,} bytes, and the GPU takes 1 GiB; split it")
+    if longest == 0:
+        return _encode(texts.iloc[:0])
+    pieces, is_ascii = _pieces(texts)
+    found = []
+    if not is_ascii:
+        whole = cupy.zeros(len(texts), bool)
+        for character in rules.contextual:
+            holds = pieces.str.contains(character, regex=False).to_cupy()
+            whole[pieces.index.to_cupy()[holds]] = True
+        if whole.any():
+            found.append(texts[whole])
+            pieces = pieces[~whole[pieces.index.to_cupy()]]
+        if rules.pairs_stand_alone:
+            pieces, pairs = _take_han_pairs(pieces)
+            found += pairs
+    table = {old: new for old, new in enumerate(rules.run_table or b"") if old != new}
+    found.append(pieces.str.translate(table).str.tokenize())
+    return tokens.concatenate([_encode(strings) for strings in found])
+
+
+def _pieces(texts: cudf.Series) -> tuple[cudf.Series, bool]:
+    """The same bytes as short strings, cut at white space; and whether all are ASCII.
+
+    cuDF gives each string to one thread, so a batch would take as long as its longest document.
+    """
+    column, _ = texts.to_pylibcudf()
+    offsets = cudf.Series.from_pylibcudf(column.child(0)).to_cupy()
+    offsets = offsets[column.offset() :][: len(texts) + 1].astype(np.int64)
+    start, stop = int(offsets[0]), int(offsets[-1])
+    data = cupy.asarray(column.data()).view(np.uint8)[start:stop]
+    offsets -= start
+    spaces = ((data == ord(" ")) | (data == ord("\n"))).nonzero()[0]
+    edges = cupy.unique(cupy.concatenate([offsets, spaces[::_SPACES_IN_A_PIECE]]))
+    doc = cupy.searchsorted(offsets, edges[:-1], side="right").astype(np.int32) - 1
+    children = [plc.Column.from_array(edges.astype(np.int32))]
+    strings = plc.Column(column.type(), len(doc), plc.gpumemoryview(data), None, 0, 0, children)
+    pieces = cudf.Series.from_pylibcudf(strings)
+    pieces.index = cudf.Index(doc)
+    return pieces, bool(data.max() < 128)
+
+
+def _take_han_pairs(pieces: cudf.Series) -> tuple[cudf.Series, list[cudf.Series]]:
+    """The text with its ideographs blanked out, and the tokens that those make."""
+    if not pieces.str.filter_characters(unicode.STABLE_HAN).str.byte_count().any():
+        return pieces, []
+    unstable = pieces.str.filter_characters(unicode.UNSTABLE_BESIDE_HAN).str.byte_count()
+    plain = unstable.to_cupy() == 0
+    pieces, others = pieces[plain], pieces[~plain]
+    runs = pieces.str.filter_characters(unicode.STABLE_HAN, repl=" ").str.tokenize()
+    lone = runs.str.len().to_cupy() == 1
+    pairs = [] if lone.all() else [runs[~lone].str.character_ngrams(2)]
+    rest = pieces.str.filter_characters(unicode.STABLE_HAN, keep=False, repl=" ")
+    return cudf.concat([rest, others]), [runs[lone], *pairs]
 
 
 def _encode(strings: cudf.Series) -> Tokens:
-    """Strings, indexed by document, as numbers."""
-    term, terms = strings.factorize()
-    doc = strings.index.to_cupy().astype(np.int32)
-    return Tokens(doc, term.astype(np.int32), contiguous(terms.to_arrow().cast(STRING)))
+    """Numbers for the strings. `Series.factorize` also sorts, and hashes them twice more."""
+    doc = strings.index.to_cupy().astype(np.int32, copy=False)
+    term = cupy.empty(len(strings), np.int32)
+    if not len(strings):
+        return Tokens(doc, term, to_arrow([]))
+    table = plc.Table([strings.to_pylibcudf()[0]])
+    nulls = plc.types.NullEquality.EQUAL
+    any_copy = plc.stream_compaction.DuplicateKeepOption.KEEP_ANY
+    distinct = plc.stream_compaction.distinct(
+        table, [0], any_copy, nulls, plc.types.NanEquality.ALL_EQUAL
+    )
+    maps = plc.join.inner_join(table, distinct, nulls)
+    rows, numbers = (cudf.Series.from_pylibcudf(column).to_cupy() for column in maps)
+    term[rows] = numbers
+    terms = cudf.Series.from_pylibcudf(distinct.columns()[0]).to_arrow()
+    return Tokens(doc, term, contiguous(terms.cast(STRING)))

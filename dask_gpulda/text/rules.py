@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import functools
 import re
+import string
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -115,6 +116,11 @@ class Rules:
         """
         return ["Σ"] * self.lowercase + ["\u0338"] * self.normalize
 
+    @property
+    def pairs_stand_alone(self) -> bool:
+        """Whether pairs of ideographs can be taken out of text and counted apart, out of order."""
+        return self.cjk_bigrams and not self.strip_accents and self.ngram_range[1] == 1
+
 
 def compile_pattern(token_pattern: str | None) -> re.Pattern[str]:
     """The compiled pattern, or an error that says what is wrong with it."""
@@ -142,7 +148,6 @@ def _separators(token_pattern: str) -> frozenset[str]:
     # Cutting at a word character would make a new \b.
     consumed = [r"\w", *(element[0] for element in elements if element["consumes"])]
     in_token = re.compile("|".join(consumed))
-    # cuDF takes every control character for white space.
-    if any(in_token.match(chr(code)) for code in range(33)):
+    if in_token.search(string.whitespace):
         return frozenset()
     return frozenset(chr(code) for code in range(128) if not in_token.match(chr(code)))

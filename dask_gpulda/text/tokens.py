@@ -34,7 +34,11 @@ def encode(strings: pa.Array) -> tuple[np.ndarray, pa.Array]:
 def owners(sizes: Array) -> Array:
     """0 repeated `sizes[0]` times, then 1 repeated `sizes[1]` times, and so on."""
     xp = array_module(sizes)
-    return xp.repeat(xp.arange(len(sizes), dtype=np.int32), sizes)
+    if xp is np:
+        return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    # CuPy's repeat does not take an array of sizes in every release that we support.
+    places = xp.arange(int(sizes.sum()))
+    return xp.searchsorted(sizes.cumsum(dtype=np.int64), places, side="right").astype(np.int32)
 
 
 def from_arrow(lists: pa.Array) -> Tokens:

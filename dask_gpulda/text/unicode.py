@@ -7,10 +7,16 @@ import itertools
 import re
 import unicodedata
 
-#: Ideographs, as inclusive ranges. Planes 2 and 3 hold nothing else.
-HAN_RANGES = {"\u3005": "\u3007", "\u3400": "\u4dbf", "\u4e00": "\u9fff", "\uf900": "\ufaff"}
-HAN_RANGES["\U00020000"] = "\U0003ffff"
-HAN = "".join(f"{first}-{last}" for first, last in HAN_RANGES.items())
+#: Ideographs that no normalisation changes, as inclusive ranges of code points.
+STABLE_HAN = {0x3005: 0x3007, 0x3400: 0x4DBF, 0x4E00: 0x9FFF, 0x20000: 0x2F7FF, 0x30000: 0x3FFFF}
+#: Ranges that hold all else that can lengthen a run of ideographs, by becoming one or vanishing.
+UNSTABLE_BESIDE_HAN = {
+    **{0xAD: 0xAD, 0x200D: 0x200D, 0x2060: 0x2060, 0x2E80: 0x2FDF, 0x3038: 0x303A},
+    **{0x3192: 0x319F, 0x3220: 0x33FF, 0xF900: 0xFAFF, 0xFE00: 0xFE0F, 0xFEFF: 0xFEFF},
+    **{0x1F200: 0x1F2FF, 0x2F800: 0x2FFFF, 0xE0100: 0xE01EF},
+}
+
+HAN = "\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 HIRAGANA = "\u3041-\u3096\u309d\u309e"
 _KATAKANA = "\u30a1-\u30fa\u30fc-\u30fe\u31f0-\u31ff"
 #: The letters and marks of Thai, Lao, Myanmar and Khmer.

@@ -1,0 +1,53 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import CountVectorizer as Reference
+
+from dask_gpulda.hardware import to_host
+
+#: Each has something that cuDF's or Arrow's own case tables or patterns get wrong, or could.
+AWKWARD = [
+    "The quick brown fox; the LAZY dog, the end. It's 3.14 or 42_000, a b c",
+    "",
+    "Größe STRASSE Straße ẞ naïve café cafe\u0301 “quoted” it’s well—known co\u00adoperate",
+    "ΟΔΟΣ ΟΔΟΣ.Α Α.Σ Α'Σ σοφός İstanbul ISPARTA ǅungla J\u030cab",
+    "𠮷野家 𝐁𝐨𝐥𝐝 𝚺𝚺 𐐀𐐁𐐂 😀smile😀 ❤️love x=\u0338yy",
+    "北京是中国的首都，iPhone手机2020年。猫 人々 ⼈口 中\u00ad国 ㈱東京",
+    "ｺﾝﾋﾟｭｰﾀとコンピュータは東京で売っている。か\u3099き",
+    "हिन्दी भाषा क़िला தமிழ் ภาษาไทยเป็นน้ำ مَرْحَبًا",
+    "tab\tnew\nline\r\nnul\x00byte\x1cfs\x7fdel\x85nel\u00a0nbsp\u3000wide ﬁne ½ x² ™",
+    "the dog and the fox " * 40,
+    "   ",
+]
+
+
+def dense(counts):
+    counts = counts.compute() if hasattr(counts, "compute") else counts
+    return to_host(counts).toarray()
+
+
+def bags(vectorizer, counts):
+    """Each row as a dictionary from word to count."""
+    words = vectorizer.get_feature_names_out()
+    return [{words[i]: row[i] for i in np.flatnonzero(row)} for row in dense(counts)]
+
+
+def assert_counts_like(reference, vectorizer, texts):
+    expected, counts = reference.fit_transform(texts), to_host(vectorizer.fit_transform(texts))
+    assert vectorizer.vocabulary_ == reference.vocabulary_
+    assert counts.shape == expected.shape and (counts != expected).nnz == 0
+    rebuilt = type(counts)((counts.data, counts.indices, counts.indptr), counts.shape)
+    assert rebuilt.has_canonical_format
+
+
+def in_plain_python(vectorizer):
+    """scikit-learn's vectorizer, applying our rules to one whole document at a time."""
+    return Reference(analyzer=vectorizer.build_analyzer())
+
+
+def read_texts(path):
+    if path.suffix == ".parquet":
+        return pd.read_parquet(path)["text"].tolist()
+    with gzip.open(path, "rt", encoding="utf-8") as lines:
+        return [line.partition(";")[2] for line in lines]
