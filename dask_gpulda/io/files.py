@@ -1,0 +1,183 @@
+"""From paths, globs, folders and URLs to a list of files in a fixed order."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from glob import has_magic
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+from fsspec import AbstractFileSystem
+from fsspec.core import url_to_fs
+
+from dask_gpulda.errors import GpuLdaError, InputError
+
+PathLike = str | os.PathLike[str]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_COMPRESSED = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", ".lz4", ".zip")
+_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
+_NOT_DATA = re.compile(
+    r"(readme|licen[cs]e)(\.(md|txt|rst))?|thumbs\.db|desktop\.ini|.*\.crc|.*_\$folder\$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """One input file, as it was when it was listed.
+
+    Attributes
+    ----------
+    url : str
+        Where it is, with no password or signature.
+    size : int
+        Its stored size in bytes.
+    version : str
+        Its ETag or modification time, whichever the store has.
+    name : str
+        Its path below the folder, or the fixed part of the glob, that it was found by.
+    """
+
+    url: str
+    size: int
+    version: str
+    name: str
+    path: str = field(repr=False)
+    fs: AbstractFileSystem = field(repr=False, compare=False)
+
+    @property
+    def compressed(self) -> bool:
+        """Whether the name says that the file is compressed."""
+        return self.name.lower().endswith(_COMPRESSED)
+
+    @property
+    def extension(self) -> str:
+        """The extension in lower case, less that of the compression."""
+        stem = posixpath.splitext(self.name)[0] if self.compressed else self.name
+        return posixpath.splitext(stem)[1].lower()
+
+    def path_columns(self) -> dict[str, str | None]:
+        """The columns that the path gives: Hive's `key=value` folders, `file` and `folder`."""
+        columns: dict[str, str | None] = {"file": self.name, "folder": posixpath.dirname(self.name)}
+        for folder in self.path.split("/")[:-1]:
+            key, equals, value = folder.partition("=")
+            if key and equals:
+                null = value == "__HIVE_DEFAULT_PARTITION__"
+                columns[unquote(key)] = None if null else unquote(value)
+        return columns
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Any]:
+        """The stored bytes."""
+        with reading(self.url), self.fs.open(self.path, "rb") as handle:
+            # Partitions are cut by the listed size, so a change would lose rows unnoticed.
+            if getattr(handle, "size", None) not in (None, self.size) and self.size:
+                raise InputError(f"{self.url} has changed since it was listed; read it again")
+            yield handle
+
+
+@contextlib.contextmanager
+def reading(url: str) -> Iterator[None]:
+    """Name the file in whatever a store, a decompressor or a parser raises; they share no base."""
+    try:
+        yield
+    except (GpuLdaError, MemoryError, Warning):
+        raise
+    except FileNotFoundError as error:
+        raise InputError(
+            f"{url} does not exist here; on a cluster, every worker must reach it by that name"
+        ) from error
+    except Exception as error:
+        raise InputError(f"{url} cannot be read: {public_url(str(error))}") from error
+
+
+def public_url(url: str) -> str:
+    """`url` without its user, password and query, which may be secret."""
+    return re.sub(r"(https?://[^?\s]*)\?\S*", r"\1", re.sub(r"://[^/@\s]*:[^/\s]*@", "://", url))
+
+
+def in_threads(function: Callable[[Item], Result], items: list[Item]) -> list[Result]:
+    """`function` of each item, several at once: stores are slow, and Arrow frees the GIL."""
+    if len(items) <= 1:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(function, items))
+
+
+def list_files(
+    path: PathLike, storage_options: dict[str, Any] | None
+) -> tuple[list[SourceFile], bool]:
+    """The files that one path names, and whether it is a folder or a glob."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise InputError(f"an input must be a path or a URL, not {path!r:.80}")
+    shown = public_url(os.fspath(path))
+    with reading(shown):
+        fs, root = url_to_fs(os.fspath(path), **(storage_options or {}))
+        if "tar" in fs.protocol:
+            raise InputError(f"{shown}: a tar archive cannot be read in parallel; unpack it")
+        fs.invalidate_cache()
+        # A name such as "survey [final].csv" is a file before it is a glob.
+        if fs.isfile(root):
+            return [source_at(fs, root)], False
+        if fs.isdir(root):
+            found = fs.find(root, detail=True)
+        elif has_magic(root):
+            found = _glob(fs, root)
+            root = posixpath.dirname(re.split(r"[*?\[]", root)[0])
+        else:
+            _check_exists(fs, root, shown)
+            raise InputError(f"{shown} is not a regular file; save the stream to a file first")
+        names = {path: path[len(root) :].lstrip("/") for path in found}
+        wanted = sorted((p for p in found if _is_data(names[p])), key=_natural_order)
+        # A listing gives a link's own size, not its target's.
+        infos = {p: fs.info(p) if found[p].get("islink") else found[p] for p in wanted}
+        files = [_source(fs, p, infos[p], names[p]) for p in wanted]
+    if not files:
+        raise InputError(f"{shown}: no file found (names that start with . or _ are passed over)")
+    return files, True
+
+
+def source_at(fs: AbstractFileSystem, path: str) -> SourceFile:
+    """One file, named by its last component."""
+    return _source(fs, path, fs.info(path), posixpath.basename(public_url(path)))
+
+
+def _check_exists(fs: AbstractFileSystem, path: str, shown: str) -> None:
+    # `exists` is also False when access is denied; `info` raises the true cause.
+    try:
+        fs.info(path)
+    except FileNotFoundError:
+        raise InputError(f"{shown} does not exist") from None
+
+
+def _glob(fs: AbstractFileSystem, pattern: str) -> dict[str, Any]:
+    found = {}
+    for path, info in fs.glob(pattern, detail=True).items():
+        found.update(fs.find(path, detail=True) if info["type"] == "directory" else {path: info})
+    return found
+
+
+def _is_data(name: str) -> bool:
+    *folders, base = name.split("/")
+    hidden = any(part.startswith((".", "_")) and "=" not in part for part in (*folders, base))
+    return bool(base) and not hidden and not _NOT_DATA.fullmatch(base)
+
+
+def _natural_order(path: str) -> Iterable[Any]:
+    """Sorts part.2 before part.10, as Dask does."""
+    parts = re.split(r"(\d+)", path)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path
+
+
+def _source(fs: AbstractFileSystem, path: str, info: dict[str, Any], name: str) -> SourceFile:
+    version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
+    url = public_url(fs.unstrip_protocol(path)).removeprefix("file://")
+    return SourceFile(url, info.get("size") or 0, version, name, path, fs)

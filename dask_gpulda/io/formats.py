@@ -1,0 +1,79 @@
+"""Which format a file is in: by its extension, and where that says little, by its first lines."""
+
+from __future__ import annotations
+
+import re
+import warnings
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.io import streams
+from dask_gpulda.io.columns import TEXT_NAMES, fold, long_columns
+from dask_gpulda.io.files import SourceFile
+from dask_gpulda.io.options import Options, option
+
+_BY_EXTENSION = {
+    ".parquet": "parquet", ".parq": "parquet", ".pq": "parquet",
+    ".csv": "csv", ".tsv": "tsv", ".tab": "tsv",
+    ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl",
+    ".mm": "mm", ".mtx": "mm", ".ldac": "ldac", ".lda-c": "ldac", ".uci": "uci",
+}  # fmt: skip
+_BY_CONTENT = {
+    "mm": r"%%MatrixMarket",
+    "uci": r"(\d+\s*\n){3}\s*(\d+[ \t]+\d+[ \t]+[\d.]+\s|$)",
+    "ldac": r"(0\s*\n)*\d+([ \t]+\d+:[\d.]+)+[ \t\r]*(\n|$)",
+    "jsonl": r'(\[\s*)?\{\s*"[^"\n]*"\s*:',
+}
+
+
+def find_formats(files: list[SourceFile], options: Options, lone: bool) -> list[str]:
+    """The format of each file. A `lone` text file holds a document a line, as others hold one."""
+    unknown = [f for f in files if f.extension not in _BY_EXTENSION]
+    filled = [file for file in unknown if file.size]
+    guess = _by_content(filled[0], options) if filled else None
+    if guess is None:
+        guess = "lines" if lone else "files"
+        if not lone and unknown and sum(file.size for file in unknown) > 2**21 * len(unknown):
+            warnings.warn(
+                f"each file, such as {unknown[0].url}, is read as one document; if each line is "
+                f"one, set {option('format')} to 'lines'",
+                stacklevel=3,
+            )
+    return [_BY_EXTENSION.get(file.extension, guess) for file in files]
+
+
+def check_one_kind(files: list[SourceFile], formats: list[str]) -> None:
+    """Refuse a mixture, such as texts beside a table about them, which is seldom one corpus."""
+    kinds = {
+        "table" if name in ("parquet", "csv", "tsv", "jsonl") else name: file
+        for file, name in zip(files[::-1], formats[::-1], strict=True)
+    }
+    if len(kinds) > 1:
+        first, second, *_ = kinds.values()
+        raise InputError(
+            f"{first.url} and {second.url} are in different formats; choose the files with a "
+            f"glob such as '*{first.extension}', or set {option('format')}"
+        )
+
+
+def _by_content(file: SourceFile, options: Options) -> str | None:
+    with file.open() as handle:
+        if handle.read(5) == b"PAR1\x15":
+            return "parquet"
+    head = streams.examine(file, options)[1][: 2**16].decode(errors="replace").lstrip("\ufeff \r\n")
+    if len(head) > 2**15:
+        head = head.rpartition(" ")[0]
+    for name, pattern in _BY_CONTENT.items():
+        if re.match(pattern, head):
+            return name
+    if options.delimiter or options.header is not None:
+        return "csv"
+    if options.text_column is not None and fold(options.text_column) != "text":
+        return "csv"
+    # Spreadsheets save tab-separated tables as .txt.
+    first_line = head.partition("\n")[0]
+    for delimiter in "\t;|,":
+        cells = [cell.strip('"\r') for cell in first_line.split(delimiter)]
+        tight = len(cells) > 1 and all(len(cell) < 40 and cell[:1] != " " for cell in cells)
+        if tight and (TEXT_NAMES & set(map(fold, cells)) or long_columns(cells)):
+            return "csv"
+    return None

@@ -1,0 +1,100 @@
+"""The options and limits of reading, checked once on the client and sent along to the workers."""
+
+from __future__ import annotations
+
+import codecs
+from dataclasses import dataclass
+
+import dask
+from dask.utils import format_bytes, parse_bytes
+
+from dask_gpulda.errors import InputError
+
+FORMATS = ("parquet", "csv", "tsv", "jsonl", "lines", "files", "long", "uci", "ldac", "mm")
+
+#: Each can be raised in Dask's configuration, under `gpulda.`.
+LIMITS = {"max-document-size": "128 MiB", "max-expansion": 250}
+
+_CHARACTER_NAMES = {
+    "tab": "\t",
+    "\\t": "\t",
+    "comma": ",",
+    "semicolon": ";",
+    "pipe": "|",
+    "space": " ",
+    "none": "",
+}
+
+
+def option(name: str) -> str:
+    """An option as Python and the command line spell it, for a message."""
+    if name == "header":
+        return "header=True or False (--header or --no-header)"
+    return f"{name}= (--{name.replace('_', '-')})"
+
+
+def limit(name: str) -> int:
+    """The configured value of one of `LIMITS`."""
+    return parse_bytes(dask.config.get(f"gpulda.{name}", LIMITS[name]))
+
+
+def character(name: str, value: str | None) -> str | None:
+    """One ASCII character from what the user typed; "" for none."""
+    if value is None:
+        return None
+    if isinstance(value, str):
+        found = _CHARACTER_NAMES.get(value.lower(), value)
+        if len(found) <= 1 and found.isascii() and found not in ("\n", "\r", "\0"):
+            return found
+    raise InputError(f"{option(name)} must be one ASCII character, 'tab' or 'none', not {value!r}")
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user settled. None leaves a matter to be found from the file."""
+
+    text_column: str | None
+    encoding: str | None
+    delimiter: str | None
+    quote: str | None
+    escape: str | None
+    header: bool | None
+    skip_rows: int | None
+    max_document_size: int
+    max_expansion: int
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.header, bool | None):
+            raise InputError(
+                f"header must be True, False or None, not {self.header!r}; "
+                f"{option('skip_rows')} passes over lines above it"
+            )
+        if self.skip_rows is not None and (type(self.skip_rows) is not int or self.skip_rows < 0):
+            raise InputError(f"{option('skip_rows')} must be 0 or more, not {self.skip_rows!r}")
+        if self.delimiter and self.delimiter in (self.quote, self.escape):
+            raise InputError(f"{option('delimiter')} must differ from the quote and the escape")
+        if self.encoding is not None:
+            try:
+                "".encode(self.encoding)
+                codecs.getincrementaldecoder(self.encoding)
+            except LookupError:
+                raise InputError(
+                    f"{option('encoding')} is {self.encoding!r}, which is no text encoding; "
+                    "examples are utf-8, utf-16, cp1252, cp1251, shift_jis and gb18030"
+                ) from None
+
+    def too_long(self, place: str, what: str, advice: str = "") -> InputError:
+        """The error for a line, a row or a file that is past the limit on one document."""
+        return InputError(
+            f"{place}: {what} is longer than {format_bytes(self.max_document_size)}, the limit "
+            f"for one document (gpulda.max-document-size in Dask's configuration){advice}"
+        )
+
+    def check_expansion(self, name: str, stored: int, expanded: int, allowance: int) -> None:
+        """Refuse a decompression bomb. Up to `allowance` bytes do no harm at any ratio."""
+        if expanded > max(allowance, stored * self.max_expansion):
+            raise InputError(
+                f"{name}: {format_bytes(stored)} expand to {format_bytes(expanded)} or more, "
+                f"over {self.max_expansion} times as much, like a decompression bomb; if the "
+                "file is sound, raise gpulda.max-expansion in Dask's configuration"
+            )

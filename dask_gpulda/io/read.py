@@ -1,0 +1,270 @@
+"""`read_corpus`: from paths to a lazy corpus."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import dask.dataframe as dd
+import pandas as pd
+import pyarrow as pa
+from dask.utils import parse_bytes
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.hardware import current_client, default_threads
+from dask_gpulda.io import columns
+from dask_gpulda.io.corpus import Corpus
+from dask_gpulda.io.counts import read_counts
+from dask_gpulda.io.delimited import DelimitedReader
+from dask_gpulda.io.files import PathLike, SourceFile, in_threads, list_files, reading
+from dask_gpulda.io.formats import check_one_kind, find_formats
+from dask_gpulda.io.jsonl import json_reader
+from dask_gpulda.io.long import read_long
+from dask_gpulda.io.options import FORMATS, Options, character, limit, option
+from dask_gpulda.io.parquet import ParquetReader
+from dask_gpulda.io.pieces import Reader, Request, partitions, task
+from dask_gpulda.io.plain import FilesReader, LinesReader
+from dask_gpulda.io.vocabulary import Vocabulary, given_vocabulary, vocabulary_beside
+
+_READERS: dict[str, Reader] = {
+    "parquet": ParquetReader(),
+    "csv": DelimitedReader(),
+    "tsv": DelimitedReader(),
+    "lines": LinesReader(),
+    "files": FilesReader(),
+}
+
+
+def read_corpus(
+    paths: PathLike | SourceFile | Iterable[PathLike | SourceFile],
+    *,
+    text_column: str | None = None,
+    keep: str | Iterable[str] = (),
+    vocabulary: Vocabulary | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    quote: str | None = None,
+    escape: str | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    partition_size: int | str | None = None,
+    storage_options: dict[str, Any] | None = None,
+) -> Corpus:
+    """Open files of documents, to be read in partitions by the workers.
+
+    Whatever is left as None is found from the files. Where they are ambiguous, an error names the
+    file, the line and the option that settles it. Text is read lazily. For a count format the
+    workers go through the files once now, to check them and to find the shape of the matrix.
+
+    Parameters
+    ----------
+    paths : path, URL or list of them
+        Files, globs or folders, local or by fsspec URL, plain or compressed. Members of another
+        corpus's `files` will do too.
+    text_column : str, optional
+        The column that holds text or token lists. Letter case, spaces and underscores do not
+        matter. Without a header, the columns are `column_1`, `column_2`, ...
+    keep : str or list of str
+        Columns for `Corpus.columns`. Besides a table's own, there are Hive's partition keys,
+        `file`, `folder` and, for one document a line, `line`.
+    vocabulary : path, URL, list of str or dict, optional
+        The words of a count format, one a line. ``vocab.NAME.txt`` beside ``docword.NAME.txt``,
+        and ``NAME.vocab`` beside ``NAME``, are found without it.
+    format : str, optional
+        "parquet", "csv", "tsv", "jsonl", "lines" (a document a line), "files" (a document a
+        file), "long" (a table of document, word and count), "uci", "ldac" or "mm" (Matrix Market).
+    encoding : str, optional
+        Needed for anything but UTF-8, UTF-16, UTF-32 and Windows-1252.
+    delimiter, quote, escape : str, optional
+        For CSV: one character, "tab" or "none". `escape` protects a quote, as Spark's ``\\`` does.
+    header : bool, optional
+        Whether a CSV file names its columns.
+    skip_rows : int, optional
+        The number of lines above the header, or above the first document.
+    partition_size : int or str, optional
+        Bytes of text in a partition, such as "256MB". The default is 128 MiB, or down to 16 MiB
+        where that gives every worker thread a partition. No result depends on it.
+    storage_options : dict, optional
+        Passed to fsspec.
+
+    Returns
+    -------
+    Corpus
+
+    Examples
+    --------
+    >>> corpus = read_corpus("s3://bucket/news/", keep=["id", "year"])  # doctest: +SKIP
+    >>> lda = LDA(n_components=50).fit(corpus)  # doctest: +SKIP
+    """
+    if format is not None and format not in FORMATS:
+        raise InputError(f"{option('format')} must be one of {', '.join(FORMATS)}, not {format!r}")
+    options = Options(
+        text_column=None if text_column is None else str(text_column),
+        encoding=encoding,
+        delimiter=character("delimiter", delimiter),
+        quote=character("quote", quote),
+        escape=character("escape", escape),
+        header=header,
+        skip_rows=skip_rows,
+        max_document_size=limit("max-document-size"),
+        max_expansion=limit("max-expansion"),
+    )
+    if format == "tsv" and delimiter is None:
+        options = replace(options, delimiter="\t")
+    keep = [keep] if isinstance(keep, str) else [str(name) for name in keep or ()]
+    files, lone = _list_all(paths, storage_options)
+    if format in (None, "long"):
+        formats = find_formats(files, options, lone)
+        if format == "long":
+            formats = ["csv" if name in ("lines", "files") else name for name in formats]
+        check_one_kind(files, formats)
+    else:
+        formats = [str(format)] * len(files)
+    size = _partition_size(partition_size, files)
+    words, word_files = None, list[SourceFile]()
+    if vocabulary is not None:
+        words, word_files = given_vocabulary(vocabulary, options, storage_options)
+
+    if formats[0] in ("uci", "ldac", "mm"):
+        if keep or text_column is not None:
+            raise InputError(
+                f"{files[0].url} holds counts and no columns; leave out {option('keep')} and "
+                f"{option('text_column')}"
+            )
+        if words is None:
+            words, word_files = vocabulary_beside(files, options)
+        counts = read_counts(files, formats[0], words, options, size)
+        words = words and words[: counts.shape[1]]
+        return Corpus(counts, words, None, tuple(files), formats[0], None, tuple(word_files))
+
+    sources = list(zip(files, _readers(files, formats, options), strict=True))
+    file, sample = _first_sample(sources, options)
+    if roles := _long_roles(sample, format, options, file.url):
+        frame, _ = _read_frame(sources, sample, sample.select(roles).schema, keep, options, size)
+        counts, words, kept = read_long(
+            frame, words, file.url if lone else f"{file.url} and others"
+        )
+        return Corpus(counts, words, kept, tuple(files), "long", None, tuple(word_files))
+    if words is not None:
+        raise InputError(
+            f"{option('vocabulary')} names the columns of a count format, and {file.url} holds "
+            "text; to fix the words of text, use CountVectorizer(vocabulary=...)"
+        )
+    text = columns.choose_text_column(sample, options.text_column, file.url)
+    schema = pa.schema([(text, columns.document_type(sample[text].type))])
+    frame, names = _read_frame(sources, sample, schema, keep, options, size)
+    kept = (
+        frame[list(names.values())].rename(columns={v: k for k, v in names.items()})
+        if keep
+        else None
+    )
+    return Corpus(frame[text], None, kept, tuple(files), formats[0], text)
+
+
+def _list_all(paths: Any, storage_options: dict[str, Any] | None) -> tuple[list[SourceFile], bool]:
+    """All the files, and whether the input is one file that was named outright."""
+    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
+    listings = in_threads(
+        lambda path: (
+            ([path], False) if isinstance(path, SourceFile) else list_files(path, storage_options)
+        ),
+        list(paths) if several else [paths],
+    )
+    if not listings:
+        raise InputError("there is no input: the list of paths is empty")
+    files = [file for found, _ in listings for file in found]
+    return files, len(listings) == 1 and not listings[0][1]
+
+
+def _partition_size(wanted: int | str | None, files: list[SourceFile]) -> int:
+    if wanted is None:
+        client = current_client()
+        threads = sum(client.nthreads().values()) if client else default_threads()
+        stored = sum(file.size * (3 if file.compressed else 1) for file in files)
+        return min(max(stored // max(threads, 1), 2**24), 2**27)
+    try:
+        size = parse_bytes(wanted)
+    except (ValueError, TypeError, AttributeError):
+        size = 0
+    if size < 1:
+        raise InputError(f"{option('partition_size')} must be a size like '128MB', not {wanted!r}")
+    return size
+
+
+def _readers(files: list[SourceFile], formats: list[str], options: Options) -> list[Reader]:
+    in_json = [file for file, name in zip(files, formats, strict=True) if name == "jsonl"]
+    for_json = iter(in_threads(lambda file: json_reader(file, options), in_json))
+    return [next(for_json) if name == "jsonl" else _READERS[name] for name in formats]
+
+
+def _first_sample(
+    sources: list[tuple[SourceFile, Reader]], options: Options
+) -> tuple[SourceFile, pa.Table]:
+    """The first file that has columns. Jobs often leave an empty one for an empty partition."""
+    for file, reader in sources:
+        with reading(file.url):
+            if file.size and (sample := reader.sample(file, options)).num_columns:
+                return file, sample
+    others = f", and so are the other {len(sources) - 1} files" if len(sources) > 1 else ""
+    raise InputError(f"{sources[0][0].url} is empty{others}")
+
+
+def _long_roles(
+    sample: pa.Table, format: str | None, options: Options, url: str
+) -> list[str] | None:
+    """The document, word and count columns, if the table is a long one."""
+    names = sample.column_names
+    if format != "long":
+        has_text = options.text_column is not None or "text" in map(columns.fold, names)
+        return None if has_text else columns.long_columns(names)
+    if len(names) < 3:
+        raise InputError(
+            f"{url}: a long table needs a document, a word and a count column, and this one has "
+            f"only {columns.listed(names)}; see {option('delimiter')}"
+        )
+    return columns.long_columns(names) or names[:3]
+
+
+def _read_frame(
+    sources: list[tuple[SourceFile, Reader]],
+    sample: pa.Table,
+    schema: pa.Schema,
+    keep: list[str],
+    options: Options,
+    size: int,
+) -> tuple[dd.DataFrame, dict[str, str]]:
+    """The columns of `schema` and `keep`, and the frame's name for each of `keep`."""
+    file = sources[0][0]
+    from_path, names = list(file.path_columns()), {}
+    for wanted in keep:
+        name = columns.match(wanted, sample.column_names, file.url)
+        if name is None:
+            name = columns.require(wanted, sample.column_names + from_path, file.url, "keep")
+        elif name not in schema.names:
+            schema = schema.append(pa.field(name, sample[name].type))
+        if name not in names.values():
+            names[wanted] = name
+    path_columns = tuple(name for name in names.values() if name not in schema.names)
+    schema = pa.schema([(field.name, _kept_type(field.type)) for field in schema])
+    request = Request(options, schema, size, path_columns)
+    frames = [task(_to_pandas)(table) for table in partitions(sources, request)]
+    meta = _to_pandas(request.full_schema.empty_table())
+    return dd.from_delayed(frames, meta=meta, verify_meta=False), names
+
+
+def _kept_type(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(kind):
+        return _kept_type(kind.value_type)
+    return columns.TEXT if kind in (pa.string(), pa.string_view(), pa.null()) else kind
+
+
+def _to_pandas(table: pa.Table) -> pd.DataFrame:
+    """Without a copy, and without turning whole numbers into floats for a null."""
+    return table.to_pandas(
+        types_mapper=lambda kind: (
+            pd.StringDtype("pyarrow") if kind == columns.TEXT else pd.ArrowDtype(kind)
+        )
+    )

@@ -1,0 +1,96 @@
+"""The list of words that goes with a count matrix."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.io.blocks import cut_stream, first_rows
+from dask_gpulda.io.files import PathLike, SourceFile, list_files, source_at
+from dask_gpulda.io.options import Options, option
+
+Vocabulary = PathLike | Iterable[str] | Mapping[str, int]
+
+
+def given_vocabulary(
+    vocabulary: Vocabulary, options: Options, storage_options: dict[str, Any] | None
+) -> tuple[list[str], list[SourceFile]]:
+    """The words of the `vocabulary` option, and the file that they came from, if any."""
+    if isinstance(vocabulary, str | os.PathLike):
+        files, _ = list_files(vocabulary, storage_options)
+        if len(files) > 1:
+            raise InputError(f"{option('vocabulary')} must be one file, not {len(files)}")
+        return _read_words(files[0], options), files
+    if isinstance(vocabulary, Mapping):
+        return _in_order(dict(vocabulary), "vocabulary"), []
+    return _checked(list(vocabulary), "vocabulary"), []
+
+
+def vocabulary_beside(
+    files: list[SourceFile], options: Options
+) -> tuple[list[str] | None, list[SourceFile]]:
+    """The words of the file that UCI and gensim put beside a corpus, if it is there."""
+    found = {}
+    for file in files:
+        folder, name = posixpath.split(file.path)
+        plain = posixpath.splitext(name)[0] if file.compressed else name
+        uci = re.sub(r"^docword\.", "vocab.", plain)
+        names = [uci, f"{uci}.gz"] * (uci != plain) + [f"{name}.vocab", f"{plain}.vocab"]
+        paths = [posixpath.join(folder, candidate) for candidate in names]
+        if path := next(filter(file.fs.isfile, paths), None):
+            found[path] = source_at(file.fs, path)
+    sources = list(found.values())
+    lists = [_read_words(source, options) for source in sources]
+    for source, words in zip(sources, lists, strict=True):
+        if words != lists[0]:
+            raise InputError(
+                f"{sources[0].url} and {source.url} differ, so their corpora cannot be read as one"
+            )
+    return (lists[0] if lists else None), sources
+
+
+def _read_words(file: SourceFile, options: Options) -> list[str]:
+    """One word a line, or what gensim's `Dictionary.save_as_text` writes."""
+    layout = first_rows(file, replace(options, skip_rows=None))[0].layout
+    lines = [
+        line.strip()
+        for block in cut_stream(layout, 2**22)
+        for line in block.data.decode().removesuffix("\n").split("\n")
+        if block.stored
+    ]
+    while lines and not lines[-1]:
+        lines.pop()
+    entries = [re.fullmatch(r"(\d+)\t(.*)\t\d+", line) for line in lines[1:2]]
+    if entries and entries[0]:
+        rows = [line.split("\t") for line in lines[lines[0].isdigit() :]]
+        if all(len(row) == 3 and row[0].isdecimal() for row in rows):
+            return _in_order({row[1]: int(row[0]) for row in rows}, file.url)
+    if "" in lines:
+        raise InputError(
+            f"{file.url}, line {lines.index('') + 1} is blank, so the words below it may belong "
+            "to other columns; remove it, or put its word there"
+        )
+    return _checked(lines, file.url)
+
+
+def _in_order(columns: dict[str, int], place: str) -> list[str]:
+    if set(columns.values()) != set(range(len(columns))):
+        raise InputError(f"{place}: the words must be numbered 0 to {len(columns) - 1}, each once")
+    return _checked(sorted(columns, key=columns.__getitem__), place)
+
+
+def _checked(words: list[str], place: str) -> list[str]:
+    if not words or not all(isinstance(word, str) for word in words):
+        raise InputError(f"{place} must hold words, one at least")
+    if len(set(words)) < len(words):
+        word = Counter(words).most_common(1)[0][0]
+        first = words.index(word)
+        second = words.index(word, first + 1)
+        raise InputError(f"{place}: {word!r} is both word {first + 1} and word {second + 1}")
+    return words
