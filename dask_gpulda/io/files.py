@@ -24,6 +24,8 @@ Result = TypeVar("Result")
 
 _COMPRESSED = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", ".lz4", ".zip")
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
+_COUNTS = re.compile(r"docword\..*|.*\.(mm|mtx|uci|lda-?c)(\.\w+)?")
+_COMPANION = re.compile(r"vocab\..*|.*\.(vocab|index)")
 _NOT_DATA = re.compile(
     r"(readme|licen[cs]e)(\.(md|txt|rst))?|thumbs\.db|desktop\.ini|.*\.crc|.*_\$folder\$",
     re.IGNORECASE,
@@ -84,6 +86,9 @@ class SourceFile:
             yield handle
 
 
+Paths = PathLike | SourceFile | Iterable[PathLike | SourceFile]
+
+
 @contextlib.contextmanager
 def reading(url: str) -> Iterator[None]:
     """Name the file in whatever a store, a decompressor or a parser raises; they share no base."""
@@ -112,10 +117,32 @@ def in_threads(function: Callable[[Item], Result], items: list[Item]) -> list[Re
         return list(pool.map(function, items))
 
 
-def list_files(
-    path: PathLike, storage_options: dict[str, Any] | None
+def list_files(paths: Paths, storage_options: dict[str, Any] | None = None) -> list[SourceFile]:
+    """The files that `read_corpus` finds for `paths`, in its order. None of them is opened."""
+    return expand_all(paths, storage_options)[0]
+
+
+def expand_all(paths: Any, storage_options: dict[str, Any] | None) -> tuple[list[SourceFile], bool]:
+    """All the files, and whether the input is one file that was named outright."""
+    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
+    listings = in_threads(
+        lambda path: _expand(path, storage_options), list(paths) if several else [paths]
+    )
+    if not listings:
+        raise InputError("there is no input: the list of paths is empty")
+    files = [file for found, _ in listings for file in found]
+    # A folder of counts holds their list of words and gensim's index too.
+    if any(_COUNTS.fullmatch(posixpath.basename(file.name)) for file in files):
+        files = [f for f in files if not _COMPANION.fullmatch(posixpath.basename(f.name))] or files
+    return files, len(listings) == 1 and not listings[0][1]
+
+
+def _expand(
+    path: PathLike | SourceFile, storage_options: dict[str, Any] | None
 ) -> tuple[list[SourceFile], bool]:
     """The files that one path names, and whether it is a folder or a glob."""
+    if isinstance(path, SourceFile):
+        return [path], False
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise InputError(f"an input must be a path or a URL, not {path!r:.80}")
     shown = public_url(os.fspath(path))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -18,7 +17,7 @@ from dask_gpulda.io import columns
 from dask_gpulda.io.corpus import Corpus
 from dask_gpulda.io.counts import read_counts
 from dask_gpulda.io.delimited import DelimitedReader
-from dask_gpulda.io.files import PathLike, SourceFile, in_threads, list_files, reading
+from dask_gpulda.io.files import Paths, SourceFile, expand_all, in_threads, reading
 from dask_gpulda.io.formats import check_one_kind, find_formats
 from dask_gpulda.io.jsonl import json_reader
 from dask_gpulda.io.long import read_long
@@ -38,7 +37,7 @@ _READERS: dict[str, Reader] = {
 
 
 def read_corpus(
-    paths: PathLike | SourceFile | Iterable[PathLike | SourceFile],
+    paths: Paths,
     *,
     text_column: str | None = None,
     keep: str | Iterable[str] = (),
@@ -50,6 +49,7 @@ def read_corpus(
     escape: str | None = None,
     header: bool | None = None,
     skip_rows: int | None = None,
+    exclude: Iterable[str] = (),
     partition_size: int | str | None = None,
     storage_options: dict[str, Any] | None = None,
 ) -> Corpus:
@@ -84,6 +84,8 @@ def read_corpus(
         Whether a CSV file names its columns.
     skip_rows : int, optional
         The number of lines above the header, or above the first document.
+    exclude : list of str
+        The `url` of each file to pass over, such as those that a model has already counted.
     partition_size : int or str, optional
         Bytes of text in a partition, such as "256MB". The default is 128 MiB, or down to 16 MiB
         where that gives every worker thread a partition. No result depends on it.
@@ -115,7 +117,11 @@ def read_corpus(
     if format == "tsv" and delimiter is None:
         options = replace(options, delimiter="\t")
     keep = [keep] if isinstance(keep, str) else [str(name) for name in keep or ()]
-    files, lone = _list_all(paths, storage_options)
+    files, lone = expand_all(paths, storage_options)
+    if excluded := set(exclude):
+        files = [file for file in files if file.url not in excluded]
+        if not files:
+            raise InputError("every input file is excluded, so there is nothing to read")
     if format in (None, "long"):
         formats = find_formats(files, options, lone)
         if format == "long":
@@ -162,21 +168,6 @@ def read_corpus(
         else None
     )
     return Corpus(frame[text], None, kept, tuple(files), formats[0], text)
-
-
-def _list_all(paths: Any, storage_options: dict[str, Any] | None) -> tuple[list[SourceFile], bool]:
-    """All the files, and whether the input is one file that was named outright."""
-    several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
-    listings = in_threads(
-        lambda path: (
-            ([path], False) if isinstance(path, SourceFile) else list_files(path, storage_options)
-        ),
-        list(paths) if several else [paths],
-    )
-    if not listings:
-        raise InputError("there is no input: the list of paths is empty")
-    files = [file for found, _ in listings for file in found]
-    return files, len(listings) == 1 and not listings[0][1]
 
 
 def _partition_size(wanted: int | str | None, files: list[SourceFile]) -> int:

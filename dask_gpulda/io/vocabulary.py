@@ -23,7 +23,7 @@ def given_vocabulary(
 ) -> tuple[list[str], list[SourceFile]]:
     """The words of the `vocabulary` option, and the file that they came from, if any."""
     if isinstance(vocabulary, str | os.PathLike):
-        files, _ = list_files(vocabulary, storage_options)
+        files = list_files(vocabulary, storage_options)
         if len(files) > 1:
             raise InputError(f"{option('vocabulary')} must be one file, not {len(files)}")
         return _read_words(files[0], options), files
