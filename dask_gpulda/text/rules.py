@@ -59,13 +59,7 @@ class Rules:
         """Case, normalisation and accents."""
         if self.preprocessor is not None:
             return self.preprocessor(text)
-        if self.lowercase:
-            text = text.lower()
-        if self.normalize:
-            text = unicode.normalize(text, self.lowercase)
-        if callable(self.strip_accents):
-            return self.strip_accents(text)
-        return _ACCENT_STRIPPERS[self.strip_accents](text) if self.strip_accents else text
+        return preprocess(text, self.lowercase, self.normalize, self.strip_accents)
 
     def tokenize(self, text: str) -> list[str]:
         """The tokens of preprocessed text, stop words included."""
@@ -117,9 +111,25 @@ class Rules:
         return ["Σ"] * self.lowercase + ["\u0338"] * self.normalize
 
     @property
+    def makes_pairs(self) -> bool:
+        """Whether scripts without spaces are cut into pairs of characters."""
+        return self.cjk_bigrams and self.tokenizer is None
+
+    @property
     def pairs_stand_alone(self) -> bool:
         """Whether pairs of ideographs can be taken out of text and counted apart, out of order."""
-        return self.cjk_bigrams and not self.strip_accents and self.ngram_range[1] == 1
+        return self.makes_pairs and not self.strip_accents and self.ngram_range[1] == 1
+
+
+def preprocess(text: str, lowercase: bool, normalize: bool, strip_accents: Any) -> str:
+    """Lowers, normalises and strips accents, in that order."""
+    if lowercase:
+        text = text.lower()
+    if normalize:
+        text = unicode.normalize(text, lowercase)
+    if callable(strip_accents):
+        return strip_accents(text)
+    return _ACCENT_STRIPPERS[strip_accents](text) if strip_accents else text
 
 
 def compile_pattern(token_pattern: str | None) -> re.Pattern[str]:

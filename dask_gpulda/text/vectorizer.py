@@ -18,11 +18,12 @@ from sklearn.utils._param_validation import StrOptions
 from dask_gpulda.errors import InputError
 from dask_gpulda.hardware import DeviceName, Sparse, to_host
 from dask_gpulda.text import config as saved
-from dask_gpulda.text import counting, stop_words
+from dask_gpulda.text import counting
 from dask_gpulda.text.corpus import count_dtype, open_corpus
 from dask_gpulda.text.documents import to_arrow
 from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules, compile_pattern
-from dask_gpulda.text.vocabulary import Pruning, StopList, require_words
+from dask_gpulda.text.stop_words import NO_STOP_WORDS, StopList, named_languages
+from dask_gpulda.text.vocabulary import Pruning, require_words
 
 _Base = sklearn_text.CountVectorizer
 
@@ -174,7 +175,7 @@ class CountVectorizer(_Base):
 
     def to_config(self) -> dict[str, Any]:
         """Everything but the vocabulary, as plain JSON. A function is recorded by name only."""
-        stop_list = getattr(self, "_stop_list", StopList([], []))
+        stop_list = getattr(self, "_stop_list", NO_STOP_WORDS)
         parameters = saved.to_json(self.get_params(deep=False))
         if self.stop_words == "english" and max(self.ngram_range) > 1:
             # The list then shapes the n-grams, so the model keeps its own copy.
@@ -230,10 +231,9 @@ class CountVectorizer(_Base):
     def _fit(self, X: Any, keep_counts: bool) -> Any:
         self._check_parameters()
         rules = self._rules()
-        stop_list = StopList([], [])
+        stop_list = NO_STOP_WORDS
         if self._stops_by_language() and self.stop_words != "auto":
-            languages = stop_words.named_languages(self.stop_words)
-            stop_list = StopList(languages, stop_words.words_of(languages, rules))
+            stop_list = stop_list.extended(named_languages(self.stop_words), rules)
         corpus = open_corpus(X, rules, self.device, self.dtype)
         if self.vocabulary is not None:
             self._set_words(_ordered_words(self.vocabulary), stop_list)
@@ -246,7 +246,7 @@ class CountVectorizer(_Base):
 
     def _set_words(self, words: pa.Array, stop_list: StopList) -> Self:
         self._words, self._stop_list = words, stop_list
-        self.languages_ = stop_list.languages
+        self.languages_ = list(stop_list.languages)
         self.fixed_vocabulary_ = self.vocabulary is not None
         vars(self).pop("vocabulary_", None)
         return self

@@ -24,6 +24,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.text import stop_words
 from dask_gpulda.text.documents import contiguous
 from dask_gpulda.text.rules import Rules
+from dask_gpulda.text.stop_words import Evidence, StopList
 
 #: The most tables that one task takes.
 _FAN_IN = 8
@@ -37,13 +38,6 @@ _ENOUGH_WORDS = 1000
 
 #: A term's standing. When words are too few, the better standings are let in first.
 _WANTED, _RARE, _COMMON, _STOP_WORD = range(4)
-
-
-class StopList(NamedTuple):
-    """The languages whose stop words are kept out of a vocabulary, and those words."""
-
-    languages: list[str]
-    words: list[str]
 
 
 class Choice(NamedTuple):
@@ -148,11 +142,8 @@ def _sum(tables: list[pa.Table]) -> pa.Table:
     return pa.table(result)
 
 
-def _stop_list(evidence: list[Any], pruning: Pruning, rules: Rules) -> StopList:
-    known = pruning.stop_list
-    found = stop_words.detect(evidence, rules) if pruning.detect_languages else []
-    new = [language for language in found if language not in known.languages]
-    return StopList(known.languages + new, sorted({*known.words, *stop_words.words_of(new, rules)}))
+def _stop_list(evidence: list[Evidence], pruning: Pruning, rules: Rules) -> StopList:
+    return pruning.stop_list.extended(stop_words.detect(evidence) if evidence else [], rules)
 
 
 def _prune(table: pa.Table, n_documents: int, pruning: Pruning, stop_list: StopList) -> pa.Table:
@@ -167,7 +158,7 @@ def _prune(table: pa.Table, n_documents: int, pruning: Pruning, stop_list: StopL
     if pruning.max_df == "auto":
         standing[spread > _AUTO_MAX_DF * n_documents] = _COMMON
     if stop_list.languages:
-        standing[stop_words.matches(contiguous(table["term"]), *stop_list)] = _STOP_WORD
+        standing[stop_list.matches(contiguous(table["term"]))] = _STOP_WORD
     return _shortlist([table.append_column("standing", pa.array(standing))], pruning)
 
 

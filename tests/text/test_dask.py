@@ -1,0 +1,120 @@
+"""Dask input, on the local scheduler and on real worker processes."""
+
+import os
+import pickle
+import signal
+import time
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from distributed import Client, futures_of
+from sklearn.feature_extraction.text import CountVectorizer as Reference
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.hardware import on_gpu, to_host
+from dask_gpulda.text import CountVectorizer, corpus, default_vectorizer
+from tests.conftest import start_cluster
+from tests.text.support import AWKWARD, dense
+
+EXPECTED = Reference().fit_transform(AWKWARD).toarray()
+EDGES = [0, 0, 3, 3, 4, len(AWKWARD)]
+
+
+def with_empty_partitions():
+    series = pd.Series(AWKWARD)
+    return dd.from_map(lambda i: series[EDGES[i] : EDGES[i + 1]], range(5), meta=series[:0])
+
+
+def test_fit_transform_gives_one_block_a_partition_with_known_chunks(device):
+    counts = CountVectorizer(device=device).fit_transform(with_empty_partitions())
+    assert counts.chunks == (tuple(np.diff(EDGES)), (EXPECTED.shape[1],))
+    blocks = dask.compute(*counts.to_delayed().ravel())
+    assert all(on_gpu(block) == (device == "cuda") for block in blocks)
+    assert [block.shape[0] for block in blocks] == list(counts.chunks[0])
+    assert np.array_equal(dense(counts), EXPECTED)
+    assert scipy.sparse.issparse(counts._meta) and counts.dtype == blocks[0].dtype
+
+
+def test_a_given_vocabulary_also_gives_known_chunks():
+    counts = CountVectorizer(vocabulary=["dog"]).fit_transform(with_empty_partitions())
+    assert counts.chunks == (tuple(np.diff(EDGES)), (1,)) and dense(counts).sum() == 41
+
+
+def test_parquet_files_stay_one_block_each(tmp_path):
+    frame = pd.DataFrame({"text": AWKWARD, **dict.fromkeys("abcdef", 1.0)})
+    dd.from_pandas(frame, npartitions=5).to_parquet(tmp_path)
+    texts = dd.read_parquet(tmp_path)["text"]
+    vectorizer = CountVectorizer()
+    for counts in (vectorizer.fit_transform(texts), vectorizer.transform(texts)):
+        assert counts.numblocks == (5, 1) and np.array_equal(dense(counts), EXPECTED)
+
+
+def test_fit_transform_tokenises_once_and_transform_is_lazy():
+    calls = []
+    vectorizer = CountVectorizer(tokenizer=lambda text: calls.append(text) or text.split())
+    texts = dd.from_pandas(pd.Series(["a b", "c", "d"]), npartitions=2)
+    vectorizer.fit_transform(texts).compute()
+    lazy = vectorizer.transform(texts)
+    assert sorted(calls) == ["a b", "c", "d"]
+    assert lazy.compute().sum() == 4 and len(calls) == 6
+    assert lazy.compute_chunk_sizes().chunks == ((2, 1), (4,))
+
+
+def test_workers_count_dask_input(client, device):
+    vectorizer = CountVectorizer(device=device)
+    with dask.config.set({"gpulda.text.bucket-terms": 20}):
+        counts = vectorizer.fit_transform(with_empty_partitions())
+    lazy = vectorizer.transform(with_empty_partitions())
+    assert b"cupy" not in pickle.dumps(lazy._meta)
+    for result in (counts, lazy):
+        assert np.array_equal(dense(result.map_blocks(to_host, meta=result._meta)), EXPECTED)
+
+
+def test_a_tokenizer_runs_on_the_workers_even_for_a_list(client):
+    vectorizer = CountVectorizer(tokenizer=lambda text: [str(os.getpid())], device="cpu")
+    counts = vectorizer.fit_transform(["any", "text"])
+    assert scipy.sparse.issparse(counts) and counts.sum() == 2
+    assert set(vectorizer.vocabulary_) <= {str(pid) for pid in client.run(os.getpid).values()}
+
+
+@pytest.mark.parametrize("container", [list, pd.Series])
+def test_eager_text_from_a_client_with_no_gpu_comes_back_as_scipy(
+    container, client, device, monkeypatch
+):
+    monkeypatch.setattr(corpus, "gpu_problem", lambda: "none here")
+    monkeypatch.setattr(corpus, "_PIECE_BYTES", 200)
+    vectorizer = CountVectorizer(device=device)
+    for count in (vectorizer.fit_transform, vectorizer.transform):
+        counts = count(container(AWKWARD))
+        assert scipy.sparse.issparse(counts) and counts.dtype == np.int64
+        assert np.array_equal(counts.toarray(), EXPECTED)
+
+
+def test_errors_are_the_same_from_a_worker(client):
+    with pytest.raises(InputError, match="5 is int"):
+        default_vectorizer().fit(["words", 5])
+    with pytest.raises(InputError, match="no terms remain"):
+        CountVectorizer(min_df=9).fit(with_empty_partitions())
+
+
+def test_workers_may_die_during_the_fit_and_after_it(tmp_path):
+    def dies_once(text):
+        if "Größe" in text and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return text.lower()
+
+    impatient = dask.config.set({"distributed.comm.timeouts.connect": "5s"})
+    with impatient, start_cluster(2) as cluster, Client(cluster) as client:
+        vectorizer = CountVectorizer(preprocessor=dies_once, device="cpu")
+        counts = vectorizer.fit_transform(with_empty_partitions())
+        assert (tmp_path / "died").exists() and np.array_equal(dense(counts), EXPECTED)
+        holder = client.who_has(futures_of(counts)).popitem()[1][0]
+        os.kill(client.run(os.getpid, workers=[holder])[holder], signal.SIGKILL)
+        while holder in client.nthreads():
+            time.sleep(0.05)
+        assert np.array_equal(dense(counts), EXPECTED)

@@ -1,0 +1,115 @@
+"""scikit-learn's conventions, and the configuration that a saved model holds."""
+
+import doctest
+import inspect
+import json
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer as Reference
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.text import CountVectorizer, default_vectorizer, stop_words
+from dask_gpulda.text import vectorizer as module
+from tests.text.support import AWKWARD, bags, dense
+
+
+def on_commas(text):
+    return text.split(",")
+
+
+def reloaded(vectorizer, **options):
+    config = json.loads(json.dumps(vectorizer.to_config()))
+    return CountVectorizer.from_config(config, vectorizer.get_feature_names_out(), **options)
+
+
+def test_the_docstrings_examples_run():
+    result = doctest.testmod(module)
+    assert result.attempted and not result.failed
+
+
+def test_defaults_are_scikit_learns():
+    ours = inspect.signature(CountVectorizer).parameters
+    assert {name: ours[name].default for name in Reference().get_params()} == (
+        Reference().get_params()
+    )
+
+
+def test_it_clones_and_works_in_a_pipeline():
+    pipeline = clone(make_pipeline(default_vectorizer(device="cpu"), MultinomialNB()))
+    pipeline.fit(["cats purr", "dogs bark"], ["cat", "dog"])
+    assert pipeline.predict(["Bark!", "purr"]).tolist() == ["dog", "cat"]
+    assert pipeline[0].inverse_transform(np.array([[1, 0, 1, 0]]))[0].tolist() == ["bark", "dogs"]
+
+
+def test_an_unfitted_vectorizer_says_so_unless_it_was_given_words():
+    assert not hasattr(CountVectorizer(), "vocabulary_")
+    with pytest.raises(NotFittedError):
+        CountVectorizer().transform(["ab"])
+    assert dense(CountVectorizer(vocabulary=["cd", "ab"]).transform(["ab"])).tolist() == [[0, 1]]
+
+
+def test_a_second_fit_forgets_the_first():
+    vectorizer = CountVectorizer()
+    assert vectorizer.fit(["ab"]).vocabulary_ == {"ab": 0}
+    assert vectorizer.fit(["cd"]).vocabulary_ == {"cd": 0}
+
+
+def test_a_pickle_holds_the_words_once_and_nothing_of_the_device(device):
+    vectorizer = default_vectorizer(device=device).fit(AWKWARD)
+    before = pickle.dumps(vectorizer)
+    expected = dense(vectorizer.transform(AWKWARD))
+    assert vectorizer.vocabulary_ and len(pickle.dumps(vectorizer)) == len(before)
+    assert b"cupy" not in before and b"cudf" not in before
+    assert np.array_equal(dense(pickle.loads(before).count_partition(AWKWARD, "cpu")), expected)
+
+
+@pytest.mark.parametrize(
+    "vectorizer",
+    [
+        default_vectorizer(),
+        default_vectorizer(stop_words={"fox"}, min_df=np.int64(1), max_df=1, dtype=np.int32),
+        CountVectorizer(stop_words="english", ngram_range=(1, 2), strip_accents="ascii"),
+        CountVectorizer(analyzer="char", binary=True, vocabulary=["t", "a"]),
+    ],
+)
+def test_the_configuration_survives_json(vectorizer):
+    expected = dense(vectorizer.fit_transform(AWKWARD))
+    copy = reloaded(vectorizer)
+    assert copy.to_config() == vectorizer.to_config()
+    assert np.array_equal(dense(copy.transform(AWKWARD)), expected)
+
+
+def test_a_saved_model_does_not_change_when_the_stop_lists_do(monkeypatch):
+    vectorizer = default_vectorizer().fit(["the apple"])
+    monkeypatch.setattr(stop_words, "_words", lambda *how: frozenset(["apple", "pear"]))
+    copy = reloaded(vectorizer)
+    assert bags(copy, copy.transform(["the apple"])) == [{"apple": 1}]
+    assert copy.grown(["the pear"]).vocabulary_ == {"apple": 0, "pear": 1}
+
+
+def test_a_tokenizer_is_recorded_by_name_and_must_be_supplied():
+    vectorizer = CountVectorizer(tokenizer=on_commas).fit(["a b,c"])
+    without = reloaded(vectorizer)
+    assert without.vocabulary_ == {"a b": 0, "c": 1}
+    assert without.to_config() == vectorizer.to_config()
+    with pytest.raises(InputError, match=r"test_estimator\.on_commas.*load\(path, tokenizer=\)"):
+        without.transform(["c"])
+    assert dense(reloaded(vectorizer, tokenizer=on_commas).transform(["c"])).tolist() == [[0, 1]]
+
+
+def test_a_tokenizer_that_the_model_never_had_is_refused():
+    with pytest.raises(InputError, match="fitted without one"):
+        reloaded(CountVectorizer().fit(["ab"]), tokenizer=on_commas)
+
+
+def test_a_damaged_configuration_is_refused():
+    config = CountVectorizer().to_config()
+    config["parameters"]["from_a_later_release"] = 1
+    with pytest.raises(InputError, match="from_a_later_release"):
+        CountVectorizer.from_config(config, ["ab"])
