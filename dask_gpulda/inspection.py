@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any
@@ -18,17 +17,9 @@ from dask_gpulda.hardware import Sparse
 from dask_gpulda.io import export
 from dask_gpulda.io.excerpts import excerpts
 from dask_gpulda.report import Document, render_page, render_summary
-
-Location = str | os.PathLike[str]
-Options = dict[str, Any] | None
+from dask_gpulda.storage import Options, Url, write_file
 
 _TYPICAL_DOCUMENTS = 3
-
-
-def write_file(*args: Any) -> None:
-    from dask_gpulda import storage
-
-    storage.write_file(*args)
 
 
 class TopicInspection:
@@ -77,7 +68,7 @@ class TopicInspection:
         return quality.shares(self.word_topic_)
 
     def report(
-        self, path: Location | None = None, X: Any = None, *, storage_options: Options = None
+        self, path: Url | None = None, X: Any = None, *, storage_options: Options = None
     ) -> str:
         """One HTML page for exploring the topics, which works offline.
 
@@ -122,14 +113,12 @@ class TopicInspection:
         words = self._word_names()
         return export.topics_frame(self.word_topic_, words, columns, self.topic_word_prior_)
 
-    def to_parquet(
-        self, path: Location, n_words: int = 10, *, storage_options: Options = None
-    ) -> None:
+    def to_parquet(self, path: Url, n_words: int = 10, *, storage_options: Options = None) -> None:
         """Write `topics_frame(n_words)` as one Parquet file, at a path or an fsspec URL."""
         write_file(path, self.topics_frame(n_words).to_parquet(index=False), storage_options)
 
     def to_mallet_keys(
-        self, path: Location | None = None, n_words: int = 20, *, storage_options: Options = None
+        self, path: Url | None = None, n_words: int = 20, *, storage_options: Options = None
     ) -> str:
         """The text of MALLET's topic-keys file, which is also written to `path` if one is given."""
         columns = self._checked_top_columns(n_words)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import dask
 import numpy as np
-import pyarrow as pa
 
-from dask_gpulda.hardware import Sparse, on_gpu, to_host
+from dask_gpulda.hardware import Sparse, to_host
 from dask_gpulda.io.corpus import Corpus
+from dask_gpulda.text.documents import as_column, is_text, only_column, to_list
 
 _CHARACTERS = 360
 _COMMONEST_WORDS = 20
@@ -23,8 +23,8 @@ def excerpts(X: Any, counts: Any, rows: np.ndarray, words: np.ndarray) -> dict[i
     """
     rows = np.unique(rows)
     documents = X.documents if isinstance(X, Corpus) else X
-    if (text := _text_of(documents)) is not None:
-        found = _take(_openings, text, rows)
+    if is_text(documents):
+        found = _take(_openings, only_column(documents), rows)
     else:
         found = [
             ", ".join(f"{words[column]} ×{count:.6g}" for column, count in cells)
@@ -33,25 +33,13 @@ def excerpts(X: Any, counts: Any, rows: np.ndarray, words: np.ndarray) -> dict[i
     return dict(zip(rows.tolist(), found, strict=True))
 
 
-def _text_of(documents: Any) -> Any:
-    """The documents as a sequence or a Series of texts or token lists; None if they are counts."""
-    if isinstance(documents, pa.Array | pa.ChunkedArray):
-        return documents.to_pandas()
-    if isinstance(documents, Sequence):
-        first = next((d[0] for d in documents if hasattr(d, "__len__") and len(d)), "")
-        return documents if isinstance(first, str) or isinstance(documents[0], bytes) else None
-    if len(getattr(documents, "columns", ())) == 1 and documents.dtypes.iloc[0].kind not in "biuf":
-        return documents[documents.columns[0]]
-    return documents if getattr(documents, "ndim", None) == 1 else None
-
-
 def _take(pick: Callable[[Any, np.ndarray], list[Any]], corpus: Any, rows: np.ndarray) -> list[Any]:
     """`pick(block, its rows)` of each block that holds some of the sorted `rows`, joined."""
     if not dask.is_dask_collection(corpus):
         return pick(corpus, rows)
     blocks = corpus.to_delayed()
     blocks = blocks.ravel() if isinstance(blocks, np.ndarray) else blocks
-    ends = np.cumsum(dask.compute(*(block.shape[0] for block in blocks)))
+    ends = np.cumsum(dask.compute(*(dask.delayed(_n_rows)(block) for block in blocks)))
     wanted = np.split(rows, np.searchsorted(rows, ends[:-1]))
     picked = [
         dask.delayed(pick)(block, own - start)
@@ -61,13 +49,16 @@ def _take(pick: Callable[[Any, np.ndarray], list[Any]], corpus: Any, rows: np.nd
     return [item for items in dask.compute(*picked) for item in items]
 
 
+def _n_rows(block: Any) -> int:
+    return block.shape[0] if hasattr(block, "shape") else len(block)
+
+
 def _openings(texts: Any, rows: np.ndarray) -> list[str]:
-    if on_gpu(texts):
-        documents = texts.iloc[rows].to_arrow().to_pylist()
-    else:
-        by_position = getattr(texts, "iloc", texts)
-        documents = [by_position[row] for row in rows]
-    return [_opening(document) for document in documents]
+    column = as_column(texts)
+    chosen = (
+        [column[row] for row in rows] if isinstance(column, list) else to_list(column.take(rows))
+    )
+    return [_opening(document) for document in chosen]
 
 
 def _opening(document: Any) -> str:
