@@ -75,13 +75,16 @@ class Block:
         try:
             return streams.to_utf8(self.stored, self.layout.storage, self.layout.file)
         except UnicodeDecodeError as error:
-            place = self.place(self.stored.count(b"\n", 0, error.start))
-            raise streams.undecodable(place, error) from None
+            raise streams.undecodable(self.place_at(error.start), error) from None
 
     def place(self, lines_before: int) -> str:
         """The file and the line, for a message."""
         first = self.first_line or self.layout.line_at(self.offset)
         return f"{self.layout.file.url}, line {first + lines_before}"
+
+    def place_at(self, offset: int) -> str:
+        """The file and the line of an offset into the stored rows."""
+        return self.place(self.stored.count(b"\n", 0, offset))
 
     def skip(self, n_lines: int) -> Block:
         """What follows the first `n_lines` lines."""

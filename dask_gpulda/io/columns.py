@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.options import option
+from dask_gpulda.io.options import Options, option
 
 TEXT = pa.large_string()
 TOKENS = pa.large_list(TEXT)
@@ -33,6 +33,12 @@ _WORD = re.compile(f"[{_UNSPACED}]{{1,2}}|[^\\W\\d_][^\\s{_UNSPACED}]*")
 def fold(name: str) -> str:
     """A name less its letter case, spaces and underscores."""
     return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def is_text_name(cell: str, options: Options) -> bool:
+    """Whether `cell` is what a text column is usually called, or what the user called it."""
+    asked = options.text_column is not None and fold(cell) == fold(options.text_column)
+    return asked or fold(cell) in TEXT_NAMES
 
 
 def count_words(text: str) -> int:
@@ -97,7 +103,8 @@ def choose_text_column(sample: pa.Table, wanted: str | None, place: str) -> str:
         # A title beside a body is no rival; an answer beside a question is.
         [name for length, name in prose if length * 5 > prose[0][0]],
         [] if prose else [name for _, name in words if fold(name) in TEXT_NAMES],
-        [name for length, name in words if length > 0],
+        # Labels and identifiers are single words, and no corpus.
+        [name for length, name in words if length >= 1.5 or len(names) == 1],
     )
     for candidates in clues:
         if len(candidates) == 1:
@@ -118,8 +125,6 @@ def long_columns(names: Sequence[str]) -> list[str] | None:
 
 def _mean_words(column: pa.ChunkedArray) -> float:
     values = [value for value in column.slice(0, 200).to_pylist() if value]
-    lengths = [
-        len(v) if isinstance(v, list) else count_words(v) if isinstance(v, str) else 0
-        for v in values
-    ]
+    values = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
+    lengths = [count_words(v) if isinstance(v, str) else len(v) for v in values]
     return sum(lengths) / max(len(lengths), 1)

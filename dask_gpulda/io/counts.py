@@ -93,7 +93,7 @@ class LdaCReader(BlockReader):
         words, counts = np.delete(numbers, edges[:-1]).reshape(-1, 2).T
         offsets = np.append(0, np.cumsum(lengths))
         check_counts(
-            counts, lambda entry: _place(block, np.searchsorted(offsets, entry, "right") - 1)
+            counts, lambda entry: _place(block, int(np.searchsorted(offsets, entry, "right")) - 1)
         )
         lists = [
             pa.LargeListArray.from_arrays(offsets, v) for v in (words.astype(np.int64), counts)

@@ -10,10 +10,11 @@ import pyarrow.csv
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.blocks import Block, BlockReader, Layout, cut_stream
 from dask_gpulda.io.columns import TEXT, require
+from dask_gpulda.io.dialect import NO_DELIMITER
 from dask_gpulda.io.files import SourceFile
+from dask_gpulda.io.header import find_layout
 from dask_gpulda.io.options import Options, option
 from dask_gpulda.io.quoting import Scan
-from dask_gpulda.io.sniff import NO_DELIMITER, find_layout
 
 
 class DelimitedReader(BlockReader):

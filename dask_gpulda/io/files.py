@@ -186,7 +186,7 @@ def _check_exists(fs: AbstractFileSystem, path: str, shown: str) -> None:
 
 
 def _glob(fs: AbstractFileSystem, pattern: str) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for path, info in fs.glob(pattern, detail=True).items():
         found.update(fs.find(path, detail=True) if info["type"] == "directory" else {path: info})
     return found
@@ -198,7 +198,7 @@ def _is_data(name: str) -> bool:
     return bool(base) and not hidden and not _NOT_DATA.fullmatch(base)
 
 
-def _natural_order(path: str) -> Iterable[Any]:
+def _natural_order(path: str) -> tuple[list[int | str], str]:
     """Sorts part.2 before part.10, as Dask does."""
     parts = re.split(r"(\d+)", path)
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], path

@@ -182,7 +182,9 @@ def _spelt_otherwise(table: pa.Table, block: Block) -> bool:
 def _table(block: Block, records: list[Record], schema: pa.Schema) -> pa.Table:
     url = block.layout.file.url
     shapes = [tuple(record) for record, _ in records]
-    if records and schema.names and block.offset == block.layout.start:
+    # One record may lack the text. Where a file starts with many that do, its key is another.
+    many = len(records) > 1000 or 2 * len(block.stored) > block.layout.file.size
+    if records and schema.names and many and block.offset == block.layout.start:
         keys = list(dict.fromkeys(key for shape in shapes for key in shape))
         require(schema.names[0], keys, url, "text_column")
     columns = []

@@ -57,7 +57,7 @@ def read_long(
         (task(csr_block, 0, lengths[i], width, total.dtype)(entries[i]), lengths[i]) for i in filled
     ]
     meta = frame._meta.drop(columns=[word, count])
-    columns = dd.from_delayed([rows[i] for i in filled], meta=meta, verify_meta=False)
+    columns = dd.from_delayed([rows[i] for i in filled], meta=meta)
     return to_array(blocks, width, total.dtype), words, columns
 
 

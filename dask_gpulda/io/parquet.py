@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dask_gpulda.io.columns import require
-from dask_gpulda.io.files import SourceFile, reading
+from dask_gpulda.io.columns import document_type, require
+from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.options import Options
 from dask_gpulda.io.pieces import Piece, Request, task
 
@@ -28,12 +28,13 @@ class ParquetReader:
             schema = parquet.schema_arrow
             if options.text_column is not None or "text" in schema.names:
                 return schema.empty_table()
-            groups = [
-                g for g in range(parquet.num_row_groups) if parquet.metadata.row_group(g).num_rows
-            ]
-            for group in groups[:1]:
-                _check_declared_size(file, parquet, group, schema.names, options)
-                return pa.Table.from_batches([next(parquet.iter_batches(100, [group]))])
+            for group in range(parquet.num_row_groups):
+                if parquet.metadata.row_group(group).num_rows:
+                    _check_declared_size(file, parquet, group, schema.names, options)
+                    coded = filter(_may_be_bomb, _chunks(parquet, group, schema.names))
+                    longest = sum(chunk.total_uncompressed_size for chunk in coded)
+                    n_rows = min(_HARMLESS_SIZE // (4 * longest + 1) + 1, 100)
+                    return pa.Table.from_batches([next(parquet.iter_batches(n_rows, [group]))])
             return schema.empty_table()
 
     def plan(self, file: SourceFile, request: Request) -> list[Piece]:
@@ -99,41 +100,36 @@ def _check_declared_size(
     return size
 
 
-def _repeats_its_dictionary(chunk: Any) -> bool:
-    """Whether the strings are references into a dictionary, whose full size the footer omits."""
+def _may_be_bomb(chunk: Any) -> bool:
+    """Whether strings are references into a dictionary, so that the footer hides their size."""
     if chunk.physical_type != "BYTE_ARRAY" or not chunk.has_dictionary_page:
         return False
-    dictionary_size = chunk.data_page_offset - chunk.dictionary_page_offset
-    return chunk.total_compressed_size - dictionary_size < 4 * chunk.num_values + 2**12
+    references = chunk.total_compressed_size - chunk.data_page_offset + chunk.dictionary_page_offset
+    return references < 4 * chunk.num_values + 2**12
 
 
 def _read_groups(file: SourceFile, groups: list[int], request: Request) -> pa.Table:
-    with reading(file.url), file.open() as handle:
+    with file.open() as handle:
         parquet = pq.ParquetFile(handle)
         names = _names(file, parquet, request)
         chunks = [chunk for group in groups for chunk in _chunks(parquet, group, names)]
-        coded = {c.path_in_schema for c in chunks if _repeats_its_dictionary(c)} & set(names)
-        parquet = pq.ParquetFile(handle, metadata=parquet.metadata, read_dictionary=sorted(coded))
-        table = parquet.read_row_groups(groups, names).select(names)
-    stored, expanded = sum(chunk.total_compressed_size for chunk in chunks), 0
-    for name in coded:
-        for array in table[name].chunks:
-            if pa.types.is_dictionary(array.type):
-                lengths = pc.binary_length(array.dictionary).take(array.indices)
-                expanded += pc.sum(lengths, min_count=0).as_py()
+        coded = sorted({chunk.path_in_schema for chunk in chunks if _may_be_bomb(chunk)})
+        parquet = pq.ParquetFile(handle, metadata=parquet.metadata, read_dictionary=coded)
+        tables = [parquet.read_row_group(group, names).select(names) for group in groups]
+    table = pa.concat_tables(tables).rename_columns(request.schema.names)
+    stored = sum(chunk.total_compressed_size for chunk in chunks)
+    expanded = sum(_coded_size(array) for column in table.columns for array in column.chunks)
     request.options.check_expansion(file.url, stored, expanded, _HARMLESS_SIZE)
-    columns = [
-        _large(column) if name in coded else column
-        for name, column in zip(names, table.columns, strict=True)
-    ]
-    return pa.table(columns, names=request.schema.names)
+    return table
 
 
-def _large(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Dictionary text with 64-bit offsets, so that it can expand past 2 GiB."""
-    if pa.types.is_dictionary(column.type) and pa.types.is_string(column.type.value_type):
-        return column.cast(pa.dictionary(column.type.index_type, pa.large_string()))
-    return column
+def _coded_size(array: pa.Array) -> int:
+    """The bytes that the dictionary-coded strings of `array` expand to."""
+    if hasattr(array.type, "value_field") and not pa.types.is_map(array.type):
+        return _coded_size(array.flatten())
+    if not pa.types.is_dictionary(array.type) or document_type(array.type) is None:
+        return 0
+    return pc.sum(pc.binary_length(array.dictionary).take(array.indices), min_count=0).as_py()
 
 
 def _slice(index: int, count: int, table: pa.Table) -> pa.Table:

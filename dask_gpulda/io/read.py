@@ -150,10 +150,10 @@ def read_corpus(
     file, sample = _first_sample(sources, options)
     if roles := _long_roles(sample, format, options, file.url):
         frame, _ = _read_frame(sources, sample, sample.select(roles).schema, keep, options, size)
-        counts, words, kept = read_long(
+        counts, words, per_document = read_long(
             frame, words, file.url if lone else f"{file.url} and others"
         )
-        return Corpus(counts, words, kept, tuple(files), "long", None, tuple(word_files))
+        return Corpus(counts, words, per_document, tuple(files), "long", None, tuple(word_files))
     if words is not None:
         raise InputError(
             f"{option('vocabulary')} names the columns of a count format, and {file.url} holds "
@@ -229,7 +229,8 @@ def _read_frame(
 ) -> tuple[dd.DataFrame, dict[str, str]]:
     """The columns of `schema` and `keep`, and the frame's name for each of `keep`."""
     file = sources[0][0]
-    from_path, names = list(file.path_columns()), {}
+    from_path = list(file.path_columns())
+    names: dict[str, str] = {}
     for wanted in keep:
         name = columns.match(wanted, sample.column_names, file.url)
         if name is None:
@@ -243,7 +244,7 @@ def _read_frame(
     request = Request(options, schema, size, path_columns)
     frames = [task(_to_pandas)(table) for table in partitions(sources, request)]
     meta = _to_pandas(request.full_schema.empty_table())
-    return dd.from_delayed(frames, meta=meta, verify_meta=False), names
+    return dd.from_delayed(frames, meta=meta), names
 
 
 def _kept_type(kind: pa.DataType) -> pa.DataType:

@@ -1,0 +1,211 @@
+import csv
+import gzip
+
+import pandas as pd
+import pytest
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.io import read_corpus
+from tests.io.samples import IDS, ROWS, TEXTS, as_csv, kept, texts
+
+CLEAN = as_csv()
+BODY = as_csv(ROWS[1:])
+SAVED_AS = {
+    "clean": CLEAN.encode(),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": as_csv(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "crlf": as_csv(lineterminator="\r\n").encode(),
+    "cr": CLEAN.replace("\n", "\r").encode(),
+    "semicolons": as_csv(delimiter=";").encode(),
+    "tabs": as_csv(delimiter="\t").encode(),
+    "pipes": as_csv(delimiter="|").encode(),
+    "all quoted": as_csv(quoting=csv.QUOTE_ALL).encode(),
+    "single quotes": as_csv(quotechar="'", quoting=csv.QUOTE_ALL).encode(),
+    "spark's backslash": as_csv(escapechar="\\", doublequote=False, quoting=csv.QUOTE_ALL).encode(),
+    "space after the comma": as_csv(delimiter="¦", quoting=1).replace("¦", ", ").encode(),
+    "title": f"Harbour report\n\n{CLEAN}".encode(),
+    "padded title": f"Harbour report,\n,\n{CLEAN}".encode(),
+    "title with quotes": f'"Harbour" report\n{CLEAN}'.encode(),
+    "comments": f"# Exported on 1 May, at noon\n# By the harbour office\n\n{CLEAN}".encode(),
+    "excel's sep line": ("sep=;\r\n" + as_csv(delimiter=";")).encode(),
+    "blank rows": CLEAN.replace("\n008", "\n\n  \n,\n008").encode() + b",\n\n",
+    "no last line end": CLEAN.rstrip().encode(),
+    "other spelling": f" Doc ID ,TEXT \n{BODY}".encode(),
+    "trailing delimiter": as_csv([[*row, ""] for row in ROWS]).encode(),
+    "the same below the header": as_csv([ROWS[0], *([*row, ""] for row in ROWS[1:])]).encode(),
+    "gzip under a plain name": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_a_file_as_people_save_it_gives_the_clean_result(write, way, size):
+    corpus = read_corpus(write("a.csv", SAVED_AS[way]), keep="doc_id", partition_size=size)
+    assert corpus.documents.compute().tolist() == TEXTS
+    assert corpus.columns.compute()["doc_id"].tolist() == IDS
+
+
+def test_windows_1252_is_read_with_a_warning(write, size):
+    with pytest.warns(UserWarning, match="Windows-1252.*--encoding"):
+        assert texts(write("a.csv", CLEAN, "cp1252"), partition_size=size) == TEXTS
+
+
+def test_windows_1252_may_first_show_far_into_the_file(write):
+    path = write("a.csv", "id,text\n" + "1,plain words only\n" * 50_000 + "2,a café\n", "cp1252")
+    with pytest.warns(UserWarning, match="Windows-1252"):
+        assert texts(path, partition_size="2MB")[-1] == "a café"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "Сегодня в гавани идёт дождь"),
+        ("shift_jis", "港では雨が降っています"),
+        ("gb18030", "港口今天下雨了"),
+    ],
+)
+def test_another_encoding_is_asked_for_and_never_guessed(write, encoding, text, size):
+    path = write("a.csv", f"id,text\n1,plain\n2,{text}\n", encoding)
+    with pytest.raises(InputError, match=r"a\.csv, line 3.*encoding=.*--encoding"):
+        texts(path, partition_size=size)
+    assert texts(path, encoding=encoding, partition_size=size) == ["plain", text]
+
+
+def test_damaged_utf_8_is_not_taken_for_windows_1252(write):
+    path = write("a.csv", CLEAN.encode() + b"099,broken \xff byte\n")
+    with pytest.raises(InputError, match="line 10: byte 0xff"):
+        texts(path)
+
+
+def test_without_a_header_no_row_is_lost(write, size):
+    path = write("a.csv", BODY)
+    assert texts(path, partition_size=size) == TEXTS
+    assert texts(path, text_column="column_2") == TEXTS
+    assert kept(path, "column_1") == IDS
+
+
+@pytest.mark.parametrize(
+    "header", ["nummer,antwort", "0,1", ",0", "Number,What did you think of the harbour?"]
+)
+def test_a_header_needs_no_usual_name(write, header):
+    assert texts(write("a.csv", f"{header}\n{BODY}")) == TEXTS
+
+
+def test_a_label_that_is_also_a_column_name_is_no_header(write):
+    rows = [["review", TEXTS[0]], ["news", TEXTS[1]], ["review", TEXTS[5]]]
+    assert texts(write("a.csv", as_csv(rows))) == [row[1] for row in rows]
+
+
+@pytest.mark.parametrize("header", ["text\n", "Antwort\n", ""])
+def test_one_column_may_hold_bare_commas(write, header):
+    lines = [
+        "First the rain came, then the wind.",
+        "A calm day by the sea.",
+        "Red, white, and blue flags",
+    ]
+    assert texts(write("a.csv", header + "\n".join(lines))) == lines
+
+
+def test_an_empty_text_keeps_its_row(write):
+    assert texts(write("a.csv", "id,text\n1,\n2,some words\n")) == ["", "some words"]
+    assert texts(write("b.csv", 'text\n""\nsome words\n')) == ["", "some words"]
+
+
+def test_quotes_in_unquoted_tsv_are_text(write):
+    lines = ['"Premium" fares rise again', 'a 5" nail', '"Never closed, it seems']
+    path = write("a.tsv", "id\ttext\n" + "".join(f"1\t{line}\n" for line in lines))
+    assert texts(path) == lines
+
+
+def test_quotes_that_might_swallow_rows_are_asked_about(write):
+    path = write("a.tsv", 'id\ttext\n1\t"an opening\n2\tthe middle\n3\tthe end"\n')
+    with pytest.raises(InputError, match="line 2.*--quote"):
+        texts(path)
+    assert len(texts(path, quote="none")) == 3
+    assert len(texts(path, quote='"')) == 1
+
+
+@pytest.mark.parametrize(
+    ("tail", "message"),
+    [
+        ("020,one, too many\n", r"line 10 has 3 fields where the table has 2.*--delimiter"),
+        ("the rest of a text\n", r"line 10 has 1 field where"),
+        ('020,"cut short, in the mid', r"line 10: a quote is never closed.*--quote"),
+        ('020,"Premium" fares, they say\n', r"line 10: a quoted field has more text"),
+    ],
+)
+def test_a_damaged_row_is_named_by_its_line(write, tail, message, size):
+    with pytest.raises(InputError, match=rf"a\.csv, {message}"):
+        texts(write("a.csv", CLEAN + tail), partition_size=size)
+
+
+def test_a_doubtful_first_row_is_asked_about(write):
+    path = write("a.csv", "red,apple pie\ngreen,pear tart\nblue,plum cake\n")
+    with pytest.raises(InputError, match="line 1 may name the columns.*--no-header"):
+        texts(path)
+    assert len(texts(path, header=False)) == 3
+    assert len(texts(path, header=True)) == 2
+
+
+def test_a_row_above_a_table_without_a_header_is_not_dropped_unasked(write):
+    path = write("a.csv", f"Harbour report\n{BODY}")
+    with pytest.raises(InputError, match="line 1.*--skip-rows"):
+        texts(path)
+    assert texts(path, skip_rows=1) == TEXTS
+
+
+def test_the_text_column_is_chosen_only_when_it_is_obvious(write):
+    headline = [["id", "headline", "story"], *([1, "Rain at sea", 3 * TEXTS[0]] for _ in range(3))]
+    assert read_corpus(write("a.csv", as_csv(headline))).text_column == "story"
+    rivals = write("b.csv", as_csv([["id", "question", "answer"], [1, TEXTS[0], TEXTS[1]]]))
+    with pytest.raises(InputError, match="'id', 'question', 'answer' with text_column="):
+        read_corpus(rivals)
+    assert texts(rivals, text_column="Answer") == [TEXTS[1]]
+    with pytest.raises(InputError, match="no single column"):
+        read_corpus(write("c.csv", "id,source\n1,wire\n2,blog\n"))
+
+
+def test_a_wrong_name_lists_the_columns(write):
+    with pytest.raises(InputError, match="no column 'body', only 'doc_id', 'text'.*--text-column"):
+        read_corpus(write("a.csv", CLEAN), text_column="body")
+    with pytest.raises(InputError, match="no column 'year'.*--keep"):
+        read_corpus(write("a.csv", CLEAN), keep=["year"])
+
+
+def test_each_file_has_its_own_dialect_and_order(write, tmp_path):
+    write("1.csv", CLEAN)
+    write("2.csv", as_csv([row[::-1] for row in ROWS], delimiter=";"), "utf-16")
+    write("3.csv", "")
+    write("4.csv", "doc_id,text\n")
+    assert texts(tmp_path) == 2 * TEXTS
+    assert kept(tmp_path, "doc_id") == 2 * IDS
+
+
+def test_documents_may_be_longer_than_the_sample(write):
+    rows = [["id", "text"], *([n, f'line {n}, "quoted"\n' * 60_000] for n in range(3))]
+    assert texts(write("a.csv", as_csv(rows)), partition_size="1MB") == [r[1] for r in rows[1:]]
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"header": 0},
+        {"delimiter": "::"},
+        {"encoding": "klingon"},
+        {"skip_rows": -1},
+        {"format": "xls"},
+        {"partition_size": "big"},
+    ],
+)
+def test_a_wrong_option_is_named(write, wrong):
+    with pytest.raises(InputError, match=next(iter(wrong))):
+        read_corpus(write("a.csv", CLEAN), **wrong)
+
+
+@pytest.mark.parametrize("size", [None, "500kB"])
+def test_the_german_news_as_published_need_no_option(corpus_file, size):
+    path = corpus_file("de_10kgnad.csv.gz")
+    expected = pd.read_csv(path, sep=";", quotechar="'", header=None)
+    assert texts(path, partition_size=size) == expected[1].tolist()
+    assert kept(path, "column_1") == expected[0].tolist()
