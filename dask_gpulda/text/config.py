@@ -21,7 +21,7 @@ class MissingFunction:
     name: str
 
     def __call__(self, text: Any = None) -> NoReturn:
-        remedy = "load(path, tokenizer=)"
+        remedy = "load(path, tokenizer=) (--tokenizer)"
         if self.parameter != "tokenizer":
             remedy = f"vectorizer_.set_params({self.parameter}=)"
         raise InputError(
@@ -50,7 +50,7 @@ def to_json(parameters: Mapping[str, Any]) -> dict[str, Any]:
             value = value.item()
         elif name == "ngram_range":
             value = [int(n) for n in value]
-        elif name == "stop_words" and not isinstance(value, str | None):
+        elif name.endswith("stop_words") and not isinstance(value, str | None):
             value = sorted(map(str, value))
         result[name] = value
     del result["vocabulary"]

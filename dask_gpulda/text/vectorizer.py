@@ -21,7 +21,7 @@ from dask_gpulda.text import config as saved
 from dask_gpulda.text import counting
 from dask_gpulda.text.corpus import count_dtype, open_corpus
 from dask_gpulda.text.documents import to_arrow
-from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules, compile_pattern
+from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules, compile_pattern, preprocess
 from dask_gpulda.text.stop_words import NO_STOP_WORDS, StopList, named_languages
 from dask_gpulda.text.vocabulary import Pruning, require_words
 
@@ -41,6 +41,8 @@ class CountVectorizer(_Base):
     stop_words : str or collection of str, optional
         As in scikit-learn; or language codes such as "de" or "de,fr"; or "auto", for the
         languages that the corpus is found to be in.
+    extra_stop_words : collection of str, optional
+        Words to leave out as well as `stop_words`; lowered and normalised as the text is.
     min_df, max_df : int, float or "auto"
         As in scikit-learn. "auto" is 5 documents and half of them, relaxed as far as is needed to
         keep 1,000 words.
@@ -79,9 +81,12 @@ class CountVectorizer(_Base):
         },
         **dict.fromkeys(["normalize", "keep_marks", "cjk_bigrams", "drop_numbers"], ["boolean"]),
         "stop_words": [str, list, tuple, set, frozenset, None],
+        "extra_stop_words": [list, tuple, set, frozenset, None],
         "ngram_range": [tuple, list],
         "device": [StrOptions({"auto", "cuda", "cpu"})],
     }
+
+    _stop_list = NO_STOP_WORDS
 
     def __init__(
         self,
@@ -103,6 +108,7 @@ class CountVectorizer(_Base):
         vocabulary: Mapping[str, int] | Iterable[str] | None = None,
         binary: bool = False,
         dtype: Any = np.int64,
+        extra_stop_words: Collection[str] | None = None,
         normalize: bool = False,
         keep_marks: bool = False,
         cjk_bigrams: bool = False,
@@ -128,6 +134,7 @@ class CountVectorizer(_Base):
             binary=binary,
             dtype=dtype,
         )
+        self.extra_stop_words = extra_stop_words
         self.normalize = normalize
         self.keep_marks = keep_marks
         self.cjk_bigrams = cjk_bigrams
@@ -175,12 +182,11 @@ class CountVectorizer(_Base):
 
     def to_config(self) -> dict[str, Any]:
         """Everything but the vocabulary, as plain JSON. A function is recorded by name only."""
-        stop_list = getattr(self, "_stop_list", NO_STOP_WORDS)
         parameters = saved.to_json(self.get_params(deep=False))
         if self.stop_words == "english" and max(self.ngram_range) > 1:
             # The list then shapes the n-grams, so the model keeps its own copy.
             parameters["stop_words"] = sorted(sklearn_text.ENGLISH_STOP_WORDS)
-        return {"parameters": parameters, "stop_list": copy.deepcopy(stop_list._asdict())}
+        return {"parameters": parameters, "stop_list": copy.deepcopy(self._stop_list._asdict())}
 
     @classmethod
     def from_config(
@@ -224,9 +230,7 @@ class CountVectorizer(_Base):
 
     def get_stop_words(self) -> frozenset[str] | None:
         """The stop words; for "auto" or language codes, those that the fit settled on."""
-        if self._stops_by_language():
-            return frozenset(self._stop_list.words) if self.__sklearn_is_fitted__() else None
-        return super().get_stop_words()
+        return self._listed_stop_words().union(self._stop_list.words) or None
 
     def _fit(self, X: Any, keep_counts: bool) -> Any:
         self._check_parameters()
@@ -267,11 +271,21 @@ class CountVectorizer(_Base):
         whole = len(sizes) == 2 and all(isinstance(n, Integral) for n in sizes)
         if not (whole and 1 <= sizes[0] <= sizes[1]):
             raise InputError(f"ngram_range must be (m, n) with 1 <= m <= n, not {sizes!r}")
+        for name in ("stop_words", "extra_stop_words"):
+            if not all(isinstance(word, str) for word in getattr(self, name) or ()):
+                raise InputError(f"{name} must hold only strings")
         if self.analyzer == "word" and self.tokenizer is None:
             compile_pattern(self.token_pattern)
 
     def _stops_by_language(self) -> bool:
         return isinstance(self.stop_words, str) and self.stop_words != "english"
+
+    def _listed_stop_words(self) -> frozenset[str]:
+        """The stop words that are known before a fit, and so are dropped before n-grams form."""
+        listed = None if self._stops_by_language() else super().get_stop_words()
+        extra = self.extra_stop_words or ()
+        spelled = (preprocess(w, self.lowercase, self.normalize, self.strip_accents) for w in extra)
+        return frozenset().union(listed or (), extra, spelled)
 
     def _pruning(self, stop_list: StopList) -> Pruning:
         auto = self.stop_words == "auto" and self.analyzer == "word"
@@ -279,11 +293,10 @@ class CountVectorizer(_Base):
 
     def _word_rules(self) -> Rules:
         reader = _Base(input=self.input, encoding=self.encoding, decode_error=self.decode_error)
-        listed = None if self._stops_by_language() else self.get_stop_words()
         derived = {
             "decode": reader.decode,
             "reads_files": self.input != "content",
-            "stop_words": listed or frozenset(),
+            "stop_words": self._listed_stop_words(),
             "analyzer": None,
         }
         names = (field.name for field in dataclasses.fields(Rules))

@@ -72,7 +72,7 @@ def test_a_pickle_holds_the_words_once_and_nothing_of_the_device(device):
 @pytest.mark.parametrize(
     "vectorizer",
     [
-        default_vectorizer(),
+        default_vectorizer(extra_stop_words={"dog"}),
         default_vectorizer(stop_words={"fox"}, min_df=np.int64(1), max_df=1, dtype=np.int32),
         CountVectorizer(stop_words="english", ngram_range=(1, 2), strip_accents="ascii"),
         CountVectorizer(analyzer="char", binary=True, vocabulary=["t", "a"]),

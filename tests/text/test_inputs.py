@@ -167,6 +167,7 @@ def test_bad_documents_are_named(texts, cause):
         ({"stop_words": "klingon"}, "klingon.*de, el, en"),
         ({"vocabulary": ["a", "b", "a"]}, "duplicate term in vocabulary: 'a'"),
         ({"vocabulary": {"a": 1}}, "indices"),
+        ({"stop_words": ["a", 1]}, "stop_words must hold only strings"),
         ({"vocabulary": []}, "empty vocabulary"),
         ({"device": "tpu"}, "device"),
     ],

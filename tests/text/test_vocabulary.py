@@ -108,6 +108,12 @@ def test_a_few_chinese_sentences_lose_the_pairs_with_a_particle():
     assert kept == ["中国", "了解", "北京", "历史", "目的", "解历", "首都"]
 
 
+def test_extra_stop_words_go_beside_those_of_the_language():
+    vectorizer = default_vectorizer(extra_stop_words=["Mr", "HTTP"])
+    assert words(vectorizer, ["the http link of MR Smith"]) == ["link", "smith"]
+    assert {"the", "mr"} <= vectorizer.get_stop_words()
+
+
 def test_named_languages_follow_the_other_settings():
     vectorizer = CountVectorizer(stop_words="de", strip_accents="unicode", lowercase=False)
     assert words(vectorizer, [GERMAN]) == ["Haus", "Hund", "Katze", "Stunde"]
