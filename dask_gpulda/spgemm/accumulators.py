@@ -1,0 +1,105 @@
+"""How each accumulator's kernel is launched, and which rows "hybrid" and "auto" give to which."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from dask_gpulda import cuda
+
+#: Shared memory that the kernels take for themselves: a fixed part, and a part for each thread.
+_STATIC_BYTES = 512
+_THREAD_BYTES = 16
+
+
+class Launch(NamedTuple):
+    """The shape of a thread block, and its memory."""
+
+    threads: int
+    slots: int
+    table_bytes: int = 0
+    scratch_bytes: int = 0
+    rows_per_block: int = 1
+
+    @property
+    def shared_bytes(self) -> int:
+        return _THREAD_BYTES * self.threads + self.table_bytes
+
+
+def _threads(wanted: int) -> int:
+    return min(1024, max(32, 1 << (wanted - 1).bit_length()))
+
+
+def _room(threads: int) -> int:
+    return cuda.shared_bytes() - _STATIC_BYTES - _THREAD_BYTES * threads
+
+
+def _in_workspace(threads: int, slots: int, slot_bytes: int) -> Launch:
+    if slots * slot_bytes <= _room(threads):
+        return Launch(threads, slots, table_bytes=slots * slot_bytes)
+    return Launch(threads, slots, scratch_bytes=slots * slot_bytes)
+
+
+# Each function below takes the size of the rows, the columns of the result, and the bytes of a
+# sum, which are 0 in the counting pass.
+
+
+def _dense(size: int, n_columns: int, sum_bytes: int) -> Launch:
+    word_bytes = 8 + 32 * sum_bytes if sum_bytes else 4
+    words = min(-(-n_columns // 32), _room(1024) // word_bytes)
+    # A large array leaves room for few blocks, which then need more threads.
+    threads = _threads(max(min(size // 16, 512), words * word_bytes // 256))
+    return Launch(threads, 32 * words, words * word_bytes)
+
+
+def _hash(size: int, n_columns: int, sum_bytes: int) -> Launch:
+    slots = 2 * min(size, n_columns)
+    threads = _threads(size // 8)
+    slot_bytes = 4 + sum_bytes
+    table_bytes = slots * slot_bytes + (2 * slots if sum_bytes else 0)
+    if table_bytes <= _room(threads):
+        return Launch(threads, slots, table_bytes)
+    first_level = _room(threads) // slot_bytes
+    return Launch(threads, first_level, first_level * slot_bytes, slots * slot_bytes)
+
+
+def _sort(size: int, n_columns: int, sum_bytes: int) -> Launch:
+    return _in_workspace(_threads(size // 8), size, 16 + sum_bytes)
+
+
+def _merge(size: int, n_columns: int, sum_bytes: int) -> Launch:
+    return _in_workspace(_threads(size // 4), size, 20 + sum_bytes)
+
+
+def _heap(size: int, n_columns: int, sum_bytes: int) -> Launch:
+    return _in_workspace(32, size, 16 * 32)._replace(rows_per_block=32)
+
+
+LAUNCHES: dict[str, Callable[[int, int, int], Launch]] = {
+    "dense": _dense,
+    "hash": _hash,
+    "sort": _sort,
+    "merge": _merge,
+    "heap": _heap,
+}
+
+
+def method_for(accumulator: str, size: int, n_columns: int) -> str:
+    """The kernel for rows of up to `size` intermediate products."""
+    if accumulator in LAUNCHES:
+        return accumulator
+    if accumulator == "auto" and n_columns <= 2048:
+        return "dense"
+    if size <= 32:
+        return "sort"
+    return "dense" if 32 * size >= n_columns else "hash"
+
+
+def longest_row(accumulator: str, n_columns: int) -> int:
+    """The intermediate products, a power of two, past which a row is split.
+
+    A piece yields at most `n_columns` entries, so summing the pieces is a much shorter row.
+    Methods that store every product, not every column, need shorter pieces.
+    """
+    least, per_column = (2**11, 4) if accumulator in ("sort", "merge", "heap") else (2**16, 16)
+    return max(least, 1 << (per_column * n_columns - 1).bit_length())

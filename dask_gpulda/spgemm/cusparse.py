@@ -1,0 +1,50 @@
+"""CuPy's own product, made exact: in float64, and in chunks far below where it overflows."""
+
+from __future__ import annotations
+
+import itertools
+
+import cupy
+import numpy as np
+from cupyx.scipy.sparse import csr_matrix
+
+from dask_gpulda.hardware import Array, Sparse
+from dask_gpulda.spgemm import analysis
+from dask_gpulda.spgemm.analysis import Csr
+
+#: cuSPARSE takes tens of bytes for each intermediate product.
+CHUNK_PRODUCTS = 2**26
+
+
+def _matrix(arrays: Csr, n_columns: int, canonical: bool) -> Sparse:
+    indptr, columns, values = arrays
+    # CuPy sums duplicates in place, and the arrays may be the caller's.
+    parts = values.astype(np.float64, copy=False), columns, indptr
+    matrix = csr_matrix(parts, shape=(len(indptr) - 1, n_columns), copy=not canonical)
+    matrix.has_canonical_format = canonical
+    return matrix
+
+
+def multiply(a: Csr, b: Csr, n_columns: int, a_canonical: bool, b_canonical: bool) -> Csr:
+    """The product, summed over ranges of A's entries, which also splits its long rows."""
+    right = _matrix(b, n_columns, b_canonical)
+    right.sum_duplicates()
+    before = analysis.products_before(a.columns, right.indptr.astype(np.int32, copy=False))
+    analysis.refuse_if_hopeless(cupy.diff(before[a.indptr]), cupy.diff(a.indptr))
+    bounds = cupy.arange(0, int(before[-1]), CHUNK_PRODUCTS, dtype=np.int64)
+    cuts = sorted({*cupy.searchsorted(before, bounds).tolist(), len(a.columns)})
+    del before
+    total = None
+    for low, high in itertools.pairwise(cuts):
+        chunk = Csr(a.indptr.clip(low, high) - low, a.columns[low:high], a.values[low:high])
+        part = _matrix(chunk, right.shape[0], a_canonical) @ right
+        total = part if total is None else total + part
+    assert total is not None
+    return Csr(total.indptr, total.indices, total.data)
+
+
+def count(indptr: Array, columns: Array, n_columns: int) -> Csr:
+    """The counts of pairs that are grouped by row, as the product of their 0/1 matrices."""
+    tokens, ones = cupy.arange(len(columns) + 1, dtype=np.int32), cupy.ones(len(columns))
+    a, b = Csr(indptr, tokens[:-1], ones), Csr(tokens, columns.astype(np.int32, copy=False), ones)
+    return multiply(a, b, n_columns, True, True)
