@@ -1,5 +1,41 @@
 """Topic modelling (LDA) on Dask, with a GPU collapsed Gibbs sampler."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from dask_gpulda.version import __version__
 
-__all__ = ["__version__"]
+if TYPE_CHECKING:
+    from dask_gpulda.io import Corpus, read_corpus, write_shares
+    from dask_gpulda.lda import LDA
+    from dask_gpulda.text import CountVectorizer, default_vectorizer
+
+__all__ = [
+    "LDA",
+    "Corpus",
+    "CountVectorizer",
+    "__version__",
+    "default_vectorizer",
+    "read_corpus",
+    "write_shares",
+]
+
+# Imported on first use: the command's `--help` should not wait for scikit-learn, Dask and Numba.
+_HOMES = {
+    "LDA": "lda",
+    "Corpus": "io",
+    "read_corpus": "io",
+    "write_shares": "io",
+    "CountVectorizer": "text",
+    "default_vectorizer": "text",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

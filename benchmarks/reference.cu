@@ -1,0 +1,60 @@
+// The untuned dense kernel, against which faster samplers' quality is judged: one batch, float32
+// arithmetic on whole int32 rows, and no document ever cut.
+//
+// A warp owns a document, and a lane every 32nd topic. Shared memory holds the document's counts.
+
+#include "../dask_gpulda/gpu/gibbs.cuh"
+
+extern "C" __global__ void sample(const int *doc_start, int n_docs, const int *words,
+                                  const int *topics, int *drawn, const int *word_topic,
+                                  const int *topic_total, int n_topics, float alpha, float beta,
+                                  float beta_sum, Key key) {
+  extern __shared__ int all_counts[];
+  int lane = threadIdx.x % 32, doc = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
+  if (doc >= n_docs) return;
+  int *doc_topic = all_counts + threadIdx.x / 32 * n_topics;
+  for (int k = lane; k < n_topics; k += 32) doc_topic[k] = 0;
+  __syncwarp();
+  for (int token = doc_start[doc] + lane; token < doc_start[doc + 1]; token += 32)
+    atomicAdd(doc_topic + topics[token], 1);
+  __syncwarp();
+
+  for (int token = doc_start[doc]; token < doc_start[doc + 1]; token++) {
+    const int *row = word_topic + (long long)words[token] * n_topics;
+    int old = topics[token];
+    auto weigh = [&](int k) {
+      int own = k == old;
+      return __fdividef((doc_topic[k] - own + alpha) * (row[k] - own + beta),
+                        topic_total[k] - own + beta_sum);
+    };
+    float sum = 0.f;
+#pragma unroll 4
+    for (int k = lane; k < n_topics; k += 32) sum += weigh(k);
+    float through = running_sum<32>(sum);
+    float target = uniform(subkey(key, token)) * __shfl_sync(ALL, through, 31);
+    int chosen = min(__popc(__ballot_sync(ALL, through <= target)), 31), topic = old;
+    target -= __shfl_sync(ALL, through - sum, chosen);
+    for (int first = chosen; first < n_topics; first += 32 * 32) {
+      int k = first + 32 * lane;
+      float running = running_sum<32>(k < n_topics ? weigh(k) : 0.f);
+      if (unsigned found = __ballot_sync(ALL, k < n_topics && running > target)) {
+        topic = first + 32 * (__ffs(found) - 1);
+        break;
+      }
+      target -= __shfl_sync(ALL, running, 31);
+    }
+    __syncwarp();
+    if (lane == 0) doc_topic[old]--, doc_topic[topic]++, drawn[token] = topic;
+    __syncwarp();
+  }
+}
+
+// A thread owns a token, and moves it from its old topic, if it has one, to its new one.
+extern "C" __global__ void apply(const int *words, const int *topics, const int *drawn,
+                                 int n_tokens, int *word_topic, int n_topics) {
+  int token = blockIdx.x * blockDim.x + threadIdx.x;
+  if (token >= n_tokens || topics[token] == drawn[token]) return;
+  int *row = word_topic + (long long)words[token] * n_topics;
+  if (topics[token] >= 0) atomicAdd(row + topics[token], -1);
+  atomicAdd(row + drawn[token], 1);
+}

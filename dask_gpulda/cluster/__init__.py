@@ -1,0 +1,1 @@
+"""The only code that holds futures: placement, epochs, recovery and checkpoints."""

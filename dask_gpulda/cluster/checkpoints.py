@@ -1,0 +1,144 @@
+"""Checkpoints on any fsspec URL, written by the workers. `docs/formats.md` describes them."""
+
+from __future__ import annotations
+
+import re
+import uuid
+import warnings
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dask_gpulda.cluster.runner import Runner
+from dask_gpulda.cluster.saved import History, Saved
+from dask_gpulda.cluster.state import Placed, State
+from dask_gpulda.errors import StorageError
+from dask_gpulda.hardware import Array, to_host
+from dask_gpulda.sampler import Priors
+from dask_gpulda.storage import MANIFEST, DamagedError, Folder
+
+FORMAT, VERSION = "dask-gpulda checkpoint", 1
+_KEPT = 2
+
+
+def _write_shard(folder: Folder, shard: int, states: list[Array]) -> list[str]:
+    return [folder.write(f"shard-{shard}-chunk-{i}", to_host(s)) for i, s in enumerate(states)]
+
+
+def _read_shard(folder: Folder, names: list[str]) -> list[np.ndarray]:
+    return [folder.read(name) for name in names]
+
+
+def _cannot_share(probe: Folder, name: str) -> str | None:
+    try:
+        probe.read(name)
+        probe.write("reply", uuid.uuid4().hex)
+    except StorageError as error:
+        return str(error)
+    return None
+
+
+def check_shared(runner: Runner, root: Folder) -> None:
+    """Refuse a URL at which some worker does not see this process's files, or cannot write."""
+    probe = root / f"probe-{uuid.uuid4().hex}"
+    try:
+        answers = runner.ask(partial(_cannot_share, probe, probe.write("probe", 0)))
+    finally:
+        with suppress(StorageError):
+            probe.remove()
+    for worker, problem in answers.items():
+        if problem:
+            raise StorageError(
+                f"checkpoint_dir {root} is not shared with worker {worker} ({problem}); "
+                "use a bucket, or a volume that the client and all workers mount at one path"
+            )
+
+
+def _sweeps(fit: Folder) -> list[int]:
+    """The sweeps for which a checkpoint was at least begun, latest first."""
+    matches = (re.fullmatch(r"sweep-(\d+)", name) for name in fit.names())
+    return sorted((int(match[1]) for match in matches if match), reverse=True)
+
+
+def _at(fit: Folder, sweep: int) -> Folder:
+    return fit / f"sweep-{sweep:08d}"
+
+
+def _finished(fit: Folder, max_iter: int) -> list[int]:
+    return [s for s in _sweeps(fit) if s <= max_iter and MANIFEST in _at(fit, s).names()]
+
+
+def earlier_fit(
+    root: Folder, fingerprint: str, seed: int | None, n_shards: int | None, max_iter: int
+) -> tuple[int, int] | None:
+    """The seed and shards of the furthest fit here that agrees with those given."""
+    found = []
+    for name in root.names():
+        if match := re.fullmatch(rf"{fingerprint}-seed-(\d+)-shards-(\d+)", name):
+            choice = int(match[1]), int(match[2])
+            if seed in (None, choice[0]) and n_shards in (None, choice[1]):
+                found += [(sweep, choice) for sweep in _finished(root / name, max_iter)]
+    return max(found)[1] if found else None
+
+
+class Checkpoints:
+    """One fit's last two checkpoints, in a folder named for its data and settings."""
+
+    durable = True
+
+    def __init__(
+        self, root: Folder, fingerprint: str, seed: int, n_shards: int, max_iter: int
+    ) -> None:
+        self._fit = root / f"{fingerprint}-seed-{seed}-shards-{n_shards}"
+        self._max_iter = max_iter
+        self._damaged: set[int] = set()
+
+    def save(self, placed: Placed, state: State, history: History) -> None:
+        runner, folder = placed.runner, _at(self._fit, state.sweep)
+        try:
+            files = runner.fetch(
+                [
+                    runner.task(_write_shard, folder, shard, state.shards[shard], on=worker)
+                    for shard, worker, _ in placed.shards
+                ]
+            )
+            content: dict[str, Any] = {
+                "sweep": state.sweep,
+                "doc_topic_prior": state.priors.doc_topic.tolist(),
+                "topic_word_prior": state.priors.topic_word,
+                "history": history,
+                "shards": files,
+            }
+            folder.commit(FORMAT, VERSION, content)
+        except StorageError as error:
+            with suppress(StorageError):
+                if MANIFEST not in folder.names():
+                    folder.remove()
+            raise StorageError(
+                f"the checkpoint of sweep {state.sweep} failed, and earlier ones are kept: {error}"
+            ) from error
+        self._damaged.discard(state.sweep)
+        whole = [s for s in _finished(self._fit, state.sweep) if s not in self._damaged][:_KEPT]
+        for sweep in _sweeps(self._fit):
+            if sweep < state.sweep and sweep not in whole:
+                _at(self._fit, sweep).remove()
+
+    def load(self, placed: Placed) -> Saved | None:
+        runner = placed.runner
+        for sweep in _finished(self._fit, self._max_iter):
+            folder = _at(self._fit, sweep)
+            try:
+                content = folder.manifest(FORMAT, VERSION)
+                pairs = zip(content["shards"], placed.workers, strict=True)
+                shards, _ = runner.run(
+                    [runner.task(_read_shard, folder, f, on=w) for f, w in pairs]
+                )
+            except DamagedError as error:
+                warnings.warn(f"passing over a checkpoint: {error}", stacklevel=2)
+                self._damaged.add(sweep)
+                continue
+            priors = Priors(np.array(content["doc_topic_prior"]), content["topic_word_prior"])
+            return Saved(sweep, shards, priors, content["history"])
+        return None

@@ -1,0 +1,157 @@
+"""The time and memory that a fit needs, from its sizes alone. See `docs/sizing.md`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import distributed
+import numpy as np
+from dask.utils import format_bytes
+from distributed.system import MEMORY_LIMIT
+
+from dask_gpulda.backend import METHODS, Method, twin
+from dask_gpulda.errors import DeviceError
+from dask_gpulda.hardware import DeviceName, default_threads
+
+#: A chunk has about this many tokens at most, and fewer where its state would pass `CHUNK_BYTES`.
+CHUNK_TOKENS = 1 << 26
+CHUNK_BYTES = 1 << 30
+
+#: What the scheduler adds to a chain of tasks for each link, and spends on each task.
+_HOP_SECONDS, _TASK_SECONDS = 0.008, 0.001
+#: Between two workers over TCP.
+_BYTES_PER_SECOND = 0.5e9
+
+#: With fewer tokens in a task, a second block for each shard costs more in tasks than it hides.
+_TOKENS_TO_OVERLAP = {"cpu": 4_000_000, "cuda": 100_000_000}
+
+
+class Capacity(NamedTuple):
+    """A worker's bytes. On the CPU there is no `device`."""
+
+    host: int
+    device: int | None
+    threads: int
+
+
+def capacity(device: DeviceName) -> Capacity:
+    """Called on a worker, or in this process."""
+    try:
+        host = distributed.get_worker().memory_manager.memory_limit or MEMORY_LIMIT
+    except ValueError:
+        host = MEMORY_LIMIT
+    return Capacity(host, twin(device, "memory").free_bytes(), default_threads())
+
+
+@dataclass(frozen=True)
+class Work:
+    """The sizes of a fit."""
+
+    n_tokens: int
+    n_cells: int
+    n_docs: int
+    n_words: int
+    n_topics: int
+    device: DeviceName = "cuda"
+    schedule: str = "diagonal"
+    method: str = "gibbs"
+
+    @property
+    def _method(self) -> Method:
+        return METHODS[self.method]
+
+    def chunks_per_shard(self, n_shards: int) -> int:
+        most = min(CHUNK_TOKENS, CHUNK_BYTES // self._method.state_bytes(self.n_topics))
+        return -(-self.n_tokens // (n_shards * most))
+
+    def n_blocks(self, n_shards: int) -> int:
+        """For the diagonal schedule. With two a shard, one travels while one is sampled."""
+        overlap = self.n_tokens // (2 * n_shards**2) >= _TOKENS_TO_OVERLAP[self.device]
+        return n_shards * (2 if overlap and n_shards > 1 else 1)
+
+    def tokens_per_second(self, threads: int) -> float:
+        """Of one worker, roughly. It errs towards fast, which errs towards fewer shards."""
+        if self.device == "cuda":
+            return 16e9 / max(1, self.n_topics / 128) ** 0.55
+        return threads * 25e6 / max(1, self.n_topics / 128) ** 0.8
+
+    def sweep_seconds(self, n_shards: int, threads: int = 1, network: float | None = None) -> float:
+        """With a worker for each shard, and `network` bytes a second between two workers."""
+        sampling = self.n_tokens / n_shards / self.tokens_per_second(threads)
+        if n_shards == 1:
+            return sampling
+        travel = min(self.n_words * self.n_topics, 12 * self.n_tokens)
+        travel /= network or _BYTES_PER_SECOND
+        if self.schedule == "allreduce":
+            return sampling + 3 * travel + 4 * _HOP_SECONDS + 12 * n_shards * _TASK_SECONDS
+        n_blocks = self.n_blocks(n_shards)
+        busy = max(sampling, travel) if n_blocks > n_shards else sampling + travel
+        scheduling = (1 + n_blocks // n_shards) * n_shards * n_blocks * _TASK_SECONDS
+        return max(busy + 2 * n_blocks * _HOP_SECONDS, scheduling)
+
+    def _items(self) -> int:
+        return self.n_cells if self._method.by_cell else self.n_tokens
+
+    def chunk_bytes(self, n_shards: int, states: int = 3) -> int:
+        """Of a mean chunk. A pure task holds three states: its input, its output and a spare."""
+        each = self._method.token_bytes + states * self._method.state_bytes(self.n_topics)
+        total = self._items() * each + self.n_docs * 20
+        return total // (n_shards * self.chunks_per_shard(n_shards))
+
+    def model_bytes(self, n_shards: int) -> int:
+        """The most that one shard holds of the word-topic counts, working copies included."""
+        size = self._method.width(self.n_topics) * np.dtype(self._method.dtype).itemsize
+        whole = self.n_words * size
+        return 4 * whole // (n_shards if self.schedule == "diagonal" else 1)
+
+    def workspace_bytes(self, n_shards: int) -> int:
+        """Three chunks in flight, or the arrays that set one up."""
+        items = self._items() // (n_shards * self.chunks_per_shard(n_shards))
+        return 3 * self.chunk_bytes(n_shards, states=1) + 8 * items
+
+    def resident_chunks(self, n_shards: int, shards_here: int, room: Capacity) -> int:
+        """How many of each shard's chunks stay on the device of a worker; the rest are streamed.
+
+        Raises
+        ------
+        DeviceError
+            If the work cannot fit even so.
+        """
+        per_shard, chunk = self.chunks_per_shard(n_shards), self.chunk_bytes(n_shards)
+        model, resident = shards_here * self.model_bytes(n_shards), 0
+        if room.device is not None:
+            workspace = self.workspace_bytes(n_shards)
+            if model + workspace > room.device:
+                raise DeviceError(
+                    f"a worker needs {format_bytes(model)} for {self.n_words:,} words by "
+                    f"{self.n_topics:,} topics and {format_bytes(workspace)} to stream tokens, but "
+                    f"may use {format_bytes(room.device)} of its GPU; raise memory_limit, prune "
+                    "the vocabulary, or use more workers and n_shards with schedule='diagonal'"
+                )
+            spare = room.device - model - workspace
+            resident, model = min(per_shard, spare // (shards_here * max(chunk, 1))), 0
+        on_host = model + shards_here * (per_shard - resident) * self.chunk_bytes(n_shards, 2)
+        if on_host > room.host:
+            raise DeviceError(
+                f"a worker needs {format_bytes(on_host)} of host memory for its share of "
+                f"{self.n_tokens:,} tokens, {self.n_words:,} words and {self.n_topics:,} topics, "
+                f"but has {format_bytes(room.host)}; use more workers, or give each more memory"
+            )
+        return resident
+
+    def best_shards(self, n_workers: int, room: Capacity) -> int:
+        """The number of shards, one a worker at most, that fits and should be fastest."""
+
+        def seconds(n_shards: int) -> float:
+            try:
+                resident = self.resident_chunks(n_shards, 1, room)
+            except DeviceError:
+                return np.inf
+            streamed = room.device is not None and resident < self.chunks_per_shard(n_shards)
+            # Another worker has to earn its place, since the figures are rough.
+            margin = 1.2 if n_shards > 1 else 1
+            return self.sweep_seconds(n_shards, room.threads) * margin * (1 + streamed)
+
+        best = min(range(1, min(n_workers, self.n_docs) + 1), key=seconds)
+        return best if seconds(best) < np.inf else n_workers

@@ -1,0 +1,104 @@
+"""The diagonal schedule: tokens stay on their worker, and each word block exists once and travels.
+
+Topic totals are merged once a sweep. In between, a shard keeps the column sums of every block as
+it last saw them, and corrects a block's sums when the block arrives. That takes no task of its own
+and holds no shard up.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_gpulda import packing, schedule
+from dask_gpulda.cluster import tasks
+from dask_gpulda.cluster.state import Placed, State
+from dask_gpulda.hardware import Array
+from dask_gpulda.packing import Packed
+from dask_gpulda.sampler import Priors, Settings, Tokens
+
+
+class Travelling(NamedTuple):
+    """A block on its way, with its column sums."""
+
+    counts: Packed
+    total: np.ndarray
+
+
+class Epoch(NamedTuple):
+    """What a shard holds after an epoch."""
+
+    states: list[Array]
+    totals: np.ndarray
+    sampled: Travelling
+
+
+def _sample_block(
+    settings: Settings,
+    chunks: list[Tokens],
+    before: Epoch | list[Array],
+    totals: np.ndarray | None,
+    arrived: Travelling | Packed,
+    block: int,
+    priors: Priors,
+    sweep: int,
+) -> Epoch:
+    """One shard's epoch. In a sweep's first, `before` is just its states and `totals` is given."""
+    states, seen = (before, totals) if totals is not None else before[:2]
+    seen = np.array(seen)
+    if isinstance(arrived, Travelling):
+        arrived, seen[block] = arrived
+    start = seen.sum(axis=0)
+    visit = tasks.Visit(settings, chunks, list(states), packing.unpack(arrived), start)
+    visit.sample(block, priors, sweep)
+    seen[block] += visit.topic_total() - start
+    return Epoch(visit.states, seen, Travelling(packing.pack(visit.word_topic), seen[block].copy()))
+
+
+def _send(epoch: Epoch) -> Travelling:
+    return epoch.sampled
+
+
+def _receive(block: Travelling) -> Travelling:
+    """Dask fetches a task's inputs only once all exist. This task's one input can come early."""
+    return block
+
+
+def tasks_per_sweep(placed: Placed) -> int:
+    return 3 * (placed.settings.n_blocks + 1) * len(placed.workers)
+
+
+def _sweep(placed: Placed, state: State) -> State:
+    task, settings = placed.runner.task, placed.settings
+    n_shards, n_blocks, sweep = len(placed.workers), settings.n_blocks, state.sweep + 1
+    held, blocks, holders = list(state.shards), list(state.blocks), placed.block_workers
+    for epoch in range(n_blocks):
+        order = schedule.diagonal(epoch, n_shards, n_blocks)
+        for (shard, worker, chunks), block in zip(placed.shards, order, strict=True):
+            arrived = blocks[block]
+            if n_blocks > n_shards and holders[block] != worker:
+                arrived = task(_receive, arrived, on=worker, urgent=True)
+            totals = None if epoch else state.totals
+            held[shard] = task(
+                _sample_block,
+                *(settings, chunks, held[shard], totals, arrived, block, state.priors, sweep),
+                on=worker,
+            )
+            blocks[block], holders[block] = task(_send, held[shard], on=worker, urgent=True), worker
+
+    sums = [task(tasks.part, b, 1, on=w, urgent=True) for b, w in zip(blocks, holders, strict=True)]
+    return State(
+        sweep,
+        [task(tasks.part, held[shard], 0, on=worker) for shard, worker, _ in placed.shards],
+        [task(tasks.part, b, 0, on=w) for b, w in zip(blocks, placed.block_workers, strict=True)],
+        task(np.stack, sums, urgent=True),
+        state.priors,
+    )
+
+
+def advance(placed: Placed, state: State, end: int) -> State:
+    """Plan the sweeps after the state's, up to `end`."""
+    while state.sweep < end:
+        state = placed.after_sweep(_sweep(placed, state))
+    return state

@@ -1,0 +1,81 @@
+"""What the estimator asks of a fit, what it hears on the way, and what it gets back."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from dask_gpulda.hardware import DeviceName
+from dask_gpulda.sampler import Priors
+from dask_gpulda.storage import Folder
+
+
+@dataclass(frozen=True)
+class Job:
+    """`LDA`'s parameters, checked. None leaves the choice to the fit."""
+
+    device: DeviceName
+    method: str
+    schedule: str
+    n_topics: int
+    max_iter: int
+    seed: int | None
+    n_shards: int | None
+    n_processors: int | None
+    n_threads: int | None
+    accumulator: str
+    memory_limit: int | None
+    doc_topic_prior: np.ndarray | None
+    topic_word_prior: float | None
+    evaluate_every: int
+    perp_tol: float | None
+    checkpoints: Folder | None
+    #: One of these two says when state is saved.
+    save_seconds: float | None
+    save_sweeps: int | None
+    #: Counts by word and topic from earlier fits, and the (word, topic) pairs that are seeded.
+    earlier: sparse.csr_matrix | None = None
+    seeds: tuple[tuple[int, int], ...] = ()
+
+    def fingerprint(self, corpus: tuple[int, ...]) -> str:
+        """Of the corpus and of all that shapes the model, but the seed, shards and `max_iter`."""
+        alpha = None if self.doc_topic_prior is None else self.doc_topic_prior.tolist()
+        shaping = [self.device, self.method, self.schedule, self.n_topics, self.n_processors]
+        shaping += [alpha, self.topic_word_prior, self.seeds, corpus]
+        digest = hashlib.sha256(json.dumps(shaping).encode())
+        if self.earlier is not None:
+            for array in (self.earlier.indptr, self.earlier.indices, self.earlier.data):
+                digest.update(array.astype(np.float64))
+        return digest.hexdigest()[:24]
+
+
+class Progress(NamedTuple):
+    """How far a fit has come. Callbacks get it as `metadata["progress"]`."""
+
+    sweep: int
+    max_iter: int
+    n_tokens: int
+    #: Spent on sweeps by this call, without set-up, evaluation and checkpoints.
+    seconds: float
+    tokens_per_second: float
+    recoveries: int
+    device: DeviceName
+    n_shards: int
+    #: For each token, if this sweep was evaluated.
+    log_likelihood: float | None
+
+
+class Result(NamedTuple):
+    word_topic: sparse.csr_matrix
+    priors: Priors
+    n_iter: int
+    n_tokens: int
+    n_shards: int
+    seed: int
+    balance: float
+    history: list[dict[str, Any]]

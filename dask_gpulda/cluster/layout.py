@@ -1,0 +1,56 @@
+"""How one fit is cut into shards, chunks and blocks. Workers have no say in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_gpulda import schedule
+from dask_gpulda.cluster import costs
+from dask_gpulda.cluster.corpus import Corpus
+
+#: PLDA's merge is shared among at most this many workers; its tasks grow with shards times this.
+_MERGE_BLOCKS = 8
+
+
+@dataclass(frozen=True)
+class Layout:
+    #: For each shard, the ranges of rows that are its chunks.
+    chunks: list[list[tuple[int, int]]]
+    #: Each word's number in the fit, in which every block is a range.
+    slots: np.ndarray
+    #: The blocks in which the counts are kept, and those that a task samples one of.
+    stored_edges: tuple[int, ...]
+    sampled_edges: tuple[int, ...]
+
+    @property
+    def n_shards(self) -> int:
+        return len(self.chunks)
+
+    @property
+    def blocks(self) -> list[tuple[int, int]]:
+        return list(zip(self.stored_edges, self.stored_edges[1:], strict=False))
+
+    def home(self, block: int) -> int:
+        """The shard that holds a block between sweeps, and samples it first."""
+        return block * self.n_shards // len(self.blocks)
+
+
+def make_layout(corpus: Corpus, work: costs.Work, n_shards: int) -> Layout:
+    per_shard = work.chunks_per_shard(n_shards)
+    edges = corpus.cut(n_shards * per_shard)
+    ranges = list(zip(edges, edges[1:], strict=False))
+    chunks = [
+        [(first, end) for first, end in ranges[at : at + per_shard] if end > first]
+        for at in range(0, len(ranges), per_shard)
+    ]
+    if work.schedule == "allreduce":
+        cuts = schedule.even_targets(corpus.n_words, min(n_shards, _MERGE_BLOCKS))
+        slots = np.arange(corpus.n_words, dtype=np.int32)
+        return Layout(chunks, slots, (0, *cuts, corpus.n_words), (0, corpus.n_words))
+    n_blocks = work.n_blocks(n_shards)
+    slots, block_edges = schedule.number_by_block(
+        schedule.word_blocks(corpus.frequency, n_blocks), n_blocks
+    )
+    return Layout(chunks, slots, block_edges, block_edges)

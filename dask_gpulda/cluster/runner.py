@@ -1,0 +1,219 @@
+"""Runs pure tasks, in this process or on a Dask cluster, behind one interface.
+
+A *ref* stands for a task's result. In this process it is the result itself.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from typing import Any, TypeVar
+
+import dask
+import distributed
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.task_spec import List, Task, TaskRef
+from distributed import Client, Future, KilledWorker
+from distributed.comm import CommClosedError
+
+from dask_gpulda.errors import ClusterError
+from dask_gpulda.hardware import ask_workers, wait_for_workers
+
+Ref = Any
+T = TypeVar("T")
+
+#: Seconds between looks at the cluster's membership, while waiting.
+_POLL = 0.2
+#: The most results that one task merges.
+_FAN_IN = 10
+
+
+class WorkerLost(Exception):
+    """Results or pinned tasks went with a worker; the caller can rebuild them."""
+
+
+class Runner:
+    """Runs each task at once, in this process."""
+
+    def workers(self) -> list[str]:
+        """The workers' addresses, once there is one."""
+        return ["this process"]
+
+    def ask(self, question: Callable[[], T]) -> dict[str, T]:
+        """Each worker's answer, by address."""
+        return {worker: question() for worker in self.workers()}
+
+    def task(
+        self, function: Callable[..., Any], *args: Any, on: str | None = None, urgent: bool = False
+    ) -> Ref:
+        """Plan `function(*args)`, pinned to the worker `on`. Arguments may be refs or lists."""
+        return function(*args)
+
+    def put(self, value: Any, on: str | None = None) -> Ref:
+        """Send a value to a worker without making it part of the graph."""
+        return value
+
+    def compute(self, delayed: Sequence[Any]) -> list[Ref]:
+        """Refs to the parts of a Dask collection."""
+        return list(dask.compute(*delayed))
+
+    def run(self, keep: Sequence[Ref] = (), fetch: Sequence[Ref] = ()) -> tuple[list[Ref], list]:
+        """Run what is planned. Returns lasting refs for `keep`, and the values of `fetch`.
+
+        Refs to the other planned tasks are void afterwards.
+        """
+        return list(keep), list(fetch)
+
+    def detach(self, refs: Sequence[Ref], workers: Sequence[str]) -> list[Ref]:
+        """Refs to the same results, held by `workers`, that do not keep their history alive."""
+        return list(refs)
+
+    def holds(self, ref: Ref) -> bool:
+        """Whether the result of a kept ref still exists."""
+        return True
+
+    def reset(self) -> None:
+        """Abandon what is planned or running."""
+
+    def fetch(self, refs: Sequence[Ref]) -> list:
+        return self.run(fetch=refs)[1]
+
+    def tree(self, merge: Callable[[list], Any], refs: list[Ref], on: str | None = None) -> Ref:
+        """Plan to merge `refs` a few at a time, with the last merge on the worker `on`."""
+        while len(refs) > _FAN_IN:
+            refs = [self.task(merge, refs[i : i + _FAN_IN]) for i in range(0, len(refs), _FAN_IN)]
+        return self.task(merge, refs, on=on)
+
+
+async def _adopt(key: str) -> Any:
+    """A result that this worker holds. A coroutine: only the event loop may touch its data."""
+    try:
+        return distributed.get_worker().data[key]
+    except KeyError:
+        raise WorkerLost(key) from None
+
+
+def _as_argument(value: Any) -> Any:
+    if isinstance(value, Future):
+        return TaskRef(value.key)
+    return List(*map(_as_argument, value)) if type(value) is list else value
+
+
+class DaskRunner(Runner):
+    """Collects tasks and sends them to the scheduler as one graph.
+
+    Pins are strict. A loose pin would let Dask replay a dead worker's part from the first sweep,
+    but a strict one waits for ever, so every wait here watches the workers that it depends on.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._name, self._numbers = uuid.uuid4().hex, itertools.count()
+        self._tasks: dict[str, Task] = {}
+        self._pins: dict[str, list[str]] = {}
+        self._priorities: dict[str, int] = {}
+        self._inputs: list[Any] = []
+        self._running: list[Future] = []
+        self._watched: set[str] = set()
+
+    def workers(self) -> list[str]:
+        return wait_for_workers(self._client)
+
+    def ask(self, question: Callable[[], T]) -> dict[str, T]:
+        return ask_workers(self._client, question)
+
+    def task(
+        self, function: Callable[..., Any], *args: Any, on: str | None = None, urgent: bool = False
+    ) -> Ref:
+        key = f"{function.__name__.strip('_')}-{self._name}{next(self._numbers):08x}"
+        self._tasks[key] = Task(key, function, *map(_as_argument, args))
+        self._inputs.append(args)  # the scheduler would drop a future that no one holds
+        self._pins[key], self._priorities[key] = [on] if on else [], int(urgent)
+        self._watched.update(self._pins[key])
+        return TaskRef(key)
+
+    def put(self, value: Any, on: str | None = None) -> Ref:
+        self._watched.update([on] if on else [])
+
+        async def scatter() -> Any:
+            workers = [on] if on else None
+            return await self._client.scatter([value], workers, hash=False, asynchronous=True)
+
+        try:
+            return self._client.sync(self._watch, scatter)[0]
+        except OSError as error:
+            raise WorkerLost(str(error)) from error
+
+    def compute(self, delayed: Sequence[Any]) -> list[Ref]:
+        return self._client.compute(list(delayed))
+
+    def run(self, keep: Sequence[Ref] = (), fetch: Sequence[Ref] = ()) -> tuple[list[Ref], list]:
+        wanted = [ref for ref in fetch if isinstance(ref, TaskRef)]  # the rest are values already
+        futures = self._running = self._submit([*keep, *wanted])
+        kept, fetched = futures[: len(keep)], futures[len(keep) :]
+
+        async def finish() -> list:
+            values = await self._client.gather(fetched, asynchronous=True)
+            await distributed.wait(kept)
+            await self._client.gather([f for f in kept if f.status == "error"], asynchronous=True)
+            return values
+
+        values = iter(self._client.sync(self._watch, finish))
+        self._running, self._inputs = [], []
+        return kept, [next(values) if isinstance(ref, TaskRef) else ref for ref in fetch]
+
+    def detach(self, refs: Sequence[Ref], workers: Sequence[str]) -> list[Ref]:
+        # The scheduler remembers every ancestor of a result. These tasks have none.
+        pairs = zip(refs, workers, strict=True)
+        return self.run([self.task(_adopt, ref.key, on=worker) for ref, worker in pairs])[0]
+
+    def holds(self, ref: Ref) -> bool:
+        return bool(ref.status == "finished" and self._client.who_has([ref]).get(ref.key))
+
+    def reset(self) -> None:
+        for future in self._running:
+            if future.key.rpartition("-")[2].startswith(self._name) and not future.done():
+                future.release()
+        self._tasks, self._pins, self._priorities = {}, {}, {}
+        self._inputs, self._running, self._watched = [], [], set()
+
+    def _submit(self, refs: list[Ref]) -> list[Future]:
+        keys = [ref.key for ref in refs if not isinstance(ref, Future)]
+        annotations = {"workers": self._pins.get, "priority": self._priorities.get}
+        layer = MaterializedLayer(self._tasks, annotations=annotations)
+        self._tasks, self._pins, self._priorities = {}, {}, {}
+        graph = HighLevelGraph({self._name: layer}, {self._name: set()})
+        futures = iter(self._client.get(graph, keys, sync=False) if keys else ())
+        return [ref if isinstance(ref, Future) else next(futures) for ref in refs]
+
+    async def _watch(self, work: Callable[[], Any]) -> Any:
+        """The result of `work()`, unless a worker that it may depend on leaves first."""
+        waiting = asyncio.ensure_future(_with_losses_named(work))
+        try:
+            while not (await asyncio.wait([waiting], timeout=_POLL))[0]:
+                if self._client.status != "running":
+                    raise ClusterError("the connection to the Dask scheduler was lost")
+                present = set(await self._client.nthreads(asynchronous=True))
+                if gone := self._watched - present:
+                    raise WorkerLost(", ".join(sorted(gone)))
+                if not present:
+                    raise WorkerLost("every worker")
+            return waiting.result()
+        except CommClosedError as error:
+            raise WorkerLost(str(error)) from error
+        finally:
+            waiting.cancel()
+
+
+async def _with_losses_named(work: Callable[[], Any]) -> Any:
+    try:
+        return await work()
+    except (CancelledError, KilledWorker) as error:
+        raise WorkerLost(str(error)) from error
+
+
+def make_runner(client: Client | None) -> Runner:
+    return Runner() if client is None else DaskRunner(client)

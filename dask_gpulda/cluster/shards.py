@@ -1,0 +1,168 @@
+"""Puts shards on workers, builds their tokens there, and rebuilds those of workers that leave."""
+
+from __future__ import annotations
+
+import random
+from collections import Counter
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from dask_gpulda import packing
+from dask_gpulda.backend import METHODS
+from dask_gpulda.cluster import costs, tasks
+from dask_gpulda.cluster.corpus import Corpus
+from dask_gpulda.cluster.layout import Layout
+from dask_gpulda.cluster.runner import Ref, Runner
+from dask_gpulda.cluster.state import Placed, State
+from dask_gpulda.errors import ClusterError
+from dask_gpulda.hardware import DeviceName
+from dask_gpulda.priors import Learning
+from dask_gpulda.sampler import Priors, Settings
+
+
+def capacities(
+    runner: Runner, device: DeviceName, memory_limit: int | None
+) -> dict[str, costs.Capacity]:
+    """What each worker may use."""
+    found = runner.ask(partial(costs.capacity, device))
+    return {
+        worker: room._replace(device=min(room.device, memory_limit or room.device))
+        if room.device is not None
+        else room
+        for worker, room in found.items()
+    }
+
+
+def spread(current: list[str | None], workers: list[str]) -> list[str]:
+    """A worker for each shard, as evenly as can be, moving as few shards as can be."""
+    least, n_fuller = divmod(len(current), len(workers))
+    loads: Counter[str] = Counter()
+    kept: list[str | None] = []
+    for worker in current:
+        stays = worker in workers and loads[worker] < least + (n_fuller > 0)
+        if worker and stays:
+            loads[worker] += 1
+            n_fuller -= loads[worker] > least
+        kept.append(worker if stays else None)
+    # Shuffled, so that fits that start together do not all choose the same workers.
+    candidates = random.Random().sample(workers, len(workers))
+
+    def idlest() -> str:
+        worker = min(candidates, key=loads.__getitem__)
+        loads[worker] += 1
+        return worker
+
+    return [worker or idlest() for worker in kept]
+
+
+class Shards:
+    """The tokens of one fit."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        corpus: Corpus,
+        work: costs.Work,
+        layout: Layout,
+        settings: Settings,
+        learning: Learning,
+        memory_limit: int | None,
+    ) -> None:
+        self._runner, self._corpus, self._work, self._layout = runner, corpus, work, layout
+        self._settings, self._learning, self._memory_limit = settings, learning, memory_limit
+        self._workers: list[str | None] = [None] * layout.n_shards
+        self._tokens: list[list[Ref]] = [[] for _ in layout.chunks]
+        self._room: dict[str, costs.Capacity] = {}
+
+    def could_spread(self) -> bool:
+        """Whether a worker has joined that would take a shard."""
+        if len(set(self._workers)) == len(self._workers):
+            return False
+        return spread(self._workers, self._runner.workers()) != self._workers
+
+    def place(self) -> Placed:
+        """Give each shard a living worker, and build the tokens that are not there."""
+        runner, layout = self._runner, self._layout
+        present = capacities(runner, self._settings.device, self._memory_limit)
+        # What was free before this fit took any of it.
+        self._room = {worker: self._room.get(worker, room) for worker, room in present.items()}
+        workers = spread(self._workers, list(present))
+        loads = Counter(workers)
+        resident = {
+            worker: self._work.resident_chunks(layout.n_shards, n, self._room[worker])
+            for worker, n in loads.items()
+        }
+        for shard, (worker, tokens) in enumerate(zip(workers, self._tokens, strict=True)):
+            crowded = loads[worker] > self._workers.count(worker) and resident[worker] < len(tokens)
+            if worker != self._workers[shard] or crowded or not all(map(runner.holds, tokens)):
+                self._tokens[shard] = []
+        wanted = [
+            (shard, index, rows)
+            for shard, chunks in enumerate(layout.chunks)
+            for index, rows in enumerate(chunks)
+            if not self._tokens[shard]
+        ]
+        if wanted:
+            self._build(wanted, workers, resident)
+        self._workers = list(workers)
+        return Placed(runner, self._settings, layout, self._learning, workers, list(self._tokens))
+
+    def _build(
+        self,
+        wanted: list[tuple[int, int, tuple[int, int]]],
+        workers: list[str],
+        resident: dict[str, int],
+    ) -> None:
+        runner, homes = self._runner, [workers[shard] for shard, _, _ in wanted]
+        slots = runner.put(self._layout.slots)
+        stretches = self._corpus.rows([rows for _, _, rows in wanted])
+        planned = [
+            runner.task(
+                tasks.prepare, self._settings, found, rows[0], slots, index < resident[w], on=w
+            )
+            for (_, index, rows), found, w in zip(wanted, stretches, homes, strict=True)
+        ]
+        built = runner.detach(runner.run(planned)[0], homes)
+        for (shard, _, _), tokens in zip(wanted, built, strict=True):
+            self._tokens[shard].append(tokens)
+        self._corpus.release()
+
+
+def with_counts(
+    placed: Placed,
+    shards: list[Ref],
+    sweep: int,
+    priors: Priors,
+    base: sparse.csr_matrix | None,
+    weight: float,
+) -> State:
+    """The state whose counts are summed from the shards' states, and checked against `weight`.
+
+    `base` has its rows in the fit's order, and whole counts.
+    """
+    runner, settings = placed.runner, placed.settings
+    blocks, sums = [], []
+    for rows, home in zip(placed.layout.blocks, placed.block_workers, strict=True):
+        alone = len(shards) == 1
+        parts = [
+            runner.task(tasks.count, settings, chunks, shards[shard], *rows, alone, on=worker)
+            for shard, worker, chunks in placed.shards
+        ]
+        block = parts[0] if alone else runner.tree(packing.add, parts, on=home)
+        if base is not None:
+            extra = runner.put(base[slice(*rows)], on=home)
+            block = runner.task(tasks.add_base, settings, block, extra, on=home)
+        blocks.append(block)
+        sums.append(runner.task(tasks.block_total, block, on=home))
+    kept, totals = runner.run([*shards, *blocks], sums)
+    state = State(sweep, kept[: len(shards)], kept[len(shards) :], np.stack(totals), priors)
+
+    counted = tasks.in_tokens(settings, state.totals).sum()
+    expected = weight + (0 if base is None else base.sum(dtype=np.int64))
+    unit = METHODS[settings.method].unit
+    # Each fractional weight is rounded to the method's unit.
+    if abs(counted - expected) > (0 if unit == 1 else 1e-3 * expected + 1):
+        raise ClusterError(f"the counts sum to {counted:,.0f}, not to {expected:,.0f} tokens")
+    return state

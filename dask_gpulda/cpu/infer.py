@@ -1,0 +1,87 @@
+"""Topic shares of documents under fixed topics, by expectation maximisation."""
+
+from __future__ import annotations
+
+import numpy as np
+from numba import njit
+
+from dask_gpulda.cells import Cells
+from dask_gpulda.cpu.threads import Threads
+
+F32 = np.float32
+Vector = np.ndarray
+
+#: Rows of `word_probs` are padded with zeros to a multiple of this.
+ROW_ALIGNMENT = 1
+
+
+@njit(inline="always")
+def _dot(word_probs: Vector, word: int, shares: Vector) -> F32:
+    total = F32(0)
+    for k in range(len(shares)):
+        total += word_probs[word, k] * shares[k]
+    return total
+
+
+@njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "nsz"})
+def _infer(
+    thread: int,
+    n_threads: int,
+    starts: Vector,
+    words: Vector,
+    counts: Vector,
+    word_probs: Vector,
+    alpha: Vector,
+    most_steps: int,
+    tolerance: float,
+    out: Vector,
+) -> None:
+    shares, gain = np.empty_like(alpha), np.empty_like(alpha)
+    for doc in range(thread, len(out), n_threads):
+        shares[:] = 1 / len(alpha)
+        for _ in range(most_steps):
+            gain[:] = 0
+            for cell in range(starts[doc], starts[doc + 1]):
+                word = words[cell]
+                ratio = counts[cell] / _dot(word_probs, word, shares)
+                for k in range(len(gain)):
+                    gain[k] += ratio * word_probs[word, k]
+            total, change = F32(0), F32(0)
+            for k in range(len(gain)):
+                gain[k] = gain[k] * shares[k] + alpha[k]
+                total += gain[k]
+            for k in range(len(gain)):
+                change += abs(gain[k] / total - shares[k])
+                shares[k] = gain[k] / total
+            if change < tolerance:
+                break
+        out[doc] = shares
+
+
+def infer(
+    cells: Cells,
+    word_probs: Vector,
+    alpha: Vector,
+    most_steps: int,
+    tolerance: float,
+    n_threads: int | None,
+) -> Vector:
+    """Each document's topic shares. `word_probs` is words by topics; counts are float32."""
+    shares = np.empty((cells.n_docs, len(alpha)), F32)
+    threads = Threads(n_threads, 8 * len(cells.words) * len(alpha))
+    threads.run(_infer, *cells, word_probs, alpha, most_steps, tolerance, shares)
+    return shares
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "nsz"})
+def _cell_probs(starts: Vector, words: Vector, word_probs: Vector, shares: Vector) -> Vector:
+    probs = np.empty(len(words), F32)
+    for doc in range(len(shares)):
+        for cell in range(starts[doc], starts[doc + 1]):
+            probs[cell] = _dot(word_probs, words[cell], shares[doc])
+    return probs
+
+
+def cell_probs(cells: Cells, word_probs: Vector, shares: Vector) -> Vector:
+    """The probability of each cell's word in its document."""
+    return _cell_probs(cells.starts, cells.words, word_probs, shares)

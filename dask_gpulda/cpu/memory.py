@@ -1,0 +1,49 @@
+"""Where a shard's arrays live. On the CPU they are all in host memory, and nothing is streamed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dask_gpulda.cells import Cells
+from dask_gpulda.sampler import Tokens
+
+xp = np
+
+
+def use_pool() -> None:
+    """NumPy needs none."""
+
+
+def release() -> None:
+    """NumPy keeps no idle memory."""
+
+
+def free_bytes() -> int | None:
+    """There is no memory apart from the host's."""
+    return None
+
+
+def store(value: Any, resident: bool) -> Any:
+    """An array or a NamedTuple of them, where it is to stay between tasks."""
+    return value.on_host() if isinstance(value, Cells) else value
+
+
+def is_resident(tokens: Tokens) -> bool:
+    return True
+
+
+def read(chunks: Sequence[Tokens], states: Sequence[Any], work: Callable[..., Any]) -> list[Any]:
+    """The result of `work(tokens, state)` for each chunk."""
+    return [work(tokens, state) for tokens, state in zip(chunks, states, strict=True)]
+
+
+def update(
+    chunks: Sequence[Tokens], states: Sequence[Any], work: Callable[..., None], in_place: bool
+) -> list[Any]:
+    """The states after `work(tokens, state)` has changed each, or a copy of each."""
+    states = [state if in_place else state.copy() for state in states]
+    read(chunks, states, work)
+    return states

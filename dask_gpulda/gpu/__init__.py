@@ -1,0 +1,1 @@
+"""CUDA kernels and their CuPy wrappers. Only a process with a GPU imports these files."""

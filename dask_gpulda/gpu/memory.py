@@ -1,0 +1,180 @@
+"""Where a shard's arrays live: on the device, or in pinned host memory and streamed through it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cupy
+import cupyx
+import numpy as np
+
+from dask_gpulda.hardware import Array, on_gpu
+from dask_gpulda.sampler import Tokens
+
+xp = cupy
+
+#: One chunk arrives while another is sampled and a third leaves.
+_SLABS = 3
+_ALIGNMENT = 256
+
+
+def _rmm_resources() -> list[Any]:
+    """The chain of RMM resources that CuPy allocates from; empty if it uses its own pool."""
+    if getattr(cupy.cuda.get_allocator(), "__name__", "") != "rmm_cupy_allocator":
+        return []
+    import rmm
+
+    chain = [rmm.mr.get_current_device_resource()]
+    while hasattr(chain[-1], "upstream_mr"):
+        chain.append(chain[-1].upstream_mr)
+    return chain
+
+
+def use_pool() -> None:
+    """Give CuPy its pool back if importing cuDF left it with none.
+
+    Without one, freeing any array waits for the device. A pool set up in RMM is left in charge.
+    """
+    if [type(resource).__name__ for resource in _rmm_resources()] == ["CudaMemoryResource"]:
+        cupy.cuda.set_allocator(cupy.get_default_memory_pool().malloc)
+
+
+def release() -> None:
+    """Hand the pool's idle memory back, for cuDF and other processes."""
+    cupy.get_default_memory_pool().free_all_blocks()
+
+
+def free_bytes() -> int | None:
+    """Device memory that this process can take, its pools' included."""
+    free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+    for resource in _rmm_resources():
+        if hasattr(resource, "pool_size"):  # RMM does not tell how much of it is in use
+            free += resource.pool_size()
+        elif type(resource).__name__ == "CudaAsyncMemoryResource":
+            pool = cupy.cuda.runtime.deviceGetMemPool(cupy.cuda.Device().id)
+            reserved = cupy.cuda.runtime.cudaMemPoolAttrReservedMemCurrent
+            free += cupy.cuda.runtime.memPoolGetAttribute(pool, reserved)
+    return int(free)
+
+
+def _is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray | cupy.ndarray)
+
+
+def _map_arrays(function: Callable[[Array], Array], value: Any) -> Any:
+    """`function` of an array, or of each array field of `Tokens`."""
+    if _is_array(value):
+        return function(value)
+    return type(value)(*(function(field) if _is_array(field) else field for field in value))
+
+
+def _pinned_like(array: Array) -> np.ndarray:
+    if not array.size:
+        return np.empty(array.shape, array.dtype)
+    return cupyx.empty_pinned(array.shape, array.dtype)
+
+
+def _pin(array: Array) -> np.ndarray:
+    pinned = _pinned_like(array)
+    if on_gpu(array):
+        array.get(out=pinned)
+    else:
+        pinned[...] = array
+    return pinned
+
+
+def store(value: Any, resident: bool) -> Any:
+    """An array or `Tokens`, where it is to stay between tasks."""
+    return _map_arrays(cupy.asarray if resident else _pin, value)
+
+
+def is_resident(tokens: Tokens) -> bool:
+    return any(on_gpu(field) for field in tokens)
+
+
+def _room(array: Array) -> int:
+    return -(-array.nbytes // _ALIGNMENT) * _ALIGNMENT
+
+
+class _Slab:
+    """Device memory for one streamed chunk at a time, and the stream that fills and drains it."""
+
+    def __init__(self, n_bytes: int) -> None:
+        self._memory = cupy.empty(n_bytes, np.uint8)
+        self.stream = cupy.cuda.Stream(non_blocking=True)
+        self.follow()  # kernels still queued may be using the memory under its last owner
+
+    def follow(self) -> None:
+        """Hold this slab's next copies until the kernels queued so far are done."""
+        self.stream.wait_event(cupy.cuda.get_current_stream().record())
+
+    def fill(self, *values: Any) -> list[Any]:
+        """Start to upload arrays or `Tokens`, and return their device twins."""
+        offset = 0
+
+        def upload(array: Array) -> Array:
+            nonlocal offset
+            if on_gpu(array) or not array.size:
+                return cupy.asarray(array)
+            view = self._memory[offset : offset + array.nbytes].view(array.dtype)
+            offset += _room(array)
+            view.set(array.reshape(-1), stream=self.stream)
+            return view.reshape(array.shape)
+
+        return [None if value is None else _map_arrays(upload, value) for value in values]
+
+
+def _stream(
+    chunks: Sequence[Tokens],
+    states: Sequence[Array],
+    work: Callable[..., Any],
+    outputs: Sequence[Array] | None,
+) -> list[Any]:
+    """Run `work` on each chunk in order; streamed states are then downloaded into `outputs`."""
+    waiting = [i for i, tokens in enumerate(chunks) if not is_resident(tokens)]
+    sizes = [sum(_room(a) for a in (*chunks[i], states[i]) if _is_array(a)) for i in waiting]
+    idle = [_Slab(max(sizes)) for _ in waiting[:_SLABS]]
+    filling: dict[int, tuple[_Slab, list[Any]]] = {}
+    results = []
+    try:
+        for i, arguments in enumerate(zip(chunks, states, strict=True)):
+            while waiting and idle:
+                slab, ahead = idle.pop(0), waiting.pop(0)
+                filling[ahead] = slab, slab.fill(chunks[ahead], states[ahead])
+            if i not in filling:
+                results.append(work(*arguments))
+                continue
+            slab, (tokens, state) = filling[i]
+            cupy.cuda.get_current_stream().wait_event(slab.stream.record())
+            results.append(work(tokens, state))
+            slab.follow()
+            if outputs is not None:
+                state.get(stream=slab.stream, out=outputs[i], blocking=False)
+            idle.append(slab)
+    finally:
+        for slab, _ in filling.values():
+            slab.stream.synchronize()
+    return results
+
+
+def read(chunks: Sequence[Tokens], states: Sequence[Any], work: Callable[..., Any]) -> list[Any]:
+    """The result of `work(tokens, state)` for each chunk, which it sees on the device."""
+    return _stream(chunks, states, work, None)
+
+
+def update(
+    chunks: Sequence[Tokens], states: Sequence[Any], work: Callable[..., None], in_place: bool
+) -> list[Any]:
+    """The states after `work(tokens, state)` has changed each, or a copy of each."""
+    inputs, outputs = [], []
+    for tokens, state in zip(chunks, states, strict=True):
+        if in_place:
+            outputs.append(state)
+        elif is_resident(tokens):
+            outputs.append(state := cupy.array(state))
+        else:
+            outputs.append(_pinned_like(state))
+        inputs.append(state)
+    _stream(chunks, inputs, work, outputs)
+    return outputs

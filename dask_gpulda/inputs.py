@@ -1,0 +1,99 @@
+"""Brings whatever a user passes as `X` into one of the few forms that the rest works on."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from dask_gpulda.cells import wrong_width
+from dask_gpulda.cluster.apply import frame_values, is_table
+from dask_gpulda.errors import InputError
+from dask_gpulda.hardware import on_gpu, to_host
+from dask_gpulda.io import Corpus
+
+
+def unwrap(X: Any, vocabulary: Iterable[str] | None = None) -> tuple[Any, list[str] | None]:
+    """The documents, in a form that can be read twice, and the words of their columns if known."""
+    if isinstance(X, Corpus):
+        X, vocabulary = X.documents, X.vocabulary if vocabulary is None else vocabulary
+    if isinstance(X, Iterator):
+        X = list(X)
+    if vocabulary is None:
+        return X, None
+    if isinstance(vocabulary, str):
+        raise InputError("vocabulary must be the word of each column, not one string")
+    if isinstance(vocabulary, dict):
+        vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
+    words = [str(word) for word in vocabulary]
+    if len(set(words)) < len(words):
+        raise InputError(f"vocabulary has {Counter(words).most_common(1)[0][0]!r} more than once")
+    return X, words
+
+
+def column_names(X: Any) -> list[str] | None:
+    """The names of a frame's columns, if all are strings."""
+    names = list(X.columns) if is_table(X) and X.ndim == 2 else []
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def _lazy_blocks(parts: list[Any], sizes: Iterable[float], n_columns: int) -> da.Array:
+    meta = sparse.csr_matrix((0, n_columns))
+    pairs = zip(parts, sizes, strict=True)
+    return da.concatenate([da.from_delayed(part, (n, n_columns), meta=meta) for part, n in pairs])
+
+
+def as_matrix(X: Any) -> Any:
+    """Counts as an eager matrix, or as a Dask array whose blocks hold whole rows."""
+    if is_table(X) and X.ndim == 2:
+        if not dask.is_dask_collection(X):
+            return as_matrix(frame_values(X))
+        parts = [dask.delayed(frame_values)(part) for part in X.to_delayed()]
+        return _lazy_blocks(parts, [np.nan] * len(parts), len(X.columns))
+    if not (isinstance(X, da.Array) or on_gpu(X)):
+        try:
+            return check_array(X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=0)
+        except ValueError as error:
+            raise InputError(str(error)) from error
+    if X.ndim != 2 or np.isnan(X.shape[1]):
+        raise InputError(f"counts must be documents by a known number of words, not {X.shape}")
+    return X.rechunk({1: -1}) if isinstance(X, da.Array) and X.numblocks[1] > 1 else X
+
+
+def _moved(matrix: Any, columns: np.ndarray, n_columns: int) -> sparse.csr_matrix:
+    cells = sparse.coo_matrix(to_host(matrix))
+    known = columns[cells.col] >= 0
+    entries = cells.data[known], (cells.row[known], columns[cells.col[known]])
+    return sparse.csr_matrix(entries, shape=(cells.shape[0], n_columns))
+
+
+def aligned(counts: Any, words: list[str], vocabulary: dict[str, int]) -> Any:
+    """Counts of `words` with their columns moved to `vocabulary`'s; other words are left out."""
+    columns = np.array([vocabulary.get(word, -1) for word in words])
+    if np.array_equal(columns, np.arange(len(vocabulary))):
+        return counts
+    if columns.max() < 0:
+        raise InputError("none of the words of X is in the model's vocabulary")
+    if not isinstance(counts, da.Array):
+        return _moved(counts, columns, len(vocabulary))
+    shared = dask.delayed(columns)
+    parts = [dask.delayed(_moved)(p, shared, len(vocabulary)) for p in counts.to_delayed().ravel()]
+    return _lazy_blocks(parts, counts.chunks[0], len(vocabulary))
+
+
+def aligned_frame(frame: Any, words: list[str] | None, n_words: int) -> Any:
+    """A frame of counts with its columns in the model's order, where both have names."""
+    if len(frame.columns) != n_words:
+        raise wrong_width(len(frame.columns), n_words)
+    names = column_names(frame)
+    if names is None or words is None or names == words:
+        return frame
+    if unknown := sorted(set(names) - set(words)):
+        raise InputError(f"the columns of X must be the model's words, but {unknown[:5]} are not")
+    return frame[words]

@@ -1,0 +1,180 @@
+"""Versioned folders on any fsspec file system, written so that a crash leaves the old one whole.
+
+A folder is the files that its `manifest.json` lists. Each is named after its content, so a new
+version never overwrites a file that the old one needs, and the manifest is replaced last, at once.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import fsspec
+import numpy as np
+from fsspec.implementations.local import LocalFileSystem
+
+from dask_gpulda.errors import StorageError
+
+MANIFEST = "manifest.json"
+
+#: Only names of this shape are ever read from a manifest, or removed from a folder.
+_OWN_FILE = re.compile(r"[a-z0-9-]+\.(?P<digest>[0-9a-f]{16})\.(npy|json)(\.[0-9a-f]{32}\.tmp)?")
+
+Url = str | os.PathLike[str]
+Options = dict[str, Any] | None
+
+
+class DamagedError(StorageError):
+    """A folder's files are missing, or are not what its manifest says."""
+
+
+@contextmanager
+def _explained(action: str, url: object) -> Iterator[None]:
+    try:
+        yield
+    except StorageError:
+        raise
+    except Exception as error:  # each file system has errors of its own
+        raise StorageError(f"cannot {action} {url}: {error}") from error
+
+
+def _replace(fs: Any, path: str, data: bytes) -> None:
+    fs.makedirs(fs._parent(path), exist_ok=True)
+    if not isinstance(fs, LocalFileSystem):
+        fs.pipe_file(path, data)  # an object store shows an upload only once it is whole
+        return
+    scratch = Path(f"{path}.{uuid.uuid4().hex}.tmp")
+    try:
+        with scratch.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_file(url: Url, data: bytes, storage_options: Options = None) -> None:
+    """Write one file, whole or not at all."""
+    with _explained("write", url):
+        _replace(*fsspec.url_to_fs(os.fspath(url), **(storage_options or {})), data)
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _seal(content: dict[str, Any]) -> str:
+    return _digest(json.dumps(content, sort_keys=True).encode())
+
+
+class Folder:
+    """A folder at a URL. It pickles, so that workers can write into it."""
+
+    def __init__(self, url: Url, storage_options: Options = None) -> None:
+        self.url, self._options = os.fspath(url), storage_options or {}
+        fs, path = self._locate()
+        if isinstance(fs, LocalFileSystem):
+            self.url = path  # absolute, since workers have other working directories
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __truediv__(self, name: str) -> Folder:
+        return Folder(f"{self.url.rstrip('/')}/{name}", self._options)
+
+    def _locate(self) -> tuple[Any, str]:
+        with _explained("open", self.url):
+            fs, path = fsspec.url_to_fs(self.url, **self._options)
+        fs.invalidate_cache()  # other processes write here too
+        return fs, path.rstrip("/")
+
+    def names(self) -> list[str]:
+        """What the folder holds; nothing if it does not exist."""
+        fs, path = self._locate()
+        with _explained("list", self), suppress(FileNotFoundError):
+            return sorted(p.rstrip("/").rpartition("/")[2] for p in fs.ls(path, detail=False))
+        return []
+
+    def remove(self) -> None:
+        fs, path = self._locate()
+        with _explained("remove", self), suppress(FileNotFoundError):
+            fs.rm(path, recursive=True)
+
+    def _write(self, name: str, data: bytes) -> str:
+        fs, path = self._locate()
+        with _explained("write to", self):
+            _replace(fs, f"{path}/{name}", data)
+        return name
+
+    def _read(self, name: str) -> bytes:
+        fs, path = self._locate()
+        with _explained("read", self):
+            try:
+                return bytes(fs.cat_file(f"{path}/{name}"))
+            except (FileNotFoundError, NotADirectoryError):
+                raise DamagedError(f"{self} has no {name}") from None
+
+    def write(self, stem: str, value: Any) -> str:
+        """Write a NumPy array, or else JSON, and return the file's name for the manifest."""
+        if isinstance(value, np.ndarray):
+            np.save(buffer := io.BytesIO(), value, allow_pickle=False)
+            data, suffix = buffer.getvalue(), "npy"
+        else:
+            data, suffix = json.dumps(value).encode(), "json"
+        return self._write(f"{stem}.{_digest(data)}.{suffix}", data)
+
+    def read(self, name: str) -> Any:
+        """What `write` wrote under this name, checked against the name."""
+        if not (parts := _OWN_FILE.fullmatch(name)):
+            raise DamagedError(f"the manifest of {self} lists a foreign file, {name!r}")
+        data = self._read(name)
+        if _digest(data) != parts["digest"]:
+            raise DamagedError(f"{name} in {self} is damaged: its checksum does not match")
+        if name.endswith(".npy"):
+            return np.load(io.BytesIO(data), allow_pickle=False)
+        return json.loads(data)
+
+    def commit(self, kind: str, version: int, content: dict[str, Any]) -> None:
+        """Write the manifest, then remove the files of earlier versions and broken attempts."""
+        content = json.loads(json.dumps({"format": kind, "version": version, **content}))
+        text = json.dumps({**content, "checksum": _seal(content)}, indent=1) + "\n"
+        self._write(MANIFEST, text.encode())
+        fs, path = self._locate()
+        for name in self.names():
+            if _OWN_FILE.fullmatch(name) and f'"{name}"' not in text:
+                with suppress(OSError):  # a leftover wastes only space
+                    fs.rm_file(f"{path}/{name}")
+
+    def kind(self) -> str | None:
+        """The format that the manifest claims, "unknown" if it names none, or None if torn."""
+        try:
+            content = json.loads(self._read(MANIFEST))
+        except ValueError:
+            return None
+        return str(content.get("format", "unknown")) if isinstance(content, dict) else "unknown"
+
+    def manifest(self, kind: str, newest_version: int) -> dict[str, Any]:
+        """The manifest, if it is whole, of this `kind`, and of a version that can be read."""
+        try:
+            content = json.loads(self._read(MANIFEST))
+        except ValueError as error:
+            raise DamagedError(f"{MANIFEST} in {self} is damaged: {error}") from error
+        if not isinstance(content, dict) or content.get("format") != kind:
+            raise DamagedError(f"{self} is not a {kind}: its {MANIFEST} is of something else")
+        if content.pop("checksum", None) != _seal(content):
+            raise DamagedError(f"{MANIFEST} in {self} is damaged: its checksum does not match")
+        if content["version"] > newest_version:
+            raise StorageError(
+                f"{self} has format version {content['version']}, and this release reads up to "
+                f"{newest_version}; upgrade dask-gpulda"
+            )
+        return content

@@ -1,0 +1,135 @@
+"""What every sampler owes the cluster, on both devices."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from dask_gpulda import LDA, schedule
+from dask_gpulda.backend import METHODS, make_sampler, twin
+from dask_gpulda.hardware import to_host
+from dask_gpulda.sampler import Priors, Settings
+from dask_gpulda.survey import make_chunk, survey
+from tests.corpora import planted, purity, same_model, zipfian
+
+
+@pytest.fixture(params=METHODS)
+def method(request):
+    return request.param
+
+
+class Bench:
+    """One chunk and its counts, outside any cluster."""
+
+    def __init__(self, device, method, counts, n_topics, n_blocks=1):
+        n_words, self.xp = counts.shape[1], twin(device, "memory").xp
+        part = survey(counts, n_words, method, False)
+        blocks = schedule.word_blocks(part.frequency, n_blocks)
+        self.slots, self.edges = schedule.number_by_block(blocks, n_blocks)
+        self.sampler = make_sampler(Settings(device, method, n_topics, n_words, 0, self.edges))
+        chunk = make_chunk(part.cells, np.diff(part.ends), 0, self.slots, self.edges)
+        self.tokens = self.sampler.prepare(chunk)
+        self.state = self.sampler.start(self.tokens)
+        self._like = (n_words, METHODS[method].width(n_topics)), METHODS[method].dtype
+        self.word_topic = self.recount()
+        self.totals = self.word_topic.sum(axis=0, dtype=np.int64)
+
+    def recount(self):
+        counts = self.xp.zeros(*self._like)
+        self.sampler.add_counts(self.tokens, self.state, 0, counts)
+        return counts
+
+    def sample(self, block, priors, sweep):
+        rows = self.word_topic[self.edges[block] : self.edges[block + 1]]
+        self.sampler.sample(self.tokens, self.state, block, rows, self.totals, priors, sweep)
+
+    def sweeps(self, n_sweeps, priors):
+        for sweep in range(1, n_sweeps + 1):
+            for block in range(len(self.edges) - 1):
+                self.sample(block, priors, sweep)
+
+
+def with_a_long_document():
+    long = np.zeros((1, 400), np.int64)
+    long[0, :200], long[0, 7] = 10, 3000
+    return sparse.vstack([zipfian(60), sparse.csr_matrix(long)], format="csr")
+
+
+@pytest.mark.parametrize(("n_topics", "n_blocks"), [(1, 1), (5, 3), (128, 1), (300, 2), (600, 2)])
+def test_live_counts_equal_a_recount_from_the_state(device, method, n_topics, n_blocks):
+    bench = Bench(device, method, with_a_long_document(), n_topics, n_blocks)
+    before = to_host(bench.word_topic).copy()
+    bench.sweeps(2, Priors(np.full(n_topics, 0.1), 0.01))
+    after = to_host(bench.word_topic)
+    assert np.array_equal(after, to_host(bench.recount()))
+    assert np.array_equal(to_host(bench.totals), after.sum(axis=0))
+    assert np.array_equal(after, before) == (n_topics == 1)
+
+
+@pytest.mark.parametrize("n_topics", [3, 130, 1025])
+def test_gibbs_counts_are_those_of_the_assignments(device, n_topics):
+    counts = with_a_long_document()
+    bench = Bench(device, "gibbs", counts, n_topics)
+    bench.sweeps(2, Priors(np.full(n_topics, 0.1), 0.01))
+    topics, lengths = to_host(bench.state), np.asarray(counts.sum(axis=1)).ravel()
+    word_topic, doc_topic = np.zeros((400, n_topics)), np.zeros((len(lengths), n_topics))
+    np.add.at(word_topic, (np.repeat(counts.indices, counts.data), topics), 1)
+    np.add.at(doc_topic, (np.repeat(np.arange(len(lengths)), lengths), topics), 1)
+    assert np.array_equal(to_host(bench.word_topic), word_topic)
+    found = to_host(bench.sampler.doc_topic(bench.tokens, bench.state))
+    assert np.array_equal(found.toarray(), doc_topic)
+
+
+def test_sampling_a_block_leaves_the_others_alone(device, method):
+    bench = Bench(device, method, zipfian(60), 8, n_blocks=3)
+    before = to_host(bench.recount())
+    bench.sample(1, Priors(np.full(8, 0.1), 0.01), 1)
+    changed = np.flatnonzero((to_host(bench.recount()) != before).any(axis=1))
+    assert bench.edges[1] <= changed.min() < changed.max() < bench.edges[2]
+
+
+@pytest.mark.parametrize("n_topics", [3, 17, 515])
+@pytest.mark.parametrize("prior", [1e-40, 1e20])
+def test_no_prior_puts_a_draw_past_the_last_topic(device, n_topics, prior):
+    bench = Bench(device, "gibbs", zipfian(60), n_topics)
+    first = to_host(bench.state).copy()
+    bench.sweeps(2, Priors(np.full(n_topics, prior), prior))
+    assert to_host(bench.state).max() < n_topics
+    assert np.mean(to_host(bench.state) != first) > 0.1
+
+
+@pytest.mark.parametrize("layout", [{}, {"n_shards": 3}, {"n_shards": 3, "schedule": "allreduce"}])
+def test_planted_topics_are_recovered(device, method, layout):
+    options = {"doc_topic_prior": 0.5, "topic_word_prior": 0.1, "random_state": 0, **layout}
+    lda = LDA(4, max_iter=60, learning_method=method, device=device, **options)
+    assert purity(lda.fit(planted())) > 0.9
+
+
+def test_planted_topics_are_recovered_from_twenty_short_documents(device):
+    counts = planted(n_docs=20, n_topics=2, words_per_topic=6, length=8)
+    assert purity(LDA(2, device=device, random_state=0).fit(counts), 2) > 0.85
+
+
+def test_one_word_50000_times_in_a_document_that_is_most_of_the_corpus(device):
+    counts = zipfian().tolil()
+    counts[5, 3] = 50_000
+    lda = LDA(10, max_iter=3, device=device, random_state=0).fit(counts)
+    assert np.array_equal(lda.word_topic_.sum(axis=1), counts.sum(axis=0).T)
+
+
+@pytest.mark.parametrize("n_topics", [20, 600])
+def test_the_seed_alone_decides_the_model(device, method, n_topics):
+    def fit(seed, n_jobs):
+        options = {"learning_method": method, "device": device, "n_jobs": n_jobs}
+        return LDA(n_topics, max_iter=2, random_state=seed, **options).fit(counts)
+
+    counts = zipfian(n_docs=120_000 // n_topics)  # enough to be shared among threads
+    first = fit(0, 1)
+    assert same_model(first, fit(0, 3))
+    assert not same_model(first, fit(1, 1))
+
+
+def test_the_most_topics_work(device):
+    counts = zipfian(n_docs=20, n_words=50)
+    lda = LDA(32_768, max_iter=2, device=device, random_state=0).fit(counts)
+    assert np.array_equal(lda.word_topic_.sum(axis=1), counts.sum(axis=0).T)
+    assert np.allclose(lda.transform(counts[:2]).sum(axis=1), 1, atol=1e-3)

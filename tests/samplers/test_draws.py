@@ -1,0 +1,95 @@
+"""Single draws of `"gibbs"` follow the exact conditional distribution."""
+
+import numpy as np
+import pytest
+from scipy import sparse, stats
+
+from dask_gpulda import pieces
+from dask_gpulda.backend import make_sampler, twin
+from dask_gpulda.cells import as_cells
+from dask_gpulda.hardware import to_host
+from dask_gpulda.sampler import Priors, Settings
+from dask_gpulda.survey import make_chunk
+
+N_DOCS = 20_000
+
+
+def first_draws(device, doc_topics, word_counts, totals, priors, monkeypatch):
+    """The new topic of the first token in many copies of one document, sampled in one batch.
+
+    That token is the only one of word 0, which is the only word of the block that is sampled.
+    """
+    monkeypatch.setattr(pieces, "batch_shape", lambda n_tokens: (1, 128))
+    xp, n_topics = twin(device, "memory").xp, len(totals)
+    settings = Settings(device, "gibbs", n_topics, 2, seed=1, block_edges=(0, 1, 2))
+    counts = sparse.csr_matrix(np.tile([1, len(doc_topics) - 1], (N_DOCS, 1)))
+    lengths, slots = np.full(N_DOCS, len(doc_topics)), np.arange(2, dtype=np.int32)
+    sampler = make_sampler(settings)
+    tokens = sampler.prepare(make_chunk(as_cells(counts), lengths, 0, slots, (0, 1, 2)))
+    state = xp.asarray(np.tile(doc_topics, N_DOCS).astype(sampler.start(tokens).dtype))
+    word_topic = xp.asarray(np.array([word_counts], np.int32))
+    sampler.sample(tokens, state, 0, word_topic, xp.asarray(totals.copy()), priors, 1)
+    return to_host(state)[:: len(doc_topics)]
+
+
+def conditional(doc_topics, word_counts, totals, priors):
+    own = np.arange(len(totals)) == doc_topics[0]
+    doc_topic = np.bincount(doc_topics[1:], minlength=len(totals))
+    alpha, beta = priors
+    weights = (doc_topic + alpha) * (word_counts - own + beta) / (totals - own + 2 * beta)
+    return weights / weights.sum()
+
+
+def p_value(draws, expected):
+    """Chi-squared, with neighbouring topics pooled until each pool expects enough draws."""
+    order = np.argsort(expected)
+    pools = (np.cumsum(expected[order]) * len(draws) // 50).astype(int)
+    seen = np.bincount(pools, np.bincount(draws, minlength=len(expected))[order])
+    wanted = np.bincount(pools, expected[order]) * len(draws)
+    return stats.chisquare(seen[wanted > 0], wanted[wanted > 0]).pvalue
+
+
+def situation(n_topics, length, uneven, seed):
+    """Small counts, so that leaving the token's own count in would show."""
+    rng = np.random.default_rng(seed)
+    doc_topics = rng.choice(rng.integers(n_topics, size=12), length)
+    word_counts = rng.geometric(0.3, n_topics) * (rng.random(n_topics) < max(0.3, 4 / n_topics))
+    word_counts[doc_topics[0]] = 2
+    totals = word_counts + rng.integers(0, 30, n_topics)
+    alpha = rng.uniform(0.2, 1.8, n_topics) if uneven else np.ones(n_topics)
+    return doc_topics, word_counts, totals, Priors(alpha * 5 / n_topics, 0.1)
+
+
+@pytest.mark.parametrize("n_topics", [2, 7, 16, 33, 100, 128, 200, 300, 513, 1024, 3001])
+def test_a_draw_follows_the_exact_conditional(device, n_topics, monkeypatch):
+    case = situation(n_topics, length=9, uneven=n_topics % 2, seed=n_topics)
+    assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
+
+
+@pytest.mark.parametrize("n_topics", [50, 700])
+@pytest.mark.parametrize("length", [1, 150])
+def test_so_does_one_in_a_one_token_or_a_long_document(device, n_topics, length, monkeypatch):
+    case = situation(n_topics, length, uneven=True, seed=length)
+    assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
+
+
+def test_so_does_one_whose_word_has_nothing_in_common_with_its_document(device, monkeypatch):
+    """Here nearly every trial of the sparse kernel fails, and it weighs the whole row."""
+    word_counts = np.where(np.arange(1100) < 60, 5000, 0)
+    word_counts[100] = 1
+    doc_topics = np.array([100, 200, 200, 1099, 500, 500, 500, 777])
+    case = doc_topics, word_counts, word_counts + 10_000, Priors(np.full(1100, 1e-7), 0.01)
+    assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
+
+
+def test_so_does_one_from_counts_in_the_millions(device, monkeypatch):
+    doc_topics, word_counts, totals, priors = situation(40, 9, uneven=False, seed=3)
+    case = doc_topics, word_counts * 7_654_321, totals * 7_654_321 + 1, priors
+    assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
+
+
+def test_the_test_notices_a_token_that_is_left_in_its_own_counts(device, monkeypatch):
+    doc_topics, word_counts, totals, priors = case = situation(7, 9, uneven=False, seed=7)
+    own = np.arange(7) == doc_topics[0]
+    wrong = conditional(doc_topics, word_counts + own, totals + own, priors)
+    assert p_value(first_draws(device, *case, monkeypatch), wrong) < 1e-9
