@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any
@@ -33,7 +34,7 @@ class TopicInspection:
     history_: list[dict[str, Any]]
     n_iter_: int
     components_: Any
-    transform: Callable[..., Any]
+    set_output: Callable[..., Any]
     _as_counts: Callable[..., Any]
     _word_names: Callable[..., np.ndarray]
     _top_columns: Callable[..., np.ndarray]
@@ -135,7 +136,7 @@ class TopicInspection:
         """
         check_is_fitted(self)
         n_topics = self.word_topic_.shape[1]
-        documents = quality.document_shares(self._as_counts(X), self.transform, n_topics)
+        documents = quality.document_shares(self._as_counts(X), self._as_shares, n_topics)
         word_counts = quality.totals(self.word_topic_, axis=1)
         return export.pyldavis_inputs(self.components_, self._word_names(), word_counts, *documents)
 
@@ -155,7 +156,7 @@ class TopicInspection:
 
     def _typical_documents(self, X: Any, counts: Any) -> list[list[Document]]:
         n_topics = self.word_topic_.shape[1]
-        best = quality.typical_documents(counts, self.transform, n_topics, _TYPICAL_DOCUMENTS)
+        best = quality.typical_documents(counts, self._as_shares, n_topics, _TYPICAL_DOCUMENTS)
         usable = best.scores > 0
         texts = excerpts(X, counts, best.rows[usable], self._word_names())
         return [
@@ -171,6 +172,10 @@ class TopicInspection:
         if not isinstance(n_words, Integral) or n_words < 1:
             raise InputError(f"n_words must be a positive integer, not {n_words!r}")
         return self._top_columns(min(int(n_words), self.word_topic_.shape[0]))
+
+    def _as_shares(self, counts: Any) -> Any:
+        """`transform` as an array, whatever `set_output` or scikit-learn's settings ask for."""
+        return copy.copy(self).set_output(transform="default").transform(counts)
 
     def _prior_per_topic(self) -> np.ndarray:
         return np.broadcast_to(self.doc_topic_prior_, self.word_topic_.shape[1])

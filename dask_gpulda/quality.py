@@ -13,9 +13,10 @@ from typing import Any, NamedTuple, TypeVar
 import dask
 import dask.array as da
 import numpy as np
+import scipy.sparse
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.hardware import Array, Sparse, array_module, to_host
+from dask_gpulda.hardware import Sparse, array_module, on_gpu, to_host
 from dask_gpulda.spgemm import spgemm
 
 T = TypeVar("T")
@@ -59,9 +60,16 @@ def _fold_shares(
     """Like `_fold`, over blocks of counts and of their topic shares."""
     if isinstance(counts, da.Array):
         return _fold(summarise, merge, [counts, transform(counts)])
-    step = max(_SHARES_PER_SLICE // n_topics, 1)
+    counts, step = _as_csr(counts), max(_SHARES_PER_SLICE // n_topics, 1)
     slices = (counts[start : start + step] for start in range(0, counts.shape[0], step))
     return functools.reduce(merge, (summarise(part, transform(part)) for part in slices))
+
+
+def _as_csr(counts: Any) -> Sparse:
+    """A block in any format as CSR. One that is CSR on the GPU stays there."""
+    if on_gpu(counts) and getattr(counts, "format", None) == "csr":
+        return counts
+    return scipy.sparse.csr_matrix(to_host(counts))
 
 
 class _Cooccurrence(NamedTuple):
@@ -75,7 +83,7 @@ class _Cooccurrence(NamedTuple):
 
 def _cooccurrence(counts: Sparse, top_columns: np.ndarray, accumulator: str) -> _Cooccurrence:
     """The product B'B, where B says which of a block's documents hold which top words."""
-    n_topics, n_words = top_columns.shape
+    counts, (n_topics, n_words) = _as_csr(counts), top_columns.shape
     together = np.zeros((n_topics, n_words, n_words), dtype=np.int64)
     if counts.nnz == 0:
         return _Cooccurrence(counts.shape[0], together)
@@ -100,7 +108,7 @@ def coherence(
 
     Parameters
     ----------
-    counts : CSR matrix, or Dask array of CSR blocks
+    counts : matrix, or Dask array cut into rows only
         Documents x words.
     top_columns : ndarray
         Topics x words: each topic's columns of `counts`, most probable first.
@@ -145,7 +153,8 @@ def shares(word_topic: Sparse) -> np.ndarray:
 
 def _on_host(counts: Sparse, doc_topic: Any) -> tuple[np.ndarray, np.ndarray]:
     """The lengths and the topic shares of a block's documents, as NumPy arrays."""
-    lengths: Array = counts.sum(axis=1) if counts.nnz else np.zeros(counts.shape[0])
+    counts = _as_csr(counts)
+    lengths = counts.sum(axis=1) if counts.nnz else np.zeros(counts.shape[0])
     return np.asarray(to_host(lengths), dtype=np.float64).ravel(), np.asarray(to_host(doc_topic))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import dask
 import numpy as np
+import scipy.sparse
 
 from dask_gpulda.hardware import Sparse, to_host
 from dask_gpulda.io.corpus import Corpus
@@ -19,7 +20,7 @@ _COMMONEST_WORDS = 20
 def excerpts(X: Any, counts: Any, rows: np.ndarray, words: np.ndarray) -> dict[int, str]:
     """How each of `rows` of the corpus `X` begins; if it has no text, its commonest words.
 
-    `counts` is the same corpus as a CSR matrix or a Dask array, whose columns are `words`.
+    `counts` is the same corpus as a matrix or a Dask array, whose columns are `words`.
     """
     rows = np.unique(rows)
     documents = X.documents if isinstance(X, Corpus) else X
@@ -78,7 +79,7 @@ def _opening(document: Any) -> str:
 def _commonest(counts: Sparse, rows: np.ndarray) -> list[list[tuple[int, float]]]:
     """The (column, count) of each row's commonest words."""
     cells = []
-    for document in to_host(counts)[rows]:
+    for document in scipy.sparse.csr_matrix(to_host(counts))[rows]:
         order = np.argsort(-document.data.astype(float), kind="stable")[:_COMMONEST_WORDS]
         cells.append(list(zip(document.indices[order], document.data[order], strict=True)))
     return cells

@@ -86,6 +86,20 @@ def test_text_and_counts_give_the_same_coherence(model_on_device, texts, counts)
     np.testing.assert_array_equal(model_on_device.coherence(lazy), expected)
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        sparse.coo_array,
+        lambda counts: counts.toarray(),
+        lambda counts: da.from_array(counts.toarray(), chunks=(100, 15)),
+        lambda counts: dd.from_dask_array(da.from_array(counts.toarray(), chunks=(100, -1))),
+    ],
+)
+def test_counts_may_come_in_any_form(model, counts, form):
+    np.testing.assert_array_equal(model.coherence(form(counts)), model.coherence(counts))
+    assert model.report(X=form(counts)) == model.report(X=counts)
+
+
 def test_a_cluster_gives_the_same_coherence(random_case, client):
     counts, top_columns = random_case
     found = quality.coherence(in_blocks(counts, [0, 90, 90, 200]), top_columns)

@@ -3,6 +3,7 @@
 import json
 import re
 
+import dask.bag
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -47,6 +48,8 @@ def series(texts):
 FORMS = {
     "series": series,
     "array": np.array,
+    "frame": lambda texts: series(texts).to_frame("text"),
+    "bag": lambda texts: dask.bag.from_sequence(texts, npartitions=3),
     "generator": lambda texts: (text for text in texts),
     "token lists": lambda texts: [text.split() for text in texts],
     "dask": lambda texts: dd.from_pandas(series(texts), npartitions=9, sort=False),
@@ -56,7 +59,14 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_a_corpus_gives_the_same_documents(model, texts, form):
     expected = data_of(model.report(X=texts))["documents"]
-    assert data_of(model.report(X=FORMS[form](texts)))["documents"] == expected
+    with dask.config.set(scheduler="synchronous"):  # a Bag would start processes
+        assert data_of(model.report(X=FORMS[form](texts)))["documents"] == expected
+
+
+def test_frames_as_output_do_not_change_the_page(model, texts):
+    with sklearn.config_context(transform_output="pandas"):
+        page = model.report(X=FORMS["dask"](texts))
+    assert page == model.report(X=texts)
 
 
 def test_files_on_a_cluster_give_the_same_page(model, texts, client, tmp_path):
