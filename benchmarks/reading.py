@@ -50,7 +50,9 @@ def make_input(path: Path, format: str, megabytes: int) -> None:
         with path.open("wb") as sink:
             is_uci = format == "uci"
             sink.write(f"{doc[-1]}\n50000\n{n_entries}\n".encode() * is_uci)
-            options = pyarrow.csv.WriteOptions(not is_uci, delimiter=" " if is_uci else ",")
+            options = pyarrow.csv.WriteOptions(
+                include_header=not is_uci, delimiter=" " if is_uci else ","
+            )
             pyarrow.csv.write_csv(table, sink, options)
         return
     texts, copies = documents(rng), max(megabytes // 10, 1)

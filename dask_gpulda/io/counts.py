@@ -21,7 +21,15 @@ from dask.delayed import Delayed
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.blocks import Block, BlockReader, Layout, first_rows
 from dask_gpulda.io.files import SourceFile
-from dask_gpulda.io.matrix import Entries, Survey, check_counts, check_size, csr_block, to_array
+from dask_gpulda.io.matrix import (
+    Entries,
+    Survey,
+    check_counts,
+    check_size,
+    csr_block,
+    in_order,
+    to_array,
+)
 from dask_gpulda.io.options import Options, option
 from dask_gpulda.io.pieces import Request, partitions, task
 
@@ -202,7 +210,7 @@ def _numbers(block: Block, pattern: str, form: str) -> tuple[np.ndarray, np.ndar
 
 
 def _triplet_entries(table: pa.Table) -> Entries:
-    return Entries(*(column.to_numpy() for column in table.columns))
+    return in_order(Entries(*(column.to_numpy() for column in table.columns)))
 
 
 def _list_entries(table: pa.Table) -> Entries:

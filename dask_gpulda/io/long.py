@@ -1,128 +1,140 @@
-"""Long tables of (document, word, count) rows, in any order, from any tabular format."""
+"""Long tables of (document, word, count) rows, in any order, from any tabular format.
+
+Each partition numbers its own documents and words. Only those short lists meet, to be numbered
+for the corpus, so the rows need no shuffle.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import dask
 import dask.array as da
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from dask.delayed import Delayed
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.matrix import Entries, Survey, check_counts, csr_block, to_array
+from dask_gpulda.io.matrix import Entries, Survey, check_counts, csr_block, in_order, to_array
 from dask_gpulda.io.pieces import task
 
-_FIRST_SEEN = "__first_seen__"
-_ROW_BITS = 40
+
+class _Part(NamedTuple):
+    """A partition, with entries that index its own `docs` and `words`."""
+
+    entries: Entries
+    #: The first row of each document, less the word and the count.
+    docs: pa.Table
+    words: pa.Array
 
 
 def read_long(
-    frame: dd.DataFrame, words: list[str] | None, place: str
-) -> tuple[da.Array, list[str] | None, dd.DataFrame]:
-    """The counts, the vocabulary and a row for each document, in order of first appearance.
+    tables: list[Delayed], words: list[str] | None, place: str
+) -> tuple[da.Array, list[str] | None, list[Delayed]]:
+    """The counts, the vocabulary, and each block's table of documents, by first appearance.
 
-    The first three columns of `frame` are the document, the word and the count.
+    The first three columns of the tables are the document, the word and the count.
     """
-    doc, word, count = frame.columns[:3]
-    parts = _grouped(frame, doc).to_delayed()
-    found = [task(_distinct_words, word, place)(part) for part in parts]
+    parts = [task(_encode, place)(table) for table in tables]
+    rows = task(_number_documents)(*(task(_identifiers)(part) for part in parts))
+    found = [part.words for part in parts]
     while len(found) > 1:
         found = [task(_union)(*found[at : at + 8]) for at in range(0, len(found), 8)]
-    distinct = found[0].compute()
-    numbered = (
-        len(distinct) > 0 and pc.all(pc.match_substring_regex(distinct, r"^\d{1,15}$")).as_py()
-    )
-    if numbered:
-        numbers = distinct.cast(pa.int64())
-        # R and Julia count from 1, which shows where the last word's number is one too many.
-        from_one = words and pc.min(numbers).as_py() > 0 and pc.max(numbers).as_py() == len(words)
-        names, first = None, int(bool(from_one))
-    else:
-        words = words or sorted(distinct.to_pylist())
-        names, first = dask.delayed(pa.array(words, pa.large_string()), traverse=False), 0
-    entries = [task(_entries, first, place)(part, names) for part in parts]
-    rows = [task(_first_rows, doc, [word, count])(part) for part in parts]
-    surveys, lengths = dask.compute(
-        [task(Survey.of)(e) for e in entries], [task(len)(r) for r in rows]
+    distinct, spans, surveys = dask.compute(
+        found[0], task(_spans)(rows), [task(Survey.of)(part.entries) for part in parts]
     )
     total = Survey.total(surveys, place)
-    width = total.width(words, place)
-    filled = [index for index, length in enumerate(lengths) if length] or [0]
-    blocks = [
-        (task(csr_block, 0, lengths[i], width, total.dtype)(entries[i]), lengths[i]) for i in filled
-    ]
-    meta = frame._meta.drop(columns=[word, count])
-    columns = dd.from_delayed([rows[i] for i in filled], meta=meta)
+    if not total.n_entries:
+        raise InputError(f"{place}: the long table has no rows")
+    if pc.all(pc.match_substring_regex(distinct, r"^\d{1,15}$")).as_py():
+        numbers = distinct.cast(pa.int64()).to_numpy()
+        # R and Julia count from 1, which shows where the last word's number is one too many.
+        first = int(words is not None and numbers.min() > 0 and numbers.max() == len(words))
+        names: int | Delayed = first
+        width = total._replace(last_word=int(numbers.max()) - first).width(words, place)
+    else:
+        words = words or sorted(distinct.to_pylist())
+        names, width = dask.delayed(pa.array(words, pa.large_string()), traverse=False), len(words)
+
+    entries = [task(_renumber)(part, rows[index], names) for index, part in enumerate(parts)]
+    blocks, columns, start = [], [], 0
+    for index, (_, stop) in enumerate(spans):
+        if stop > start:
+            holding = [
+                e for e, span in zip(entries, spans, strict=True) if _meet(span, start, stop)
+            ]
+            blocks.append(
+                (task(csr_block, start, stop, width, total.dtype)(*holding), stop - start)
+            )
+            columns.append(task(_new_documents, start)(parts[index], rows[index]))
+            start = stop
     return to_array(blocks, width, total.dtype), words, columns
 
 
-def _grouped(frame: dd.DataFrame, doc: str) -> dd.DataFrame:
-    """Each document's rows in the partition where it first appears, and in order."""
-    if frame.npartitions == 1:
-        return frame
-    meta = frame._meta.assign(**{_FIRST_SEEN: np.int64(0)})
-    placed = frame.map_partitions(_with_positions, meta=meta)
-    together = placed.shuffle(doc, shuffle_method="tasks").map_partitions(_by_first, doc, meta=meta)
-    divisions = [index << _ROW_BITS for index in range(frame.npartitions + 1)]
-    return together.set_index(_FIRST_SEEN, divisions=divisions, shuffle_method="tasks")
+def _meet(span: tuple[int, int], start: int, stop: int) -> bool:
+    return span[0] < stop and span[1] > start
 
 
-def _with_positions(part: pd.DataFrame, partition_info: Any = None) -> pd.DataFrame:
-    start = partition_info["number"] << _ROW_BITS
-    return part.assign(**{_FIRST_SEEN: np.arange(start, start + len(part))})
+def _encode(place: str, table: pa.Table) -> _Part:
+    def entry(row: int) -> str:
+        return f"{place}, document {table[0][row].as_py()!r}, word {table[1][row].as_py()!r}"
+
+    for column, name in zip(table.columns[:3], table.column_names, strict=False):
+        if column.null_count:
+            raise InputError(f"{entry(pc.index(column.is_null(), True).as_py())}: no {name!r}")
+    counts = _as_numbers(table[2], entry)
+    check_counts(counts, entry)
+    docs, words = (column.combine_chunks().dictionary_encode() for column in table.columns[:2])
+    doc = docs.indices.to_numpy()
+    first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(doc), prepend=-1))
+    return _Part(
+        Entries(doc, words.indices.to_numpy(), counts),
+        table.drop_columns(table.column_names[1:3]).take(first_rows),
+        words.dictionary.cast(pa.large_string()),
+    )
 
 
-def _by_first(part: pd.DataFrame, doc: str) -> pd.DataFrame:
-    part = part.sort_values(_FIRST_SEEN, ignore_index=True)
-    first = part.groupby(doc, dropna=False, sort=False)[_FIRST_SEEN].transform("min")
-    return part.assign(**{_FIRST_SEEN: first})
+def _as_numbers(count: pa.ChunkedArray, entry: Callable[[int], str]) -> np.ndarray:
+    try:
+        return count.cast(pa.float64()).to_numpy()
+    except pa.ArrowException:
+        numbers = pd.to_numeric(count.to_pandas(), errors="coerce").to_numpy(np.float64)
+    if len(wrong := np.flatnonzero(np.isnan(numbers))):
+        raise InputError(f"{entry(wrong[0])}: the count {count[wrong[0]].as_py()!r} is no number")
+    return numbers
 
 
-def _text(column: pd.Series) -> pa.ChunkedArray:
-    return pa.chunked_array(pa.table({"": column})[0].cast(pa.large_string()))
+def _identifiers(part: _Part) -> pa.Array:
+    return part.docs[0].combine_chunks()
 
 
-def _distinct_words(word: str, place: str, part: pd.DataFrame) -> pa.Array:
-    for name in part.columns[:3]:
-        if part[name].isna().any():
-            raise InputError(f"{place}: column {name!r} of the long table has a missing value")
-    return pc.unique(_text(part[word]))
+def _number_documents(*identifiers: pa.Array) -> list[np.ndarray]:
+    """The row of each partition's documents."""
+    rows = pa.concat_arrays(identifiers).dictionary_encode().indices.to_numpy()
+    return np.split(rows, np.cumsum([len(part) for part in identifiers])[:-1])
+
+
+def _spans(rows: list[np.ndarray]) -> list[tuple[int, int]]:
+    return [(int(part.min()), int(part.max()) + 1) if len(part) else (0, 0) for part in rows]
 
 
 def _union(*parts: pa.Array) -> pa.Array:
     return pc.unique(pa.chunked_array(parts))
 
 
-def _entries(first: int, place: str, part: pd.DataFrame, names: pa.Array | None) -> Entries:
-    doc, word, count = (part[name] for name in part.columns[:3])
-
-    def entry(row: int) -> str:
-        return f"{place}, document {doc.iloc[row]!r}, word {word.iloc[row]!r}"
-
-    counts = _as_numbers(count, entry)
-    check_counts(counts, entry)
-    if names is None:
-        columns = _text(word).cast(pa.int64()).to_numpy() - first
+def _renumber(part: _Part, rows: np.ndarray, names: pa.Array | int) -> Entries:
+    """The entries in the corpus's numbers. `names` is its words, or the first word's number."""
+    if isinstance(names, int):
+        columns = part.words.cast(pa.int64()).to_numpy() - names
     else:
-        columns = pc.index_in(_text(word), names).fill_null(-1).to_numpy()
-    known = columns >= 0
-    return Entries(pd.factorize(doc)[0][known], columns[known], counts[known])
+        columns = pc.index_in(part.words, names).fill_null(-1).to_numpy()
+    doc, word, value = part.entries
+    word = columns[word]
+    return in_order(Entries(rows[doc[word >= 0]], word[word >= 0], value[word >= 0]))
 
 
-def _as_numbers(count: pd.Series, entry: Callable[[int], str]) -> np.ndarray:
-    try:
-        return pa.table({"": count})[0].cast(pa.float64()).to_numpy()
-    except pa.ArrowException:
-        numbers = pd.to_numeric(count.astype(object), errors="coerce").to_numpy(np.float64)
-    if len(wrong := np.flatnonzero(np.isnan(numbers))):
-        raise InputError(f"{entry(wrong[0])}: the count {count.iloc[wrong[0]]!r} is no number")
-    return numbers
-
-
-def _first_rows(doc: str, dropped: list[str], part: pd.DataFrame) -> pd.DataFrame:
-    return part.drop(columns=dropped).drop_duplicates(doc).reset_index(drop=True)
+def _new_documents(start: int, part: _Part, rows: np.ndarray) -> pa.Table:
+    return part.docs.filter(rows >= start)

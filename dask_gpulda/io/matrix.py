@@ -102,18 +102,26 @@ def check_counts(counts: np.ndarray, place: Callable[[int], str]) -> None:
         )
 
 
+def in_order(entries: Entries) -> Entries:
+    """The entries sorted by document, as most files already have them."""
+    if (entries.doc[:-1] <= entries.doc[1:]).all():
+        return entries
+    order = np.argsort(entries.doc, kind="stable")
+    return Entries(*(values[order] for values in entries))
+
+
 def csr_block(
     start: int, stop: int, width: int, dtype: type, *parts: Entries
 ) -> scipy.sparse.csr_matrix:
-    """Documents `start` to `stop`. Entries of one cell are added."""
-    chosen = [Entries(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+    """Documents `start` to `stop`, from parts that are `in_order`. Entries of a cell are added."""
+    chosen = [Entries(*np.empty((3, 0), np.int32))]
     for part in parts:
-        within = (part.doc >= start) & (part.doc < stop) & (part.value > 0)
+        within = slice(*np.searchsorted(part.doc, [start, stop]))
         chosen.append(Entries(*(values[within] for values in part)))
     doc, word, value = map(np.concatenate, zip(*chosen, strict=True))
-    return scipy.sparse.csr_matrix((value, (doc - start, word)), (stop - start, width)).astype(
-        dtype
-    )
+    block = scipy.sparse.csr_matrix((value, (doc - start, word)), (stop - start, width))
+    block.eliminate_zeros()
+    return block.astype(dtype, copy=False)
 
 
 def to_array(blocks: list[tuple[Delayed, int]], width: int, dtype: type) -> da.Array:

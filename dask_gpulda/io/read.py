@@ -9,6 +9,7 @@ from typing import Any
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
+from dask.delayed import Delayed
 from dask.utils import parse_bytes
 
 from dask_gpulda.errors import InputError
@@ -149,11 +150,11 @@ def read_corpus(
     sources = list(zip(files, _readers(files, formats, options), strict=True))
     file, sample = _first_sample(sources, options)
     if roles := _long_roles(sample, format, options, file.url):
-        frame, _ = _read_frame(sources, sample, sample.select(roles).schema, keep, options, size)
-        counts, words, per_document = read_long(
-            frame, words, file.url if lone else f"{file.url} and others"
-        )
-        return Corpus(counts, words, per_document, tuple(files), "long", None, tuple(word_files))
+        request, _ = _request(file, sample, sample.select(roles).schema, keep, options, size)
+        place = file.url if len(files) == 1 else f"{file.url} or a later file"
+        counts, words, tables = read_long(partitions(sources, request), words, place)
+        frame = _to_frame(tables, request.full_schema.remove(2).remove(1))
+        return Corpus(counts, words, frame, tuple(files), "long", None, tuple(word_files))
     if words is not None:
         raise InputError(
             f"{option('vocabulary')} names the columns of a count format, and {file.url} holds "
@@ -161,12 +162,9 @@ def read_corpus(
         )
     text = columns.choose_text_column(sample, options.text_column, file.url)
     schema = pa.schema([(text, columns.document_type(sample[text].type))])
-    frame, names = _read_frame(sources, sample, schema, keep, options, size)
-    kept = (
-        frame[list(names.values())].rename(columns={v: k for k, v in names.items()})
-        if keep
-        else None
-    )
+    request, asked_as = _request(file, sample, schema, keep, options, size)
+    frame = _to_frame(partitions(sources, request), request.full_schema)
+    kept = frame[list(asked_as)].rename(columns=asked_as) if keep else None
     return Corpus(frame[text], None, kept, tuple(files), formats[0], text)
 
 
@@ -219,32 +217,33 @@ def _long_roles(
     return columns.long_columns(names) or names[:3]
 
 
-def _read_frame(
-    sources: list[tuple[SourceFile, Reader]],
+def _request(
+    file: SourceFile,
     sample: pa.Table,
     schema: pa.Schema,
     keep: list[str],
     options: Options,
     size: int,
-) -> tuple[dd.DataFrame, dict[str, str]]:
-    """The columns of `schema` and `keep`, and the frame's name for each of `keep`."""
-    file = sources[0][0]
-    from_path = list(file.path_columns())
-    names: dict[str, str] = {}
+) -> tuple[Request, dict[str, str]]:
+    """The columns of `schema` and `keep`, and how the user spelt each kept one."""
+    asked_as: dict[str, str] = {}
     for wanted in keep:
         name = columns.match(wanted, sample.column_names, file.url)
         if name is None:
-            name = columns.require(wanted, sample.column_names + from_path, file.url, "keep")
+            known = [*sample.column_names, *file.path_columns()]
+            name = columns.require(wanted, known, file.url, "keep")
         elif name not in schema.names:
-            schema = schema.append(pa.field(name, sample[name].type))
-        if name not in names.values():
-            names[wanted] = name
-    path_columns = tuple(name for name in names.values() if name not in schema.names)
+            schema = schema.append(sample.schema.field(name))
+        asked_as.setdefault(name, wanted)
+    from_path = tuple(name for name in asked_as if name not in schema.names)
     schema = pa.schema([(field.name, _kept_type(field.type)) for field in schema])
-    request = Request(options, schema, size, path_columns)
-    frames = [task(_to_pandas)(table) for table in partitions(sources, request)]
-    meta = _to_pandas(request.full_schema.empty_table())
-    return dd.from_delayed(frames, meta=meta), names
+    return Request(options, schema, size, from_path), asked_as
+
+
+def _to_frame(tables: list[Delayed], schema: pa.Schema) -> dd.DataFrame:
+    # With verify_meta=False, Dask 2026.7 loses a key once the frame goes through `to_delayed`.
+    frames = [task(_to_pandas)(table) for table in tables]
+    return dd.from_delayed(frames, meta=_to_pandas(schema.empty_table()))
 
 
 def _kept_type(kind: pa.DataType) -> pa.DataType:
