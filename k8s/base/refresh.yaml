@@ -16,9 +16,7 @@ spec:
       activeDeadlineSeconds: 43200
       podFailurePolicy:
         rules:
-          # A retry cannot mend bad input, and a preemption is not the job's failure.
-          - action: FailJob
-            onExitCodes: {operator: In, values: [2]}
+          # A preemption does not use up a retry.
           - action: Ignore
             onPodConditions: [{type: DisruptionTarget, status: "True"}]
       template:

@@ -1,0 +1,98 @@
+"""`dask-gpulda doctor`: what was found, and what to install."""
+
+import platform
+import re
+import subprocess
+from importlib import metadata
+
+from dask_gpulda.cli import cluster
+from dask_gpulda.cli.flags import Common, Placement
+from dask_gpulda.cli.log import printable
+from dask_gpulda.errors import DeviceError
+from dask_gpulda.version import __version__
+
+_LIBRARIES = ("dask", "distributed", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+_GPU_LIBRARIES = ("cupy", "cudf", "dask-cudf", "dask-cuda")
+_STORES = {"s3fs": "s3://", "gcsfs": "gs://", "adlfs": "abfs://"}
+
+
+def doctor(placement: Placement, common: Common) -> None:
+    """Show the GPUs, libraries and workers that were found, and what to install."""
+    from dask_gpulda.hardware import default_threads
+
+    installed = _installed()
+    here = cluster.describe()()
+    driver = _driver_cuda()
+    _row("dask-gpulda", __version__)
+    _row("Python", f"{platform.python_version()} on {platform.platform()}")
+    _row("CPU", f"{default_threads()} usable cores")
+    _row("NVIDIA driver", f"for CUDA {driver}" if driver else "not found")
+    _row("GPU", here["gpu"] or f"none: {here['problem']}")
+    for name in (*_LIBRARIES, *_GPU_LIBRARIES):
+        _row(name, ", ".join(installed.get(name, ["not installed"])))
+    for name, scheme in _STORES.items():
+        _row(name, ", ".join(installed.get(name, [f"not installed; needed for {scheme} URLs"])))
+    if placement.scheduler or placement.workers:
+        _show_cluster(placement)
+        return
+    print(f"\n{advice(driver, here['problem'], installed)}")
+    if placement.device == "cuda" and here["problem"]:
+        raise DeviceError(f"--device cuda needs a GPU, but {here['problem']}")
+
+
+def advice(driver: int | None, problem: str | None, installed: dict[str, list[str]]) -> str:
+    """What to do next, given the driver's CUDA version and why the GPU cannot be used."""
+    missing = [name for name in _GPU_LIBRARIES if name not in installed]
+    if twice := [name for name in _GPU_LIBRARIES if len(installed.get(name, [])) > 1]:
+        return f"{twice[0]} is installed for two versions of CUDA. Remove both, and install one."
+    if not missing and problem is None:
+        return "Ready: commands will use the GPU."
+    if driver is None and problem:
+        return (
+            "No NVIDIA driver answers here, so commands will use the CPU, or the workers of "
+            "--scheduler. In a container, ask for a GPU (docker run --gpus all)."
+        )
+    if driver is not None and driver < 12:
+        return f"The driver is for CUDA {driver}. Update it: CUDA 12 or later is needed."
+    if missing:
+        extra = f"cu{min(driver or 12, 13)}"
+        return f'Missing: {", ".join(missing)}. In the source folder, run: pip install ".[{extra}]"'
+    return "The libraries are installed. Check CUDA_VISIBLE_DEVICES, and that they suit the driver."
+
+
+def _row(name: str, value: str) -> None:
+    print(f"{name:<14} {printable(value)}")
+
+
+def _installed() -> dict[str, list[str]]:
+    """Versions by name. Wheels for one CUDA version, such as cudf-cu13, go under the plain name."""
+    found: dict[str, list[str]] = {}
+    for distribution in metadata.distributions():
+        full = (distribution.name or "").lower().replace("_", "-")
+        name = re.sub(r"-(cu\d+|cuda\d+x)$", "", full)
+        version = distribution.version if name == full else f"{distribution.version} ({full})"
+        # The same wheel further down the path is shadowed, and does no harm.
+        if name not in found or (name != full and f"({full})" not in "".join(found[name])):
+            found.setdefault(name, []).append(version)
+    return found
+
+
+def _driver_cuda() -> int | None:
+    """The newest major version of CUDA that the driver runs; found without any GPU library."""
+    try:
+        shown = subprocess.run(["nvidia-smi"], capture_output=True, text=True, timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    version = re.search(r"CUDA (?:UMD )?Version: *(\d+)", shown)
+    return int(version[1]) if version else None
+
+
+def _show_cluster(placement: Placement) -> None:
+    with cluster.connected(placement) as client:
+        processes = cluster.survey(client, placement)
+    print()
+    for found in processes:
+        gpu = f"; {found.gpu or f'no GPU: {found.problem}'}" if found.works else ""
+        print(printable(f"{found}: dask-gpulda {found.version or 'is missing'}{gpu}"))
+    cluster.check(processes, placement.device)
+    print("\nReady: commands can use this cluster.")

@@ -1,0 +1,86 @@
+"""How a command ends: one line that names the cause, and an exit code for each kind of cause."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import typer
+
+from dask_gpulda.cli.log import logger, logging_to_stderr
+from dask_gpulda.errors import ClusterError, DeviceError, InputError, StorageError
+
+
+class Terminated(BaseException):
+    """SIGTERM has arrived. Like KeyboardInterrupt, it passes through `except Exception`."""
+
+
+#: The first match counts. 2 is also Typer's code for a wrong flag; 1 is left for defects.
+_CODES: dict[type[BaseException], int] = {
+    InputError: 2,
+    DeviceError: 3,
+    MemoryError: 3,
+    ClusterError: 4,
+    StorageError: 5,
+    OSError: 5,
+    KeyboardInterrupt: 128 + signal.SIGINT,
+    Terminated: 128 + signal.SIGTERM,
+}
+
+
+def terminate(*signal_arguments: object) -> None:
+    """A signal handler that unwinds the command, so that it leaves no worker or partial file."""
+    raise Terminated("stopped by SIGTERM")
+
+
+@contextlib.contextmanager
+def on_sigterm(handler: Callable[..., None]) -> Iterator[None]:
+    """Use `handler` for a while."""
+    previous = signal.signal(signal.SIGTERM, handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _explain(error: BaseException) -> tuple[int, str]:
+    code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), None)
+    if code is None:
+        return 1, f"unexpected {type(error).__name__}: {error} (--debug shows where)"
+    if isinstance(error, MemoryError):
+        return code, f"out of memory; try fewer --topics or --max-features. {error}".strip()
+    return code, str(error) or "interrupted"
+
+
+def handled(command: Callable[..., None]) -> Callable[..., None]:
+    """`command`, with logging set up from its `common` flags and its errors made exit codes."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        common = arguments["common"]
+        with logging_to_stderr(common), on_sigterm(terminate):
+            try:
+                command(**arguments)
+                sys.stdout.flush()
+            except BrokenPipeError:
+                # The reader, such as `head`, has had enough. Python would flush again at exit.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            except (Exception, KeyboardInterrupt, Terminated) as error:
+                code, message = _explain(error)
+                stopped = not isinstance(error, Exception)
+                logger.log(
+                    logging.WARNING if stopped else logging.ERROR,
+                    "%s",
+                    message,
+                    exc_info=common.debug,
+                    extra={"event": "stopped" if stopped else "error", "fields": {"code": code}},
+                )
+                raise typer.Exit(code) from None
+
+    return run

@@ -1,0 +1,85 @@
+"""What the command says on stderr: lines for a person, for a log file, or as JSON."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from dask_gpulda.cli.flags import Common
+
+logger = logging.getLogger("dask_gpulda")
+
+
+def event(name: str, message: str, level: int = logging.INFO, **fields: Any) -> None:
+    """Log `message`. The JSON format adds the event's name and its fields."""
+    logger.log(level, "%s", message, extra={"event": name, "fields": fields})
+
+
+def interactive(common: Common) -> bool:
+    """Whether a person is watching, and wants to see progress."""
+    return common.log_format == "auto" and not common.quiet and sys.stderr.isatty()
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelled out, so that data cannot drive a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, style: str) -> None:
+        super().__init__()
+        self.style = style
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        level, message = record.levelname.lower(), record.getMessage()
+        trace = self.formatException(record.exc_info) if record.exc_info else None
+        if self.style == "json":
+            name = getattr(record, "event", "log")
+            line = {"time": time, "level": level, "event": name, "message": message}
+            line |= getattr(record, "fields", {}) | ({"traceback": trace} if trace else {})
+            return json.dumps(line)
+        message = "\n".join(map(printable, message.split("\n")))
+        if record.levelno > logging.INFO:
+            message = f"{level}: {message}"
+        if self.style == "plain":
+            message = f"{time} {message}"
+        return f"{trace}\n{message}" if trace else message
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since a progress bar replaces it to keep lines above itself.
+        with contextlib.suppress(OSError):
+            print(self.format(record), file=sys.stderr, flush=True)
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    event("warning", str(message), logging.WARNING)
+
+
+@contextlib.contextmanager
+def logging_to_stderr(common: Common) -> Iterator[None]:
+    """Send the package's log and Python's warnings to stderr, in the format that was asked for."""
+    style = common.log_format
+    if style == "auto" and not sys.stderr.isatty():
+        style = "plain"
+    handler = _Handler()
+    handler.setFormatter(_Formatter(style))
+    level = logger.level
+    logger.setLevel(logging.WARNING if common.quiet else logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

@@ -1,0 +1,105 @@
+"""Opening a model, reading a corpus for it, and looking at where a new one is to go."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dask_gpulda.cli import record, values
+from dask_gpulda.cli.flags import Reading
+from dask_gpulda.cli.log import event
+from dask_gpulda.errors import StorageError
+
+if TYPE_CHECKING:
+    from dask_gpulda import LDA, Corpus
+
+Options = dict[str, Any]
+
+
+def shown(url: str) -> str:
+    """`url`, fit for a log."""
+    from dask_gpulda.io.files import public_url
+
+    return public_url(url)
+
+
+def load(url: str, tokenizer: str | None, storage: Options) -> LDA:
+    """The model at `url`, with the tokenizer that `--tokenizer` names."""
+    from dask_gpulda import LDA
+
+    return LDA.load(url, tokenizer=values.tokenizer(tokenizer), storage_options=storage)
+
+
+def read_for(
+    lda: LDA, inputs: list[str], reading: Reading, storage: Options, **more: Any
+) -> Corpus:
+    """A corpus for a fitted model. Counts without words are taken to be in the model's columns."""
+    from dask_gpulda import read_corpus
+
+    arguments = {**reading.arguments(), **more, "storage_options": storage}
+    corpus = read_corpus(inputs, **arguments)
+    bare_counts = corpus.text_column is None and corpus.vocabulary is None
+    # Such a file may be as narrow as the last word that it happens to use.
+    if bare_counts and corpus.documents.shape[1] < lda.n_features_in_:
+        words = lda.vocabulary_ or list(map(str, range(lda.n_features_in_)))
+        corpus = read_corpus(inputs, **arguments, vocabulary=words)
+    return corpus
+
+
+def same_place(first: str, second: str, storage: Options) -> bool:
+    """Whether two paths or URLs name one folder."""
+    from dask_gpulda.storage import Folder
+
+    places = {Folder(url, storage).url.rstrip("/") for url in (first, second)}
+    return len({place if "://" in place else os.path.realpath(place) for place in places}) == 1
+
+
+def is_written(out: str, runs: record.Record, overwrite: bool, storage: Options) -> bool:
+    """Whether `out` holds the result of `runs`. If not, raise now unless one can be saved there."""
+    from dask_gpulda.storage import MANIFEST, DamagedError, Folder
+
+    folder = Folder(out, storage)
+    if MANIFEST in folder.names():
+        try:
+            if record.of(load(out, None, storage)) == runs:
+                message = f"Nothing to do: {shown(out)} is the model of these files and settings"
+                event("unchanged", message)
+                return True
+        except DamagedError:
+            if not overwrite:
+                raise
+        if not overwrite:
+            raise StorageError(
+                f"{shown(out)} holds a model of other files or settings; pass --overwrite to "
+                "replace it, or choose another --out"
+            )
+    if "://" in folder.url:
+        probe = folder / f"probe-{uuid.uuid4().hex}"
+        probe.write("probe", 0)
+        probe.remove()
+    else:
+        # A probe would leave an empty folder behind, should the input turn out to be bad.
+        path = Path(folder.url)
+        nearest = next(place for place in (path, *path.parents) if place.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise StorageError(f"--out {out} cannot be written: {nearest} is no writable folder")
+    return False
+
+
+def check_unchanged(url: str, runs: record.Record, storage: Options) -> None:
+    """Refuse to replace a model that another run has replaced meanwhile."""
+    if record.of(load(url, None, storage)) != runs:
+        raise StorageError(f"another run has changed {shown(url)} during this one; run it again")
+
+
+def exists(url: str, storage: Options) -> bool:
+    """Whether there is a file at `url`."""
+    import fsspec
+
+    try:
+        fs, path = fsspec.url_to_fs(url, **storage)
+    except (ValueError, ImportError) as error:
+        raise StorageError(f"cannot open {shown(url)}: {error}") from error
+    return bool(fs.exists(path))

@@ -1,0 +1,177 @@
+"""`dask-gpulda fit` and `dask-gpulda update`."""
+
+import hashlib
+import time
+from typing import Annotated, Any
+
+from dask_gpulda.cli import flags, models, record, values
+from dask_gpulda.cli.cluster import running_on
+from dask_gpulda.cli.groups import flag
+from dask_gpulda.cli.log import event, interactive
+from dask_gpulda.cli.watch import Watcher
+
+Out = Annotated[str, flag("The folder or URL for the model.", "--out", "-o", metavar="MODEL")]
+
+#: Unlike the estimator, the command is repeatable, and records a curve for the report.
+_DEFAULTS = {"max_iter": 500, "random_state": 0, "evaluate_every": 20}
+
+
+def fit(
+    *,
+    inputs: flags.Inputs,
+    out: Out,
+    overwrite: flags.Overwrite = False,
+    tokenizer: flags.Tokenizer = None,
+    modelling: flags.Modelling,
+    sampling: flags.Sampling,
+    reading: flags.Reading,
+    text: flags.Text,
+    placement: flags.Placement,
+    job: flags.Job,
+    common: flags.Common,
+) -> None:
+    """Learn the topics of a corpus, and save the model."""
+    from dask_gpulda import LDA, default_vectorizer, read_corpus
+    from dask_gpulda.io import list_files
+
+    watcher = Watcher(log_progress=not interactive(common))
+    with watcher.serving(job.metrics_address):
+        storage = common.storage_options
+        parameters = {**_DEFAULTS, **modelling.arguments(), **sampling.arguments()}
+        words = text.arguments(storage)
+        vectorizer = default_vectorizer(**words, tokenizer=values.tokenizer(tokenizer))
+        settings = {
+            **parameters,
+            "device": placement.device,
+            "text": {**words, "tokenizer": tokenizer},
+            "reading": _reading_settings(reading, storage),
+        }
+        files = record.stamps(list_files(inputs, storage))
+        if models.is_written(out, record.extended([], settings, files), overwrite, storage):
+            return
+
+        lda = LDA(**parameters, vectorizer=vectorizer)
+        with running_on(placement), watcher.deferring_sigterm():
+            began = time.monotonic()
+            corpus = read_corpus(inputs, **reading.arguments(), storage_options=storage)
+            # Files may have arrived while the workers were starting.
+            runs = record.extended([], settings, record.stamps(corpus.files, files))
+            _announce(corpus)
+            with watcher.watching(_for_this_run(lda, placement, job, common)):
+                lda.fit(corpus)
+            lda.save(out, metadata=record.as_metadata(runs, {}), storage_options=storage)
+            _conclude(lda, out, watcher, began)
+
+
+def update(
+    *,
+    model: flags.Model,
+    inputs: flags.Inputs,
+    out: Out,
+    decay: Annotated[
+        float, flag("Multiply the old counts by this first.", metavar="X", min=0, max=1)
+    ] = 1.0,
+    grow_vocabulary: Annotated[bool, flag("Add the new words.", "--grow-vocabulary")] = False,
+    count_changed: Annotated[
+        bool, flag("Take a counted file that has changed for a new one.", "--count-changed")
+    ] = False,
+    overwrite: flags.Overwrite = False,
+    tokenizer: flags.Tokenizer = None,
+    sampling: flags.Sampling,
+    reading: flags.Reading,
+    placement: flags.Placement,
+    job: flags.Job,
+    common: flags.Common,
+) -> None:
+    """Add the files that a model has not counted yet. Topics keep their numbers.
+
+    --out may be MODEL itself. A retry never counts a file twice.
+    """
+    from dask_gpulda.io import list_files
+
+    watcher = Watcher(log_progress=not interactive(common))
+    with watcher.serving(job.metrics_address):
+        storage = common.storage_options
+        lda = models.load(model, tokenizer, storage)
+        earlier, metadata = record.of(lda), lda.metadata_
+        settings = {
+            **sampling.arguments(),
+            "decay": decay,
+            "grow_vocabulary": grow_vocabulary,
+            "reading": _reading_settings(reading, storage),
+            # A model that was made in Python has no record to tell it from another.
+            "model": hashlib.sha256(lda.topic_shares().tobytes()).hexdigest()[:24],
+        }
+        files = record.stamps(list_files(inputs, storage), record.counted(earlier))
+        new = record.uncounted(files, earlier, count_changed)
+        runs = record.extended(earlier, settings, new)
+        in_place = models.same_place(model, out, storage)
+        if models.is_written(out, runs, overwrite or in_place, storage):
+            return
+        if not any(stamp["size"] for stamp in new.values()):
+            if not in_place:
+                lda.save(out, metadata=record.as_metadata(runs, metadata), storage_options=storage)
+            event("unchanged", f"Nothing to add: {models.shown(out)} has counted every file")
+            return
+
+        lda.set_params(**sampling.arguments())
+        with running_on(placement), watcher.deferring_sigterm():
+            began = time.monotonic()
+            # Files that have arrived while the workers were starting wait for the next run.
+            others = {file.url for file in list_files(inputs, storage)} - new.keys()
+            corpus = models.read_for(lda, inputs, reading, storage, exclude=others)
+            runs = record.extended(earlier, settings, record.stamps(corpus.files, files))
+            _announce(corpus)
+            with watcher.watching(_for_this_run(lda, placement, job, common)):
+                lda.partial_fit(corpus, decay=decay, grow_vocabulary=grow_vocabulary)
+            if in_place:
+                models.check_unchanged(out, earlier, storage)
+            lda.save(out, metadata=record.as_metadata(runs, metadata), storage_options=storage)
+            _conclude(lda, out, watcher, began)
+
+
+def _reading_settings(reading: flags.Reading, storage: dict[str, Any]) -> dict[str, Any]:
+    from dask_gpulda.io import list_files
+
+    settings = reading.arguments()
+    settings.pop("partition_size", None)
+    if reading.vocabulary is not None:
+        settings["vocabulary"] = record.stamps(list_files(reading.vocabulary, storage))
+    return settings
+
+
+def _for_this_run(
+    lda: Any, placement: flags.Placement, job: flags.Job, common: flags.Common
+) -> Any:
+    return lda.set_params(
+        **job.arguments(),
+        device=placement.device,
+        storage_options=common.storage_options,
+        verbose=int(interactive(common)),
+    )
+
+
+def _announce(corpus: Any) -> None:
+    column = f", column {corpus.text_column!r}" if corpus.text_column else ""
+    message = f"Reading {len(corpus.files):,} file(s) as {corpus.format}{column}"
+    event("reading", message, files=len(corpus.files), format=corpus.format)
+
+
+def _conclude(lda: Any, out: str, watcher: Watcher, began: float) -> None:
+    from dask_gpulda.progress import speed
+
+    facts = {
+        "topics": lda.n_components,
+        "words": lda.n_features_in_,
+        "tokens": lda.n_tokens_,
+        "sweeps": lda.n_iter_,
+        "device": lda.device_,
+        "seconds": round(time.monotonic() - began, 1),
+    }
+    summary = (
+        "{topics:,} topics, {words:,} words, {tokens:,} tokens; {sweeps:,} sweeps on {device}, "
+        "{seconds} s in all"
+    ).format(**facts)
+    if watcher.progress is not None:
+        summary += f", {speed(watcher.progress.tokens_per_second)} at the end"
+    event("saved", f"Saved {models.shown(out)}: {summary}", **facts)

@@ -1,0 +1,98 @@
+"""From what is typed after a flag to the value that the library takes."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import pkgutil
+import re
+from collections.abc import Callable
+from typing import Any
+
+from dask_gpulda.errors import InputError
+
+
+def document_frequency(flag: str, text: str) -> int | float | str:
+    """A number of documents, a share of them, or "auto"."""
+    if text == "auto":
+        return text
+    with contextlib.suppress(ValueError):
+        if text.isdecimal() and int(text) >= 1:
+            return int(text)
+        if "." in text and 0 <= float(text) <= 1:
+            return float(text)
+    raise InputError(
+        f"{flag} must be a count such as 5, a share such as 0.5, or auto, not {text!r}"
+    )
+
+
+def seconds(flag: str, text: str) -> float:
+    """A duration, as Dask spells it."""
+    from dask.utils import parse_timedelta
+
+    with contextlib.suppress(ValueError, KeyError, IndexError):
+        if 0 < (duration := parse_timedelta(text)) < math.inf:
+            return duration
+    raise InputError(f"{flag} must be a duration such as 90s or 10m, not {text!r}")
+
+
+def seed_words(texts: list[str]) -> dict[int, list[str]]:
+    """The words of each topic, from entries such as "0=space,nasa"."""
+    seeds: dict[int, list[str]] = {}
+    for text in texts:
+        topic, _, listed = text.partition("=")
+        words = [word.strip() for word in listed.split(",") if word.strip()]
+        if not topic.strip().isdecimal() or not words:
+            raise InputError(f"--seed-words must look like 0=space,nasa, not {text!r}")
+        seeds.setdefault(int(topic), []).extend(words)
+    return seeds
+
+
+def stop_words(text: str, storage_options: dict[str, Any]) -> str | list[str] | None:
+    """The vectorizer's `stop_words`: a name as it is, or the words in a file."""
+    if text == "none":
+        return None
+    if re.fullmatch(r"auto|english|[A-Za-z]{2}( *, *[A-Za-z]{2})*", text):
+        return text
+    from dask_gpulda import read_corpus
+
+    try:
+        listed = read_corpus(text, format="lines", storage_options=storage_options)
+        lines = listed.documents.compute()
+    except InputError as error:
+        raise InputError(
+            f"--stop-words must be auto, none, language codes such as de,fr, or a file: {error}"
+        ) from error
+    return sorted({word for line in lines.dropna() for word in line.split()})
+
+
+def storage_options(texts: list[str]) -> dict[str, Any]:
+    """fsspec's options. Other values stay text, since a key may consist of digits."""
+    options = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        # The messages leave the value out: it may be a secret.
+        if not key or not equals:
+            raise InputError("--storage-option must look like KEY=VALUE")
+        try:
+            is_json = value.lower() in ("true", "false") or value.startswith("{")
+            options[key] = (
+                json.loads(value if "{" in value else value.lower()) if is_json else value
+            )
+        except ValueError:
+            raise InputError(f"--storage-option {key} starts with {{ but is not JSON") from None
+    return options
+
+
+def tokenizer(name: str | None) -> Callable[[str], Any] | None:
+    """The function that the user names. A name found in a saved model is never imported."""
+    if name is None:
+        return None
+    try:
+        function = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"--tokenizer {name} cannot be imported: {error}") from error
+    if not callable(function):
+        raise InputError(f"--tokenizer {name} is not a function; name one, as in jieba:lcut")
+    return function
