@@ -1,0 +1,56 @@
+"""From a file as published to sensible topics, with no option but the number of topics."""
+
+import pytest
+from sklearn.metrics import adjusted_mutual_info_score
+
+from dask_gpulda import LDA, read_corpus
+
+# Model-labelled pairs of words that belong to one subject of the corpus, and its commonest words.
+CORPORA = {
+    "zh_xquad.parquet": (
+        24,
+        ["学校 教育", "细胞 免疫", "广播 电视", "议会 欧盟", "蒙古 帝国", "气候 气温", "建筑 设计"],
+        "的 了 是 在 一个 他们",
+    ),
+    "ja_jsquad.parquet": (
+        20,
+        [
+            "梅雨 前線",
+            "選挙 候補",
+            "建築 設計",
+            "落語 真打",
+            "水素 炭素",
+            "共産 主義",
+            "google 検索",
+        ],
+        "の は に を する こと",
+    ),
+    "de_10kgnad.csv.gz": (
+        12,
+        [
+            "spö övp",
+            "spiel trainer",
+            "apple google",
+            "prozent euro",
+            "flüchtlinge grenze",
+            "forscher studie",
+        ],
+        "der die und das nicht für",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CORPORA)
+def test_words_of_one_subject_share_a_topic(corpus_file, name, device):
+    n_topics, pairs, common = CORPORA[name]
+    corpus = read_corpus(corpus_file(name), keep=["column_1"] if name.endswith(".gz") else [])
+    lda = LDA(n_components=n_topics, device=device, random_state=0).fit(corpus)
+    topics = [set(words) for words in lda.top_words(15)]
+
+    found = [pair for pair in pairs if any(set(pair.split()) <= topic for topic in topics)]
+    assert len(found) >= len(pairs) - 2, found
+    assert not set(common.split()) & set.union(*topics)
+    if corpus.columns is not None:
+        sections = corpus.columns["column_1"].compute()
+        top_topics = lda.transform(corpus, top=1).compute()["top_topic_1"]
+        assert adjusted_mutual_info_score(sections, top_topics) > 0.4
