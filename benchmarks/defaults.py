@@ -77,33 +77,27 @@ PROGRAMS = {
 }
 
 
-class Newsgroups(NamedTuple):
-    train: sparse.csr_matrix
-    labels: np.ndarray
-    observed: sparse.csr_matrix
-    hidden: sparse.csr_matrix
-
-
-def newsgroups() -> Newsgroups:
-    posts = pd.read_parquet(corpora.path("20newsgroups.parquet"))
-    train, observed, hidden, _ = heldout.split(heldout.count(posts["text"]))
+def labelled_split() -> tuple[heldout.Split, np.ndarray]:
+    """The split of 20 Newsgroups, and the group of each training document."""
+    groups, data = corpora.newsgroups()["group"], heldout.split(corpora.newsgroups_counts())
     # The split depends on the number of documents alone, so it deals row numbers in the same way.
-    numbers = sparse.csr_matrix(np.arange(len(posts))[:, None])
-    rows = heldout.split((numbers, None))[0].toarray().ravel()
-    kept = np.diff(train.indptr) > 0  # tomotopy drops empty documents
-    return Newsgroups(train[kept], posts["group"].to_numpy()[rows][kept], observed, hidden)
+    rows = heldout.split(np.arange(len(groups))[:, None]).train.toarray().ravel()
+    kept = np.diff(data.train.indptr) > 0  # tomotopy drops empty documents
+    return data._replace(train=data.train[kept]), groups.to_numpy()[rows][kept]
 
 
-def measure(program: str, data: Newsgroups, n_topics: int, seed: int) -> dict[str, float]:
+def measure(
+    program: str, data: heldout.Split, groups: np.ndarray, n_topics: int, seed: int
+) -> dict[str, float]:
     wall, cpu = time.perf_counter(), time.process_time()
     fitted = PROGRAMS[program](data.train, n_topics, seed)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     top_columns = np.argsort(-fitted.topic_word, axis=1, kind="stable")[:, :10]
     prior = np.asarray(fitted.doc_topic_prior, dtype=np.float64)
     return {
-        "perplexity": heldout.perplexity(fitted.topic_word, data.observed, data.hidden, prior),
+        "perplexity": data.perplexity(fitted.topic_word, prior),
         "NPMI": quality.coherence(data.train, top_columns).mean(),
-        "NMI": normalized_mutual_info_score(data.labels, np.argmax(fitted.doc_topic(), axis=1)),
+        "NMI": normalized_mutual_info_score(groups, np.argmax(fitted.doc_topic(), axis=1)),
         "CPU s": cpu,
         "wall s": wall,
     }
@@ -117,12 +111,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args()
 
-    data, results = newsgroups(), []
+    (data, groups), results = labelled_split(), []
     for program in options.programs:
         PROGRAMS[program](data.train[:200], options.topics, 0)  # imports and compilation
         for seed in options.seeds:
             with threadpool_limits(1):
-                figures = measure(program, data, options.topics, seed)
+                figures = measure(program, data, groups, options.topics, seed)
             shown = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
             print(f"{program}, seed {seed}: {shown}", flush=True)
             results.append({"program": program, **figures})

@@ -1,11 +1,16 @@
 """Learned priors, and the log-likelihood that they raise.
 
-Updates are Minka's fixed point on count histograms (Wallach, Mimno and McCallum 2009): asymmetric
-for documents and symmetric for words.
+Priors that are learned from the first sweep shrink at once and freeze the topics as they happen to
+lie. So both start high, where tokens move freely, and the document prior is cooled step by step.
+Only then are they learned, by Minka's fixed point on count histograms (Wallach, Mimno and McCallum
+2009): asymmetric for documents and symmetric for words. The constants were chosen by held-out
+perplexity, on long and short documents with 10 to 400 topics.
 """
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +19,13 @@ from scipy.special import digamma, gammaln
 from dask_gpulda.histograms import Histogram, Statistics
 from dask_gpulda.sampler import Priors
 
-#: Priors are first updated after this sweep, and then every `_EVERY` sweeps.
-_HOLD, _EVERY = 120, 20
-_STEPS = 10
+#: Every `_EVERY` sweeps the document prior is multiplied by `_COOLING`, or from `_HOLD` on, both
+#: priors are learned. That costs a few sweeps, so once they have `_SETTLED` it is done more rarely.
+_EVERY, _COOLING, _HOLD = 20, 0.7, 160
+_SETTLED, _EVERY_SETTLED = 200, 100
+
+#: The fixed point stops when no value moves by more than this fraction, or after so many steps.
+_TOLERANCE, _MOST_STEPS = 0.01, 30
 
 #: Learned priors stay in this range, so that a topic that empties can come back.
 _RANGE = (1e-5, 1e3)
@@ -28,14 +37,26 @@ class Learning(NamedTuple):
     doc_topic: bool
     topic_word: bool
 
+    def cools(self, sweep: int) -> bool:
+        """Whether the priors are `cooled` after this sweep."""
+        return self.doc_topic and sweep < _HOLD and sweep % _EVERY == 0
+
     def due(self, sweep: int) -> bool:
-        """Whether the priors are updated after this sweep."""
-        return any(self) and sweep >= _HOLD and sweep % _EVERY == 0
+        """Whether the priors are `updated` after this sweep."""
+        period = _EVERY if sweep < _SETTLED else _EVERY_SETTLED
+        return any(self) and sweep >= _HOLD and sweep % period == 0
 
 
-def starting_priors(n_topics: int, mean_length: float) -> Priors:
-    """Where learned priors begin, for documents of `mean_length` tokens."""
-    return Priors(np.full(n_topics, min(50.0, mean_length / 2) / n_topics), 0.05)
+def starting_priors(n_topics: int, n_tokens: int, n_docs: int, n_words: int) -> Priors:
+    """Where learned priors begin: high, but not so high that they drown the counts."""
+    alpha_sum = min(n_tokens / n_docs / 2, n_topics, 60)
+    beta = min(0.15 * math.sqrt(n_tokens / (n_topics * n_words)), 0.5)
+    return Priors(np.full(n_topics, max(alpha_sum, 0.5) / n_topics), max(beta, _RANGE[0]))
+
+
+def cooled(priors: Priors) -> Priors:
+    """The priors one step cooler, which takes no statistics."""
+    return priors._replace(doc_topic=priors.doc_topic * _COOLING)
 
 
 def _rise(function: np.ufunc, counts: Histogram, prior: np.ndarray | float) -> np.ndarray:
@@ -45,6 +66,15 @@ def _rise(function: np.ufunc, counts: Histogram, prior: np.ndarray | float) -> n
 def _by_topic(statistics: Statistics, n_topics: int) -> tuple[Histogram, np.ndarray]:
     counts, topics = np.divmod(statistics.doc_topic.values, n_topics)
     return Histogram(counts, statistics.doc_topic.times), topics
+
+
+def _fixed_point(prior: np.ndarray, factor: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    for _ in range(_MOST_STEPS):
+        prior, before = np.clip(prior * factor(prior), *_RANGE), prior
+        if np.abs(prior / before - 1).max() < _TOLERANCE:
+            break
+    # Rounding to float32 hides the last bits, in which two machines' logarithms may differ.
+    return prior.astype(np.float32).astype(np.float64)
 
 
 def updated(
@@ -57,20 +87,22 @@ def updated(
     """The priors, moved towards those under which the present counts are most likely."""
     alpha, beta = priors
     counts, topics = _by_topic(statistics, len(alpha))
+    n_documents = np.bincount(topics, counts.times, len(alpha))
     totals = Histogram(topic_total, np.ones(len(topic_total)))
-    # Rounding to float32 hides the last bits, in which two machines' logarithms may differ.
+
+    def alpha_factor(alpha: np.ndarray) -> np.ndarray:
+        ends = counts.times * digamma(counts.values + alpha[topics])
+        gain = np.bincount(topics, ends, len(alpha)) - n_documents * digamma(alpha)
+        return gain / _rise(digamma, statistics.doc_length, alpha.sum()).sum()
+
+    def beta_factor(beta: np.ndarray) -> np.ndarray:
+        gain = _rise(digamma, statistics.word_topic, beta).sum()
+        return gain / (n_words * _rise(digamma, totals, n_words * beta).sum())
+
     if learning.doc_topic and len(topics):
-        for _ in range(_STEPS):
-            gain = np.bincount(topics, _rise(digamma, counts, alpha[topics]), len(alpha))
-            loss = _rise(digamma, statistics.doc_length, alpha.sum()).sum()
-            alpha = np.clip(alpha * gain / loss, *_RANGE)
-        alpha = alpha.astype(np.float32).astype(np.float64)
+        alpha = _fixed_point(alpha, alpha_factor)
     if learning.topic_word and len(statistics.word_topic.values):
-        for _ in range(_STEPS):
-            gain = _rise(digamma, statistics.word_topic, beta).sum()
-            loss = n_words * _rise(digamma, totals, n_words * beta).sum()
-            beta = float(np.clip(beta * gain / loss, *_RANGE))
-        beta = float(np.float32(beta))
+        beta = _fixed_point(np.array([beta]), beta_factor).item()
     return Priors(alpha, beta)
 
 

@@ -9,7 +9,7 @@ from dask_gpulda.cluster import tasks
 from dask_gpulda.cluster.state import Placed, State, learn_priors
 from dask_gpulda.hardware import Array
 from dask_gpulda.packing import Packed
-from dask_gpulda.priors import Learning
+from dask_gpulda.priors import Learning, cooled
 from dask_gpulda.sampler import Priors, Settings, Tokens
 
 
@@ -27,7 +27,9 @@ def _sample_sweeps(
     block = packing.wrap(visit.word_topic)
     for sweep in sweeps:
         visit.sample(0, priors, sweep)
-        if learning.due(sweep):
+        if learning.cools(sweep):
+            priors = cooled(priors)
+        elif learning.due(sweep):
             documents = tasks.doc_statistics(settings, chunks, visit.states)
             statistics = histograms.merge([documents, tasks.word_statistics(settings, block)])
             priors = learn_priors(settings, learning, priors, statistics, visit.topic_total()[None])

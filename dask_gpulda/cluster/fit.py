@@ -170,7 +170,8 @@ class _Driver:
                 for shard, worker, chunks in placed.shards
             ]
         else:
-            start = priors.starting_priors(job.n_topics, corpus.n_tokens / corpus.n_docs)
+            sizes = corpus.n_tokens, corpus.n_docs, corpus.n_words
+            start = priors.starting_priors(job.n_topics, *sizes)
             alpha = start.doc_topic if job.doc_topic_prior is None else job.doc_topic_prior
             sweep, current = 0, Priors(alpha, job.topic_word_prior or start.topic_word)
             self._history = []
@@ -247,6 +248,10 @@ class _Driver:
 
     def _result(self, placed: Placed, state: State) -> Result:
         runner, settings, job = self._runner, placed.settings, self._job
+        final = state.priors
+        # A short fit ends on priors that are still hot. Checkpoints keep those; the model must not.
+        if any(placed.learning) and not placed.learning.due(state.sweep):
+            (final,) = runner.fetch([placed.learned_priors(state)])
         pairs = zip(state.blocks, placed.block_workers, strict=True)
         blocks = [runner.task(tasks.sparse_counts, settings, block, on=w) for block, w in pairs]
         loads = [runner.task(tasks.loads, settings, tokens, on=w) for _, w, tokens in placed.shards]
@@ -262,7 +267,7 @@ class _Driver:
             word_topic = word_topic + job.earlier
         n_tokens = self._corpus.n_tokens
         return Result(
-            *(word_topic, state.priors, state.sweep, n_tokens, len(loads), settings.seed),
+            *(word_topic, final, state.sweep, n_tokens, len(loads), settings.seed),
             schedule.balance(np.stack(fetched[len(blocks) :]), n_tokens),
             self._history,
         )

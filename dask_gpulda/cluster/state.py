@@ -74,11 +74,15 @@ class Placed:
         ]
         return self.runner.tree(histograms.merge, documents + words)
 
-    def after_sweep(self, state: State) -> State:
-        """Plan the priors' update, if one is due."""
-        if not self.learning.due(state.sweep):
-            return state
+    def learned_priors(self, state: State) -> Ref:
+        """Plan the priors that suit the state's counts."""
         inputs = state.priors, self.statistics(state), state.totals
-        return state._replace(
-            priors=self.runner.task(learn_priors, self.settings, self.learning, *inputs)
-        )
+        return self.runner.task(learn_priors, self.settings, self.learning, *inputs)
+
+    def after_sweep(self, state: State) -> State:
+        """Plan the priors' change, if one is due."""
+        if self.learning.cools(state.sweep):
+            return state._replace(priors=self.runner.task(priors.cooled, state.priors))
+        if self.learning.due(state.sweep):
+            return state._replace(priors=self.learned_priors(state))
+        return state
