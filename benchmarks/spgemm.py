@@ -134,7 +134,6 @@ def compare(name, accumulators):
     make, speed_up, memory_share = CASES[name]
     a, b = make()
     expected = a @ b
-    expected.eliminate_zeros()
     products = int(cupy.diff(b.indptr)[a.indices].sum(dtype=np.int64))
     print(f"{name}: {expected.shape}, {products:,} products, {expected.nnz:,} entries", flush=True)
     cupy_time, cupy_memory = measure("CuPy's a @ b", lambda: a @ b)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,14 @@ Multiply = Callable[[Sparse, Sparse], Sparse]
 
 #: How many partial products one task sums.
 _FAN_IN = 4
+
+
+def transpose(matrix: Sparse) -> Sparse:
+    """`matrix.T`, also for a Dask array of CuPy blocks, where Dask's own `.T` fails."""
+    if not isinstance(matrix, da.Array):
+        return matrix.T
+    meta = scipy.sparse.csc_matrix((0, 0), dtype=matrix.dtype)
+    return da.blockwise(operator.attrgetter("T"), "ji", matrix, "ij", meta=meta)
 
 
 def _sum(multiply: Multiply, *parts: Sparse) -> Sparse:

@@ -7,7 +7,7 @@ from dask.core import get_deps
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.hardware import on_gpu
-from dask_gpulda.spgemm import spgemm
+from dask_gpulda.spgemm import spgemm, transpose
 from tests.spgemm.matrices import assert_same, every_method, place, with_row_lengths
 
 A = with_row_lengths([0, 9, 30, 2] * 5, 45, 1, (-(2**15), 2**15))
@@ -30,7 +30,7 @@ def test_a_grid_of_blocks_gives_the_whole_product(device, accumulator):
 
 def test_cooccurrence_of_row_blocks_on_a_cluster(client, device):
     counts = blocks(B, ((10, 0, 20, 15), -1), device)
-    assert_same(spgemm(counts.T, counts).compute(), B.T @ B)
+    assert_same(spgemm(transpose(counts), counts).compute(), B.T @ B)
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,12 @@ def test_rows_of_every_size_in_one_product(device, accumulator, n_columns, value
 
 
 @every_method
+def test_more_rows_than_thread_blocks(device, accumulator):
+    a, b = with_row_lengths([6] * 80_000, 900), with_row_lengths([7] * 900, 5000)
+    assert_product_is_exact(a, b, device, accumulator)
+
+
+@every_method
 def test_one_dense_row_in_each_operand(device, accumulator):
     a, b = with_row_lengths([2, 0, 3], 40).tolil(), with_row_lengths([3] * 40, 70_000).tolil()
     a[1], b[7] = np.arange(1, 41), np.arange(1, 70_001)
