@@ -14,7 +14,7 @@ vectorizer = CountVectorizer(stop_words="english", min_df=5)
 counts = vectorizer.fit_transform(load_paragraphs()["text"])
 words = vectorizer.get_feature_names_out()
 
-before = LatentDirichletAllocation(n_components=8, max_iter=3, random_state=0)
+before = LatentDirichletAllocation(n_components=8, max_iter=2, random_state=0)
 after = LDA(n_components=8, random_state=0)
 for model in (before, after):
     shares = model.fit_transform(counts)

@@ -22,7 +22,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.io import streams
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.options import Options, option
-from dask_gpulda.io.pieces import Piece, Request, task
+from dask_gpulda.io.pieces import Piece, Reader, Request, task
 from dask_gpulda.io.quoting import Dialect, Scan
 
 _STREAM_BLOCK_SIZE = 2**22
@@ -118,6 +118,12 @@ def first_rows(file: SourceFile, options: Options, size: int = 0) -> tuple[Block
     return Block(layout, layout.start, head[layout.start :], 1), complete
 
 
+def one_piece(reader: Reader, file: SourceFile, request: Request) -> list[Piece]:
+    """The plan for a file too small to cut, which the client need not open; else empty."""
+    guess = file.size * (_USUAL_RATIO if file.compressed else 1)
+    return [Piece(reader, file, guess)] if guess <= request.piece_size else []
+
+
 class BlockReader(ABC):
     """A format of rows of text. A subclass finds the layout, and parses a block."""
 
@@ -138,9 +144,8 @@ class BlockReader(ABC):
         return False
 
     def plan(self, file: SourceFile, request: Request) -> list[Piece]:
-        guess = file.size * (_USUAL_RATIO if file.compressed else 1)
-        if guess <= request.piece_size:
-            return [Piece(self, file, guess)]
+        if small := one_piece(self, file, request):
+            return small
         layout = self.layout(file, request.options)
         if layout.storage.seekable and not self.counts_lines(request):
             return self._ranges(layout, request.piece_size)

@@ -13,6 +13,8 @@ from dask_gpulda.io.options import Options, option
 
 TEXT = pa.large_string()
 TOKENS = pa.large_list(TEXT)
+#: A JSON object or array: it can be kept, as its JSON, but is no document.
+NESTED = pa.json_(TEXT)
 
 #: What people call a text column, and the three columns of a long table.
 TEXT_NAMES = {
@@ -96,6 +98,10 @@ def choose_text_column(sample: pa.Table, wanted: str | None, place: str) -> str:
         for name, column in zip(names, sample.columns, strict=True)
         if document_type(column.type)
     ]
+    if not words:
+        kinds = ", ".join(f"{field.name!r} is {field.type}" for field in list(sample.schema)[:20])
+        hint = "; JSON needs a record for each document" * (NESTED in sample.schema.types)
+        raise InputError(f"{place} has no column of text or of lists of words ({kinds}){hint}")
     words.sort(reverse=True)
     prose = [(length, name) for length, name in words if length >= 3]
     clues = (

@@ -68,7 +68,7 @@ def _parse(block: Block) -> pa.Table:
     except pa.ArrowInvalid:
         _check_widths(block, scan, blank)
         raise
-    return _without_blank_rows(table).rename_columns(names)
+    return _without_blank_rows(table, scan).rename_columns(names)
 
 
 def _check_quotes(block: Block, scan: Scan) -> None:
@@ -103,12 +103,15 @@ def _check_widths(block: Block, scan: Scan, blank: str) -> None:
             )
 
 
-def _without_blank_rows(table: pa.Table) -> pa.Table:
-    """Drop rows of bare delimiters or spaces. In a lone column, "" is an empty document."""
+def _without_blank_rows(table: pa.Table, scan: Scan) -> pa.Table:
+    """Drop rows of bare delimiters or spaces. In a lone column, a quoted blank is a document."""
     blank = pa.repeat(True, len(table))
+    if table.num_columns == 1 and scan.dialect.quote:
+        starts, _, widths = scan.rows()
+        blank = pa.array(scan.bytes[starts[widths == 1]] != ord(scan.dialect.quote))
     for column in sorted(table.columns, key=lambda column: column.nbytes):
-        empty = pc.equal(pc.binary_length(column), 0) if table.num_columns > 1 else False
-        blank = pc.and_(blank, pc.or_(pc.utf8_is_space(column), empty))
+        empty = pc.or_(pc.equal(pc.binary_length(column), 0), pc.utf8_is_space(column))
+        blank = pc.and_(blank, empty)
         if not pc.any(blank).as_py():
             return table
     return table.filter(pc.invert(blank))

@@ -23,7 +23,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _COMPRESSED = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", ".lz4", ".zip")
-_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
+_VERSION_KEYS = (
+    "ETag",
+    "etag",
+    "generation",
+    "mtime",
+    "LastModified",
+    "Last-Modified",
+    "last_modified",
+    "created",
+)
 _COUNTS = re.compile(r"docword\..*|.*\.(mm|mtx|uci|lda-?c)(\.\w+)?")
 _COMPANION = re.compile(r"vocab\..*|.*\.(vocab|index)")
 _NOT_DATA = re.compile(
@@ -77,9 +86,12 @@ class SourceFile:
         return columns
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[Any]:
-        """The stored bytes."""
-        with reading(self.url), self.fs.open(self.path, "rb") as handle:
+    def open(self, read_ahead: int = 2**19) -> Iterator[Any]:
+        """The stored bytes. Left to itself, s3fs reads 50 MB ahead of every look at a header."""
+        options: dict[str, Any] = {"block_size": read_ahead}
+        if self.url.startswith("http") and self.size <= 2**25:
+            options["cache_type"] = "all"  # Simple web servers do not serve ranges.
+        with reading(self.url), self.fs.open(self.path, "rb", **options) as handle:
             # Partitions are cut by the listed size, so a change would lose rows unnoticed.
             if getattr(handle, "size", None) not in (None, self.size) and self.size:
                 raise InputError(f"{self.url} has changed since it was listed; read it again")
@@ -207,4 +219,6 @@ def _natural_order(path: str) -> tuple[list[int | str], str]:
 def _source(fs: AbstractFileSystem, path: str, info: dict[str, Any], name: str) -> SourceFile:
     version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
     url = public_url(fs.unstrip_protocol(path)).removeprefix("file://")
-    return SourceFile(url, info.get("size") or 0, version, name, path, fs)
+    if info.get("size") is None:
+        raise InputError(f"{url}: the server does not say how large the file is; download it first")
+    return SourceFile(url, info["size"], version, name, path, fs)

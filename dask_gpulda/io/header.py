@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.blocks import Block, Layout, first_rows
-from dask_gpulda.io.columns import count_words, fold, is_text_name, long_columns
+from dask_gpulda.io.columns import count_words, fold, is_text_name, listed, long_columns
 from dask_gpulda.io.dialect import MOST_TITLE_ROWS, find_dialect
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.options import Options, option
@@ -93,7 +94,7 @@ def _find_header(head: Block, rows: list[_Row]) -> tuple[int, list[str]]:
     first, below = rows[top], [row for row in rows[top + 1 :] if len(row.cells) == width]
     has_header = options.header
     if has_header is None:
-        has_header = _looks_like_header(first, below, options)
+        has_header = _looks_like_header(head, first, below)
     if has_header is None:
         raise InputError(
             f"{head.place_at(first.start)} may name the columns or be a document; "
@@ -109,7 +110,14 @@ def _find_header(head: Block, rows: list[_Row]) -> tuple[int, list[str]]:
     names = list(first.cells)
     if len(names) == width - 1 and not any(row.cells[-1] for row in below):
         names.append("")
-    return first.end, [name or f"column_{index + 1}" for index, name in enumerate(names)]
+    seen: Counter[str] = Counter()
+    for index, name in enumerate(names):
+        # A name that comes again is numbered as pandas would.
+        names[index] = (
+            f"{name}.{seen[name]}" if name and seen[name] else name or f"column_{index + 1}"
+        )
+        seen[name] += 1
+    return first.end, names
 
 
 def _table_top(head: Block, rows: list[_Row], width: int) -> int:
@@ -127,7 +135,8 @@ def _table_top(head: Block, rows: list[_Row], width: int) -> int:
             return comment and any(map(names_the_text, rows[:MOST_TITLE_ROWS]))
         if len(row.cells) > 1 and any(is_text_name(cell, options) for cell in row.cells):
             return False
-        return comment or len(row.cells) != width or row.filled == row.cells[:1]
+        lone = row.filled == row.cells[:1] and not _NUMBER_OR_DATE.fullmatch(row.cells[0])
+        return comment or len(row.cells) != width or lone
 
     top = next((i for i, row in enumerate(rows[:MOST_TITLE_ROWS]) if not is_title(row)), 0)
     named = next((i for i, row in enumerate(rows[:MOST_TITLE_ROWS]) if names_the_text(row)), 0)
@@ -145,9 +154,9 @@ def _table_top(head: Block, rows: list[_Row], width: int) -> int:
     )
 
 
-def _looks_like_header(first: _Row, below: list[_Row], options: Options) -> bool | None:
+def _looks_like_header(head: Block, first: _Row, below: list[_Row]) -> bool | None:
     """Whether `first` is a header, by the strongest sign that there is; None if there is none."""
-    cells = first.cells
+    cells, options = first.cells, head.layout.options
     # Files that were joined end to end repeat their whole header.
     if any(is_text_name(cell, options) for cell in cells):
         below = [row for row in below if row.cells != cells]
@@ -165,13 +174,19 @@ def _looks_like_header(first: _Row, below: list[_Row], options: Options) -> bool
     ]
     if numeric:
         return not all(numeric)
-    if any(cell in values for cell, values in columns):
+    by_position = re.fullmatch(r"column\d+", fold(options.text_column or ""))
+    if by_position or any(cell in values for cell, values in columns):
         return False
     if not below:
         return False if any(count_words(cell) > 3 for cell in cells) else None
     lengths = [(cell, np.median(list(map(count_words, values)))) for cell, values in columns]
     prose = [(cell, typical) for cell, typical in lengths if typical >= 3]
     if prose and all(count_words(cell) <= min(2, typical / 3) for cell, typical in prose):
+        warnings.warn(
+            f"{head.place_at(first.start)} is taken to name the columns ({listed(cells)}); if it "
+            f"is a short document, say so with {option('header')}",
+            stacklevel=1,
+        )
         return True
     # A survey's header is its questions, which are as long as the answers.
     asks = any(cell.endswith(("?", ":")) for cell, _ in prose)

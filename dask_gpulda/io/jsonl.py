@@ -16,11 +16,11 @@ import pyarrow.json
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.io import streams
-from dask_gpulda.io.blocks import Block, BlockReader, Layout, cut_stream, first_rows
-from dask_gpulda.io.columns import TEXT, TOKENS, match, require
+from dask_gpulda.io.blocks import Block, BlockReader, Layout, cut_stream, first_rows, one_piece
+from dask_gpulda.io.columns import NESTED, TEXT, TOKENS, match, require
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.options import Options
-from dask_gpulda.io.pieces import Piece, Request
+from dask_gpulda.io.pieces import Piece, Reader, Request
 
 # Not strict, so that a raw tab inside a string is text.
 _DECODER = json.JSONDecoder(strict=False)
@@ -32,7 +32,22 @@ _ACCEPTED = {pa.int64(): (int,), pa.float64(): (int, float), pa.bool_(): (bool,)
 Record = tuple[dict[str, Any], int]
 
 
-class JsonLinesReader(BlockReader):
+class JsonReader:
+    """Reads a file by what it holds, whatever its extension."""
+
+    def sample(self, file: SourceFile, options: Options) -> pa.Table:
+        return _reader_of(file, options).sample(file, options)
+
+    def plan(self, file: SourceFile, request: Request) -> list[Piece]:
+        return one_piece(self, file, request) or _reader_of(file, request.options).plan(
+            file, request
+        )
+
+    def read(self, file: SourceFile, part: Any, needed: Any, request: Request) -> pa.Table:
+        return _reader_of(file, request.options).read(file, part, needed, request)
+
+
+class _LinesReader(BlockReader):
     """A line holds an object, a string or a list of words."""
 
     def layout(self, file: SourceFile, options: Options) -> Layout:
@@ -61,7 +76,7 @@ class JsonLinesReader(BlockReader):
         return _table(block, list(_records(block, in_array=False)), schema)
 
 
-class JsonReader:
+class _WholeReader:
     """An array of records, or records that span lines. One task parses the whole file."""
 
     def sample(self, file: SourceFile, options: Options) -> pa.Table:
@@ -92,11 +107,10 @@ class JsonReader:
         return _table(block, list(_records(block, in_array=True)), request.schema)
 
 
-def json_reader(file: SourceFile, options: Options) -> JsonLinesReader | JsonReader:
-    """The reader that suits what `file` holds, whatever its extension."""
+def _reader_of(file: SourceFile, options: Options) -> Reader:
     head = streams.examine(file, options)[1]
     text = head.decode(errors="replace")
-    text = text[_BETWEEN_VALUES.match(text).end() :]  # type: ignore[union-attr]
+    text = text[_after(_BETWEEN_VALUES, text, 0) :]
     line, _, rest = text.partition("\n")
     if line.startswith("["):
         # Lines that are lists of words are the only JSON Lines that start like an array.
@@ -104,7 +118,7 @@ def json_reader(file: SourceFile, options: Options) -> JsonLinesReader | JsonRea
         is_lines = not spans_lines and (rest.strip() or file.extension != ".json")
     else:
         is_lines = line.strip() != "{"
-    return JsonLinesReader() if is_lines else JsonReader()
+    return _LinesReader() if is_lines else _WholeReader()
 
 
 def _whole(file: SourceFile, options: Options, most: int) -> Block:
@@ -119,11 +133,15 @@ def _whole(file: SourceFile, options: Options, most: int) -> Block:
     return Block(Layout(file, options, storage, 0), 0, stored, 1)
 
 
+def _after(filler: re.Pattern[str], text: str, position: int) -> int:
+    return found.end() if (found := filler.match(text, position)) else position
+
+
 def _records(block: Block, in_array: bool) -> Iterator[Record]:
     text, position, line, counted = block.data.decode(), 0, 0, 0
     open_array = False
     while True:
-        position = (_BETWEEN_ITEMS if open_array else _BETWEEN_VALUES).match(text, position).end()  # type: ignore[union-attr]
+        position = _after(_BETWEEN_ITEMS if open_array else _BETWEEN_VALUES, text, position)
         line, counted = line + text.count("\n", counted, position), position
         if position == len(text):
             if open_array:
@@ -153,7 +171,9 @@ def _sample(block: Block, records: list[Record]) -> pa.Table:
         if not (other := match(key, list(values)[:index], block.layout.file.url))
         or any(key in record and other in record for record, _ in records)
     ]
-    return _table(block, records[:200], pa.schema([(key, _type_of(values[key])) for key in keys]))
+    kinds = {key: _type_of(values[key]) for key in keys}
+    as_read = pa.schema([(key, TEXT if kind == NESTED else kind) for key, kind in kinds.items()])
+    return _table(block, records[:200], as_read).cast(pa.schema(kinds))
 
 
 def _type_of(values: Iterable[Any]) -> pa.DataType:
@@ -161,6 +181,8 @@ def _type_of(values: Iterable[Any]) -> pa.DataType:
     kinds = set(map(type, present))
     if kinds == {list} and all(isinstance(word, str) for words in present for word in words):
         return TOKENS
+    if kinds and kinds <= {list, dict}:
+        return NESTED
     if any(type(value) is int and abs(value) >= 2**63 for value in present):
         return TEXT
     return next((kind for kind, taken in _ACCEPTED.items() if kinds and kinds <= set(taken)), TEXT)

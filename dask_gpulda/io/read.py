@@ -18,9 +18,9 @@ from dask_gpulda.io import columns
 from dask_gpulda.io.corpus import Corpus
 from dask_gpulda.io.counts import read_counts
 from dask_gpulda.io.delimited import DelimitedReader
-from dask_gpulda.io.files import Paths, SourceFile, expand_all, in_threads, reading
+from dask_gpulda.io.files import Paths, SourceFile, expand_all, reading
 from dask_gpulda.io.formats import check_one_kind, find_formats
-from dask_gpulda.io.jsonl import json_reader
+from dask_gpulda.io.jsonl import JsonReader
 from dask_gpulda.io.long import read_long
 from dask_gpulda.io.options import FORMATS, Options, character, limit, option
 from dask_gpulda.io.parquet import ParquetReader
@@ -32,6 +32,7 @@ _READERS: dict[str, Reader] = {
     "parquet": ParquetReader(),
     "csv": DelimitedReader(),
     "tsv": DelimitedReader(),
+    "jsonl": JsonReader(),
     "lines": LinesReader(),
     "files": FilesReader(),
 }
@@ -147,7 +148,7 @@ def read_corpus(
         words = words and words[: counts.shape[1]]
         return Corpus(counts, words, None, tuple(files), formats[0], None, tuple(word_files))
 
-    sources = list(zip(files, _readers(files, formats, options), strict=True))
+    sources = [(file, _READERS[name]) for file, name in zip(files, formats, strict=True)]
     file, sample = _first_sample(sources, options)
     if roles := _long_roles(sample, format, options, file.url):
         request, _ = _request(file, sample, sample.select(roles).schema, keep, options, size)
@@ -161,6 +162,8 @@ def read_corpus(
             "text; to fix the words of text, use CountVectorizer(vocabulary=...)"
         )
     text = columns.choose_text_column(sample, options.text_column, file.url)
+    # The name helps to recognise the header of a later file, or to see that it has none.
+    options = replace(options, text_column=text)
     schema = pa.schema([(text, columns.document_type(sample[text].type))])
     request, asked_as = _request(file, sample, schema, keep, options, size)
     frame = _to_frame(partitions(sources, request), request.full_schema)
@@ -181,12 +184,6 @@ def _partition_size(wanted: int | str | None, files: list[SourceFile]) -> int:
     if size < 1:
         raise InputError(f"{option('partition_size')} must be a size like '128MB', not {wanted!r}")
     return size
-
-
-def _readers(files: list[SourceFile], formats: list[str], options: Options) -> list[Reader]:
-    in_json = [file for file, name in zip(files, formats, strict=True) if name == "jsonl"]
-    for_json = iter(in_threads(lambda file: json_reader(file, options), in_json))
-    return [next(for_json) if name == "jsonl" else _READERS[name] for name in formats]
 
 
 def _first_sample(
@@ -249,7 +246,9 @@ def _to_frame(tables: list[Delayed], schema: pa.Schema) -> dd.DataFrame:
 def _kept_type(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_dictionary(kind):
         return _kept_type(kind.value_type)
-    return columns.TEXT if kind in (pa.string(), pa.string_view(), pa.null()) else kind
+    return (
+        columns.TEXT if kind in (pa.string(), pa.string_view(), pa.null(), columns.NESTED) else kind
+    )
 
 
 def _to_pandas(table: pa.Table) -> pd.DataFrame:

@@ -86,8 +86,10 @@ def write_shares(
     extension = "parquet" if target.delimiter is None else "csv"
     parts = [f"{staging}/parts/part-{index:06}.{extension}" for index in range(len(pairs))]
     try:
-        with _writing(target):
-            target.fs.makedirs(f"{staging}/parts", exist_ok=True)
+        # Object stores have no folders to make, and s3fs would create a misspelt bucket.
+        if not target.fs.async_impl:
+            with _writing(target):
+                target.fs.makedirs(f"{staging}/parts", exist_ok=True)
         tasks = [
             dask.delayed(_write_part)(target, part, *pair, header=part == parts[0])
             for part, pair in zip(parts, pairs, strict=True)
@@ -140,7 +142,7 @@ def _writing(target: _Target) -> Iterator[None]:
         raise
     except Exception as error:
         raise StorageError(
-            f"{target.shown} cannot be written: {error}. On a cluster, the client and every "
+            f"{target.shown} cannot be written ({error}); on a cluster, the client and every "
             "worker must reach it by that name"
         ) from error
 
@@ -230,20 +232,31 @@ def _join_parts(target: _Target, parts: list[str], whole: str) -> None:
                     writer.write_table(pq.ParquetFile(source).read().cast(schema))
 
 
+def _move(fs: AbstractFileSystem, source: str, destination: str) -> None:
+    fs.invalidate_cache()
+    if fs.async_impl and fs.isdir(source):
+        # fsspec's recursive move fails on a folder that is only a prefix of some keys.
+        keys = fs.find(source)
+        fs.copy(keys, [destination + key.removeprefix(source) for key in keys])
+        fs.rm(keys)
+    else:
+        fs.mv(source, destination, recursive=fs.isdir(source))
+
+
 def _put_in_place(target: _Target, whole: str) -> None:
     """One rename for a file. No store swaps folders at once, so the old one first moves aside."""
     fs, path = target.fs, target.path
     with _writing(target):
         if not (fs.isdir(path) or (target.is_folder and fs.exists(path))):
-            fs.mv(whole, path, recursive=target.is_folder)
+            _move(fs, whole, path)
             return
         aside = f"{path}.{uuid.uuid4().hex[:12]}.old"
-        fs.mv(path, aside, recursive=True)
+        _move(fs, path, aside)
         try:
-            fs.mv(whole, path, recursive=target.is_folder)
+            _move(fs, whole, path)
         except BaseException:
             if fs.exists(path):
                 fs.rm(path, recursive=True)
-            fs.mv(aside, path, recursive=True)
+            _move(fs, aside, path)
             raise
         fs.rm(aside, recursive=True)

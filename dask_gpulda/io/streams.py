@@ -67,7 +67,7 @@ class Storage:
 
 def examine(file: SourceFile, options: Options, size: int = 0) -> tuple[Storage, bytes, bool]:
     """How `file` is stored, `size` bytes or more of its start, and whether that is all of it."""
-    with closing(_expanded(file, options)) as chunks:
+    with closing(_expanded(file, options, size + 2 * CHUNK_SIZE)) as chunks:
         head, ratio = next(chunks, (b"", None))
         encoding = _find_encoding(head, file, options)
         complete, read = False, [head]
@@ -84,7 +84,7 @@ def examine(file: SourceFile, options: Options, size: int = 0) -> tuple[Storage,
 
 def stream(file: SourceFile, storage: Storage, options: Options) -> Iterator[bytes]:
     """The whole file in chunks, which `to_utf8` finishes once they are cut at line ends."""
-    chunks = (chunk for chunk, _ in _expanded(file, options))
+    chunks = (chunk for chunk, _ in _expanded(file, options, file.size))
     for chunk in _transcode(chunks, file, storage, True):
         yield _unix_lines(chunk) if storage.old_mac else chunk
 
@@ -123,9 +123,11 @@ def _unix_lines(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-def _expanded(file: SourceFile, options: Options) -> Generator[tuple[bytes, float | None]]:
-    """Decompressed chunks, each with the ratio so far."""
-    with file.open() as stored:
+def _expanded(
+    file: SourceFile, options: Options, wanted: int
+) -> Generator[tuple[bytes, float | None]]:
+    """Decompressed chunks, each with the ratio so far. About `wanted` bytes will be taken."""
+    with file.open(min(max(wanted, CHUNK_SIZE), 2**24)) as stored:
         magic = stored.read(10)
         stored.seek(0)
         source, total = _decompressor(stored, magic, file), 0

@@ -97,7 +97,24 @@ def test_a_label_that_is_also_a_column_name_is_no_header(write):
     assert texts(write("a.csv", as_csv(rows))) == [row[1] for row in rows]
 
 
-@pytest.mark.parametrize("header", ["text\n", "Antwort\n", ""])
+def test_a_header_that_only_its_shortness_shows_is_reported(write):
+    path = write("a.csv", "Thanks\n" + 2 * f"{TEXTS[5]}\n")
+    with pytest.warns(UserWarning, match="line 1 is taken to name the columns.*--no-header"):
+        assert len(texts(path)) == 2
+    assert len(texts(path, header=False)) == 3
+
+
+def test_the_first_file_settles_the_header_of_later_ones(write, tmp_path):
+    write("bare/1.csv", f"a,{TEXTS[5]}\nb,{TEXTS[6]}\n")
+    write("bare/2.csv", f"c,Thanks\nd,{TEXTS[6]}\n")
+    assert texts(tmp_path / "bare") == [TEXTS[5], TEXTS[6], "Thanks", TEXTS[6]]
+
+
+def test_a_repeated_name_is_numbered(write):
+    assert texts(write("a.csv", "text,text\none,two\n"), text_column="text.1") == ["two"]
+
+
+@pytest.mark.parametrize("header", ["text\n", ""])
 def test_one_column_may_hold_bare_commas(write, header):
     lines = [
         "First the rain came, then the wind.",
@@ -109,7 +126,8 @@ def test_one_column_may_hold_bare_commas(write, header):
 
 def test_an_empty_text_keeps_its_row(write):
     assert texts(write("a.csv", "id,text\n1,\n2,some words\n")) == ["", "some words"]
-    assert texts(write("b.csv", 'text\n""\nsome words\n')) == ["", "some words"]
+    assert texts(write("b.csv", 'text\n""\n \n" "\nsome words\n')) == ["", " ", "some words"]
+    assert texts(write("c.csv", f"1,\n2,{TEXTS[5]}\n")) == ["", TEXTS[5]]
 
 
 def test_quotes_in_unquoted_tsv_are_text(write):

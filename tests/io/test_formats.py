@@ -1,8 +1,11 @@
 import bz2
+import functools
 import gzip
+import http.server
 import io
 import json
 import lzma
+import threading
 import zipfile
 
 import dask.dataframe as dd
@@ -135,6 +138,14 @@ def test_irregular_json_records_keep_their_rows(write, size):
     assert kept(path, "id")[:2] == ["1", "a"]
 
 
+def test_nested_json_can_be_kept_and_is_never_taken_for_text(write):
+    path = write("a.jsonl", json.dumps({"about": {"note": TEXTS[0]}, "story": "a few words"}))
+    assert texts(path) == ["a few words"]
+    assert json.loads(kept(path, "about")[0]) == {"note": TEXTS[0]}
+    with pytest.raises(InputError, match="a record for each document"):
+        read_corpus(write("a.json", pd.DataFrame(RECORDS).to_json()))
+
+
 def test_a_json_line_may_be_a_bare_string(write):
     assert texts(write("a.jsonl", "\n".join(map(json.dumps, TEXTS)))) == TEXTS
 
@@ -187,6 +198,7 @@ def test_content_decides_where_the_extension_says_nothing(write):
         ("a.bin", bytes(1000), "is full of NUL bytes"),
         ("a.parquet", b"not a table", "cannot be read"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_is_no_corpus_is_named(write, name, content, message):
     with pytest.raises(InputError, match=f"{name} {message}"):
@@ -218,6 +230,20 @@ def test_a_url_is_read_through_fsspec(tmp_path, size):
     with fsspec.open(url, "w", encoding="utf-8") as file:
         file.write(as_csv())
     assert texts(url, partition_size=size) == TEXTS
+
+
+def test_a_simple_web_server_will_do_and_its_signature_stays_secret(write, tmp_path):
+    pytest.importorskip("aiohttp")
+    write("a.parquet", pd.DataFrame(RECORDS).to_parquet())
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            url = f"http://127.0.0.1:{server.server_port}/a.parquet"
+            assert texts(f"{url}?signature=secret") == TEXTS
+            assert list_files(f"{url}?signature=secret")[0].url == url
+        finally:
+            server.shutdown()
 
 
 def test_the_files_show_whether_the_input_changed(write, tmp_path):

@@ -39,7 +39,7 @@ def bomb(start, filler):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's peak memory")
 def test_hostile_files_are_refused_within_a_gigabyte(write, tmp_path):
-    endless = write("endless.txt", b"a first line\n" + b"x" * 2**20)
+    endless = write("endless.txt", b"x" * 2**20)
     with endless.open("r+b") as file:
         file.truncate(2**31)
     repeated = pa.DictionaryArray.from_arrays(
@@ -54,7 +54,7 @@ def test_hostile_files_are_refused_within_a_gigabyte(write, tmp_path):
         write("a.jsonl.gz", bomb(b"", b'{"text": "a b c"}\n')): "bomb",
         tmp_path / "a.parquet": "bomb",
         tmp_path / "b.parquet": "bomb",
-        endless: "line 2: a row is longer than 128",
+        endless: "line 1: a row is longer than 128",
         write("a.uci", "1000000000000\n5\n1\n1 1 1\n"): "1,000,000,000,000 documents",
         write("b.uci", "1\n2000000000\n1\n1 1 1\n"): "2,000,000,000 words",
         write("c.uci", "900000000000\n5\n900000000000\n1 1 1\n"): "there are 1;",
@@ -81,6 +81,7 @@ def test_hostile_files_are_refused_within_a_gigabyte(write, tmp_path):
         ("a.jsonl", '{"text": "short"}\n{"text": "', "word ", 2),
         ("a.csv", "id,text\n" + '1,"a, b"\n' * 5 + '2,"', "never, closed\n", 7),
     ],
+    ids=["lines", "jsonl", "csv"],
 )
 def test_an_endless_row_is_named(write, name, start, filler, line, size):
     path = write(name, start + filler * 400_000)

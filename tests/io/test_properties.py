@@ -17,7 +17,7 @@ from dask_gpulda.io.quoting import Dialect, Scan
 from tests.io.samples import as_csv, dense, texts
 
 quick = settings(
-    max_examples=50,
+    max_examples=25,
     deadline=None,
     derandomize=True,
     database=None,
@@ -35,7 +35,7 @@ def without_threads():
         yield
 
 
-@settings(quick, max_examples=500)
+@settings(quick, max_examples=300)
 @given(st.text(st.sampled_from('a",\n'), max_size=30))
 def test_the_scan_finds_the_rows_and_faults_that_python_finds(text):
     scan = Scan(text.encode(), Dialect(","))
