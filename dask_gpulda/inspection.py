@@ -148,11 +148,11 @@ class TopicInspection:
 
     def _html_repr(self) -> str:
         """What scikit-learn's `_repr_html_` and `_repr_mimebundle_` show in a notebook."""
-        diagram = estimator_html_repr(self)
         if not hasattr(self, "word_topic_"):
-            return diagram
+            return estimator_html_repr(self)
+        # scikit-learn's diagram reads every fitted attribute, which would build `components_`.
         top_words = self._word_names()[self._checked_top_columns(8)]
-        return render_summary(self.word_topic_, top_words, self.n_iter_) + diagram
+        return render_summary(repr(self), self.word_topic_, top_words, self.n_iter_)
 
     def _typical_documents(self, X: Any, counts: Any) -> list[list[Document]]:
         n_topics = self.word_topic_.shape[1]

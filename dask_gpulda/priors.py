@@ -19,10 +19,11 @@ from scipy.special import digamma, gammaln
 from dask_gpulda.histograms import Histogram, Statistics
 from dask_gpulda.sampler import Priors
 
-#: Every `_EVERY` sweeps the document prior is multiplied by `_COOLING`, or from `_HOLD` on, both
-#: priors are learned. That costs a few sweeps, so once they have `_SETTLED` it is done more rarely.
-_EVERY, _COOLING, _HOLD = 20, 0.7, 160
-_SETTLED, _EVERY_SETTLED = 200, 100
+#: Until sweep `_HOLD`, the document prior is multiplied by `_COOLING` every `_COOL_EVERY` sweeps.
+#: Larger steps would leave plateaus between them, which `perp_tol` takes for convergence.
+_HOLD, _COOLING, _COOL_EVERY = 160, 0.92, 5
+#: An update costs a few sweeps, so there are fewer once the priors have `_SETTLED`.
+_EVERY, _SETTLED, _EVERY_SETTLED = 20, 200, 100
 
 #: The fixed point stops when no value moves by more than this fraction, or after so many steps.
 _TOLERANCE, _MOST_STEPS = 0.01, 30
@@ -39,7 +40,7 @@ class Learning(NamedTuple):
 
     def cools(self, sweep: int) -> bool:
         """Whether the priors are `cooled` after this sweep."""
-        return self.doc_topic and sweep < _HOLD and sweep % _EVERY == 0
+        return self.doc_topic and sweep < _HOLD and sweep % _COOL_EVERY == 0
 
     def due(self, sweep: int) -> bool:
         """Whether the priors are `updated` after this sweep."""

@@ -137,13 +137,13 @@ def render_page(
     )
 
 
-def render_summary(word_topic: Sparse, top_words: np.ndarray, n_sweeps: int) -> str:
+def render_summary(heading: str, word_topic: Sparse, top_words: np.ndarray, n_sweeps: int) -> str:
     """A table of the largest topics for a notebook, with no script and no style sheet."""
     shares = quality.shares(word_topic)
     largest = np.argsort(-shares, kind="stable")[:_SUMMARY_TOPICS]
     rows = [(topic, shares[topic], top_words[topic]) for topic in largest]
     template = _templates().get_template("summary.html")
-    return template.render(rows=rows, n_sweeps=n_sweeps, **_sizes(word_topic))
+    return template.render(heading=heading, rows=rows, n_sweeps=n_sweeps, **_sizes(word_topic))
 
 
 def _sizes(word_topic: Sparse) -> dict[str, float]:

@@ -148,7 +148,13 @@ def test_a_notebook_shows_the_topics_of_a_fitted_model(model):
         assert list(model._repr_mimebundle_()) == ["text/plain"]
 
 
+def test_the_summary_does_not_build_the_dense_topics(counts):
+    lda = LDA(2, max_iter=1, device="cpu").fit(counts)
+    lda._repr_mimebundle_()
+    assert "components_" not in vars(lda)
+
+
 def test_the_summary_is_short_and_escapes_words():
-    summary = render_summary(sparse.eye(500).tocsr(), np.full((500, 1), "<b>&"), n_sweeps=1)
+    summary = render_summary("<b>", sparse.eye(500).tocsr(), np.full((500, 1), "<b>&"), n_sweeps=1)
     assert summary.count("&lt;b&gt;&amp;") == 12
     assert "<b>" not in summary
