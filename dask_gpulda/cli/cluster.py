@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dask_gpulda.cli import values
 from dask_gpulda.cli.flags import Placement
-from dask_gpulda.cli.log import event, logger
+from dask_gpulda.cli.log import event
 from dask_gpulda.errors import ClusterError, DeviceError
 from dask_gpulda.version import __version__
 
@@ -204,7 +204,7 @@ def _wait(client: Client, count: int, patience: float) -> None:
 def _dask_log_in_ours() -> Iterator[None]:
     dask_log = logging.getLogger("distributed")
     handlers, level = dask_log.handlers, dask_log.level
-    dask_log.handlers = list(logger.handlers)
+    dask_log.handlers = list(logging.root.handlers)
     dask_log.setLevel(logging.WARNING)
     try:
         yield

@@ -61,6 +61,9 @@ class Text:
     stop_words: Annotated[
         str, _text("auto, none, languages such as de,fr, or a file of words.", metavar="LIST")
     ] = "auto"
+    extra_stop_words: Annotated[
+        str | None, _text("More words to leave out, as in mr,http.", metavar="WORDS")
+    ] = None
     min_df: Annotated[
         str, _text("Keep words in at least this many documents, or this share.", metavar="N")
     ] = "auto"
@@ -82,6 +85,7 @@ class Text:
     def arguments(self, storage_options: dict[str, Any]) -> dict[str, Any]:
         arguments = dataclasses.asdict(self) | {
             "stop_words": values.stop_words(self.stop_words, storage_options),
+            "extra_stop_words": values.words(self.extra_stop_words or "") or None,
             "min_df": values.document_frequency("--min-df", self.min_df),
             "max_df": values.document_frequency("--max-df", self.max_df),
             "strip_accents": "unicode" if self.strip_accents else None,

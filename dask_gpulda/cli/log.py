@@ -67,19 +67,22 @@ def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
 
 @contextlib.contextmanager
 def logging_to_stderr(common: Common) -> Iterator[None]:
-    """Send the package's log and Python's warnings to stderr, in the format that was asked for."""
+    """Send all logs and Python's warnings to stderr, in the format that was asked for."""
     style = common.log_format
     if style == "auto" and not sys.stderr.isatty():
         style = "plain"
     handler = _Handler()
     handler.setFormatter(_Formatter(style))
+    if not common.debug:
+        # It reports each wait that Dask abandons when a worker is lost, which is no news.
+        handler.addFilter(lambda record: record.name != "asyncio")
     level = logger.level
     logger.setLevel(logging.WARNING if common.quiet else logging.INFO)
-    logger.addHandler(handler)
+    logging.root.addHandler(handler)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             yield
     finally:
-        logger.removeHandler(handler)
+        logging.root.removeHandler(handler)
         logger.setLevel(level)

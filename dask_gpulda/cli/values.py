@@ -37,15 +37,19 @@ def seconds(flag: str, text: str) -> float:
     raise InputError(f"{flag} must be a duration such as 90s or 10m, not {text!r}")
 
 
+def words(text: str) -> list[str]:
+    """The words between commas."""
+    return [word.strip() for word in text.split(",") if word.strip()]
+
+
 def seed_words(texts: list[str]) -> dict[int, list[str]]:
     """The words of each topic, from entries such as "0=space,nasa"."""
     seeds: dict[int, list[str]] = {}
     for text in texts:
         topic, _, listed = text.partition("=")
-        words = [word.strip() for word in listed.split(",") if word.strip()]
-        if not topic.strip().isdecimal() or not words:
+        if not topic.strip().isdecimal() or not words(listed):
             raise InputError(f"--seed-words must look like 0=space,nasa, not {text!r}")
-        seeds.setdefault(int(topic), []).extend(words)
+        seeds.setdefault(int(topic), []).extend(words(listed))
     return seeds
 
 

@@ -83,9 +83,13 @@ spec:
             - dask
             - worker
             - --name=$(DASK_WORKER_NAME)
+            - --host=$(POD_IP)
             - --dashboard-address=0.0.0.0:8788
           envFrom: *settings
           env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
             - name: CLUSTER
               valueFrom:
                 fieldRef: {fieldPath: "metadata.labels['dask.org/cluster-name']"}

@@ -99,6 +99,8 @@ class Kubelet:
         return {item["metadata"]["name"]: item for item in self.api.get(kind)}
 
     def _environment(self, pod):
+        fields = {f"metadata.labels['{name}']": value for name, value in pod.labels.items()}
+        fields["status.podIP"] = pod.address
         env = {}
         for source in pod.container["envFrom"]:
             if reference := source.get("configMapRef"):
@@ -107,8 +109,7 @@ class Kubelet:
                 env |= _decoded(self._named("secrets")[source["secretRef"]["name"]])
         for variable in pod.container["env"]:
             if "valueFrom" in variable:
-                field = variable["valueFrom"]["fieldRef"]["fieldPath"]
-                env[variable["name"]] = pod.labels[re.match(r"metadata.labels\['(.+)'\]", field)[1]]
+                env[variable["name"]] = fields[variable["valueFrom"]["fieldRef"]["fieldPath"]]
             else:
                 env[variable["name"]] = _expand(variable["value"], env)
         return env

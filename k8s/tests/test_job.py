@@ -76,7 +76,7 @@ def test_training_survives_the_loss_of_a_worker_the_runner_and_the_scheduler(
     for pod in (scheduler, *workers):
         assert pod.probe("readinessProbe") == pod.probe("livenessProbe") == "ok"
     for pod in (scheduler, *workers, runner):
-        assert pod.process.listening_addresses() <= {pod.address, "127.0.0.1"}
+        assert pod.process.listening_addresses() == {pod.address}
 
     # A node is preempted, and the Deployment brings its worker back.
     workers[0].process.kill()
@@ -94,15 +94,19 @@ def test_training_survives_the_loss_of_a_worker_the_runner_and_the_scheduler(
     kubelet.start(runner)
     reaches(runner, "sweep", 1)
 
-    # Without their scheduler the others end by themselves, and so are restarted too.
+    # Without their scheduler the others end by themselves, and are restarted in turn.
     scheduler.process.kill()
-    kubelet.start(scheduler)
-    assert exit_code(runner) == 4
-    for pod in (*workers, runner):
-        exit_code(pod)
-        kubelet.start(pod)
 
-    assert exit_code(runner) == 0
+    def succeeded():
+        if (code := runner.process.child.poll()) == 0:
+            return True
+        assert code in (None, 4)
+        for pod in (scheduler, *workers, runner):
+            if pod.process.child.poll() is not None and (pod is not runner or code):
+                kubelet.start(pod)
+        return False
+
+    wait_for(succeeded, "the model", seconds=300)
     resumed = re.findall(r"Resuming from sweep (\d+)", runner.log.read_text())
     assert int(resumed[-1]) > int(stopped_at)
     unbroken = LDA(128, max_iter=SWEEPS, n_shards=2, random_state=0, device="cpu").fit(texts)

@@ -101,3 +101,12 @@ def test_the_namespace_refuses_a_pod_that_may_run_as_root(api):
     refusal = api.kubectl("create", "--filename=-", stdin=json.dumps(pod), check=False)
     assert 'violates PodSecurity "restricted' in refusal.stderr
     assert refusal.returncode != 0
+
+
+def test_the_documented_selector_applies_training_alone(api):
+    selector = "app.kubernetes.io/component notin (interactive,refresh)"
+    assert selector in (K8S.parent / "docs/kubernetes.md").read_text(encoding="utf-8")
+    options = ("--selector", selector, "--dry-run=server", "--output=name")
+    applied = api.kubectl("apply", "-k", K8S / "overlays/gpu", *options).stdout
+    kinds = {name.split("/")[0].split(".")[0] for name in applied.split()}
+    assert kinds == {"namespace", "configmap", "networkpolicy", "daskjob"}

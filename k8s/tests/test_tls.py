@@ -42,7 +42,7 @@ def test_a_client_without_the_certificate_is_turned_away(api, kubelet, tmp_path)
 
     kubelet.start(scheduler)
     # There may be no GPU here, so a plain worker takes the pod's settings.
-    kubelet.start(worker, [word for word in worker.container["command"][:5] if word != "cuda"])
+    kubelet.start(worker, [word for word in worker.container["command"][:6] if word != "cuda"])
     wait_for(lambda: scheduler.probe("readinessProbe"), "the scheduler")
     assert kubelet.start(runner, ["dask-gpulda", "doctor", "--device=cpu"]).wait(180) == 0
     assert "(tls://" in runner.log.read_text()

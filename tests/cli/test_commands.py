@@ -138,6 +138,7 @@ def test_report_quotes_the_corpus_only_if_it_is_given(model, table, tmp_path):
         ([], {"café", "rocket", "oven"}),
         (["--stop-words=none"], {"the", "café", "rocket", "oven"}),
         (["--strip-accents", "--no-drop-numbers"], {"cafe", "rocket", "oven", "1969"}),
+        (["--extra-stop-words=rocket, oven"], {"café"}),
         (["--no-lowercase"], {"Café", "rocket", "oven"}),
         (["--min-df=2"], {"rocket"}),
         (["--max-df=0.5"], {"café", "oven"}),

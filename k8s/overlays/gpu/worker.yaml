@@ -5,6 +5,7 @@
     - cuda
     - worker
     - --name=$(DASK_WORKER_NAME)
+    - --host=$(POD_IP)
     - --dashboard-address=0.0.0.0:8788
     # cuDF and CuPy share one pool. It starts at this share of the GPU's memory and grows.
     - --rmm-pool-size=0.5
