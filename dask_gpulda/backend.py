@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
@@ -39,8 +39,17 @@ def _assignment_bytes(n_topics: int) -> int:
     return np.dtype(topic_type(n_topics)).itemsize
 
 
+def _distribution_bytes(n_topics: int) -> int:
+    return 2 * n_topics
+
+
+_VARIATIONAL = Method("cvb", 24, _distribution_bytes, by_cell=True, dtype="int64", unit=1 << 24)
+
 METHODS = {
     "gibbs": Method("gibbs", token_bytes=4, state_bytes=_assignment_bytes),
+    "gibbs-strict": Method("strict", token_bytes=20, state_bytes=_assignment_bytes),
+    "cvb": replace(_VARIATIONAL, columns=2),
+    "cvb0": replace(_VARIATIONAL, takes_fractions=True),
 }
 
 

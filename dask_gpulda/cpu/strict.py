@@ -1,0 +1,100 @@
+"""Collapsed Gibbs sampling on live counts (see `tiles.py`), on CPU threads."""
+
+from __future__ import annotations
+
+import numpy as np
+from numba import njit
+
+from dask_gpulda import tiles
+from dask_gpulda.assignments import Assignments
+from dask_gpulda.cpu.gibbs import _draw
+from dask_gpulda.cpu.simd import LANES, prefetch
+from dask_gpulda.cpu.tiles import AHEAD, fetch_row, run_grid
+from dask_gpulda.hashing import subkey, sweep_key, uniform
+from dask_gpulda.sampler import Priors
+
+F32 = np.float32
+Vector = np.ndarray
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _sample(
+    thread: int,
+    n_threads: int,
+    cells: Vector,
+    tile_start: Vector,
+    topic_total: Vector,
+    changes: Vector,
+    alpha: Vector,
+    beta: F32,
+    beta_sum: F32,
+    doc_topic: Vector,
+    word_topic: Vector,
+    topics: Vector,
+    key: np.uint64,
+    first_row: int,
+) -> None:
+    n_topics, key = len(alpha), subkey(key, first_row)
+    totals, scale = np.empty(n_topics, np.int64), np.empty(n_topics, F32)
+    weights, sums = np.empty(n_topics, F32), np.empty(LANES, F32)
+
+    def count(doc: np.uint64, word: np.uint64, k: np.uint64, change: int) -> None:
+        doc_topic[doc, k] += change
+        word_topic[word, k] += change
+        totals[k] += change
+        scale[k] = F32(1) / (F32(max(totals[k], 0)) + beta_sum)
+        weights[k] = (F32(doc_topic[doc, k]) + alpha[k]) * scale[k]
+
+    counts = word_topic.reshape(-1)
+    for tile in range(thread, len(tile_start) - 1, n_threads):
+        for k in range(n_topics):
+            totals[k] = topic_total[k]
+            scale[k] = F32(1) / (F32(max(totals[k], 0)) + beta_sum)
+        for cell in range(tile_start[tile], tile_start[tile + 1]):
+            ahead = min(cell + AHEAD, len(cells) - 1)
+            fetch_row(doc_topic, cells[ahead, 0])
+            fetch_row(word_topic, cells[ahead, 1])
+            prefetch(topics, cells[ahead, 2])
+            doc, word, first = np.uint64(cells[cell, 0]), np.uint64(cells[cell, 1]), cells[cell, 2]
+            for k in range(n_topics):
+                weights[k] = (F32(doc_topic[doc, k]) + alpha[k]) * scale[k]
+            for token in range(first, first + cells[cell, 3]):
+                old = np.int64(topics[token])
+                count(doc, word, np.uint64(old), -1)
+                u = uniform(subkey(key, token))
+                new = _draw(counts, np.int64(word) * n_topics, beta, weights, sums, u)
+                topics[token] = new = new if new < n_topics else old
+                count(doc, word, np.uint64(new), 1)
+        for k in range(n_topics):
+            changes[thread, k] += totals[k] - topic_total[k]
+
+
+@njit(nogil=True, cache=True)
+def _count_docs(doc_start: Vector, topics: Vector, doc_topic: Vector) -> None:
+    for doc in range(len(doc_topic)):
+        for token in range(np.uint64(doc_start[doc]), np.uint64(doc_start[doc + 1])):
+            doc_topic[doc, topics[token]] += 1
+
+
+class Sampler(Assignments, tiles.Tiled):
+    def start(self, tokens: tiles.Tokens) -> Vector:
+        return self.first_topics(tokens)
+
+    def sample(
+        self,
+        tokens: tiles.Tokens,
+        state: Vector,
+        block: int,
+        word_topic: Vector,
+        topic_total: Vector,
+        priors: Priors,
+        sweep: int,
+    ) -> None:
+        settings = self.settings
+        for grid in tokens.grids_of(block):
+            doc_topic = np.zeros((grid.end_doc - grid.first_doc, settings.n_topics), np.int32)
+            _count_docs(tokens.doc_start[grid.first_doc :], state, doc_topic)
+            run_grid(
+                *(_sample, settings, tokens, grid, topic_total, priors, doc_topic, word_topic),
+                *(state, sweep_key(settings.seed, sweep), tokens.first_row),
+            )

@@ -1,0 +1,42 @@
+"""Collapsed Gibbs sampling on live counts (see `tiles.py`), with a thread block for a processor."""
+
+from __future__ import annotations
+
+import cupy
+import numpy as np
+
+from dask_gpulda import tiles
+from dask_gpulda.assignments import Assignments
+from dask_gpulda.gpu.tiles import Kernels
+from dask_gpulda.hardware import Array
+from dask_gpulda.hashing import sweep_key
+from dask_gpulda.sampler import Priors, Settings
+
+
+class Sampler(Assignments, tiles.Tiled):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._kernels = Kernels(settings, "strict.cu")
+
+    def start(self, tokens: tiles.Tokens) -> Array:
+        return self.first_topics(tokens)
+
+    def sample(
+        self,
+        tokens: tiles.Tokens,
+        state: Array,
+        block: int,
+        word_topic: Array,
+        topic_total: Array,
+        priors: Priors,
+        sweep: int,
+    ) -> None:
+        kernels, n_topics = self._kernels, self.settings.n_topics
+        for grid in tokens.grids_of(block):
+            doc_topic = cupy.zeros((grid.end_doc - grid.first_doc, n_topics), np.int32)
+            doc_start = tokens.doc_start[grid.first_doc :]
+            kernels.launch("count_docs", len(doc_topic), doc_start, state, n_topics, doc_topic)
+            kernels.sample(
+                *(tokens, grid, topic_total, doc_topic, word_topic, state, *kernels.priors(priors)),
+                *(sweep_key(self.settings.seed, sweep), np.int64(tokens.first_row)),
+            )
