@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+import pkgutil
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -30,8 +34,31 @@ class MissingFunction:
         )
 
 
+@dataclass(frozen=True)
+class _ModuleMethod:
+    """A bound method, held as the "module:attribute" under which its module offers it."""
+
+    path: str
+    name: str
+
+    def __call__(self, text: Any) -> Any:
+        return _resolve(self.path)(text)
+
+
+_resolve = functools.cache(pkgutil.resolve_name)
+
+
+def picklable(value: Any) -> Any:
+    """`value`, made fit to travel if it is like `jieba.lcut`, whose object holds a lock."""
+    if not inspect.ismethod(value) or value.__module__ == "__main__":
+        return value
+    if getattr(sys.modules.get(value.__module__), value.__name__, None) != value:
+        return value
+    return _ModuleMethod(f"{value.__module__}:{value.__name__}", _name(value))
+
+
 def _name(function: Callable[..., Any]) -> str:
-    if isinstance(function, MissingFunction):
+    if isinstance(function, MissingFunction | _ModuleMethod):
         return function.name
     function = getattr(function, "func", function)  # functools.partial
     named = function if hasattr(function, "__qualname__") else type(function)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from typing import Any
+from typing import Any, cast
 
 import dask
 import dask.array as da
@@ -127,8 +127,8 @@ class DaskCorpus:
 
     def _assemble(self, blocks: list[Delayed], lengths: Any, n_words: int) -> Any:
         name = f"counts-{uuid.uuid4().hex}"
-        layer = {(name, i, 0): block.key for i, block in enumerate(blocks)}
-        graph = HighLevelGraph.from_collections(name, layer, dependencies=blocks)
+        layer: dict[Any, Any] = {(name, i, 0): block.key for i, block in enumerate(blocks)}
+        graph = HighLevelGraph.from_collections(name, layer, dependencies=cast(Any, blocks))
         # SciPy even for blocks on the GPU: the client and the scheduler may have none.
         meta = scipy.sparse.csr_matrix((0, 0), dtype=self._dtype)
         return da.Array(graph, name, chunks=(tuple(lengths), (n_words,)), meta=meta)
@@ -144,7 +144,7 @@ class SentCorpus(DaskCorpus):
         for piece in documents.batches(column, _PIECE_BYTES):
             # A slice of an Arrow array would be pickled with all its parent's buffers.
             own = piece if isinstance(piece, list) else pa.concat_arrays([piece])
-            parts.append(delayed(client.submit(_Piece(own), pure=False)))
+            parts.append(delayed(client.submit(_Piece(own), key=f"text-{uuid.uuid4().hex}")))
         super().__init__(parts, rules, device, dtype, client)
         self._host_dtype = dtype
 

@@ -85,44 +85,53 @@ def _count(texts: Any, rules: Rules, twin: ModuleType) -> tuple[Sparse, pa.Array
     column = documents.as_column(texts)
     if isinstance(column, list) or rules.reads_files:
         column = documents.as_strings(documents.to_list(column), rules.decode)
-    in_bulk = rules.run_table and (on_gpu(column) or getattr(column, "type", None) == STRING)
-    cells, dictionaries = [], []
+    strings = on_gpu(column) or getattr(column, "type", None) == STRING
+    in_bulk = strings and rules.run_table is not None
+    row_sizes, cells, counts = [], [], []
     for batch in documents.batches(column, twin.BATCH_BYTES if in_bulk else cpu.BATCH_BYTES):
-        if in_bulk and len(batch):
-            found = _runs_to_tokens(twin.split(batch, rules), rules)
-        else:
-            doc, term, terms = _python_tokens(batch, rules)
-            found = Tokens(xp.asarray(doc), xp.asarray(term), terms)
-        if rules.analyzer is None:
-            found = tokens.ngrams(_without_stop_words(found, rules), *rules.ngram_range)
-        cells.append(_cells(found, len(batch), xp))
-        dictionaries.append(found.terms)
+        with twin.WORKING:
+            table, count = _cells(_terms(batch, rules, twin, in_bulk), twin)
+        row_sizes.append(xp.diff(xp.searchsorted(table.doc, xp.arange(len(batch) + 1))))
+        cells.append(table._replace(doc=table.doc[:0].copy()))
+        counts.append(count)
 
-    row_sizes, columns, counts = zip(*cells, strict=True)
-    terms = dictionaries[0]
-    if len(dictionaries) > 1:
-        numbers, terms = tokens.unify(dictionaries)
-        columns = tuple(xp.asarray(new)[old] for new, old in zip(numbers, columns, strict=True))
+    _, columns, terms = tokens.concatenate(cells)
+    if len(cells) > 1:
+        numbers, terms = twin.encode(terms)
+        columns = numbers[columns]
     indptr = xp.concatenate([xp.zeros(1, np.int64), *row_sizes]).cumsum()
-    data = xp.concatenate(counts).astype(twin.COUNT, copy=False)
+    data = twin.as_values(xp.concatenate(counts))
     if rules.binary:
         data.fill(1)
     shape = (len(column), len(terms))
-    return twin.csr_matrix((data, xp.concatenate(columns), indptr), shape=shape), terms
+    return twin.csr_matrix((data, columns, indptr), shape=shape), terms
+
+
+def _terms(batch: Column, rules: Rules, twin: ModuleType, in_bulk: bool) -> Tokens:
+    """Everything in a batch that is to be counted."""
+    if in_bulk and len(batch):
+        found = _runs_to_tokens(twin.split(batch, rules), rules)
+    else:
+        doc, term, terms = _python_tokens(batch, rules)
+        found = Tokens(twin.xp.asarray(doc), twin.xp.asarray(term), terms)
+    if rules.analyzer is not None:
+        return found
+    return tokens.ngrams(_without_stop_words(found, rules), *rules.ngram_range)
 
 
 def _runs_to_tokens(runs: Tokens, rules: Rules) -> Tokens:
     """Applies the rules to each distinct run."""
-    settled = ready = np.zeros(len(runs.terms), bool)
+    settled, ready = np.zeros((2, len(runs.terms)), bool)
     if rules.token_pattern == DEFAULT_PATTERN:
         # An ASCII run is then a token as it stands, or too short, or a number.
-        settled = np.asarray(pc.string_is_ascii(runs.terms))
+        settled |= np.asarray(pc.string_is_ascii(runs.terms))
         ready = settled & (pc.binary_length(runs.terms).to_numpy() > 1)
         if rules.drop_numbers:
-            ready &= np.asarray(pc.not_equal(pc.ascii_ltrim(runs.terms, "0123456789_"), ""))
-    if rules.pairs_stand_alone and not settled.all():
-        pair = np.asarray(pc.match_substring_regex(runs.terms, "^[\u4e00-\u9fff]{1,2}$"))
-        settled, ready = settled | pair, ready | pair
+            ready &= pc.binary_length(pc.ascii_ltrim(runs.terms, "0123456789_")).to_numpy() > 0
+    if rules.pairs_stand_alone:
+        pair = pc.match_substring_regex(runs.terms.filter(~settled), "^[\u4e00-\u9fff]{1,2}$")
+        ready[~settled] = np.asarray(pair)
+        settled |= ready
     if settled.all():
         return tokens.select(runs, pa.array(ready))
     rest = np.flatnonzero(~settled)
@@ -161,13 +170,13 @@ def _without_stop_words(found: Tokens, rules: Rules) -> Tokens:
     return tokens.select(found, pc.invert(stopped))
 
 
-def _cells(found: Tokens, n_documents: int, xp: ModuleType) -> tuple[Array, Array, Array]:
-    """The (doc, term, count) table: its number of rows for each document, the terms, the counts."""
-    keys = found.doc.astype(np.int64) << 32 | found.term
+def _cells(found: Tokens, twin: ModuleType) -> tuple[Tokens, Array]:
+    """The (doc, term, count) table, sorted by document, and with no repeat among its terms."""
+    numbers, terms = twin.encode(found.terms)
+    keys = found.doc.astype(np.int64) << 32 | numbers[found.term]
     keys.sort()
-    edge = xp.ones(len(keys) + 1, bool)
+    edge = twin.xp.ones(len(keys) + 1, bool)
     edge[1:-1] = keys[1:] != keys[:-1]
     edges = edge.nonzero()[0]
     keys = keys[edges[:-1]]
-    row_starts = xp.searchsorted(keys, xp.arange(n_documents + 1, dtype=np.int64) << 32)
-    return xp.diff(row_starts), keys.astype(np.int32), xp.diff(edges).astype(np.int32)
+    return Tokens(keys >> 32, keys.astype(np.int32), terms), twin.xp.diff(edges).astype(np.int32)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 
 import numpy as np
@@ -18,9 +19,17 @@ from dask_gpulda.text.tokens import Tokens
 #: Text handled at once. Working memory is about twenty times this.
 BATCH_BYTES = 8 << 20
 
-COUNT = np.int32
+#: Held while a batch is worked on; any number of threads may.
+WORKING = contextlib.nullcontext()
+
 xp = np
+encode = tokens.encode
 csr_matrix = scipy.sparse.csr_matrix
+
+
+def as_values(counts: np.ndarray) -> np.ndarray:
+    """Integer counts as the values of a sparse matrix."""
+    return counts
 
 
 def split(texts: Column, rules: Rules) -> Tokens:

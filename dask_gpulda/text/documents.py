@@ -100,7 +100,7 @@ def as_column(X: Any) -> Column:
     """Eager documents, left in cuDF or Arrow where they already are."""
     X = only_column(X)
     if on_gpu(X) and hasattr(X, "to_arrow"):
-        if X.dtype.kind in "OU" and not hasattr(X.dtype, "to_arrow"):
+        if X.iloc[:1].to_arrow().type in (pa.string(), STRING):
             return X.fillna("")
         X = X.to_arrow()
     if isinstance(getattr(X, "array", None), pd.arrays.ArrowExtensionArray):

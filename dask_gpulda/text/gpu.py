@@ -5,10 +5,13 @@ Every Series here is indexed by the number of the document that its strings come
 
 from __future__ import annotations
 
+import threading
+
 import cudf
 import cupy
 import cupyx.scipy.sparse
 import numpy as np
+import pyarrow as pa
 import pylibcudf as plc
 
 from dask_gpulda.errors import InputError
@@ -21,13 +24,30 @@ from dask_gpulda.text.tokens import Tokens
 #: Text handled at once. Working memory is about twelve times this.
 BATCH_BYTES = 256 << 20
 
-COUNT = np.float32  # CuPy's sparse matrices hold no integers.
+#: Held while a batch is worked on. Dask's local scheduler has a thread a core, and one GPU.
+WORKING = threading.Semaphore(2)
+
 xp = cupy
 csr_matrix = cupyx.scipy.sparse.csr_matrix
 
-_SPACES_IN_A_PIECE = 16
+_SPACES_IN_A_PIECE = 8
 #: With a batch's other documents, this stays within cuDF's 32-bit offsets.
 _LONGEST_DOCUMENT = 1 << 30
+
+
+def as_values(counts: cupy.ndarray) -> cupy.ndarray:
+    """Integer counts as the values of a CuPy sparse matrix, which holds no integers."""
+    if len(counts) >= 2**31:
+        raise InputError(
+            f"a partition has {len(counts):,} counts, and a matrix on the GPU holds 2^31; use "
+            "Dask input with smaller partitions"
+        )
+    if len(counts) and counts.max() > 2**24:
+        raise InputError(
+            f"a document has one word {int(counts.max()):,} times, and float32 counts are exact "
+            "to 2^24; split the document, or pass device='cpu'"
+        )
+    return counts.astype(np.float32)
 
 
 def split(texts: Column, rules: Rules) -> Tokens:
@@ -37,7 +57,7 @@ def split(texts: Column, rules: Rules) -> Tokens:
     if longest > _LONGEST_DOCUMENT:
         raise InputError(f"a document has {longest:,} bytes, and the GPU takes 1 GiB; split it")
     if longest == 0:
-        return _encode(texts.iloc[:0])
+        return _as_tokens(texts.iloc[:0])
     pieces, is_ascii = _pieces(texts)
     found = []
     if not is_ascii:
@@ -53,7 +73,7 @@ def split(texts: Column, rules: Rules) -> Tokens:
             found += pairs
     table = {old: new for old, new in enumerate(rules.run_table or b"") if old != new}
     found.append(pieces.str.translate(table).str.tokenize())
-    return tokens.concatenate([_encode(strings) for strings in found])
+    return tokens.concatenate([_as_tokens(strings) for strings in found])
 
 
 def _pieces(texts: cudf.Series) -> tuple[cudf.Series, bool]:
@@ -91,12 +111,19 @@ def _take_han_pairs(pieces: cudf.Series) -> tuple[cudf.Series, list[cudf.Series]
     return cudf.concat([rest, others]), [runs[lone], *pairs]
 
 
-def _encode(strings: cudf.Series) -> Tokens:
-    """Numbers for the strings. `Series.factorize` also sorts, and hashes them twice more."""
-    doc = strings.index.to_cupy().astype(np.int32, copy=False)
+def _as_tokens(strings: cudf.Series) -> Tokens:
+    return Tokens(strings.index.to_cupy().astype(np.int32, copy=False), *encode(strings))
+
+
+def encode(strings: Column) -> tuple[cupy.ndarray, pa.Array]:
+    """Each string's number, and the distinct strings.
+
+    `Series.factorize` would also sort, and hash the strings once more.
+    """
     term = cupy.empty(len(strings), np.int32)
     if not len(strings):
-        return Tokens(doc, term, to_arrow([]))
+        return term, to_arrow([])
+    strings = strings if on_gpu(strings) else cudf.Series.from_arrow(strings)
     table = plc.Table([strings.to_pylibcudf()[0]])
     nulls = plc.types.NullEquality.EQUAL
     any_copy = plc.stream_compaction.DuplicateKeepOption.KEEP_ANY
@@ -107,4 +134,4 @@ def _encode(strings: cudf.Series) -> Tokens:
     rows, numbers = (cudf.Series.from_pylibcudf(column).to_cupy() for column in maps)
     term[rows] = numbers
     terms = cudf.Series.from_pylibcudf(distinct.columns()[0]).to_arrow()
-    return Tokens(doc, term, contiguous(terms.cast(STRING)))
+    return term, contiguous(terms.cast(STRING))

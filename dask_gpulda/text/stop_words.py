@@ -108,12 +108,13 @@ def evidence(table: pa.Table, rules: Rules) -> Evidence:
 
     def tokens_where(wanted: pa.ChunkedArray) -> dict[str, int]:
         rows = table.filter(wanted)
-        return dict(zip(rows["term"].to_pylist(), rows["tokens"].to_pylist(), strict=True))
+        pairs = zip(rows["term"].to_pylist(), rows["tokens"].to_pylist(), strict=True)
+        # Lone characters are in many lists, and say little of the language.
+        return {term: n for term, n in pairs if len(term) > 1}
 
-    table = table.filter(pc.invert(pc.match_substring(table["term"], " ")))
+    if rules.ngram_range[1] > 1:
+        table = table.filter(pc.invert(pc.match_substring(table["term"], " ")))
     n_tokens = pc.sum(table["tokens"]).as_py() or 0
-    # Lone characters are in many lists, and say little of the language.
-    table = table.filter(pc.greater(pc.utf8_length(table["term"]), 1))
     lists = {code: _spelled(code, rules) for code in sorted(stopwordsiso.langs())}
     listed = tokens_where(pc.is_in(table["term"], to_arrow([*chain(*lists.values())])))
     stopped = {code: {w: listed[w] for w in words & listed.keys()} for code, words in lists.items()}

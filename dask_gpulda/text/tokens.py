@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from dask_gpulda.text.documents import STRING, to_arrow
 class Tokens(NamedTuple):
     """Token i is `terms[term[i]]`, in document `doc[i]`. A document's tokens stay in order.
 
-    Only the distinct strings are on the host.
+    `terms` is on the host, and is far shorter than the other two, though it may hold repeats.
     """
 
     doc: Array
@@ -67,19 +68,16 @@ def _from_flat(doc: np.ndarray, strings: pa.Array) -> Tokens:
 
 
 def concatenate(parts: Sequence[Tokens]) -> Tokens:
-    """The parts' tokens, one after the other, with one number for each string."""
+    """The parts' tokens, one after the other."""
     if len(parts) == 1:
         return parts[0]
     xp = array_module(parts[0].doc)
-    numbers, terms = unify([part.terms for part in parts])
-    term = [xp.asarray(new)[part.term] for part, new in zip(parts, numbers, strict=True)]
-    return Tokens(xp.concatenate([part.doc for part in parts]), xp.concatenate(term), terms)
-
-
-def unify(dictionaries: Sequence[pa.Array]) -> tuple[list[np.ndarray], pa.Array]:
-    """For each array, its strings' numbers among the distinct strings of all; and those."""
-    numbers, terms = encode(pa.concat_arrays(dictionaries))
-    return np.split(numbers, np.cumsum([len(part) for part in dictionaries[:-1]], dtype=int)), terms
+    firsts = itertools.accumulate((len(part.terms) for part in parts[:-1]), initial=0)
+    return Tokens(
+        xp.concatenate([part.doc for part in parts]),
+        xp.concatenate([part.term + first for part, first in zip(parts, firsts, strict=True)]),
+        pa.concat_arrays([part.terms for part in parts]),
+    )
 
 
 def select(tokens: Tokens, wanted: pa.Array) -> Tokens:
@@ -123,7 +121,4 @@ def ngrams(tokens: Tokens, shortest: int, longest: int) -> Tokens:
         grams = Tokens(grams.doc[goes_on], term.astype(np.int32), terms)
         if n >= shortest:
             found.append(grams)
-    # Even one length needs renumbering: tokens that hold spaces can spell an n-gram in two ways.
-    if longest > 1:
-        found.append(Tokens(tokens.doc[:0], tokens.term[:0], tokens.terms[:0]))
     return concatenate(found)

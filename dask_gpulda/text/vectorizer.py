@@ -12,7 +12,8 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 from sklearn.exceptions import NotFittedError
-from sklearn.feature_extraction import text as sklearn_text
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+from sklearn.feature_extraction.text import CountVectorizer as _Base
 from sklearn.utils._param_validation import StrOptions
 
 from dask_gpulda.errors import InputError
@@ -24,8 +25,6 @@ from dask_gpulda.text.documents import to_arrow
 from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules, compile_pattern, preprocess
 from dask_gpulda.text.stop_words import NO_STOP_WORDS, StopList, named_languages
 from dask_gpulda.text.vocabulary import Pruning, require_words
-
-_Base = sklearn_text.CountVectorizer
 
 
 class CountVectorizer(_Base):
@@ -185,7 +184,7 @@ class CountVectorizer(_Base):
         parameters = saved.to_json(self.get_params(deep=False))
         if self.stop_words == "english" and max(self.ngram_range) > 1:
             # The list then shapes the n-grams, so the model keeps its own copy.
-            parameters["stop_words"] = sorted(sklearn_text.ENGLISH_STOP_WORDS)
+            parameters["stop_words"] = sorted(ENGLISH_STOP_WORDS)
         return {"parameters": parameters, "stop_list": copy.deepcopy(self._stop_list._asdict())}
 
     @classmethod
@@ -218,7 +217,14 @@ class CountVectorizer(_Base):
         return hasattr(self, "_words")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in super().__getstate__().items() if k != "vocabulary_"}
+        state = super().__getstate__().items()
+        return {name: saved.picklable(value) for name, value in state if name != "vocabulary_"}
+
+    def __sklearn_clone__(self) -> Self:
+        # Functions are shared: a copy of a spaCy pipeline is slow, and one of jieba's impossible.
+        functions = {k: v for k, v in self.get_params(deep=False).items() if callable(v)}
+        plain = copy.copy(self).set_params(**dict.fromkeys(functions))
+        return _Base.__sklearn_clone__(plain).set_params(**functions)
 
     def build_preprocessor(self) -> Callable[[Any], str]:
         """The function that lowers, normalises and strips accents."""
@@ -252,7 +258,7 @@ class CountVectorizer(_Base):
         self._words, self._stop_list = words, stop_list
         self.languages_ = list(stop_list.languages)
         self.fixed_vocabulary_ = self.vocabulary is not None
-        vars(self).pop("vocabulary_", None)
+        self.__dict__.pop("vocabulary_", None)
         return self
 
     def _fitted_words(self) -> pa.Array:
@@ -297,6 +303,7 @@ class CountVectorizer(_Base):
             "decode": reader.decode,
             "reads_files": self.input != "content",
             "stop_words": self._listed_stop_words(),
+            "tokenizer": saved.picklable(self.tokenizer),
             "analyzer": None,
         }
         names = (field.name for field in dataclasses.fields(Rules))

@@ -67,7 +67,7 @@ class Pruning:
         def in_documents(limit: Any, if_auto: int) -> float:
             if limit == "auto":
                 return if_auto
-            return limit if isinstance(limit, Integral) else limit * n_documents
+            return float(limit if isinstance(limit, Integral) else limit * n_documents)
 
         return in_documents(self.min_df, 0), in_documents(self.max_df, n_documents)
 
@@ -157,8 +157,13 @@ def _prune(table: pa.Table, n_documents: int, pruning: Pruning, stop_list: StopL
         standing[spread < _AUTO_MIN_DF] = _RARE
     if pruning.max_df == "auto":
         standing[spread > _AUTO_MAX_DF * n_documents] = _COMMON
-    if stop_list.languages:
-        standing[stop_list.matches(contiguous(table["term"]))] = _STOP_WORD
+    # Most terms are rare, and need no look at their spelling unless the others are too few.
+    for looked_at in (standing == _WANTED, standing != _WANTED):
+        if stop_list.languages:
+            stopped = stop_list.matches(contiguous(table["term"].filter(looked_at)))
+            standing[np.flatnonzero(looked_at)[stopped]] = _STOP_WORD
+        if (standing == _WANTED).sum() > _ENOUGH_WORDS:
+            break
     return _shortlist([table.append_column("standing", pa.array(standing))], pruning)
 
 

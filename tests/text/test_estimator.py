@@ -4,6 +4,7 @@ import doctest
 import inspect
 import json
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -21,6 +22,25 @@ from tests.text.support import AWKWARD, bags, dense
 
 def on_commas(text):
     return text.split(",")
+
+
+class Locked:
+    """Like jieba, whose `lcut` is a method of an object that can be neither copied nor pickled."""
+
+    def __init__(self):
+        self.lock = threading.RLock()
+
+    def cut(self, text):
+        with self.lock:
+            return text.split(",")
+
+
+cut = Locked().cut
+
+
+def travelled(value):
+    """Dask pickles a task twice: to the scheduler, and from there to a worker."""
+    return pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(value))))
 
 
 def reloaded(vectorizer, **options):
@@ -101,6 +121,13 @@ def test_a_tokenizer_is_recorded_by_name_and_must_be_supplied():
     with pytest.raises(InputError, match=r"test_estimator\.on_commas.*load\(path, tokenizer=\)"):
         without.transform(["c"])
     assert dense(reloaded(vectorizer, tokenizer=on_commas).transform(["c"])).tolist() == [[0, 1]]
+
+
+def test_a_modules_bound_method_can_be_cloned_and_sent_to_workers():
+    vectorizer = clone(CountVectorizer(tokenizer=cut)).fit(["a b,c"]).grown(["d"])
+    assert travelled(vectorizer).transform(["d,c"]).sum() == 2
+    assert travelled(vectorizer._rules()).tokens("A,b") == ["a", "b"]
+    assert vectorizer.to_config()["parameters"]["tokenizer"]["function"].endswith("Locked.cut")
 
 
 def test_a_tokenizer_that_the_model_never_had_is_refused():

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer as Reference
 
+from dask_gpulda.errors import InputError
 from dask_gpulda.text import CountVectorizer, counting, default_vectorizer, unicode
 from dask_gpulda.text.rules import Rules
 from tests.text.support import AWKWARD, assert_counts_like, bags, in_plain_python, read_texts
@@ -175,6 +176,12 @@ def test_one_word_fifty_thousand_times_is_counted(device):
     vectorizer = CountVectorizer(device=device)
     counts = vectorizer.fit_transform(["spam " * 50_000, "eggs"])
     assert bags(vectorizer, counts) == [{"spam": 50_000}, {"eggs": 1}]
+
+
+@pytest.mark.gpu
+def test_a_count_that_float32_would_round_is_refused():
+    with pytest.raises(InputError, match="16,777,217 times"):
+        CountVectorizer(device="cuda").fit(["ab " * (2**24 + 1)])
 
 
 def test_a_lone_surrogate_separates_words_as_in_scikit_learn(device):
