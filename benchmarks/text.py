@@ -105,7 +105,7 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def huge_vocabulary(n_workers=12):
+def huge_vocabulary(n_workers=8):
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     header("raw terms", "seconds", "peak rise, largest worker", "client and scheduler")
     with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
