@@ -32,7 +32,9 @@ def find_formats(files: list[SourceFile], options: Options, lone: bool) -> list[
     guess = _by_content(filled[0], options) if filled else None
     if guess is None:
         guess = "lines" if lone else "files"
-        if not lone and unknown and sum(file.size for file in unknown) > 2**21 * len(unknown):
+        # Large files, or a handful of any length, are more often shards than documents.
+        usual = 2**21 if len(unknown) > 10 else 2**12
+        if not lone and sum(file.size for file in unknown) > usual * len(unknown):
             warnings.warn(
                 f"each file, such as {unknown[0].url}, is read as one document; if each line is "
                 f"one, set {option('format')} to 'lines'",

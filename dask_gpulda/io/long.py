@@ -82,9 +82,14 @@ def _encode(place: str, table: pa.Table) -> _Part:
     def entry(row: int) -> str:
         return f"{place}, document {table[0][row].as_py()!r}, word {table[1][row].as_py()!r}"
 
-    for column, name in zip(table.columns[:3], table.column_names, strict=False):
-        if column.null_count:
-            raise InputError(f"{entry(pc.index(column.is_null(), True).as_py())}: no {name!r}")
+    for index, name in enumerate(table.column_names[:3]):
+        column = table[index]
+        missing = column.is_null()
+        if column.type == pa.large_string():
+            missing = pc.or_kleene(missing, pc.equal(column, ""))
+            table = table.set_column(index, name, pc.ascii_trim_whitespace(column))
+        if (row := pc.index(missing, True).as_py()) >= 0:
+            raise InputError(f"{entry(row)}: column {name!r} is empty")
     counts = _as_numbers(table[2], entry)
     check_counts(counts, entry)
     docs, words = (column.combine_chunks().dictionary_encode() for column in table.columns[:2])

@@ -134,6 +134,13 @@ def test_a_long_table_may_number_its_words(write):
     assert dense(path, format="long", vocabulary=["one", "two"]) == [[2, 1], [0, 4]]
 
 
+def test_stray_spaces_in_a_long_table_do_not_count_and_a_row_of_totals_is_refused(write):
+    rows = "doc,word,count\na,sea,1\n a ,sea , 2\n"
+    assert dense(write("a.csv", rows)) == [[3]]
+    with pytest.raises(InputError, match="document 'Total'.*column 'word' is empty"):
+        read_corpus(write("b.csv", rows + "Total,,3\n"))
+
+
 def test_a_wrong_count_in_a_long_table_is_named(write):
     with pytest.raises(InputError, match="document 'a', word 'sea': the count 'many'"):
         read_corpus(write("a.csv", "doc,word,count\na,boat,1\na,sea,many\n"))

@@ -94,7 +94,7 @@ def test_a_file_too_long_for_one_document_points_to_lines(write, tmp_path):
     write("a.txt", "some words\n" * 100_000)
     with dask.config.set({"gpulda.max-document-size": "500kB"}):
         with pytest.raises(InputError, match=r"--format\) to 'lines'"):
-            texts(tmp_path)
+            texts(tmp_path, format="files")
         assert len(texts(tmp_path, format="lines")) == 100_000
 
 
