@@ -21,11 +21,14 @@ if TYPE_CHECKING:
 
 _CONNECT_SECONDS = 30
 
-#: A scheduler runs any code that it is sent. Workers serve HTTP even without a dashboard.
-_LOOPBACK = {
+_LOCAL: dict[str, Any] = {
+    # A scheduler runs any code that it is sent, and HTTP is served even without a dashboard.
     "host": "127.0.0.1",
     "dashboard_address": "127.0.0.1:0",
     "worker_dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+    # The workers' own logs would break up the bar and the JSON. Their errors still reach us.
+    "silence_logs": logging.CRITICAL,
 }
 
 
@@ -163,13 +166,11 @@ def _start(placement: Placement) -> Any:
     count = placement.workers
     if count == 0:
         return None
-    # Workers keep their own logs, which would break up the progress bar and the JSON lines.
-    options = {**_LOOPBACK, "scheduler_kwargs": {"dashboard": False}, "silence_logs": logging.ERROR}
     if placement.device == "cpu" or gpu_problem():
         if count is None:
             return None
         threads = max(1, default_threads() // count)
-        return LocalCluster(n_workers=count, threads_per_worker=threads, **options)
+        return LocalCluster(n_workers=count, threads_per_worker=threads, **_LOCAL)
     if importlib.util.find_spec("dask_cuda") is None:
         message = "dask-cuda is not installed, so one GPU is used; see 'dask-gpulda doctor'"
         event("warning", message, logging.WARNING)
@@ -183,7 +184,7 @@ def _start(placement: Placement) -> Any:
         raise DeviceError(f"--workers {count} needs {count} GPUs, and {visible} can be seen")
     # Importing cuDF hands CuPy's memory to RMM, which has no pool unless it is given one.
     pooled = importlib.util.find_spec("rmm") is not None
-    return LocalCUDACluster(n_workers=count, rmm_async=pooled, **options)
+    return LocalCUDACluster(n_workers=count, rmm_async=pooled, **_LOCAL)
 
 
 def _wait(client: Client, count: int, patience: float) -> None:

@@ -7,7 +7,7 @@ from importlib import metadata
 
 from dask_gpulda.cli import cluster
 from dask_gpulda.cli.flags import Common, Placement
-from dask_gpulda.cli.log import printable
+from dask_gpulda.cli.log import say
 from dask_gpulda.errors import DeviceError
 from dask_gpulda.version import __version__
 
@@ -35,7 +35,8 @@ def doctor(placement: Placement, common: Common) -> None:
     if placement.scheduler or placement.workers:
         _show_cluster(placement)
         return
-    print(f"\n{advice(driver, here['problem'], installed)}")
+    say()
+    say(advice(driver, here["problem"], installed))
     if placement.device == "cuda" and here["problem"]:
         raise DeviceError(f"--device cuda needs a GPU, but {here['problem']}")
 
@@ -61,7 +62,7 @@ def advice(driver: int | None, problem: str | None, installed: dict[str, list[st
 
 
 def _row(name: str, value: str) -> None:
-    print(f"{name:<14} {printable(value)}")
+    say(f"{name:<14} {value}")
 
 
 def _installed() -> dict[str, list[str]]:
@@ -90,9 +91,9 @@ def _driver_cuda() -> int | None:
 def _show_cluster(placement: Placement) -> None:
     with cluster.connected(placement) as client:
         processes = cluster.survey(client, placement)
-    print()
+    say()
     for found in processes:
         gpu = f"; {found.gpu or f'no GPU: {found.problem}'}" if found.works else ""
-        print(printable(f"{found}: dask-gpulda {found.version or 'is missing'}{gpu}"))
+        say(f"{found}: dask-gpulda {found.version or 'is missing'}{gpu}")
     cluster.check(processes, placement.device)
-    print("\nReady: commands can use this cluster.")
+    say("Ready: commands can use this cluster.")

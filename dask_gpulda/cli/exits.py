@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
-import os
 import signal
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -67,10 +65,6 @@ def handled(command: Callable[..., None]) -> Callable[..., None]:
         with logging_to_stderr(common), on_sigterm(terminate):
             try:
                 command(**arguments)
-                sys.stdout.flush()
-            except BrokenPipeError:
-                # The reader, such as `head`, has had enough. Python would flush again at exit.
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             except (Exception, KeyboardInterrupt, Terminated) as error:
                 code, message = _explain(error)
                 stopped = not isinstance(error, Exception)

@@ -1,10 +1,11 @@
-"""What the command says on stderr: lines for a person, for a log file, or as JSON."""
+"""What the command says: results on stdout, and on stderr a log, as text or as JSON."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import logging
+import os
 import re
 import sys
 import warnings
@@ -27,7 +28,18 @@ def interactive(common: Common) -> bool:
     return common.log_format == "auto" and not common.quiet and sys.stderr.isatty()
 
 
-def printable(text: str) -> str:
+def say(line: str = "") -> None:
+    """Print a line of the result."""
+    try:
+        print(_printable(line), flush=True)
+    except UnicodeEncodeError:
+        say(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _printable(text: str) -> str:
     """`text` with its control characters spelled out, so that data cannot drive a terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
@@ -46,7 +58,7 @@ class _Formatter(logging.Formatter):
             line = {"time": time, "level": level, "event": name, "message": message}
             line |= getattr(record, "fields", {}) | ({"traceback": trace} if trace else {})
             return json.dumps(line)
-        message = "\n".join(map(printable, message.split("\n")))
+        message = "\n".join(map(_printable, message.split("\n")))
         if record.levelno > logging.INFO:
             message = f"{level}: {message}"
         if self.style == "plain":

@@ -58,6 +58,7 @@ def same_place(first: str, second: str, storage: Options) -> bool:
 
 def is_written(out: str, runs: record.Record, overwrite: bool, storage: Options) -> bool:
     """Whether `out` holds the result of `runs`. If not, raise now unless one can be saved there."""
+    from dask_gpulda.io.model import FORMAT
     from dask_gpulda.storage import MANIFEST, DamagedError, Folder
 
     folder = Folder(out, storage)
@@ -68,7 +69,7 @@ def is_written(out: str, runs: record.Record, overwrite: bool, storage: Options)
                 event("unchanged", message)
                 return True
         except DamagedError:
-            if not overwrite:
+            if not overwrite or folder.kind() not in (FORMAT, None):
                 raise
         if not overwrite:
             raise StorageError(

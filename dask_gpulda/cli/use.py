@@ -8,7 +8,7 @@ import typer
 from dask_gpulda.cli import flags, models
 from dask_gpulda.cli.cluster import running_on
 from dask_gpulda.cli.groups import flag
-from dask_gpulda.cli.log import event, printable
+from dask_gpulda.cli.log import event, say
 from dask_gpulda.errors import StorageError
 
 
@@ -63,11 +63,11 @@ def topics(
     rows = list(enumerate(zip(lda.topic_shares().tolist(), lda.top_words(words), strict=True)))
     if as_json:
         listed = [{"topic": topic, "share": share, "words": top} for topic, (share, top) in rows]
-        print(json.dumps(listed))
+        say(json.dumps(listed))
         return
-    print("topic  share  words")
+    say("topic  share  words")
     for topic, (share, top) in rows:
-        typer.echo(f"{topic:>5} {share:>6.1%}  {printable(', '.join(top))}")
+        say(f"{topic:>5} {share:>6.1%}  {', '.join(top)}")
 
 
 def report(

@@ -56,10 +56,11 @@ class Running:
     def until(self, name):
         """The next event of this name."""
         for line in self.process.stderr:
+            print(line, end="")
             self.lines.append(line)
             if line.startswith("{") and (event := json.loads(line))["event"] == name:
                 return event
-        pytest.fail(f"the command ended with no {name!r} event:\n{''.join(self.lines)}")
+        pytest.fail(f"the command ended with no {name!r} event")
 
     def finish(self):
         self.lines += self.process.stderr.readlines()

@@ -78,6 +78,13 @@ def test_a_missing_or_damaged_model_is_named(model, table, tmp_path):
     command("topics", damaged)
 
 
+def test_another_programs_folder_is_not_overwritten(table, tmp_path):
+    (tmp_path / "manifest.json").write_text('{"name": "my web app"}')
+    result = command("fit", table, "--out", tmp_path, "--overwrite", *QUICK, code=5)
+    assert "Reading" not in result.stderr
+    assert (tmp_path / "manifest.json").read_text() == '{"name": "my web app"}'
+
+
 def test_a_missing_gpu_is_explained(table, tmp_path):
     if gpu_problem() is None:
         pytest.skip("this machine has a GPU")

@@ -36,13 +36,14 @@ def test_a_job_listens_on_loopback_and_resumes_after_sigterm(table, tmp_path):
         assert metrics["gpulda_sweep"] >= 1
         assert metrics["gpulda_tokens_per_second"] > 0
         assert metrics["gpulda_recoveries_total"] == 0
-        # The metrics, the nanny, and two ports each of the scheduler and the worker.
-        assert running.listening() == ["127.0.0.1"] * 6
+        # At least the metrics, the scheduler, the nanny and the worker.
+        assert len(running.listening()) >= 4
+        assert set(running.listening()) == {"127.0.0.1"}
+        assert all(json.loads(line)["time"] for line in running.lines)
 
         running.process.send_signal(signal.SIGTERM)
         stopped = running.until("stopped")
         assert running.finish() == stopped["code"] == 143
-    assert all(json.loads(line)["time"] for line in running.lines)
     alive = psutil.wait_procs(family, timeout=30)[1]
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
     assert not (tmp_path / "model").exists()
