@@ -38,11 +38,12 @@ def count_terms(texts: Any, rules: Rules, device: DeviceName) -> tuple[Sparse, p
     twin = _twin(device)
     xp = twin.xp
     counts, terms = _count(texts, rules, twin)
-    in_documents = in_all = np.zeros(len(terms), np.int64)
-    if counts.nnz:
-        in_documents = to_host(xp.bincount(counts.indices, minlength=len(terms)))
-        in_all = to_host(xp.bincount(counts.indices, counts.data.astype(float), len(terms)))
-    table = {"term": terms, "documents": in_documents, "tokens": in_all.astype(np.int64)}
+    table = {"term": terms}
+    for name, weights in (("documents", 1.0), ("tokens", counts.data.astype(float))):
+        totals = xp.zeros(len(terms))
+        if counts.nnz:
+            xp.add.at(totals, counts.indices, weights)
+        table[name] = to_host(totals).astype(np.int64)
     return counts, pa.table(table)
 
 
@@ -136,7 +137,9 @@ def _runs_to_tokens(runs: Tokens, rules: Rules) -> Tokens:
         return tokens.select(runs, pa.array(ready))
     rest = np.flatnonzero(~settled)
     found = tokens.from_lists([rules.tokens(run) for run in runs.terms.take(rest).to_pylist()])
-    as_they_stand = Tokens(np.flatnonzero(ready), np.arange(ready.sum()), runs.terms.filter(ready))
+    as_they_stand = Tokens(
+        np.flatnonzero(ready), np.arange(ready.sum(), dtype=np.int32), runs.terms.filter(ready)
+    )
     parts = tokens.concatenate([as_they_stand, found._replace(doc=rest[found.doc])])
     return tokens.substitute(runs, parts)
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import scipy.sparse
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.hardware import on_gpu, to_host
+from dask_gpulda.hardware import on_gpu
 
 #: Documents in one process: strings in cuDF or Arrow, token lists in Arrow, or a Python list.
 Column = Any
@@ -168,7 +168,7 @@ def to_list(column: Column) -> list[Any]:
 def batches(column: Column, n_bytes: int) -> list[Column]:
     """Consecutive slices of about `n_bytes` each. There is always one, if only an empty one."""
     if on_gpu(column):
-        sizes = column.str.byte_count().to_cupy()
+        sizes = column.str.byte_count().to_numpy()
     elif isinstance(column, list):
         sizes = np.array([_size(document) for document in column], np.int64)
     elif column.type == STRING:
@@ -176,7 +176,7 @@ def batches(column: Column, n_bytes: int) -> list[Column]:
     else:
         sizes = 8 * pc.list_value_length(column).fill_null(0).to_numpy()
     batch = (sizes.cumsum(dtype=np.int64) - sizes) // n_bytes
-    edges = [0, *(to_host((batch[1:] != batch[:-1]).nonzero()[0]) + 1).tolist(), len(column)]
+    edges = [0, *(np.flatnonzero(np.diff(batch)) + 1).tolist(), len(column)]
     rows = column.iloc if on_gpu(column) else column
     return [rows[start:stop] for start, stop in pairwise(edges)]
 

@@ -61,13 +61,14 @@ def split(texts: Column, rules: Rules) -> Tokens:
     pieces, is_ascii = _pieces(texts)
     found = []
     if not is_ascii:
-        whole = cupy.zeros(len(texts), bool)
         for character in rules.contextual:
-            holds = pieces.str.contains(character, regex=False).to_cupy()
-            whole[pieces.index.to_cupy()[holds]] = True
-        if whole.any():
-            found.append(texts[whole])
-            pieces = pieces[~whole[pieces.index.to_cupy()]]
+            doc = pieces.index.to_cupy()
+            holders = doc[pieces.str.contains(character, regex=False).to_cupy()]
+            if len(holders):
+                whole = cupy.zeros(len(texts), bool)
+                whole[holders] = True
+                found.append(texts[whole])
+                pieces = pieces[~whole[doc]]
         if rules.pairs_stand_alone:
             pieces, pairs = _take_han_pairs(pieces)
             found += pairs
@@ -88,8 +89,9 @@ def _pieces(texts: cudf.Series) -> tuple[cudf.Series, bool]:
     data = cupy.asarray(column.data()).view(np.uint8)[start:stop]
     offsets -= start
     spaces = ((data == ord(" ")) | (data == ord("\n"))).nonzero()[0]
-    edges = cupy.unique(cupy.concatenate([offsets, spaces[::_SPACES_IN_A_PIECE]]))
-    doc = cupy.searchsorted(offsets, edges[:-1], side="right").astype(np.int32) - 1
+    edges = cupy.concatenate([offsets, spaces[::_SPACES_IN_A_PIECE]])
+    edges.sort()
+    doc = cupy.searchsorted(offsets[1:-1], edges[:-1], side="right").astype(np.int32)
     children = [plc.Column.from_array(edges.astype(np.int32))]
     strings = plc.Column(column.type(), len(doc), plc.gpumemoryview(data), None, 0, 0, children)
     pieces = cudf.Series.from_pylibcudf(strings)
@@ -106,9 +108,10 @@ def _take_han_pairs(pieces: cudf.Series) -> tuple[cudf.Series, list[cudf.Series]
     pieces, others = pieces[plain], pieces[~plain]
     runs = pieces.str.filter_characters(unicode.STABLE_HAN, repl=" ").str.tokenize()
     lone = runs.str.len().to_cupy() == 1
-    pairs = [] if lone.all() else [runs[~lone].str.character_ngrams(2)]
+    longer = runs[~lone]
+    pairs = longer.str.character_ngrams(2) if len(longer) else longer
     rest = pieces.str.filter_characters(unicode.STABLE_HAN, keep=False, repl=" ")
-    return cudf.concat([rest, others]), [runs[lone], *pairs]
+    return cudf.concat([rest, others]), [runs[lone], pairs]
 
 
 def _as_tokens(strings: cudf.Series) -> Tokens:

@@ -38,8 +38,9 @@ def owners(sizes: Array) -> Array:
     if xp is np:
         return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     # CuPy's repeat does not take an array of sizes in every release that we support.
-    places = xp.arange(int(sizes.sum()))
-    return xp.searchsorted(sizes.cumsum(dtype=np.int64), places, side="right").astype(np.int32)
+    ends = sizes.cumsum(dtype=np.int64)
+    places = xp.arange(int(ends[-1]) if len(ends) else 0)
+    return xp.searchsorted(ends, places, side="right").astype(np.int32)
 
 
 def from_arrow(lists: pa.Array) -> Tokens:
@@ -83,9 +84,9 @@ def concatenate(parts: Sequence[Tokens]) -> Tokens:
 def select(tokens: Tokens, wanted: pa.Array) -> Tokens:
     """Only the tokens whose term is true in `wanted`."""
     xp = array_module(tokens.doc)
-    mask = xp.asarray(np.asarray(wanted))
-    kept = mask[tokens.term].nonzero()[0]
-    number = mask.cumsum(dtype=np.int32) - 1
+    mask = np.asarray(wanted)
+    kept = xp.asarray(mask)[tokens.term].nonzero()[0]
+    number = xp.asarray(mask.cumsum(dtype=np.int32) - 1)
     return Tokens(tokens.doc[kept], number[tokens.term[kept]], tokens.terms.filter(wanted))
 
 
