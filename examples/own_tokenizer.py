@@ -19,5 +19,6 @@ with tempfile.TemporaryDirectory() as folder:
     lda.save(f"{folder}/model")
     lda = LDA.load(f"{folder}/model", tokenizer=with_phrases)
 
+print("Phrases:", ", ".join(word for word in lda.vocabulary_ if " " in word))
 topic = lda.transform(["What does health care cost?"]).argmax()
-print(", ".join(lda.top_words(8)[topic]))
+print("A new text's topic:", ", ".join(lda.top_words(8)[topic]))

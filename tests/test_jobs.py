@@ -128,7 +128,7 @@ PRINTS = {
     "from_sklearn": r"(?s)Allocation gives shares of (shape \(\d+, 8\)).*LDA gives shares of \1",
     "from_gensim": r"saved corpus: (\w+ \w+).*\nBack in gensim: \1",
     "seed_words": r"0 .*energy.*\n1 .*border",
-    "own_tokenizer": r"health care",
+    "own_tokenizer": r"Phrases: health care, middle class, social security\n.*topic: \w",
     "html_report": r"topics\.html",
 }
 
