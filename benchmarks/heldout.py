@@ -16,12 +16,20 @@ class Split(NamedTuple):
     hidden: sparse.csr_matrix
 
     def perplexity(self, topic_word, doc_topic_prior=None):
-        """`topic_word` is topics by words with its prior; `doc_topic_prior` defaults to 50 / K."""
-        weights = np.asarray(topic_word, np.float64)
-        n_topics, totals = len(weights), weights.sum(axis=1)
-        prior = 50 / n_topics if doc_topic_prior is None else doc_topic_prior
+        """`topic_word` is topics by words with its prior; `doc_topic_prior` defaults to 50 / K.
+
+        A fitted `LDA` stands for its `components_`, which at many topics take gigabytes to build.
+        """
         used = np.union1d(self.observed.indices, self.hidden.indices)
-        word_probs = np.ascontiguousarray(weights[:, used].T) / totals
+        if hasattr(topic_word, "word_topic_"):
+            counts, beta = topic_word.word_topic_, topic_word.topic_word_prior_
+            totals = np.asarray(counts.sum(axis=0)).ravel() + beta * counts.shape[0]
+            word_probs = counts[used].toarray() + beta
+        else:
+            totals = np.sum(topic_word, axis=1, dtype=np.float64)
+            word_probs = np.asarray(topic_word).T[used].astype(np.float64, order="C")
+        word_probs /= totals
+        prior = 50 / len(totals) if doc_topic_prior is None else doc_topic_prior
         halves = zip(self.observed[:, used], self.hidden[:, used], strict=True)
         total = sum(_log_likelihood(word_probs, prior, *pair) for pair in halves)
         return float(np.exp(-total / self.hidden.sum()))

@@ -5,10 +5,11 @@
 
 #include "../dask_gpulda/gpu/gibbs.cuh"
 
+// `totals` is topic_total + V beta, and `scales` its inverse.
 extern "C" __global__ void sample(const int *doc_start, int n_docs, const int *words,
                                   const int *topics, int *drawn, const int *word_topic,
-                                  const int *topic_total, int n_topics, float alpha, float beta,
-                                  float beta_sum, Key key) {
+                                  const float *totals, int n_topics, float alpha, float beta,
+                                  const float *scales, Key key) {
   extern __shared__ int all_counts[];
   int lane = threadIdx.x % 32, doc = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
   if (doc >= n_docs) return;
@@ -22,13 +23,12 @@ extern "C" __global__ void sample(const int *doc_start, int n_docs, const int *w
   for (int token = doc_start[doc]; token < doc_start[doc + 1]; token++) {
     const int *row = word_topic + (long long)words[token] * n_topics;
     int old = topics[token];
+    float own = (doc_topic[old] - 1 + alpha) * (row[old] - 1 + beta) / (totals[old] - 1);
     auto weigh = [&](int k) {
-      int own = k == old;
-      return __fdividef((doc_topic[k] - own + alpha) * (row[k] - own + beta),
-                        topic_total[k] - own + beta_sum);
+      return k == old ? own : (doc_topic[k] + alpha) * (row[k] + beta) * scales[k];
     };
     float sum = 0.f;
-#pragma unroll 4
+#pragma unroll 8
     for (int k = lane; k < n_topics; k += 32) sum += weigh(k);
     float through = running_sum<32>(sum);
     float target = uniform(subkey(key, token)) * __shfl_sync(ALL, through, 31);

@@ -1,6 +1,5 @@
 """Runs the untuned dense kernel in `reference.cu`."""
 
-import time
 from pathlib import Path
 
 import cupy
@@ -13,14 +12,14 @@ BETA = 0.01
 
 
 def fit(counts, n_topics, sweeps):
-    """Topics by words, as counts plus the prior, and the seconds that the sweeps took."""
+    """Topics by words, as counts plus the prior."""
     sample, apply = (cuda.kernel(Path(__file__).with_suffix(".cu"), n) for n in ("sample", "apply"))
     n_docs, n_words = counts.shape
     words = cupy.asarray(np.repeat(counts.indices, counts.data), np.int32)
     doc_start = cupy.asarray(np.append(0, np.cumsum(counts.data))[counts.indptr], np.int32)
     word_topic = cupy.zeros((n_words, n_topics), np.int32)
     n_tokens, k = np.int32(len(words)), np.int32(n_topics)
-    priors = np.float32(50 / n_topics), np.float32(BETA), np.float32(BETA * n_words)
+    priors = np.float32(50 / n_topics), np.float32(BETA)
     warps = 4 if n_topics <= 2048 else 1
 
     def move(topics, drawn):
@@ -29,29 +28,11 @@ def fit(counts, n_topics, sweeps):
 
     first = cupy.random.default_rng(0).integers(0, n_topics, len(words), np.int32)
     topics, drawn = move(cupy.full_like(words, -1), first)
-    keys = [sweep_key(0, sweep) for sweep in range(sweeps)]
-    word_topic.sum(axis=0, dtype=np.int32).get()
-    began = time.perf_counter()
-    for key in keys:
-        totals = word_topic.sum(axis=0, dtype=np.int32)
-        sample(
-            (n_docs // warps + 1,),
-            (32 * warps,),
-            (
-                doc_start,
-                np.int32(n_docs),
-                words,
-                topics,
-                drawn,
-                word_topic,
-                totals,
-                k,
-                *priors,
-                key,
-            ),
-            shared_mem=4 * warps * n_topics,
-        )
+    for key in (sweep_key(0, sweep) for sweep in range(sweeps)):
+        totals = word_topic.sum(axis=0, dtype=np.int32).astype(np.float32) + BETA * n_words
+        corpus = doc_start, np.int32(n_docs), words, topics, drawn
+        model = word_topic, totals, k, *priors, 1 / totals
+        shared = 4 * warps * n_topics
+        sample((n_docs // warps + 1,), (32 * warps,), (*corpus, *model, key), shared_mem=shared)
         topics, drawn = move(topics, drawn)
-    cupy.cuda.Device().synchronize()
-    seconds = time.perf_counter() - began
-    return word_topic.T.astype(np.float32).get() + np.float32(BETA), seconds
+    return (word_topic.astype(np.float32) + np.float32(BETA)).get().T

@@ -83,18 +83,34 @@ def default_threads() -> int:
     return os.cpu_count() or 1
 
 
+def scheduler_lost() -> ClusterError:
+    return ClusterError(
+        "the connection to the Dask scheduler was lost; with checkpoint_dir, the same call on a "
+        "new cluster resumes the fit"
+    )
+
+
+def _workers(client: Client) -> list[str]:
+    try:
+        if client.status == "running":
+            return sorted(client.nthreads())
+    except OSError as error:
+        raise scheduler_lost() from error
+    raise scheduler_lost()
+
+
 def wait_for_workers(client: Client) -> list[str]:
     """The workers' addresses, once there is one; waits for `gpulda.worker-timeout` at most."""
     patience = parse_timedelta(dask.config.get("gpulda.worker-timeout", "10 minutes"))
     deadline = time.monotonic() + patience
-    while not (workers := client.nthreads()):
+    while not (workers := _workers(client)):
         if time.monotonic() > deadline:
             raise ClusterError(
                 f"the cluster has had no worker for {patience:g} s; start one, or raise "
                 "gpulda.worker-timeout in Dask's configuration"
             )
         time.sleep(0.1)
-    return sorted(workers)
+    return workers
 
 
 def ask_workers(client: Client, question: Any) -> dict[str, Any]:

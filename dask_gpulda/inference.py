@@ -64,12 +64,15 @@ class Topics:
         values = np.empty((cells.n_docs, top or n_topics), np.float32)
         topics = np.empty((cells.n_docs, top or 0), np.int32)
         xp = twin(self.device, "memory").xp
+        # A group's result is stored once the next is under way, so that the device does not wait.
+        rows, result = slice(0, 0), (values[:0], topics[:0])
         for first, group, word_probs in self._groups(cells):
+            done, downloaded = rows, tuple(map(to_host, result))
             shares, rows = self._infer(group, word_probs), slice(first, first + group.n_docs)
-            if top:
-                largest = xp.argsort(-shares, axis=1, kind="stable")[:, :top]
-                topics[rows], shares = to_host(largest), xp.take_along_axis(shares, largest, 1)
-            values[rows] = to_host(shares)
+            largest = xp.argsort(-shares, axis=1, kind="stable")[:, :top] if top else shares[:, :0]
+            result = xp.take_along_axis(shares, largest, 1) if top else shares, largest
+            values[done], topics[done] = downloaded
+        values[rows], topics[rows] = map(to_host, result)
         if not top:
             return values
         starts = np.arange(cells.n_docs + 1) * top
@@ -103,19 +106,24 @@ class Topics:
         """Each group's first row, its cells on the device, and the rows that they now refer to."""
         n_words, n_topics = self.word_topic.shape
         memory, starts = twin(self.device, "memory"), to_host(cells.starts)
-        most_cells = _MOST_ENTRIES // (4 if n_words * n_topics <= _MOST_ENTRIES else n_topics)
         totals = np.bincount(self.word_topic.indices, self.word_topic.data, n_topics)
+        # Few documents, or a large model, are better served by just the rows of their own words.
+        room = max(_MOST_ENTRIES, (memory.free_bytes() or 0) // 16)
+        whole = n_words * n_topics <= room and len(cells.words) > n_words
+        word_probs = self._word_probs(np.arange(n_words), totals) if whole else None
+        most_cells = _MOST_ENTRIES // (32 if whole else n_topics)
         first = 0
         while first < cells.n_docs:
             end = int(np.searchsorted(starts, starts[first] + most_cells, side="right")) - 1
             end = max(first + 1, min(end, first + _MOST_ENTRIES // n_topics))
             group = memory.store(cells.rows(first, end), resident=True)
             check_counts(group, n_words)
-            present = memory.xp.zeros(n_words, np.int32)
-            present[group.words] = 1
-            words = (memory.xp.cumsum(present, dtype=np.int32) - np.int32(1))[group.words]
-            word_probs = self._word_probs(np.flatnonzero(to_host(present)), totals)
-            yield first, Cells(group.starts, words, group.counts.astype(np.float32)), word_probs
+            group = group._replace(counts=group.counts.astype(np.float32, copy=False))
+            if not whole:
+                present, words = np.unique(to_host(group.words), return_inverse=True)
+                group = group._replace(words=memory.xp.asarray(words, np.int32))
+                word_probs = self._word_probs(present, totals)
+            yield first, group, word_probs
             first = end
 
     def _word_probs(self, words: np.ndarray, totals: np.ndarray) -> Array:

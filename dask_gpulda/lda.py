@@ -34,7 +34,7 @@ from dask_gpulda.storage import Options, Url
 from dask_gpulda.text import CountVectorizer, default_vectorizer, is_text
 
 
-class LDA(
+class LDA(  # type: ignore[call-arg]
     FittedModel,
     TopicInspection,
     CallbackSupportMixin,
@@ -176,7 +176,7 @@ class LDA(
         else:
             vectorizer, counts, names = None, inputs.as_matrix(X), inputs.column_names(X)
         self._fit(counts, words or names, vectorizer, job)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names:
             self.feature_names_in_ = np.array(names, dtype=object)
         return self

@@ -22,6 +22,9 @@ from dask_gpulda.sampler import Chunk
 #: The sparse kernel keeps a piece's topics in shared memory.
 LONGEST_PIECE = 512
 
+#: The batches of a block that has fewer than so many tokens.
+_BATCHES = ((32, 1 << 15), (8, 1 << 24), (4, 1 << 25), (2, np.inf))
+
 #: Tokens that one thread or thread block counts when it sums a long document.
 _SPAN = 4096
 
@@ -53,7 +56,7 @@ def batch_shape(n_tokens: int) -> tuple[int, int]:
     More batches and longer pieces are closer to serial sampling. A GPU is full only with tens of
     thousands of pieces in a batch, and a batch lasts as long as its longest piece.
     """
-    n_batches = 32 if n_tokens < 1 << 15 else 8 if n_tokens < 1 << 24 else 4
+    n_batches = next(n for n, below in _BATCHES if n_tokens < below)
     return n_batches, int(np.clip(n_tokens // n_batches // 32768, 128, LONGEST_PIECE))
 
 

@@ -65,7 +65,8 @@ def _replace(fs: Any, path: str, data: bytes) -> None:
 def write_file(url: Url, data: bytes, storage_options: Options = None) -> None:
     """Write one file, whole or not at all."""
     with _explained("write", url):
-        _replace(*fsspec.url_to_fs(os.fspath(url), **(storage_options or {})), data)
+        fs, path = fsspec.url_to_fs(os.fspath(url), **(storage_options or {}))
+        _replace(fs, path, data)
 
 
 def _digest(data: bytes) -> str:

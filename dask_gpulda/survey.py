@@ -41,7 +41,7 @@ def _scan(
 ) -> tuple[np.uint64, float, float]:
     fingerprint, power, weight, fraction = np.uint64(0), np.uint64(1), 0.0, 0.0
     for doc in range(len(starts) - 1):
-        content, length = np.uint64(0), 0
+        content, length = np.uint64(0), np.int64(0)
         for cell in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
             count = np.float64(counts[cell])
             if count > 0:

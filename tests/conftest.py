@@ -37,7 +37,9 @@ def corpus_file():
 def start_cluster(n_workers, **options):
     """Real worker processes, on loopback."""
     options = {"threads_per_worker": 1, "memory_limit": 0, "silence_logs": 50, **options}
-    return LocalCluster(n_workers=n_workers, host="127.0.0.1", dashboard_address=None, **options)
+    return LocalCluster(
+        n_workers=n_workers, host="127.0.0.1", dashboard_address="127.0.0.1:0", **options
+    )
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,8 @@
-"""Small generated corpora, and a callback, for the tests."""
+"""Small generated corpora for the tests."""
 
+import dask.array as da
 import numpy as np
+from dask import delayed
 from scipy import sparse
 
 
@@ -54,3 +56,10 @@ def same_model(a, b):
         and np.array_equal(a.doc_topic_prior_, b.doc_topic_prior_)
         and a.n_iter_ == b.n_iter_
     )
+
+
+def lazy(counts, cuts):
+    """A Dask array of CSR blocks, cut at the given rows."""
+    edges = [0, *cuts, counts.shape[0]]
+    parts = [counts[first:end] for first, end in zip(edges, edges[1:], strict=False)]
+    return da.concatenate([da.from_delayed(delayed(p), p.shape, meta=counts[:0]) for p in parts])

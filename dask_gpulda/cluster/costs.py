@@ -63,7 +63,7 @@ class Work:
 
     def chunks_per_shard(self, n_shards: int) -> int:
         most = min(CHUNK_TOKENS, CHUNK_BYTES // self._method.state_bytes(self.n_topics))
-        return -(-self.n_tokens // (n_shards * most))
+        return -(-self._items() // (n_shards * most))
 
     def n_blocks(self, n_shards: int) -> int:
         """For the diagonal schedule. With two a shard, one travels while one is sampled."""
@@ -81,8 +81,8 @@ class Work:
         sampling = self.n_tokens / n_shards / self.tokens_per_second(threads)
         if n_shards == 1:
             return sampling
-        travel = min(self.n_words * self.n_topics, 12 * self.n_tokens)
-        travel /= network or _BYTES_PER_SECOND
+        packed_bytes = min(self.n_words * self.n_topics, 12 * self.n_tokens)
+        travel = packed_bytes / (network or _BYTES_PER_SECOND)
         if self.schedule == "allreduce":
             return sampling + 3 * travel + 4 * _HOP_SECONDS + 12 * n_shards * _TASK_SECONDS
         n_blocks = self.n_blocks(n_shards)

@@ -19,8 +19,7 @@ from dask.task_spec import List, Task, TaskRef
 from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
-from dask_gpulda.errors import ClusterError
-from dask_gpulda.hardware import ask_workers, wait_for_workers
+from dask_gpulda.hardware import ask_workers, scheduler_lost, wait_for_workers
 
 Ref = Any
 T = TypeVar("T")
@@ -175,7 +174,7 @@ class DaskRunner(Runner):
 
     def reset(self) -> None:
         for future in self._running:
-            if future.key.rpartition("-")[2].startswith(self._name) and not future.done():
+            if self._name in str(future.key) and not future.done():
                 future.release()
         self._tasks, self._pins, self._priorities = {}, {}, {}
         self._inputs, self._running, self._watched = [], [], set()
@@ -195,7 +194,7 @@ class DaskRunner(Runner):
         try:
             while not (await asyncio.wait([waiting], timeout=_POLL))[0]:
                 if self._client.status != "running":
-                    raise ClusterError("the connection to the Dask scheduler was lost")
+                    raise scheduler_lost()
                 present = set(await self._client.nthreads(asynchronous=True))
                 if gone := self._watched - present:
                     raise WorkerLost(", ".join(sorted(gone)))

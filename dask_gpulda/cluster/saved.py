@@ -54,19 +54,18 @@ class Replicas:
 
     def save(self, placed: Placed, state: State, history: History) -> None:
         runner, workers = placed.runner, placed.runner.workers()
-        planned, holders, shards = [], [], []
+        copies: list[tuple[int, str, Ref]] = []
         for shard, worker, _ in placed.shards:
             own = runner.task(tasks.host_copy, state.shards[shard], on=worker)
-            copies = {worker: own}
+            copies.append((shard, worker, own))
             if other := partner(worker, workers):
                 # Through a key of its own, or Dask would see two replicas of one key and drop one.
                 sent = runner.task(tasks.part, own, on=worker)
-                copies[other] = runner.task(tasks.part, sent, on=other)
-            planned += copies.values()
-            holders += copies
-            shards += [shard] * len(copies)
-        kept = list(zip(shards, runner.detach(runner.run(planned)[0], holders), strict=True))
-        by_shard = [[ref for s, ref in kept if s == shard] for shard, _, _ in placed.shards]
+                copies.append((shard, other, runner.task(tasks.part, sent, on=other)))
+        shards, holders, planned = zip(*copies, strict=True)
+        by_shard: list[list[Ref]] = [[] for _ in placed.workers]
+        for shard, ref in zip(shards, runner.detach(runner.run(planned)[0], holders), strict=True):
+            by_shard[shard].append(ref)
         self._last = Saved(state.sweep, by_shard, state.priors, list(history))
 
     def load(self, placed: Placed) -> Saved | None:

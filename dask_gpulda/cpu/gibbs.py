@@ -25,7 +25,7 @@ _AHEAD, _FETCHED = 3, 128
 
 
 @njit(inline="always")
-def _draw(counts: Vector, row: int, beta: F32, weights: Vector, sums: Vector, u: F32) -> int:
+def draw(counts: Vector, row: int, beta: F32, weights: Vector, sums: Vector, u: F32) -> int:
     """A topic, in proportion to `(counts[row + k] + beta) * weights[k]`. May pass the last one."""
     n_topics = np.uint64(len(weights))
     at = np.uint64(row)
@@ -90,7 +90,7 @@ def _sample(
             share = F32(doc_topic[old]) + alpha[old]
             weights[old] = share * scale_without[old] * (F32(own - 1) + beta) / (F32(own) + beta)
             u = uniform(subkey(doc_key, token - first_token))
-            topic = _draw(counts, row, beta, weights, sums, u)
+            topic = draw(counts, row, beta, weights, sums, u)
             new = np.uint64(topic if topic < n_topics else np.int64(old))
             weights[old] = share * scale[old]
             doc_topic[new] += 1

@@ -9,11 +9,13 @@ from __future__ import annotations
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 LANES = 16
+
+# Callers do not pass an intrinsic's first parameter, which Numba's annotations do not say.
+intrinsic: Any = extending.intrinsic
 
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)

@@ -7,7 +7,7 @@ from numba import njit
 
 from dask_gpulda import tiles
 from dask_gpulda.assignments import Assignments
-from dask_gpulda.cpu.gibbs import _draw
+from dask_gpulda.cpu.gibbs import draw
 from dask_gpulda.cpu.simd import LANES, prefetch
 from dask_gpulda.cpu.tiles import AHEAD, fetch_row, run_grid
 from dask_gpulda.hashing import subkey, sweep_key, uniform
@@ -62,7 +62,7 @@ def _sample(
                 old = np.int64(topics[token])
                 count(doc, word, np.uint64(old), -1)
                 u = uniform(subkey(key, token))
-                new = _draw(counts, np.int64(word) * n_topics, beta, weights, sums, u)
+                new = draw(counts, np.int64(word) * n_topics, beta, weights, sums, u)
                 topics[token] = new = new if new < n_topics else old
                 count(doc, word, np.uint64(new), 1)
         for k in range(n_topics):

@@ -19,6 +19,9 @@ from dask_gpulda.sampler import Chunk, Priors, Settings
 #: Past this many topics the sparse kernel is the faster.
 DENSE_TOPICS = 512
 
+#: The sparse kernel's shared memory, apart from the topic counts.
+_PIECE_BYTES = 4 * pieces.LONGEST_PIECE + 64
+
 
 class _DevicePriors(NamedTuple):
     source: Priors
@@ -67,23 +70,25 @@ def _sample_dense(visit: _Visit) -> None:
         )
 
 
+def _head_size(n_topics: int) -> int:
+    """A longer head takes longer to weigh, and leaves fewer trials to make."""
+    return 32 if n_topics <= 2048 else 128 if n_topics <= 16384 else 256
+
+
 def _sample_sparse(visit: _Visit) -> None:
     tokens, word_topic, priors = visit.tokens, visit.word_topic, visit.priors
     n_words, n_topics = word_topic.shape
-    piece_bytes, count_bytes = 2 * pieces.LONGEST_PIECE, 16 * blocks_for(n_topics, 8)
-    in_shared = piece_bytes + count_bytes <= cuda.shared_bytes()
+    head, count_bytes = _head_size(n_topics), 16 * blocks_for(n_topics, 8)
+    in_shared = count_bytes + _PIECE_BYTES <= cuda.shared_bytes()
     freeze, find_heads, sample, apply = (
-        launcher("gibbs_sparse.cu", name, COUNTS_IN_SHARED=int(in_shared))
+        launcher("gibbs_sparse.cu", name, HEAD=head, COUNTS_IN_SHARED=int(in_shared))
         for name in ("freeze", "find_heads", "sample", "apply")
     )
-    warp_bytes = piece_bytes + in_shared * count_bytes
-    # Small blocks waste the least shared memory, but a multiprocessor runs only so many.
-    warps = 2 if warp_bytes < 8192 else 1
-    # With counts in global memory each warp needs its own scratch, so few warps take turns.
-    most_blocks = 2**30 if in_shared else 8 * cuda.multiprocessors()
-    scratch = cupy.empty(0 if in_shared else most_blocks * warps * count_bytes, np.uint8)
+    # With counts in global memory each block needs its own scratch, so few blocks take turns.
+    most_blocks = 2**30 if in_shared else 16 * cuda.multiprocessors()
+    scratch = cupy.empty(0 if in_shared else most_blocks * count_bytes, np.uint8)
     terms, scales = cupy.empty((n_topics, 4), np.float32), cupy.empty(n_topics, np.float32)
-    heads, bounds = cupy.empty((n_words, 32, 2), np.int32), cupy.empty(n_words, np.float32)
+    heads, levels = cupy.empty((n_words, head), np.uint32), cupy.empty((n_words, 12), np.float32)
     drawn = cupy.empty_like(visit.topics)
     for first, end in visit.batches:
         freeze(
@@ -91,16 +96,16 @@ def _sample_sparse(visit: _Visit) -> None:
             *(visit.topic_total, priors.alpha, visit.beta_sum, n_topics, terms, scales),
         )
         find_heads(
-            *(blocks_for(n_words, 8), 256),
-            *(word_topic, n_words, n_topics, scales, priors.beta, heads, bounds),
+            *(blocks_for(n_words, 4), 128),
+            *(word_topic, n_words, n_topics, scales, priors.alpha, priors.beta, heads, levels),
         )
         sample(
-            *(min(blocks_for(end - first, warps), most_blocks), 32 * warps),
+            *(min(end - first, most_blocks), 32),
             *(tokens.pieces, first, end, tokens.words, tokens.doc_start, visit.topics, drawn),
-            *(word_topic, heads, bounds, terms, priors.alpha, scales, priors.alpha_sums),
+            *(word_topic, heads, levels, terms, priors.alpha, scales, priors.alpha_sums),
             *(priors.alpha_sum, visit.long_counts, scratch, visit.first_word, n_topics),
             *(priors.beta, visit.key, np.int64(tokens.first_row)),
-            shared=warps * warp_bytes,
+            shared=in_shared * count_bytes,
         )
         apply(
             *(min(blocks_for(end - first, 16), 4 * cuda.multiprocessors()), 512),

@@ -1,0 +1,47 @@
+"""Runs dask-gpulda beside its peers and prints tables. By default, every part that can run."""
+
+import argparse
+from functools import partial
+
+from benchmarks import clusters, cpu, gpu, quality
+from dask_gpulda.hardware import gpu_problem
+
+ON_THE_GPU = {
+    "sampling": gpu.sampling,
+    "most-topics": gpu.most_topics,
+    "growth": gpu.growth,
+    "inference": gpu.inference,
+    "priors": gpu.learned_priors,
+    "quality-gpu": partial(quality.of_ours, "cuda"),
+    "shared-gpu": clusters.shared_gpu,
+    "end-to-end": gpu.end_to_end,
+}
+ANYWHERE = {
+    "one-thread": cpu.one_thread,
+    "threads": cpu.sixteen_threads,
+    "quality-cpu": partial(quality.of_ours, "cpu"),
+    "quality-tomotopy": quality.of_tomotopy,
+    "shards": quality.of_shards,
+    "cpu-workers": clusters.cpu_workers,
+    "client-memory": clusters.client_memory,
+    "projection": clusters.projection,
+    "curves": quality.curves,
+}
+PARTS = {**ON_THE_GPU, **ANYWHERE, "plot": quality.plot}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    names = parser.parse_args().parts or [*({} if gpu_problem() else ON_THE_GPU), *ANYWHERE]
+    for name in names:
+        if name not in PARTS:
+            parser.error(f"there is no part {name!r}; choose from {', '.join(PARTS)}")
+        if name in ON_THE_GPU and gpu_problem():
+            parser.error(f"{name} needs a GPU, but {gpu_problem()}")
+    for name in names:
+        PARTS[name]()
+
+
+if __name__ == "__main__":
+    main()

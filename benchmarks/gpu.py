@@ -1,0 +1,144 @@
+"""Sampling speed, set-up, memory and inference on one GPU."""
+
+import functools
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+
+from benchmarks import corpora, heldout
+from benchmarks.timing import header, row, timed_fit
+from benchmarks.workers import LOOPBACK
+from dask_gpulda import LDA, read_corpus
+
+SWEEPS = 100
+
+
+@functools.cache
+def nyt():
+    return heldout.split(corpora.nyt_shaped(), most_test_docs=500)
+
+
+def tiled(counts, n_tiles):
+    """The corpus `n_tiles` times over, as a Dask array whose blocks share their memory."""
+    tile = da.from_delayed(dask.delayed(counts, pure=False), counts.shape, meta=counts[:0])
+    return da.concatenate([tile] * n_tiles)
+
+
+def giga(tokens_per_second):
+    return f"{tokens_per_second / 1e9:.2f}"
+
+
+@contextmanager
+def peak_memory():
+    """Yields a function that gives the most device bytes that CuPy's arrays have held at once."""
+    import cupy
+
+    pool, peak, allocator = cupy.cuda.MemoryPool(), 0, cupy.cuda.get_allocator()
+
+    def malloc(size):
+        nonlocal peak
+        memory = pool.malloc(size)
+        peak = max(peak, pool.used_bytes())
+        return memory
+
+    cupy.cuda.set_allocator(malloc)
+    try:
+        yield lambda: peak
+    finally:
+        cupy.cuda.set_allocator(allocator)
+
+
+def sampling(topics=(128, 1024, 10_000), with_reference=True):
+    """Beside the untuned dense kernel, on the same draw."""
+    from benchmarks import reference
+
+    header("corpus", "K", "G tokens/s", "perplexity", "reference's", "s of fit besides sweeps")
+    newsgroups = heldout.split(corpora.newsgroups_counts(), most_test_docs=500)
+    cases = [("20 Newsgroups", newsgroups, 128), *(("NYT-shaped", nyt(), k) for k in topics)]
+    for name, split, n_topics in cases:
+        run, theirs = timed_fit(split.train, n_topics, SWEEPS, device="cuda"), None
+        if with_reference:
+            theirs = round(split.perplexity(reference.fit(split.train, n_topics, SWEEPS)))
+        ours = round(split.perplexity(run.lda))
+        rest = f"{run.fit_seconds - run.sweep_seconds:.2f}"
+        row(name, n_topics, giga(run.tokens_per_second), ours, theirs, rest)
+
+
+def most_topics():
+    """A model of 13 GB trains, saves and loads."""
+    run = timed_fit(nyt().train, 32_768, 10, device="cuda")
+    with tempfile.TemporaryDirectory() as folder:
+        run.lda.save(folder)
+        whole = LDA.load(folder).word_topic_.sum() == nyt().train.sum()
+    header("K", "G tokens/s over 10 sweeps", "loads with every token")
+    row(32_768, giga(run.tokens_per_second), whole)
+
+
+def growth():
+    """Time and memory at ten times the tokens, and the same corpus streamed."""
+    header("tokens", "memory_limit", "G tokens/s", "set-up s", "peak GB", "bytes a token", "same")
+    counts, resident, limit = nyt().train, None, None
+    timed_fit(counts[:200], 128, 1, device="cuda")
+    for n_tiles, sweeps, streamed in ((1, 30, False), (10, 30, False), (10, 30, True)):
+        with peak_memory() as peak:
+            options = {"warm": False, "device": "cuda", "memory_limit": limit if streamed else None}
+            run = timed_fit(tiled(counts, n_tiles), 128, sweeps, **options)
+        model_bytes = 4 * 128 * counts.shape[1]
+        row(
+            *(f"{run.lda.n_tokens_:,}", options["memory_limit"], giga(run.tokens_per_second)),
+            *(f"{run.fit_seconds - run.sweep_seconds:.1f}", f"{peak() / 1e9:.2f}"),
+            f"{(peak() - 2 * model_bytes) / run.lda.n_tokens_:.1f}",
+            (run.lda.word_topic_ != resident).nnz == 0 if streamed else "",
+        )
+        resident, limit = run.lda.word_topic_, peak() // 4
+
+
+def inference():
+    counts = nyt().train
+    lda = timed_fit(counts, 128, SWEEPS, device="cuda").lda
+    lda.transform(counts[:200])
+    began = time.perf_counter()
+    lda.transform(counts)
+    header("transform", "M documents/s")
+    row("NYT-shaped, K = 128", f"{counts.shape[0] / (time.perf_counter() - began) / 1e6:.2f}")
+
+
+def learned_priors():
+    """What learning the priors adds to a fit of the default length."""
+    header("priors", "s for 500 sweeps of NYT-shaped at K = 128")
+    LDA(128, max_iter=160, device="cuda").fit(nyt().train[:200])
+    for name, prior in (("fixed", 0.1), ("learned", None)):
+        priors = {"doc_topic_prior": prior, "topic_word_prior": prior}
+        row(name, f"{timed_fit(nyt().train, 128, 500, device='cuda', **priors).fit_seconds:.2f}")
+
+
+def end_to_end():
+    """1 GB of Parquet text, tiled from 20 Newsgroups, to a saved model on a running cluster."""
+    from dask_cuda import LocalCUDACluster
+    from distributed import Client
+
+    texts = corpora.newsgroups()[["text"]]
+    n_tiles = int(np.ceil(1e9 / texts["text"].str.len().sum() / 4))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LocalCUDACluster(n_workers=1, rmm_async=True, **LOOPBACK) as cluster,
+        Client(cluster),
+    ):
+        quarter = Path(folder, "0.parquet")
+        pd.concat([texts] * n_tiles).to_parquet(quarter, index=False, use_dictionary=False)
+        for copy in (1, 2, 3):
+            quarter.with_stem(str(copy)).hardlink_to(quarter)
+        LDA(128, max_iter=160).fit(read_corpus(corpora.corpus_file("20newsgroups.parquet")))
+        began = time.perf_counter()
+        lda = LDA(128, max_iter=200, random_state=0).fit(read_corpus(f"{folder}/*.parquet"))
+        lda.save(Path(folder, "model"))
+        seconds = time.perf_counter() - began
+    header("GB of text", "tokens", "device", "s to a saved model")
+    size = 4 * n_tiles * texts["text"].str.len().sum() / 1e9
+    row(f"{size:.2f}", f"{lda.n_tokens_:,}", lda.device_, f"{seconds:.1f}")

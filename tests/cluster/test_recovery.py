@@ -1,0 +1,201 @@
+"""Workers are killed, retired and added, and the model stays the same, bit for bit.
+
+`GPULDA_CHAOS_ROUNDS=20` runs the chaos test in full.
+"""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import pandas as pd
+import pytest
+from distributed import Client
+from scipy import sparse
+
+from benchmarks.timing import Watcher
+from dask_gpulda import LDA
+from dask_gpulda.cluster import saved
+from dask_gpulda.cluster.shards import spread
+from dask_gpulda.errors import ClusterError, InputError
+from tests.cluster.test_workers import here
+from tests.conftest import start_cluster
+from tests.corpora import same_model, texts, zipfian
+
+
+def make(**options):
+    defaults = {"max_iter": 12, "n_shards": 3, "checkpoint_every": 3, "random_state": 0}
+    return LDA(6, device="cpu", **{**defaults, **options})
+
+
+@pytest.fixture(scope="module")
+def fragile():
+    """Workers that are not another test's, and that their nannies restart."""
+    with start_cluster(2) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(fragile):
+    with Client(fragile) as client:
+        client.wait_for_workers(2, timeout=120)
+        yield client
+
+
+def kill(client, *, all_of_them=False, rng=random):
+    pids = sorted(client.run(os.getpid).values())
+    for pid in pids if all_of_them else [rng.choice(pids)]:
+        os.kill(pid, signal.SIGKILL)
+
+
+def at_sweep(sweep, action, reports=None):
+    """A callback that does `action` once, and lists what it hears in `reports`."""
+    pending, reports = [action], [] if reports is None else reports
+
+    def watch(progress):
+        reports.append(progress)
+        if progress.sweep >= sweep and pending:
+            pending.pop()()
+
+    return Watcher(watch)
+
+
+@pytest.mark.parametrize("options", [{}, {"n_shards": 1}, {"schedule": "allreduce"}])
+def test_a_killed_worker_costs_only_the_sweeps_since_the_last_saved_state(client, options):
+    reports = []
+    lda = make(evaluate_every=1, **options)
+    busy = lambda: client.run(lambda dask_worker: (len(dask_worker.data), os.getpid()))  # noqa: E731
+    strike = at_sweep(7, lambda: os.kill(max(busy().values())[1], signal.SIGKILL), reports)
+    lda.set_callbacks(strike).fit(zipfian())
+    expected = here(make(evaluate_every=1, **options), zipfian())
+    assert same_model(lda, expected)
+    assert [e["log_likelihood"] for e in lda.history_] == [
+        e["log_likelihood"] for e in expected.history_
+    ]
+    assert next(report.sweep for report in reports if report.recoveries) == 7
+
+
+def test_losing_every_copy_starts_over_with_a_warning(client):
+    lda = make().set_callbacks(at_sweep(6, lambda: kill(client, all_of_them=True)))
+    with pytest.warns(UserWarning, match="starts over"):
+        lda.fit(zipfian())
+    assert same_model(lda, here(make(), zipfian()))
+
+
+def test_changed_input_is_an_error(client, tmp_path):
+    file = tmp_path / "counts.npz"
+    sparse.save_npz(file, zipfian())
+    counts = da.from_delayed(dask.delayed(sparse.load_npz)(file), (300, 400), meta=zipfian()[:0])
+
+    def change_and_kill():
+        sparse.save_npz(file, zipfian(seed=1))
+        kill(client)
+
+    with pytest.raises(InputError, match="input has changed"):
+        make().set_callbacks(at_sweep(3, change_and_kill)).fit(counts)
+
+
+@pytest.mark.timeout(1800)
+@pytest.mark.filterwarnings("ignore:every copy")
+def test_chaos(client, tmp_path):
+    """A worker is killed at a random moment of tokenising, sampling or checkpointing."""
+    series = pd.Series(texts(3000))
+    documents, rng = dd.from_pandas(series, npartitions=6), random.Random(0)
+    expected = here(make(), series)
+    make().fit(documents)
+    began = time.monotonic()
+    assert same_model(make().fit(documents), expected)
+    undisturbed = time.monotonic() - began
+    for attempt in range(int(os.environ.get("GPULDA_CHAOS_ROUNDS", 2))):
+        client.wait_for_workers(2, timeout=120)
+        make(max_iter=1).fit(documents)  # so that a new worker's imports do not fill the time
+        victim = rng.choice(sorted(client.run(os.getpid).values()))
+        killer = threading.Timer(
+            rng.random() * undisturbed * 0.9, os.kill, (victim, signal.SIGKILL)
+        )
+        killer.start()
+        lda = make(checkpoint_dir=tmp_path / str(attempt) if attempt % 2 else None).fit(documents)
+        killer.join()
+        assert same_model(lda, expected), attempt
+        while victim in client.run(os.getpid, on_error="ignore").values():
+            time.sleep(0.05)
+
+
+def test_spilling_and_retiring_change_nothing_and_new_workers_get_shards():
+    def spill(dask_worker):
+        while dask_worker.data.fast:
+            dask_worker.data.evict()
+
+    def disturb(progress):
+        if progress.sweep == 2 and not progress.recoveries:
+            cluster.scale(2)
+            client.wait_for_workers(2, timeout=120)
+        if progress.sweep == 6 and not progress.recoveries:
+            held.update(client.has_what())
+            client.retire_workers([first])
+        with suppress(OSError):
+            client.run(spill)
+
+    held = {}
+    with start_cluster(1, memory_limit="8GB") as cluster, Client(cluster) as client:
+        (first,) = client.nthreads()
+        lda = make(evaluate_every=2, checkpoint_every="1h").set_callbacks(Watcher(disturb))
+        lda.fit(zipfian())
+    assert len(held) == 2 and all(held.values())
+    assert same_model(lda, make().fit(zipfian()))
+
+
+@pytest.mark.parametrize("schedule", ["diagonal", "allreduce"])
+@pytest.mark.parametrize("n_shards", [1, 3])
+def test_running_every_task_twice_changes_nothing(device, schedule, n_shards, monkeypatch):
+    def twice(runner, function, *args, **placement):
+        function(*args)
+        return function(*args)
+
+    def fit():
+        return make(schedule=schedule, n_shards=n_shards).set_params(device=device).fit(zipfian())
+
+    expected = fit()
+    monkeypatch.setattr("dask_gpulda.cluster.runner.Runner.task", twice)
+    assert same_model(fit(), expected)
+
+
+def test_with_no_worker_a_fit_waits_and_then_raises():
+    with start_cluster(1, processes=False, protocol="tcp") as cluster, Client(cluster):
+        lda = make(max_iter=10**6).set_callbacks(at_sweep(3, lambda: cluster.scale(0)))
+        impatient = dask.config.set({"gpulda.worker-timeout": "1s"})
+        with impatient, pytest.raises(ClusterError, match="no worker for 1 s"):
+            lda.fit(zipfian())
+
+
+def test_concurrent_threaded_fits_do_not_abort_under_the_workqueue_layer():
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+from dask_gpulda import LDA
+from tests.corpora import same_model, zipfian
+fit = lambda _: LDA(64, max_iter=5, n_jobs=2, random_state=0, device="cpu").fit(zipfian(6000))
+assert same_model(*ThreadPoolExecutor(2).map(fit, range(2)))
+"""
+    environment = {**os.environ, "NUMBA_THREADING_LAYER": "workqueue"}
+    assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0
+
+
+def test_a_copy_goes_to_another_host_where_there_is_one():
+    workers = [f"tcp://{host}:{port}" for host in ("a", "b") for port in (1, 2)]
+    assert [saved.partner(worker, workers) for worker in workers] == workers[2:] + workers[:2]
+    assert saved.partner(workers[0], workers[:2]) == workers[1]
+    assert saved.partner(workers[0], workers[:1]) is None
+
+
+def test_shards_are_spread_evenly_and_move_only_when_they_must():
+    assert spread(["a", "b", "gone"], ["a", "b", "new"]) == ["a", "b", "new"]
+    assert spread(["a"] * 4, ["a", "b"]) == ["a", "a", "b", "b"]
+    assert spread(["a", "b", "a"], ["a", "b"]) == ["a", "b", "a"]
+    assert spread(["a", "a", "b", "b"], ["a", "b", "c"]) == ["a", "a", "b", "c"]

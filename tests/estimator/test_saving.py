@@ -1,0 +1,120 @@
+"""Saved models."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dask_gpulda import LDA, CountVectorizer, storage
+from dask_gpulda.errors import InputError, StorageError
+from dask_gpulda.io import model
+from tests.corpora import same_model, texts, zipfian
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.fixture
+def lda():
+    return LDA(3, max_iter=10, evaluate_every=5, random_state=0, device="cpu").fit(texts())
+
+
+@pytest.mark.parametrize("url", ["{}/new/model", "memory:/{}"])
+def test_a_model_comes_back_whole(device, url, tmp_path):
+    options = {"doc_topic_prior": np.array([1, 2, 3]), "seed_words": {1: ["moon"]}}
+    vectorizer = CountVectorizer(ngram_range=(1, 2), stop_words=["oven"])
+    lda = LDA(3, max_iter=4, evaluate_every=2, vectorizer=vectorizer, device=device, **options)
+    lda.fit(texts()).save(url.format(tmp_path), metadata={"source": "tests"})
+    loaded = LDA.load(url.format(tmp_path))
+    assert same_model(loaded, lda)
+    for name in ("vocabulary_", "history_", "seed_", "device_", "topic_word_prior_", "seed_words"):
+        assert getattr(loaded, name) == getattr(lda, name)
+    assert loaded.device != "cuda"
+    assert loaded.metadata_ == {"source": "tests"}
+    assert loaded.vectorizer.ngram_range == (1, 2)
+    assert np.array_equal(loaded.transform(texts(9)), lda.transform(texts(9)))
+
+
+def test_a_model_is_only_json_and_plain_arrays_and_holds_no_credentials(lda, tmp_path):
+    lda.set_params(storage_options={"secret": "hunter2"}).save(tmp_path)
+    for file in tmp_path.iterdir():
+        assert b"hunter2" not in file.read_bytes()
+        np.load(file, allow_pickle=False) if file.suffix == ".npy" else json.loads(file.read_text())
+
+
+def test_a_large_model_is_written_in_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(model, "_BLOCK_ENTRIES", 200)
+    lda = LDA(5, max_iter=1).fit(zipfian())
+    lda.save(tmp_path)
+    assert len(list(tmp_path.glob("block-*-counts.*"))) > 3
+    assert same_model(LDA.load(tmp_path), lda)
+
+
+def test_a_crash_at_any_file_leaves_the_old_model_whole(lda, tmp_path, monkeypatch):
+    lda.save(tmp_path)
+    n_files, replace = len(list(tmp_path.iterdir())), storage._replace
+    other = LDA(4, max_iter=1).fit(texts(subjects=("space", "hockey")))
+    for n_written in range(n_files):
+        allowed = iter(range(n_written))
+
+        def fail_in_time(*args, allowed=allowed):
+            if next(allowed, None) is None:
+                raise OSError(28, "No space left on device")
+            replace(*args)
+
+        with monkeypatch.context() as patch, pytest.raises(StorageError, match="No space left"):
+            patch.setattr(storage, "_replace", fail_in_time)
+            other.save(tmp_path)
+        assert same_model(LDA.load(tmp_path), lda)
+    other.save(tmp_path)
+    assert same_model(LDA.load(tmp_path), other)
+    assert len(list(tmp_path.iterdir())) == n_files
+
+
+def test_saving_spares_files_that_are_not_the_models(lda, tmp_path):
+    (tmp_path / "notes.txt").write_text("keep")
+    lda.save(tmp_path)
+    assert (tmp_path / "notes.txt").read_text() == "keep"
+    with pytest.raises(StorageError, match="overwrite=True"):
+        lda.save(tmp_path, overwrite=False)
+    (tmp_path / "manifest.json").write_text('{"name": "a web app"}')
+    with pytest.raises(StorageError, match="not a model's"):
+        lda.save(tmp_path)
+
+
+def test_damage_to_any_file_is_named(lda, tmp_path):
+    lda.save(tmp_path / "whole")
+    for file in (tmp_path / "whole").iterdir():
+        copy = shutil.copytree(tmp_path / "whole", tmp_path / file.stem)
+        (copy / file.name).write_bytes(file.read_bytes()[:-3])
+        with pytest.raises(StorageError, match=f"{file.name} in .* is damaged"):
+            LDA.load(copy)
+    with pytest.raises(StorageError, match="no model at"):
+        LDA.load(tmp_path / "nowhere")
+
+
+def test_a_newer_format_asks_for_an_upgrade(lda, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(model, "VERSION", model.VERSION + 1)
+        lda.save(tmp_path)
+    with pytest.raises(StorageError, match="upgrade dask-gpulda"):
+        LDA.load(tmp_path)
+
+
+def test_a_tokenizer_is_saved_by_name_and_supplied_on_loading(tmp_path):
+    lda = LDA(3, max_iter=2, vectorizer=CountVectorizer(tokenizer=str.split)).fit(texts())
+    lda.save(tmp_path)
+    assert LDA.load(tmp_path).top_words() == lda.top_words()
+    with pytest.raises(InputError, match="split.*tokenizer="):
+        LDA.load(tmp_path).transform(texts(3))
+    loaded = LDA.load(tmp_path, tokenizer=str.split)
+    assert np.array_equal(loaded.transform(texts(3)), lda.transform(texts(3)))
+
+
+def test_a_model_of_format_1_opens_whole():
+    lda = LDA.load(FIXTURES / "model-1")
+    assert (lda.n_iter_, lda.seed_, len(lda.history_), lda.word_topic_.sum()) == (40, 0, 2, 1080)
+    assert lda.metadata_ == {"note": "fixture"}
+    topic = lda.transform(["The ROCKET reached orbit, said NASA"]).argmax()
+    assert {"rocket", "orbit", "nasa"} <= set(lda.top_words(8)[topic])

@@ -1,0 +1,102 @@
+"""Shards, blocks, the diagonal order, and the forms in which counts are kept."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from dask_gpulda import histograms, packing, pieces, schedule
+from dask_gpulda.backend import twin
+from dask_gpulda.hardware import to_host
+from dask_gpulda.survey import joint_fingerprint, make_chunk, survey
+from tests.corpora import zipfian
+
+seeded = settings(derandomize=True, deadline=None, max_examples=60)
+
+
+@seeded
+@given(st.integers(1, 12), st.integers(1, 2))
+def test_no_two_shards_share_a_block_in_an_epoch_and_each_meets_every_block(n_shards, each):
+    n_blocks = n_shards * each
+    order = np.array([schedule.diagonal(epoch, n_shards, n_blocks) for epoch in range(n_blocks)])
+    assert all(len(set(epoch)) == n_shards for epoch in order)
+    assert all(sorted(visits) == list(range(n_blocks)) for visits in order.T)
+
+
+@seeded
+@given(st.lists(st.integers(0, 1000), min_size=1, max_size=80), st.integers(1, 9))
+def test_blocks_differ_by_at_most_one_word(frequency, n_blocks):
+    frequency = np.array(frequency)
+    blocks = schedule.word_blocks(frequency, n_blocks)
+    assert np.ptp(np.bincount(blocks, frequency, n_blocks)) <= frequency.max()
+    slots, edges = schedule.number_by_block(blocks, n_blocks)
+    assert sorted(slots) == list(range(len(frequency)))
+    assert np.array_equal(np.searchsorted(edges, slots, side="right") - 1, blocks)
+
+
+def test_a_large_zipfian_vocabulary_is_cut_evenly_in_tokens_and_in_words():
+    frequency = 10**7 // np.arange(30, 100_030)
+    blocks = schedule.word_blocks(frequency, 16)
+    for sizes in (np.bincount(blocks, frequency), np.bincount(blocks)):
+        assert sizes.max() < 1.001 * sizes.mean()
+
+
+def test_balance_is_the_ideal_time_over_the_sum_of_each_epochs_longest_task():
+    assert schedule.balance(np.array([[4, 1], [3, 2]])) == pytest.approx(5 / (4 + 3))
+
+
+@seeded
+@given(st.lists(st.integers(0, 300), max_size=6))
+def test_the_fingerprint_ignores_partitions_and_notices_order(cuts):
+    def fingerprint(*parts):
+        return joint_fingerprint([survey(part, 400, "gibbs", False).summary for part in parts])
+
+    counts, edges = zipfian(), [0, *sorted(cuts), 300]
+    parts = [counts[first:end] for first, end in zip(edges, edges[1:], strict=False)]
+    assert fingerprint(*parts) == fingerprint(counts.astype(np.float32))
+    assert fingerprint(counts) != fingerprint(counts[1:], counts[:1])
+
+
+@seeded
+@given(st.integers(0, 1000), st.integers(1, 4), st.sampled_from([3, 60, 3000]))
+def test_pieces_cover_each_token_once_and_only_long_documents_repeat_in_a_batch(seed, n, length):
+    part = survey(zipfian(20, 50, length, seed), 50, "gibbs", False)
+    slots, edges = schedule.number_by_block(schedule.word_blocks(part.frequency, n), n)
+    chunk = make_chunk(part.cells, np.diff(part.ends), 0, slots, edges)
+    tokens = pieces.cut(chunk, n, np.repeat(chunk.cells.words, chunk.cells.counts))
+    covered = np.zeros(len(tokens.words), int)
+    for block in range(n):
+        for first, end in tokens.batches(block):
+            batch = tokens.pieces[first:end]
+            short = batch[batch[:, 3] < 0, 0]
+            assert len(set(short)) == len(short)
+            for doc, start, stop, _ in batch:
+                covered[start:stop] += 1
+                assert tokens.doc_start[doc] <= start < stop <= tokens.doc_start[doc + 1]
+                assert edges[block] <= tokens.words[start] <= tokens.words[stop - 1]
+                assert tokens.words[stop - 1] < edges[block + 1]
+    assert (covered == 1).all()
+
+
+@seeded
+@given(st.data(), st.sampled_from([100, 200, 2**30]))
+def test_packed_counts_come_back_and_add_exactly(data, largest):
+    counts = arrays(np.int32, (6, 9), elements=st.integers(-largest, largest - 1))
+    a, b = data.draw(counts), data.draw(counts)
+    assert np.array_equal(packing.unpack(packing.pack(a)), a)
+    assert np.array_equal(packing.view(packing.add([packing.pack(a), packing.wrap(b)])), a + b)
+
+
+@pytest.mark.parametrize(("density", "most_bytes"), [(0.5, 1.1), (0.01, 0.2)])
+def test_ordinary_counts_travel_in_a_byte_each_and_sparse_ones_in_less(device, density, most_bytes):
+    rng = np.random.default_rng(0)
+    counts = (rng.geometric(0.04, (500, 40)) * (rng.random((500, 40)) < density)).astype(np.int32)
+    packed = packing.pack(twin(device, "memory").xp.asarray(counts))
+    assert sum(array.nbytes for array in packed[:3]) < most_bytes * counts.size
+    assert np.array_equal(to_host(packing.unpack(packed)), counts)
+
+
+def test_a_histogram_holds_small_and_huge_counts(device):
+    found = histograms.tally(twin(device, "memory").xp.asarray([3, 0, 2**40, 3, 1, 2**40]))
+    assert (found.values.tolist(), found.times.tolist()) == ([1, 3, 2**40], [1, 2, 2])
