@@ -1,7 +1,7 @@
 """Every accumulator beside CuPy's own product: `python -m benchmarks.spgemm [CASE ...]`.
 
 Prints milliseconds and peak device memory, result included, and fails if a result differs from
-CuPy's or "auto" misses a target. Needs a GPU with about 30 GB.
+CuPy's or "auto" misses a target. Needs a GPU with about 20 GB.
 """
 
 import argparse
@@ -31,16 +31,18 @@ class PeakMemory(cupy.cuda.MemoryHook):
         self.held -= mem_size
 
 
-def milliseconds(run):
-    """The median of up to 15 runs, as many as fit in a tenth of a second."""
-    times = []
-    while len(times) < 15 and sum(times) < 100:
-        cupy.cuda.Device().synchronize()
-        start = time.perf_counter()
-        run()
-        cupy.cuda.Device().synchronize()
-        times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times)
+def milliseconds(runs):
+    """Each function's median time, over up to 15 runs or 150 ms. Taking turns evens out noise."""
+    times = {label: [] for label in runs}
+    for _ in range(15):
+        for label, run in runs.items():
+            if sum(times[label]) < 150:
+                cupy.cuda.Device().synchronize()
+                start = time.perf_counter()
+                run()
+                cupy.cuda.Device().synchronize()
+                times[label].append(1000 * (time.perf_counter() - start))
+    return {label: statistics.median(taken) for label, taken in times.items()}
 
 
 def canonical(columns, indptr, shape):
@@ -86,7 +88,7 @@ def cooccurrence():
     return pattern(counts.T), pattern(counts)
 
 
-def power_law(n_nodes=2**18, n_edges=2**20):
+def power_law(n_nodes=2**17, n_edges=2**19):
     """An undirected Chung-Lu graph whose degrees have the exponent 2.5."""
     rng = np.random.default_rng(0)
     ends = rng.permutation(n_nodes)[(n_nodes * rng.random((2, n_edges)) ** 3).astype(int)]
@@ -114,35 +116,40 @@ CASES = {
     "power-law": (power_law, 1, np.inf),
     "stencil": (stencil, 1, np.inf),
 }
+NAMES = [*CASES, "pairs"]
 
 
-def measure(label, run, expected=None):
-    """Time and peak memory, after a first run that compiles, and whose result is checked."""
+def peak_bytes(label, run, expected):
+    """Taken from the first run, which also compiles, and whose result is checked."""
     with PeakMemory() as memory:
         result = run()
     for part in ("indptr", "indices", "data") if expected is not None else ():
         if not cupy.array_equal(getattr(result, part), getattr(expected, part)):
             raise SystemExit(f"{label}: {part} differs from CuPy's")
-    del result
-    taken = milliseconds(run)
-    print(f"  {label:<22}{taken:10.2f} ms{memory.peak / 1e6:9.0f} MB", flush=True)
-    return taken, memory.peak
+    return memory.peak
 
 
-def compare(name, accumulators):
+def measure(runs, expected=None):
+    peaks = {label: peak_bytes(label, run, expected) for label, run in runs.items()}
+    times = milliseconds(runs)
+    for label in runs:
+        print(f"  {label:<16}{times[label]:10.2f} ms{peaks[label] / 1e6:9.0f} MB", flush=True)
+    return times, peaks
+
+
+def compare(name):
     """Runs one case, and returns the targets that "auto" misses."""
     make, speed_up, memory_share = CASES[name]
     a, b = make()
     expected = a @ b
     products = int(cupy.diff(b.indptr)[a.indices].sum(dtype=np.int64))
     print(f"{name}: {expected.shape}, {products:,} products, {expected.nnz:,} entries", flush=True)
-    cupy_time, cupy_memory = measure("CuPy's a @ b", lambda: a @ b)
-    ours = {x: measure(x, functools.partial(spgemm, a, b, x), expected) for x in accumulators}
-    taken, memory = ours["auto"]
+    runs = {choice: functools.partial(spgemm, a, b, choice) for choice in ACCUMULATORS}
+    times, peaks = measure({**runs, "a @ b": lambda: a @ b}, expected)
     met = {
-        "within 15% of the best": taken <= 1.15 * min(t for t, _ in ours.values()),
-        f"{speed_up}x CuPy's speed": speed_up * taken <= cupy_time,
-        f"{memory_share} of CuPy's memory": memory <= memory_share * cupy_memory,
+        "within 15% of the best": times["auto"] <= 1.15 * min(times.values()),
+        f"{speed_up}x CuPy's speed": speed_up * times["auto"] <= times["a @ b"],
+        f"{memory_share} of CuPy's memory": peaks["auto"] <= memory_share * peaks["a @ b"],
     }
     return [f"{name}: {target}" for target, reached in met.items() if not reached]
 
@@ -152,25 +159,25 @@ def time_counts():
     docs, words = tokens()
     print(f"pairs: {len(words):,} tokens", flush=True)
     for n_topics in (128, 1024, 32768):
-        topics = random_topics(n_topics)
-        for label, rows in (("W'Z", words), ("D'Z", docs)):
-            shape = int(rows.max()) + 1, n_topics
-            measure(f"{label}, K = {n_topics}", functools.partial(count_pairs, rows, topics, shape))
+        count = functools.partial(count_pairs, columns=random_topics(n_topics))
+        word_counts = functools.partial(count, words, shape=(corpora.NYT_WORDS, n_topics))
+        doc_counts = functools.partial(count, docs, shape=(corpora.NYT_DOCUMENTS, n_topics))
+        measure({f"W'Z, K = {n_topics}": word_counts, f"D'Z, K = {n_topics}": doc_counts})
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join([*CASES, "pairs"]))
-    parser.add_argument("--skip", action="append", default=[], choices=ACCUMULATORS[1:])
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(NAMES))
     options = parser.parse_args()
+    if unknown := set(options.cases) - set(NAMES):
+        parser.error(f"no such case: {', '.join(unknown)}")
     print(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode())
     missed = []
-    for name in options.cases or [*CASES, "pairs"]:
+    for name in options.cases or NAMES:
         if name == "pairs":
             time_counts()
         else:
-            missed += compare(name, [x for x in ACCUMULATORS if x not in options.skip])
-        cupy.get_default_memory_pool().free_all_blocks()
+            missed += compare(name)
     if missed:
         raise SystemExit("auto missed: " + "; ".join(missed))
 

@@ -40,21 +40,29 @@ def _in_workspace(threads: int, slots: int, slot_bytes: int) -> Launch:
     return Launch(threads, slots, scratch_bytes=slots * slot_bytes)
 
 
-# Each function below takes the size of the rows, the columns of the result, and the bytes of a
-# sum, which are 0 in the counting pass.
+def team(size: int) -> int:
+    """The threads that a row of up to `size` products can keep busy.
+
+    The steps are coarse because each is another launch.
+    """
+    return 32 if size <= 2**10 else 128 if size <= 2**13 else 512
 
 
-def _dense(size: int, n_columns: int, sum_bytes: int) -> Launch:
+# Each function below takes what a row needs room for (products, or as `engine` rebins them), its
+# team, the columns of the result, and the bytes of a sum, which are 0 in the counting pass.
+
+
+def _dense(size: int, team: int, n_columns: int, sum_bytes: int) -> Launch:
     word_bytes = 8 + 32 * sum_bytes if sum_bytes else 4
     words = min(-(-n_columns // 32), _room(1024) // word_bytes)
     # A large array leaves room for few blocks, which then need more threads.
-    threads = _threads(max(min(size // 16, 512), words * word_bytes // 256))
+    threads = _threads(max(team, words * word_bytes // 160))
     return Launch(threads, 32 * words, words * word_bytes)
 
 
-def _hash(size: int, n_columns: int, sum_bytes: int) -> Launch:
+def _hash(size: int, team: int, n_columns: int, sum_bytes: int) -> Launch:
     slots = 2 * min(size, n_columns)
-    threads = _threads(size // 8)
+    threads = _threads(max(team, slots // 16))
     slot_bytes = 4 + sum_bytes
     table_bytes = slots * slot_bytes + (2 * slots if sum_bytes else 0)
     if table_bytes <= _room(threads):
@@ -63,19 +71,22 @@ def _hash(size: int, n_columns: int, sum_bytes: int) -> Launch:
     return Launch(threads, first_level, first_level * slot_bytes, slots * slot_bytes)
 
 
-def _sort(size: int, n_columns: int, sum_bytes: int) -> Launch:
+def _sort(size: int, team: int, n_columns: int, sum_bytes: int) -> Launch:
     return _in_workspace(_threads(size // 8), size, 16 + sum_bytes)
 
 
-def _merge(size: int, n_columns: int, sum_bytes: int) -> Launch:
+def _merge(size: int, team: int, n_columns: int, sum_bytes: int) -> Launch:
     return _in_workspace(_threads(size // 4), size, 20 + sum_bytes)
 
 
-def _heap(size: int, n_columns: int, sum_bytes: int) -> Launch:
-    return _in_workspace(32, size, 16 * 32)._replace(rows_per_block=32)
+def _heap(size: int, team: int, n_columns: int, sum_bytes: int) -> Launch:
+    threads = _threads(team // 4)
+    return _in_workspace(threads, size, 16 * threads)._replace(
+        rows_per_block=threads if team == 32 else 1
+    )
 
 
-LAUNCHES: dict[str, Callable[[int, int, int], Launch]] = {
+LAUNCHES: dict[str, Callable[[int, int, int, int], Launch]] = {
     "dense": _dense,
     "hash": _hash,
     "sort": _sort,
@@ -84,15 +95,22 @@ LAUNCHES: dict[str, Callable[[int, int, int], Launch]] = {
 }
 
 
-def method_for(accumulator: str, size: int, n_columns: int) -> str:
-    """The kernel for rows of up to `size` intermediate products."""
-    if accumulator in LAUNCHES:
-        return accumulator
-    if accumulator == "auto" and n_columns <= 2048:
-        return "dense"
+def _hybrid(size: int, n_columns: int) -> str:
     if size <= 32:
         return "sort"
     return "dense" if 32 * size >= n_columns else "hash"
+
+
+def choose(accumulator: str, n_rows: dict[int, int], n_columns: int) -> dict[int, str]:
+    """The kernel for each size of row, given how many rows have up to that many products."""
+    if accumulator in LAUNCHES:
+        return dict.fromkeys(n_rows, accumulator)
+    methods = {size: _hybrid(size, n_columns) for size in n_rows}
+    # A dense array is cheap when narrow, and a few rows are not worth another kernel's launches.
+    others = sum(n for size, n in n_rows.items() if methods[size] != "dense")
+    if accumulator == "auto" and (n_columns <= 2048 or max(others, 512) * n_columns <= 2**27):
+        return dict.fromkeys(n_rows, "dense")
+    return methods
 
 
 def longest_row(accumulator: str, n_columns: int) -> int:
@@ -101,5 +119,5 @@ def longest_row(accumulator: str, n_columns: int) -> int:
     A piece yields at most `n_columns` entries, so summing the pieces is a much shorter row.
     Methods that store every product, not every column, need shorter pieces.
     """
-    least, per_column = (2**11, 4) if accumulator in ("sort", "merge", "heap") else (2**16, 16)
+    least, per_column = (2**11, 4) if accumulator in ("sort", "merge", "heap") else (2**17, 16)
     return max(least, 1 << (per_column * n_columns - 1).bit_length())

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import enum
+import functools
+import itertools
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
@@ -12,8 +14,6 @@ import numpy as np
 from dask_gpulda import cuda
 from dask_gpulda.hardware import Array
 from dask_gpulda.spgemm import limits
-
-KERNELS = Path(__file__).with_name("kernels")
 
 _THREADS = 256
 _N_BINS = 64
@@ -41,9 +41,22 @@ class Facts(NamedTuple):
     """What one reading of a matrix shows."""
 
     flags: Flag
+    #: Whether each row's columns are known to ascend.
     canonical: bool
     longest_row: int
+    #: A bound on the values' magnitudes, at least 1.
     largest: float
+    #: If each row has exactly one entry, the columns in the narrowest type.
+    only_columns: Array | None
+
+
+class Rows(NamedTuple):
+    """Ranges of A's entries."""
+
+    begin: Array
+    end: Array
+    #: The result of `products_before`, or None where each entry is one product.
+    before: Array | None = None
 
 
 class Bins(NamedTuple):
@@ -52,35 +65,52 @@ class Bins(NamedTuple):
     rows: Array
     spans: dict[int, slice]
 
+    def take(self, sizes: list[int]) -> Array:
+        """The rows of some neighbouring bins."""
+        return self.rows[self.spans[sizes[0]].start : self.spans[sizes[-1]].stop]
+
+    def n_rows(self, size: int) -> int:
+        return self.spans[size].stop - self.spans[size].start
+
+
+@functools.cache
+def kernel(file: str, name: str, sum_dtype: np.dtype | None = None) -> Any:
+    """A kernel in `kernels/`. An accumulator's is compiled for the type of its sums."""
+    macros = {} if sum_dtype is None else {"SUM": sum_dtype.name}
+    return cuda.kernel(Path(__file__).with_name("kernels") / f"{file}.cu", name, **macros)
+
 
 def _launch(name: str, n_items: int, *arguments: object) -> None:
-    blocks = max(1, min(-(-n_items // _THREADS), 8 * cuda.multiprocessors()))
+    blocks = max(1, min(-(-n_items // _THREADS), 16 * cuda.multiprocessors()))
     narrowed = tuple(np.int32(a) if isinstance(a, int) else a for a in arguments)
-    cuda.kernel(KERNELS / "analysis.cu", name)((blocks,), (_THREADS,), narrowed)
+    kernel("analysis", name)((blocks,), (_THREADS,), narrowed)
 
 
-def inspect(matrix: Csr, shape: tuple[int, int]) -> Facts:
-    """Check a matrix's indices, and describe its rows and values."""
-    report = cupy.zeros(4, np.uint64)
-    n, is_float64 = len(matrix.columns), matrix.values.dtype == np.float64
-    _launch("inspect", max(n, shape[0]), *matrix, is_float64, *shape, n, report)
-    flags, descents, longest, largest = report.get()
-    if int(flags) & Flag.BAD_INDEX:
-        raise limits.malformed(shape)
-    return Facts(Flag(int(flags)), not descents, int(longest), float(largest.view(np.float64)))
+def inspect(*matrices: tuple[Csr, tuple[int, int]]) -> list[Facts]:
+    """Check the indices of matrices, given with their shapes, and describe their contents."""
+    reports = cupy.zeros((len(matrices), 4), np.uint64)
+    copies = []
+    for report, (matrix, shape) in zip(reports, matrices, strict=True):
+        n, dtype = len(matrix.columns), limits.column_dtype(shape[1])
+        copies.append(cupy.empty(n, dtype) if n == shape[0] else None)
+        details = matrix.values.dtype == np.float64, *shape, n, copies[-1], dtype.itemsize
+        _launch("inspect", max(n, shape[0]), *matrix, *details, report)
+    facts = []
+    for report, copy, (_, shape) in zip(reports.get(), copies, matrices, strict=True):
+        flags, descents, longest, _ = report.tolist()
+        if Flag.BAD_INDEX in Flag(flags):
+            raise limits.malformed(shape)
+        canonical = not descents if copy is None else longest <= 1
+        largest = max(1.0, float(report.view(np.float64)[3]))
+        facts.append(Facts(Flag(flags), canonical, longest, largest, copy if canonical else None))
+    return facts
 
 
-def take_columns(columns: Array, picks: Array, n_columns: int) -> Array:
-    """`columns[picks]` in the narrowest type. Narrowing first keeps more of the reads in cache."""
-
-    def take(source: Array, chosen: Array | None) -> Array:
-        n = len(source if chosen is None else chosen)
-        out = cupy.empty(n, limits.column_dtype(n_columns))
-        _launch("take_columns", n, source, source.itemsize, chosen, n, out, out.itemsize)
-        return out
-
-    narrow = columns.dtype == limits.column_dtype(n_columns)
-    return take(columns if narrow else take(columns, None), picks)
+def take_columns(columns: Array, picks: Array) -> Array:
+    """`columns[picks]`, with less time and memory than CuPy's indexing."""
+    out = cupy.empty(len(picks), columns.dtype)
+    _launch("take_columns", len(picks), columns, columns.itemsize, picks, len(picks), out)
+    return out
 
 
 def products_before(a_columns: Array, b_indptr: Array) -> Array:
@@ -91,32 +121,38 @@ def products_before(a_columns: Array, b_indptr: Array) -> Array:
     return cupy.cumsum(products, out=products)
 
 
-def refuse_if_hopeless(products: Array, entries: Array) -> None:
-    """Spare the counting of a huge result, given each row's products and entries of A.
+def refuse_if_hopeless(rows: Rows) -> None:
+    """Spare the counting of a result that is certainly too large.
 
     With a canonical B, a row has at least the entries of the mean row of B that it meets.
     """
-    least = cupy.maximum(products - entries, 0) // cupy.maximum(entries, 1)
-    limits.check_gpu_entries(int(least.sum()))
+    if rows.before is not None:
+        products, entries = rows.before[rows.end] - rows.before[rows.begin], rows.end - rows.begin
+        limits.check_gpu_entries(int(((products - entries) // cupy.maximum(entries, 1)).sum()))
 
 
-def bin_rows(sizes: Array, rows: Array | None = None) -> Bins:
-    """Group `rows`, or all rows, by the power of two above their size. Empty rows get no span."""
-    n = len(sizes if rows is None else rows)
-    sizes = sizes.astype(np.int64, copy=False)
-    cursors = cupy.zeros(_N_BINS, np.int32)
-    _launch("bin_rows", n, sizes, rows, n, cursors, None)
-    counts = cursors.get()
-    starts = counts.cumsum(dtype=np.int32) - counts
-    cursors.set(starts)
-    binned = cupy.empty(n, np.int32)
-    _launch("bin_rows", n, sizes, rows, n, cursors, binned)
-    spans = {
-        2**b: slice(start, start + count)
-        for b, (start, count) in enumerate(zip(starts.tolist(), counts.tolist(), strict=True))
-        if b and count
-    }
-    return Bins(binned, spans)
+def bin_rows(rows: Rows, chosen: Array | None = None) -> Bins:
+    """Group the chosen rows, or all, by the power of two above their size, if that is not 0."""
+    n = len(rows.begin if chosen is None else chosen)
+    totals, binned = cupy.zeros(2 * _N_BINS, np.int32), cupy.empty(n, np.int32)
+    _launch("bin_rows", n, *rows, chosen, n, totals, None)
+    _launch("bin_rows", n, *rows, chosen, n, totals, binned)
+    edges = enumerate(itertools.pairwise([0, *totals.get()[:_N_BINS].cumsum().tolist()]))
+    return Bins(binned, {2**b: slice(low, high) for b, (low, high) in edges if b and low < high})
+
+
+def cut_rows(rows: Rows, chosen: Array, n_pieces: np.ndarray) -> tuple[Array, Rows, Rows]:
+    """Cut each chosen row into so many pieces of about equal products.
+
+    Returns the pieces' numbers, the pieces, and each chosen row as a range of those numbers.
+    """
+    firsts = np.append(0, n_pieces.cumsum())
+    n = int(firsts[-1])
+    pieces, own = cupy.empty((3, n), np.int32), cupy.empty((2, len(rows.begin)), np.int32)
+    sums = Rows(own[0], own[1])
+    on_device = cupy.asarray(firsts.astype(np.int32))
+    _launch("cut_rows", n, *rows, chosen, len(chosen), on_device, pieces, sums.begin, sums.end)
+    return pieces[0], Rows(pieces[1], pieces[2], rows.before), sums
 
 
 def group_pairs(

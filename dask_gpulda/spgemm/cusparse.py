@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
-
 import cupy
 import numpy as np
 from cupyx.scipy.sparse import csr_matrix
 
 from dask_gpulda.hardware import Array, Sparse
 from dask_gpulda.spgemm import analysis
-from dask_gpulda.spgemm.analysis import Csr
+from dask_gpulda.spgemm.analysis import Csr, Rows
 
 #: cuSPARSE takes tens of bytes for each intermediate product.
 CHUNK_PRODUCTS = 2**26
@@ -30,16 +28,20 @@ def multiply(a: Csr, b: Csr, n_columns: int, a_canonical: bool, b_canonical: boo
     right = _matrix(b, n_columns, b_canonical)
     right.sum_duplicates()
     before = analysis.products_before(a.columns, right.indptr.astype(np.int32, copy=False))
-    analysis.refuse_if_hopeless(cupy.diff(before[a.indptr]), cupy.diff(a.indptr))
+    analysis.refuse_if_hopeless(Rows(a.indptr[:-1], a.indptr[1:], before))
     bounds = cupy.arange(0, int(before[-1]), CHUNK_PRODUCTS, dtype=np.int64)
     cuts = sorted({*cupy.searchsorted(before, bounds).tolist(), len(a.columns)})
     del before
-    total = None
-    for low, high in itertools.pairwise(cuts):
+
+    def over(edges: list[int]) -> Sparse:
+        if len(edges) > 2:
+            middle = len(edges) // 2
+            return over(edges[: middle + 1]) + over(edges[middle:])
+        low, high = edges
         chunk = Csr(a.indptr.clip(low, high) - low, a.columns[low:high], a.values[low:high])
-        part = _matrix(chunk, right.shape[0], a_canonical) @ right
-        total = part if total is None else total + part
-    assert total is not None
+        return _matrix(chunk, right.shape[0], a_canonical) @ right
+
+    total = over(cuts)
     return Csr(total.indptr, total.indices, total.data)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import cupy
@@ -13,10 +13,12 @@ from dask_gpulda import cuda
 from dask_gpulda.errors import DeviceError
 from dask_gpulda.hardware import Array
 from dask_gpulda.spgemm import accumulators, analysis, limits
-from dask_gpulda.spgemm.analysis import Bins, Csr
+from dask_gpulda.spgemm.analysis import Bins, Csr, Rows
 
 #: Global memory for the rows that do not fit in shared memory, over all blocks of a launch.
 _SCRATCH_BYTES = 2**29
+#: Up to this many entries, allocating the bound is cheaper than waiting for the exact number.
+_SMALL_RESULT = 2**21
 #: Kernels number a row's products, and twice as many hash slots, with 32-bit integers.
 _LONGEST_PIECE = 2**29
 
@@ -31,8 +33,7 @@ class Operands(NamedTuple):
     identity, which makes the product a summing of A's duplicates.
     """
 
-    a_begin: Array
-    a_end: Array
+    a_rows: Rows
     a_columns: Array
     a_values: Array | None
     b: Csr | None
@@ -40,154 +41,133 @@ class Operands(NamedTuple):
     sum_dtype: np.dtype
 
 
-def multiply(operands: Operands, accumulator: str, dtype: np.dtype) -> Csr:
-    """The canonical product, zeros kept, in `dtype`: float64 or the operands' `sum_dtype`."""
-    return _Plan(operands, accumulator).result(dtype)
+class _Output(NamedTuple):
+    """Where kernels count each row's entries, or, once `indptr` is known, write them."""
+
+    counts: Array | None
+    indptr: Array | None = None
+    columns: Array | None = None
+    values: Array | None = None
 
 
-def sum_duplicates(
-    matrix: Csr, n_columns: int, sum_dtype: np.dtype, accumulator: str, dtype: np.dtype
+#: Some rows of a product, all short enough for one thread block.
+_Stage = tuple[Operands, Bins]
+
+
+def multiply(
+    a: Csr, b: Csr | None, n_columns: int, sum_dtype: np.dtype, accumulator: str, dtype: np.dtype
 ) -> Csr:
-    """The canonical form of a matrix: its product with the identity."""
-    indptr, columns, values = matrix
-    operands = Operands(indptr[:-1], indptr[1:], columns, values, None, n_columns, sum_dtype)
-    return multiply(operands, accumulator, dtype)
+    """The canonical product with its zeros, in `dtype`, which is float64 or `sum_dtype`.
 
-
-def _running_sum(counts: Array) -> Array:
-    sums = cupy.zeros(len(counts) + 1, np.int64)
-    sums[1:] = counts
-    return cupy.cumsum(sums, out=sums)
-
-
-class _Plan:
-    """A product whose rows have been counted, and can be written anywhere.
-
-    A long row is cut into pieces, whose products become the rows of a new B. The row is then the
-    sum of those, which is another product, with a plan of its own.
+    `a` and `b` are as in `Operands`.
     """
+    before = None if b is None else analysis.products_before(a.columns, b.indptr)
+    rows = Rows(a.indptr[:-1], a.indptr[1:], before)
+    operands = Operands(rows, a.columns, a.values, b, n_columns, sum_dtype)
+    bins = analysis.bin_rows(rows)
+    if sum(size * bins.n_rows(size) for size in bins.spans) > limits.MAX_INDEX:
+        analysis.refuse_if_hopeless(rows)
+    return _compute(_stages(operands, bins, accumulator), len(rows.begin), accumulator, dtype)
 
-    def __init__(
-        self, operands: Operands, accumulator: str, before: Array | None = None, split: bool = True
-    ) -> None:
-        self.operands, self.accumulator = operands, accumulator
-        self.counts = cupy.zeros(len(operands.a_begin), np.int32)
-        if operands.b is not None and before is None:
-            before = analysis.products_before(operands.a_columns, operands.b.indptr)
-        entries = operands.a_end - operands.a_begin
-        products = entries if before is None else before[operands.a_end] - before[operands.a_begin]
-        rows, spans = analysis.bin_rows(products)
-        if sum(size * (span.stop - span.start) for size, span in spans.items()) > limits.MAX_INDEX:
-            analysis.refuse_if_hopeless(products, entries)
 
-        longest = accumulators.longest_row(accumulator, operands.n_columns)
-        long_spans = [span for size, span in spans.items() if split and size > longest]
-        self.bins = Bins(rows, {s: span for s, span in spans.items() if span not in long_spans})
-        self._run(None, None, None)
-        self.sums: _Plan | None = None
-        if long_spans:
-            self.long_rows = rows[long_spans[0].start :]
-            self.sums = self._split(products[self.long_rows], before, longest)
-            self.counts[self.long_rows] = self.sums.counts
+def _stages(operands: Operands, bins: Bins, accumulator: str) -> Iterator[_Stage]:
+    """The short rows, and then the long ones as sums of their pieces.
 
-    def _split(self, products: Array, before: Array | None, longest: int) -> _Plan:
-        operands = self.operands
-        firsts = _running_sum((products + (longest - 1)) // longest)
-        pieces = cupy.arange(int(firsts[-1]), dtype=np.int64)
-        owners = cupy.searchsorted(firsts, pieces, side="right") - 1
-        rows, skipped = self.long_rows[owners], (pieces - firsts[owners]) * longest
-        begin, end = operands.a_begin[rows], operands.a_end[rows]
-        cuts = (begin if before is None else before[begin]) + cupy.stack(
-            [skipped, skipped + longest]
+    The pieces' products become the rows of a new B, and each long row a row of ones that adds
+    them up. That row is much shorter, but may have to be cut again.
+    """
+    longest = accumulators.longest_row(accumulator, operands.n_columns)
+    width = 1 << (operands.n_columns - 1).bit_length()
+    while True:
+        yield operands, bins._replace(spans={s: x for s, x in bins.spans.items() if s <= longest})
+        long = [size for size in bins.spans if size > longest]
+        if not long:
+            return
+        n_pieces = np.repeat([size // longest for size in long], [bins.n_rows(s) for s in long])
+        numbers, pieces, sums = analysis.cut_rows(operands.a_rows, bins.take(long), n_pieces)
+        # A cut falls between two entries, so a piece can run over by one row of B.
+        size = longest if operands.b is None else 2 * longest
+        stage = operands._replace(a_rows=pieces), Bins(numbers, {size: slice(0, len(numbers))})
+        most = len(numbers) * operands.n_columns
+        parts = _compute([stage], len(numbers), accumulator, operands.sum_dtype, most)
+        sums = sums._replace(before=parts.indptr.astype(np.int64))
+        operands = operands._replace(a_rows=sums, a_columns=numbers, a_values=None, b=parts)
+        bins = bins._replace(spans={s // longest * width: bins.spans[s] for s in long})
+
+
+def _compute(
+    stages: Iterable[_Stage],
+    n_rows: int,
+    accumulator: str,
+    dtype: np.dtype,
+    most_entries: int = limits.MAX_INDEX,
+) -> Csr:
+    """Count the entries of every stage's rows, allocate them all at once, and write them."""
+    ends = cupy.zeros(n_rows + 1, np.int64)
+    counted = []
+    for stage in stages:
+        _run(*stage, accumulator, _Output(ends[1:]))
+        counted.append(stage)
+    cupy.cumsum(ends, out=ends)
+    indptr = ends.astype(np.int32)
+    n_entries = most_entries if most_entries <= _SMALL_RESULT else int(ends[-1])
+    limits.check_gpu_entries(n_entries)
+    try:
+        product = Csr(indptr, cupy.empty(n_entries, np.int32), cupy.empty(n_entries, dtype))
+    except MemoryError:
+        raise limits.too_large(n_entries, "the GPU's free memory") from None
+    for stage in counted:
+        _run(*stage, accumulator, _Output(None, *product))
+    return product
+
+
+def _run(operands: Operands, bins: Bins, accumulator: str, output: _Output) -> None:
+    """One pass over a stage: each bin goes to its accumulator, in as few launches as possible."""
+    n_columns = operands.n_columns
+    if max(bins.spans, default=0) > _LONGEST_PIECE:
+        raise DeviceError(
+            f"a row has over {_LONGEST_PIECE:,} intermediate products in {n_columns:,} columns; "
+            "multiply by fewer columns at a time"
         )
-        if before is not None:
-            cuts = cupy.searchsorted(before, cuts)
-        cuts = cupy.minimum(cuts, end).astype(np.int32)
-        cut = operands._replace(a_begin=cuts[0], a_end=cuts[1])
-        parts = _Plan(cut, self.accumulator, before, split=False).result(operands.sum_dtype)
-        firsts = firsts.astype(np.int32)
-        sums = Operands(firsts[:-1], firsts[1:], pieces.astype(np.int32), None, parts, *cut[-2:])
-        return _Plan(sums, self.accumulator)
+    sum_bytes = 0 if output.indptr is None else operands.sum_dtype.itemsize
+    methods = accumulators.choose(accumulator, {s: bins.n_rows(s) for s in bins.spans}, n_columns)
+    batches: dict[tuple[str, int], list[int]] = {}
+    for size, method in methods.items():
+        batches.setdefault((method, accumulators.team(size)), []).append(size)
 
-    def result(self, dtype: np.dtype) -> Csr:
-        """Allocate the product, and write it."""
-        indptr = _running_sum(self.counts)
-        n_entries = int(indptr[-1])
-        limits.check_gpu_entries(n_entries)
-        try:
-            columns, values = cupy.empty(n_entries, np.int32), cupy.empty(n_entries, dtype)
-        except MemoryError:
-            raise limits.too_large(n_entries, "the GPU's free memory") from None
-        indptr = indptr.astype(np.int32)
-        self._write(indptr, columns, values)
-        return Csr(indptr, columns, values)
-
-    def _write(self, begin: Array, columns: Array, values: Array) -> None:
-        self._run(begin, columns, values)
-        if self.sums is not None:
-            self.sums._write(begin[self.long_rows], columns, values)
-
-    def _methods(self, writing: bool) -> Iterator[tuple[str, Bins]]:
-        """Each kernel's rows, binned by what sets the size of its memory."""
-        rows, spans = self.bins
-        for method, sizes in itertools.groupby(
-            spans, lambda s: accumulators.method_for(self.accumulator, s, self.operands.n_columns)
-        ):
-            own = {size: spans[size] for size in sizes}
-            all_own = rows[own[min(own)].start : own[max(own)].stop]
-            if method == "heap":
-                yield (
-                    method,
-                    analysis.bin_rows(self.operands.a_end - self.operands.a_begin, all_own),
-                )
-            elif method == "hash" and writing:
-                yield method, analysis.bin_rows(self.counts, all_own)
-            else:
-                yield method, Bins(rows, own)
-
-    def _run(self, begin: Array | None, columns: Array | None, values: Array | None) -> None:
-        """Write the short rows, or count their entries where there is nowhere to write."""
-        operands = self.operands
-        sum_bytes = 0 if begin is None else operands.sum_dtype.itemsize
-        for method, (rows, spans) in self._methods(writing=begin is not None):
-            if max(spans, default=0) > _LONGEST_PIECE:
-                raise DeviceError(
-                    f"a row has over {_LONGEST_PIECE:,} intermediate products in "
-                    f"{operands.n_columns:,} columns; multiply by fewer columns at a time"
-                )
-            shape_of = accumulators.LAUNCHES[method]
-            launches = {size: shape_of(size, operands.n_columns, sum_bytes) for size in spans}
-            for launch, group in itertools.groupby(spans, launches.__getitem__):
-                sizes = list(group)
-                batch = rows[spans[sizes[0]].start : spans[sizes[-1]].stop]
-                _launch(method, launch, operands, batch, (self.counts, begin, columns, values))
+    for (method, team), sizes in batches.items():
+        own = bins
+        # A heap holds the row's entries of A, and a hash table the entries that were counted.
+        if method == "heap":
+            own = analysis.bin_rows(operands.a_rows._replace(before=None), bins.take(sizes))
+        elif method == "hash" and output.indptr is not None:
+            own = analysis.bin_rows(Rows(output.indptr[:-1], output.indptr[1:]), bins.take(sizes))
+        shapes = {
+            size: accumulators.LAUNCHES[method](size, team, n_columns, sum_bytes)
+            for size in (sizes if own is bins else own.spans)
+        }
+        for shape, alike in itertools.groupby(shapes, shapes.__getitem__):
+            _launch(method, shape, operands, own.take(list(alike)), output)
 
 
 def _launch(
-    method: str, launch: accumulators.Launch, operands: Operands, rows: Array, c: tuple[Array, ...]
+    method: str, shape: accumulators.Launch, operands: Operands, rows: Array, output: _Output
 ) -> None:
     # Enough blocks to even out the rows, and few enough that each reuses its cleared memory.
-    blocks = min(-(-len(rows) // launch.rows_per_block), 256 * cuda.multiprocessors())
+    blocks = min(-(-len(rows) // shape.rows_per_block), 256 * cuda.multiprocessors())
     scratch = None
-    if launch.scratch_bytes:
-        resident = cuda.multiprocessors() * 1024 // launch.threads
-        blocks = max(1, min(blocks, resident, _SCRATCH_BYTES // launch.scratch_bytes))
-        scratch = cupy.empty(blocks * launch.scratch_bytes, np.uint8)
-    b, values = operands.b or Csr(None, None, None), c[-1]
-    if values is None:
-        operands, b = operands._replace(a_values=None), b._replace(values=None)
-    pointers = [0 if x is None else x.data.ptr for x in (*operands[:4], *b, rows, *c, scratch)]
-    is_float64 = values is not None and values.dtype == np.float64
-    sizes = [
-        len(rows),
-        operands.n_columns,
-        operands.a_columns.itemsize,
-        launch.slots,
-        is_float64,
-        0,
-    ]
-    argument = np.array([(pointers, launch.scratch_bytes, sizes)], _ARGUMENT)
-    kernel = cuda.kernel(
-        analysis.KERNELS / f"{method}.cu", "accumulate", SUM=operands.sum_dtype.name
-    )
-    kernel((blocks,), (launch.threads,), (argument,), shared_mem=launch.shared_bytes)
+    if shape.scratch_bytes:
+        resident = cuda.multiprocessors() * 1024 // shape.threads
+        blocks = max(1, min(blocks, resident, _SCRATCH_BYTES // shape.scratch_bytes))
+        scratch = cupy.empty(blocks * shape.scratch_bytes, np.uint8)
+    (begin, end, _), a_columns, a_values, b, n_columns, sum_dtype = operands
+    b = b or Csr(None, None, None)
+    if output.values is None:
+        a_values, b = None, b._replace(values=None)
+    arrays = begin, end, a_columns, a_values, *b, rows, *output, scratch
+    is_float64 = output.values is not None and output.values.dtype == np.float64
+    sizes = len(rows), n_columns, a_columns.itemsize, shape.slots, shape.rows_per_block, is_float64
+    pointers = [0 if array is None else array.data.ptr for array in arrays]
+    argument = np.array([(pointers, shape.scratch_bytes, sizes)], _ARGUMENT)
+    kernel = analysis.kernel(method, "accumulate", sum_dtype)
+    kernel((blocks,), (shape.threads,), (argument,), shared_mem=shape.shared_bytes)

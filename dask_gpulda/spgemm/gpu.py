@@ -57,7 +57,7 @@ def _matrix(arrays: Csr, shape: tuple[int, int]) -> Sparse:
 def _sum_dtype(a: Facts, b: Facts) -> np.dtype:
     """The narrowest type that no value and no partial sum can overflow."""
     terms = a.longest_row * (1 if b.canonical else b.longest_row)
-    bound = max(a.largest, 1) * max(b.largest, 1) * terms
+    bound = a.largest * b.largest * terms
     if Flag.FRACTIONAL in a.flags | b.flags or bound >= 2**63:
         return _FLOAT64
     return _INT32 if bound < 2**31 else _INT64
@@ -71,23 +71,21 @@ def _accumulate(
         m._replace(values=m.values.astype(dtype, copy=False) if Flag.NOT_ONE in f.flags else None)
         for m, f in ((a, a_facts), (b, b_facts))
     )
-    if b_facts.longest_row == 1 and len(b.columns) == len(b.indptr) - 1:
+    if b_facts.only_columns is not None:
         # One entry in each row, as in a matrix of topic assignments: B only renames A's columns.
         # Doing that first reads B at random once, instead of in both passes.
         values = a.values
         if b.values is not None:
             values = b.values[a.columns] if values is None else values * b.values[a.columns]
-        renamed = Csr(a.indptr, analysis.take_columns(b.columns, a.columns, n_columns), values)
-        return engine.sum_duplicates(renamed, n_columns, dtype, accumulator, _FLOAT64)
+        renamed = Csr(a.indptr, analysis.take_columns(b_facts.only_columns, a.columns), values)
+        return engine.multiply(renamed, None, n_columns, dtype, accumulator, _FLOAT64)
     if not b_facts.canonical:
-        b = engine.sum_duplicates(b, n_columns, dtype, accumulator, dtype)
-    operands = engine.Operands(
-        a.indptr[:-1], a.indptr[1:], a.columns, a.values, b, n_columns, dtype
-    )
-    return engine.multiply(operands, accumulator, _FLOAT64)
+        b = engine.multiply(b, None, n_columns, dtype, accumulator, dtype)
+    return engine.multiply(a, b, n_columns, dtype, accumulator, _FLOAT64)
 
 
 def _without_zeros(matrix: Csr) -> Csr:
+    """CuPy 14.2's own `eliminate_zeros` garbles a matrix that has negative values."""
     kept = matrix.values != 0
     if kept.all():
         return matrix
@@ -101,8 +99,7 @@ def multiply(a: Sparse, b: Sparse, accumulator: str) -> Sparse:
     """The float64 product of two CSR matrices, either of which may still be on the host."""
     shape = a.shape[0], b.shape[1]
     left, right = _arrays(a), _arrays(b)
-    a_facts = analysis.inspect(left, a.shape)
-    b_facts = a_facts if b is a else analysis.inspect(right, b.shape)
+    a_facts, b_facts = analysis.inspect((left, a.shape), (right, b.shape))
     if not (a_facts.longest_row and b_facts.longest_row):
         return csr_matrix(shape, dtype=np.float64)
     if accumulator == "cusparse":
@@ -127,4 +124,4 @@ def count_pairs(
     if accumulator == "cusparse":
         return _matrix(cusparse.count(indptr, columns, shape[1]), shape)
     pairs = Csr(indptr, columns, None)
-    return _matrix(engine.sum_duplicates(pairs, shape[1], _INT32, accumulator, _FLOAT64), shape)
+    return _matrix(engine.multiply(pairs, None, shape[1], _INT32, accumulator, _FLOAT64), shape)

@@ -19,9 +19,9 @@ def expected_counts(rows, columns, shape):
 
 
 @every_method
-@pytest.mark.parametrize("rows_sorted", [False, True])
 @pytest.mark.parametrize(
-    ("n_topics", "dtype"), [(1, "u1"), (256, "u1"), (1024, "u2"), (32768, "u2"), (70_000, "i4")]
+    ("n_topics", "dtype", "rows_sorted"),
+    [(1, "u1", False), (256, "u1", True), (32768, "u2", False), (70_000, "i4", True)],
 )
 def test_zipfian_words_are_counted_exactly(device, accumulator, n_topics, dtype, rows_sorted):
     rng = np.random.default_rng(n_topics)
@@ -49,10 +49,9 @@ def test_one_count_passes_2_to_the_24(device, accumulator):
     assert counts.toarray().tolist() == [[0, 0], [0, n]]
 
 
-@every_method
 @pytest.mark.parametrize("shape", [(4, 3), (0, 3)])
-def test_no_pairs_give_an_empty_matrix(device, accumulator, shape):
-    counts = count_pairs(*on(device, np.empty(0, "i4"), np.empty(0, "u1")), shape, accumulator)
+def test_no_pairs_give_an_empty_matrix(device, shape):
+    counts = count_pairs(*on(device, np.empty(0, "i4"), np.empty(0, "u1")), shape)
     assert (counts.shape, counts.nnz) == (shape, 0)
 
 

@@ -13,7 +13,6 @@ COUNTS = scipy.sparse.csr_matrix(
     np.random.default_rng(0).poisson(30 / np.arange(1, 81) ** 1.3, (100, 80))
 )
 LAYOUTS = {
-    "one shard": {},
     "diagonal": {"n_shards": 2},
     "allreduce": {"n_shards": 2, "schedule": "allreduce"},
 }

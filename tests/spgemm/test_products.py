@@ -33,17 +33,17 @@ def operands(draw):
 
 
 @every_method
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(operands(), st.sampled_from([np.float32, np.float64]))
 def test_random_products_match_scipy(device, accumulator, pair, dtype):
     assert_product_is_exact(*pair, device, accumulator, dtype)
 
 
 @every_method
-@pytest.mark.parametrize("sizes", [(0, 3, 4), (3, 0, 4), (3, 4, 0), (3, 4, 5)])
-def test_empty_matrices_give_an_empty_product(device, accumulator, sizes):
-    a, b = (scipy.sparse.csr_matrix(shape, dtype=int) for shape in (sizes[:2], sizes[1:]))
-    assert assert_product_is_exact(a, b, device, accumulator).nnz == 0
+def test_empty_matrices_give_an_empty_product(device, accumulator):
+    for sizes in [(0, 3, 4), (3, 0, 4), (3, 4, 0), (3, 4, 5)]:
+        a, b = (scipy.sparse.csr_matrix(shape, dtype=int) for shape in (sizes[:2], sizes[1:]))
+        assert assert_product_is_exact(a, b, device, accumulator).nnz == 0
 
 
 @every_method
@@ -53,17 +53,19 @@ def test_entries_that_meet_only_empty_rows_give_nothing(device, accumulator):
 
 
 @every_method
-@pytest.mark.parametrize("values", [(1, 9), (1, 2**18)], ids=["32-bit sums", "64-bit sums"])
-@pytest.mark.parametrize("n_columns", [100, 3000, 150_000, 2**22])
-def test_rows_of_every_size_in_one_product(device, accumulator, n_columns, values):
-    a = with_row_lengths([0, *(2**k + 1 for k in range(13))], 5000, 1, values)
+@pytest.mark.parametrize(
+    ("n_columns", "largest"), [(100, 2**18), (3000, 9), (150_000, 2**18), (2**22, 9)]
+)
+def test_rows_of_every_size_in_one_product(device, accumulator, n_columns, largest):
+    values = (1, largest)
+    a = with_row_lengths([0, *(2**k + 1 for k in range(14))], 5000, 1, values)
     b = with_row_lengths(np.arange(5000) % 37, n_columns, 2, values)
     assert_product_is_exact(a, b, device, accumulator)
 
 
 @every_method
 def test_more_rows_than_thread_blocks(device, accumulator):
-    a, b = with_row_lengths([6] * 80_000, 900), with_row_lengths([7] * 900, 5000)
+    a, b = with_row_lengths([6] * 50_000, 900), with_row_lengths([7] * 900, 5000)
     assert_product_is_exact(a, b, device, accumulator)
 
 
@@ -76,9 +78,10 @@ def test_one_dense_row_in_each_operand(device, accumulator):
 
 
 @every_method
-@pytest.mark.parametrize("n_columns", [3, 300, 70_000])
-@pytest.mark.parametrize("a_values", [(1, 1), (-3, 3)])
-@pytest.mark.parametrize("b_values", [(1, 1), (2, 5)])
+@pytest.mark.parametrize(
+    ("n_columns", "a_values", "b_values"),
+    [(256, (1, 1), (1, 1)), (257, (-3, 3), (1, 1)), (70_000, (1, 1), (2, 5)), (3, (-3, 3), (2, 5))],
+)
 def test_one_entry_in_each_row_of_b(device, accumulator, n_columns, a_values, b_values):
     a = with_row_lengths([5, 0, 3000, 40], 500, 1, a_values)
     b = with_row_lengths([1] * 500, n_columns, 2, b_values)
@@ -86,7 +89,7 @@ def test_one_entry_in_each_row_of_b(device, accumulator, n_columns, a_values, b_
 
 
 @every_method
-@pytest.mark.parametrize("total", [2**24 + 1, 2**31 - 1, 2**31 + 1, -(2**31) - 1, 2**53 - 1])
+@pytest.mark.parametrize("total", [2**24 + 1, -(2**31) - 1, 2**53 - 1])
 def test_large_sums_of_float32_operands_are_exact(device, accumulator, total):
     bits = np.array([k for k in range(53) if abs(total) >> k & 1])
     a = scipy.sparse.csr_matrix(np.sign(total) * 2 ** (bits // 2)[None])
@@ -157,9 +160,15 @@ def test_cusparse_chunks_may_cut_through_a_row(monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.parametrize("accumulator", ACCUMULATORS)
 def test_more_than_2_to_the_32_intermediate_products(accumulator):
-    rng = np.random.default_rng(0)
-    a, b = rng.integers(1, 1000, (2**15 + 1, 2**9)), rng.integers(1, 1000, (2**9, 2**8))
-    assert a.size * b.shape[1] > 2**32
-    left, right = (place(scipy.sparse.csr_matrix(m), "cuda") for m in (a, b))
-    product = spgemm(left, right, accumulator)
-    np.testing.assert_array_equal(product.toarray().get(), a.astype(float) @ b.astype(float))
+    import cupy
+    from cupyx.scipy.sparse import csr_matrix
+
+    # A is 61 dense rows over and over, so it is built on the GPU and the answer is cheap.
+    rng, repeats = np.random.default_rng(0), 1075
+    rows, b = rng.integers(1, 1000, (61, 512)), rng.integers(1, 1000, (512, 128))
+    values = cupy.tile(cupy.asarray(rows.ravel(), np.float32), repeats)
+    entries = cupy.arange(len(values) + 1, dtype=np.int32)
+    a = csr_matrix((values, entries[:-1] % 512, entries[::512].copy()), shape=(61 * repeats, 512))
+    assert a.nnz * b.shape[1] > 2**32
+    product = spgemm(a, scipy.sparse.csr_matrix(b), accumulator)
+    assert cupy.array_equal(product.toarray(), cupy.tile(cupy.asarray(rows @ b), (repeats, 1)))

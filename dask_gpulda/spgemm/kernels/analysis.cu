@@ -7,6 +7,10 @@
 #define FIRST_ITEM (blockIdx.x * (int64)blockDim.x + threadIdx.x)
 #define ALL_THREADS (gridDim.x * (int64)blockDim.x)
 
+// Streaming kernels load this many items before they use any, to keep the memory busy.
+constexpr int DEPTH = 8;
+constexpr int N_BINS = 64;
+
 // Mirrored by `Flag` in analysis.py.
 enum Flag { BAD_INDEX = 1, FRACTIONAL = 2, NOT_ONE = 4, NOT_POSITIVE = 8, DESCENDING = 16 };
 
@@ -24,31 +28,71 @@ __device__ inline T warp_reduce(T value, Combine combine) {
   return value;
 }
 
-// Reads a CSR matrix once. The report is: flags, entries that do not ascend within their row, the
-// longest row, and the bits of the largest magnitude.
-extern "C" __global__ void inspect(const int* __restrict__ indptr, const int* __restrict__ columns,
-                                   const void* __restrict__ values, int is_float64, int n_rows,
-                                   int n_columns, int n_entries, uint64* report) {
-  int flags = 0, descents = 0, longest = 0;
-  double largest = 0;
-#pragma unroll 4
-  for (int64 i = FIRST_ITEM; i < n_entries; i += ALL_THREADS) {
-    const double value = is_float64 ? ((const double*)values)[i] : ((const float*)values)[i];
-    const int column = columns[i];
-    flags |= ((unsigned)column >= n_columns) * BAD_INDEX | (value != rint(value)) * FRACTIONAL |
-             (value != 1) * NOT_ONE | (value <= 0) * NOT_POSITIVE;
-    descents += column <= columns[max(i - 1, 0ll)] && i > 0;
-    largest = fmax(largest, fabs(value));
-  }
-#pragma unroll 4
-  for (int64 row = FIRST_ITEM; row < n_rows; row += ALL_THREADS) {
-    const int begin = indptr[row], end = indptr[row + 1];
-    const bool valid = 0 <= begin && begin <= end && end <= n_entries;
-    if (!valid || (row == 0 && begin > 0) || (row == n_rows - 1 && end < n_entries)) {
-      flags |= BAD_INDEX;
+template <class Value>
+__device__ inline int inspect_values(const Value* values, int n, double& largest) {
+  int flags = 0;
+  Value most = 0;
+  for (int64 first = FIRST_ITEM; first < n; first += DEPTH * ALL_THREADS) {
+    Value loaded[DEPTH];
+#pragma unroll
+    for (int k = 0; k < DEPTH; ++k) loaded[k] = values[min(first + k * ALL_THREADS, n - 1ll)];
+#pragma unroll
+    for (int k = 0; k < DEPTH; ++k) {
+      const Value value = loaded[k];
+      if (value == 1) continue;
+      flags |= NOT_ONE | (value != rint(value)) * FRACTIONAL | (value <= 0) * NOT_POSITIVE;
+      most = fmax(most, fabs(value));
     }
-    longest = max(longest, end - begin);
-    if (valid && 0 < begin && begin < end) descents -= columns[begin] <= columns[begin - 1];
+  }
+  largest = most;
+  return flags;
+}
+
+// Reads a CSR matrix once. The report is: flags, entries that do not ascend within their row, the
+// longest row, and the bits of the largest magnitude other than 1.
+// Given `narrowed`, the columns are copied there in `bytes` bytes each, and order is not checked.
+extern "C" __global__ void inspect(const int* __restrict__ indptr, const int* __restrict__ columns,
+                                   const void* values, int is_float64, int n_rows, int n_columns,
+                                   int n_entries, void* narrowed, int bytes, uint64* report) {
+  double largest;
+  int flags = is_float64 ? inspect_values((const double*)values, n_entries, largest)
+                         : inspect_values((const float*)values, n_entries, largest);
+  int descents = 0, longest = 0;
+  if (indptr[0] != 0 || indptr[n_rows] != n_entries) flags |= BAD_INDEX;
+
+  for (int64 first = FIRST_ITEM; first < n_entries; first += DEPTH * ALL_THREADS) {
+    int loaded[DEPTH];
+#pragma unroll
+    for (int k = 0; k < DEPTH; ++k) {
+      loaded[k] = columns[min(first + k * ALL_THREADS, n_entries - 1ll)];
+    }
+#pragma unroll
+    for (int k = 0; k < DEPTH; ++k) {
+      const int64 i = first + k * ALL_THREADS;
+      if (i >= n_entries) break;
+      if ((unsigned)loaded[k] >= n_columns) flags |= BAD_INDEX;
+      if (narrowed) store_column(narrowed, bytes, i, loaded[k]);
+      else if (i > 0) descents += loaded[k] <= columns[i - 1];
+    }
+  }
+  for (int64 first = FIRST_ITEM; first < n_rows; first += DEPTH * ALL_THREADS) {
+    int begins[DEPTH], ends[DEPTH];
+#pragma unroll
+    for (int k = 0; k < DEPTH; ++k) {
+      const int row = min(first + k * ALL_THREADS, n_rows - 1ll);
+      begins[k] = indptr[row], ends[k] = indptr[row + 1];
+    }
+#pragma unroll
+    for (int k = 0; k < DEPTH; ++k) {
+      const int begin = begins[k], end = ends[k];
+      const bool valid = 0 <= begin && begin <= end && end <= n_entries;
+      if (!valid) flags |= BAD_INDEX;
+      longest = max(longest, end - begin);
+      // A descent from one row to the next does not count.
+      if (!narrowed && valid && 0 < begin && begin < end && first + k * ALL_THREADS < n_rows) {
+        descents -= columns[begin] <= columns[begin - 1];
+      }
+    }
   }
   flags = warp_reduce(flags, [](int x, int y) { return x | y; });
   descents = warp_reduce(descents, [](int x, int y) { return x + y; });
@@ -62,24 +106,19 @@ extern "C" __global__ void inspect(const int* __restrict__ indptr, const int* __
   }
 }
 
-// out = columns[picks], or all of `columns` where `picks` is null.
+// out = columns[picks].
 extern "C" __global__ void take_columns(const void* columns, int bytes, const int* picks, int n,
-                                        void* out, int out_bytes) {
-  // Loads come first, so that each thread has several in flight.
-  constexpr int DEPTH = 8;
+                                        void* out) {
   for (int64 first = FIRST_ITEM; first < n; first += DEPTH * ALL_THREADS) {
     int taken[DEPTH];
 #pragma unroll
-    for (int k = 0; k < DEPTH; ++k) {
-      const int i = min(first + k * ALL_THREADS, n - 1ll);
-      taken[k] = picks ? __ldcs(picks + i) : i;
-    }
+    for (int k = 0; k < DEPTH; ++k) taken[k] = __ldcs(picks + min(first + k * ALL_THREADS, n - 1ll));
 #pragma unroll
     for (int k = 0; k < DEPTH; ++k) taken[k] = load_column(columns, bytes, taken[k]);
 #pragma unroll
     for (int k = 0; k < DEPTH; ++k) {
       const int64 i = first + k * ALL_THREADS;
-      if (i < n) store_column(out, out_bytes, i, taken[k]);
+      if (i < n) store_column(out, bytes, i, taken[k]);
     }
   }
 }
@@ -92,27 +131,57 @@ extern "C" __global__ void measure_entries(const int* __restrict__ a_columns, in
   }
 }
 
-// Bin b takes the rows of size up to 2^b, from b = 3, and bin 0 the empty ones. Advances each
-// bin's cursor by its rows, and lists them there unless `binned` is null. Null `rows` is all rows.
-extern "C" __global__ void bin_rows(const int64* sizes, const int* rows, int n, int* cursors,
-                                    int* binned) {
-  __shared__ int counts[64];
+// Bin b takes the rows of size up to 2^b, from b = 3, and bin 0 the empty ones. A row's size is its
+// products, or its entries where `before` is null. Null `rows` is all rows.
+// A first launch counts each bin in `totals`; a second, given `binned`, lists the rows there.
+extern "C" __global__ void bin_rows(const int* begin, const int* end, const int64* before,
+                                    const int* rows, int n, int* totals, int* binned) {
+  __shared__ int counts[N_BINS];
+  int* cursors = binned ? totals + N_BINS : totals;
+  int bin_start = 0;
+  if (binned && threadIdx.x < N_BINS) {
+    for (int bin = 0; bin < threadIdx.x; ++bin) bin_start += totals[bin];
+  }
   for (int64 i = FIRST_ITEM; i - threadIdx.x < n; i += ALL_THREADS) {
-    if (threadIdx.x < 64) counts[threadIdx.x] = 0;
+    if (threadIdx.x < N_BINS) counts[threadIdx.x] = 0;
     __syncthreads();
     int row = 0, bin = 0, rank = 0;
     if (i < n) {
       row = rows ? rows[i] : i;
-      bin = sizes[row] ? max(3, 64 - __clzll(sizes[row] - 1)) : 0;
+      const int64 size = before ? before[end[row]] - before[begin[row]] : end[row] - begin[row];
+      bin = size ? max(3, 64 - __clzll(size - 1)) : 0;
       rank = atomicAdd(counts + bin, 1);
     }
     __syncthreads();
-    if (threadIdx.x < 64 && counts[threadIdx.x]) {
-      counts[threadIdx.x] = atomicAdd(cursors + threadIdx.x, counts[threadIdx.x]);
+    if (threadIdx.x < N_BINS && counts[threadIdx.x]) {
+      counts[threadIdx.x] = bin_start + atomicAdd(cursors + threadIdx.x, counts[threadIdx.x]);
     }
     __syncthreads();
     if (binned && i < n) binned[counts[bin] + rank] = row;
     __syncthreads();
+  }
+}
+
+// Cuts rows[r] into the pieces firsts[r] to firsts[r + 1], of about equal products. `pieces` gets
+// three rows: each piece's number, first entry and end. The row's range of pieces is also stored
+// under the row's own number, in `own_begin` and `own_end`.
+extern "C" __global__ void cut_rows(const int* begin, const int* end, const int64* before,
+                                    const int* rows, int n, const int* firsts, int* pieces,
+                                    int* own_begin, int* own_end) {
+  const int64 n_pieces = firsts[n];
+  for (int64 piece = FIRST_ITEM; piece < n_pieces; piece += ALL_THREADS) {
+    const int r = count_below(firsts + 1, n, (int)piece + 1), row = rows[r];
+    const int first = begin[row], n_entries = end[row] - first, parts = firsts[r + 1] - firsts[r];
+    const int64 size = before ? before[end[row]] - before[first] : n_entries;
+    const auto cut = [&](int64 part) -> int {
+      const int64 skipped = min(size, (size + parts - 1) / parts * part);
+      return first + (before ? count_below(before + first, n_entries, before[first] + skipped)
+                             : skipped);
+    };
+    pieces[piece] = piece;
+    pieces[n_pieces + piece] = cut(piece - firsts[r]);
+    pieces[2 * n_pieces + piece] = cut(piece - firsts[r] + 1);
+    if (piece == firsts[r]) own_begin[row] = piece, own_end[row] = piece + parts;
   }
 }
 

@@ -33,7 +33,7 @@ extern "C" __global__ void __launch_bounds__(1024) accumulate(const Product p) {
   for (int i = threadIdx.x; i < n_sums; i += blockDim.x) sums[i] = 0;
 
   for (unsigned task = blockIdx.x; task < p.n_rows; task += gridDim.x) {
-    const int row = p.rows[task];
+    const int row = p.row(task);
     int found = 0;
     for (int low = 0; low != NO_COLUMN;) {
       for (int w = threadIdx.x; w < n_words; w += blockDim.x) seen[w] = 0;

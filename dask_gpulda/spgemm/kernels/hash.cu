@@ -58,7 +58,7 @@ __device__ inline void hash_rows(const Product& p) {
   const Table second(workspace(p), overflow, overflow, writing);
 
   for (unsigned task = blockIdx.x; task < p.n_rows; task += gridDim.x) {
-    const int row = p.rows[task], at = writing ? p.c_begin[row] : 0;
+    const int row = p.row(task), at = writing ? p.c_begin[row] : 0;
     unsigned* list = (unsigned*)(TWO_LEVELS ? p.c_columns + at : first.columns + p.slots);
     first.clear(writing);
     if (TWO_LEVELS) second.clear(writing);

@@ -27,7 +27,7 @@ extern "C" __global__ void __launch_bounds__(1024) accumulate(const Product p) {
   Sum* values = (Sum*)(starts + p.slots);
 
   for (unsigned task = blockIdx.x; task < p.n_rows; task += gridDim.x) {
-    const int row = p.rows[task], n = list_products(p, row, keys, values);
+    const int row = p.row(task), n = list_products(p, row, keys, values);
     const int n_runs = find_runs(keys, n, starts);
     const auto start_of = [&](int run) { return run < n_runs ? starts[run] : n; };
 

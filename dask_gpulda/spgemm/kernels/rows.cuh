@@ -17,7 +17,7 @@ struct Product {
   const int* b_columns;  // ascending in each row
   const Sum* b_values;   // null: all ones
   const int* rows;       // the n_rows rows to compute
-  int* c_counts;
+  int64* c_counts;
   const int* c_begin;    // null in the counting pass
   int* c_columns;
   void* c_values;
@@ -25,8 +25,11 @@ struct Product {
   int64 scratch_bytes;
   int n_rows, n_columns, a_column_bytes;
   int slots;             // the size of the accumulator's array, table or heap
+  int rows_per_block;
   int c_is_float64;      // else C holds Sums
 
+  // Rows are listed by size. Starting with the largest leaves no long one to finish alone.
+  __device__ int row(unsigned task) const { return rows[n_rows - 1 - task]; }
   __device__ bool writing() const { return c_begin != nullptr; }
   __device__ int a_column(int64 i) const { return load_column(a_columns, a_column_bytes, i); }
   __device__ Sum a_value(int64 i) const { return a_values ? __ldg(a_values + i) : Sum(1); }

@@ -53,7 +53,7 @@ extern "C" __global__ void __launch_bounds__(1024) accumulate(const Product p) {
   const int column_bits = 32 - __clz(p.n_columns - 1);
 
   for (unsigned task = blockIdx.x; task < p.n_rows; task += gridDim.x) {
-    const int row = p.rows[task], n = list_products(p, row, keys, values);
+    const int row = p.row(task), n = list_products(p, row, keys, values);
     if (n <= LONGEST_BITONIC) {
       bitonic_sort(keys, n);
     } else {
