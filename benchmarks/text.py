@@ -105,14 +105,17 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def huge_vocabulary(n_workers=8):
+def huge_vocabulary(n_workers=4):
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     header("raw terms", "seconds", "peak rise, largest worker", "client and scheduler")
-    with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=n_workers, memory_limit=0, **options) as cluster,
+        Client(cluster) as client,
+    ):
         vectorizer = CountVectorizer(min_df=2, device="cpu")
         client.run(lambda: vectorizer.fit(["ab", "ab"]) and None)
         idle, own = max(client.run(peak_megabytes).values()), peak_megabytes()
-        for millions in (4, 40):
+        for millions in (3, 30):
             texts = dd.from_map(rare_terms, range(millions), meta=pd.Series(dtype="str"))
             began = time.perf_counter()
             vectorizer.fit(texts)

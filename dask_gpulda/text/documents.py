@@ -38,8 +38,10 @@ def is_text(X: Any) -> bool:
     if isinstance(X, pa.Array | pa.ChunkedArray):
         return _is_text_type(X.type)
     if is_frame(X):
-        kinds = enumerate(X.dtypes)
-        return any(is_text(X[X.columns[i]]) for i, kind in kinds if not _is_number_dtype(kind))
+        kinds = zip(X.columns, X.dtypes, strict=True)
+        columns = (X[name] for name, kind in kinds if not _is_number_dtype(kind))
+        # A name that is used twice selects a frame.
+        return any(is_frame(column) or is_text(column) for column in columns)
     if hasattr(X, "dtype"):
         if _is_number_dtype(X.dtype):
             return False

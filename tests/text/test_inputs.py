@@ -96,6 +96,10 @@ def test_documents_with_no_known_word_keep_their_rows(texts, device):
     assert counts.shape == (len(texts), 3) and counts.nnz == 0
 
 
+def test_a_frame_with_a_repeated_column_name_is_still_text():
+    assert is_text(pd.DataFrame([["ab", "cd"]], columns=["body", "body"]))
+
+
 def test_token_lists_are_taken_as_they_are():
     vectorizer = default_vectorizer(device="cpu")
     counts = vectorizer.fit_transform([["New York", "x", "42", None, "the"]])

@@ -103,6 +103,11 @@ def test_a_mixed_corpus_loses_the_stop_words_of_each_language():
     assert sorted(vectorizer.languages_) == ["de", "en", "fr"]
 
 
+def test_hindi_words_keep_their_marks_and_lose_the_stop_words():
+    kept = words(default_vectorizer(), ["भारत एक देश है और इसकी राजधानी दिल्ली में है, लेकिन मुंबई भी"])
+    assert kept == ["दिल्ली", "देश", "भारत", "मुंबई", "राजधानी"]
+
+
 def test_a_few_chinese_sentences_lose_the_pairs_with_a_particle():
     kept = words(default_vectorizer(), ["北京是中国的首都", "他们的目的是了解历史"])
     assert kept == ["中国", "了解", "北京", "历史", "目的", "解历", "首都"]
