@@ -43,7 +43,8 @@ def _distribution_bytes(n_topics: int) -> int:
     return 2 * n_topics
 
 
-_VARIATIONAL = Method("cvb", 24, _distribution_bytes, by_cell=True, dtype="int64", unit=1 << 24)
+#: The longest document, 2^30 tokens, is 2^52 of these units, which a float64 holds.
+_VARIATIONAL = Method("cvb", 24, _distribution_bytes, by_cell=True, dtype="int64", unit=1 << 22)
 
 METHODS = {
     "gibbs": Method("gibbs", token_bytes=4, state_bytes=_assignment_bytes),

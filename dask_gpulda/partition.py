@@ -111,7 +111,7 @@ def _place(profiles: Vector, groups: Vector, loads: Vector, price: F32, afresh: 
             for group in range(n):
                 excess = max(row[group] + weight - met[group], F32(0))
                 costs[group] += weight * row[group] + price * excess
-        groups[item] = best = np.argmin(costs)
+        groups[item] = best = int(np.argmin(costs))
         for other in others:
             lag = best - other + (n if best < other else 0)
             loads[other, best] += profiles[item, other]

@@ -26,7 +26,7 @@ from dask_gpulda.sampler import Chunk, Settings
 BAND_ENTRIES = 1 << 26
 
 #: With `n_processors=None` there are no more processors than this, nor a lighter mean tile.
-MOST_PROCESSORS, LIGHTEST_TILE = 256, 24
+MOST_PROCESSORS, LIGHTEST_TILE = 384, 24
 
 
 class Grid(NamedTuple):

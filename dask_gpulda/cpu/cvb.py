@@ -18,39 +18,56 @@ from dask_gpulda.cpu.tiles import AHEAD, fetch_row, run_grid
 from dask_gpulda.distributions import CODE_OF_LEAST, DROPPED_BITS, Distributions
 from dask_gpulda.sampler import Priors
 
-F32, U64 = np.float32, np.uint64
+F32 = np.float32
+U64 = np.uint64
 Vector = np.ndarray
 
 _compiled = njit(nogil=True, cache=True, error_model="numpy")
+_inlined = njit(error_model="numpy", forceinline=True)
 _ZERO, _HALF, _ONE = F32(0), F32(0.5), F32(1)
+_BITS_OF_2_TO_52 = (1023 + 52) << 52
 
 
-@_compiled
+@_inlined
 def _encode(probability: F32) -> np.uint16:
     bits = np.int32(F32(probability).view(np.int32) + (1 << DROPPED_BITS - 1))
     return np.uint16(max(np.int32((bits >> DROPPED_BITS) - CODE_OF_LEAST), np.int32(0)))
 
 
-@_compiled
+@_inlined
 def _decode(code: np.uint16) -> F32:
     return np.int32((code + CODE_OF_LEAST) << DROPPED_BITS).view(F32)
 
 
-@_compiled
+@_inlined
 def _moment(column: int, p: F32) -> F32:
     """One token's part in a topic's mean (column 0) or variance (column 1)."""
     return p * (_ONE - p) if column else p
 
 
-@_compiled
+@_inlined
 def _in_units(units: F32, moment: F32) -> np.int64:
-    return np.int64(units * moment + _HALF)
+    """Up to 2^52, rounded by way of a float64's bits, since AVX2 converts no 64-bit integers."""
+    return np.float64(np.float64(units * moment) + 2.0**52).view(np.int64) - _BITS_OF_2_TO_52
 
 
-@_compiled
+@_inlined
+def _in_tokens(units: np.int64, per_unit: F32) -> F32:
+    """In two halves, for the same reason."""
+    high, low = np.int32(units >> 32), np.int32((units >> 1) & 0x7FFFFFFF)
+    return (F32(high) * F32(2**32) + F32(low) * F32(2)) * per_unit
+
+
+@_inlined
+def _larger(a: F32, b: F32) -> F32:
+    """One instruction, where `max` also looks for NaN."""
+    return a if a > b else b
+
+
+@_inlined
 def _exp(x: F32) -> F32:
     """Within 4e-6, and 0 under 2^-126. Unlike libm's, it vectorises and is the same everywhere."""
-    power = min(max(x * F32(1.442695), F32(-127)), F32(127))
+    power = -_larger(-_larger(x * F32(1.442695), F32(-127)), F32(-127))
     whole = np.int32(power + F32(127.5))
     y = (power - (F32(whole) - F32(127))) * F32(0.6931472)
     series = _ONE + y * (
@@ -59,7 +76,7 @@ def _exp(x: F32) -> F32:
     return series * np.int32(whole << 23).view(F32)
 
 
-@_compiled
+@_inlined
 def _sum(weights: Vector, sums: Vector) -> F32:
     """In a fixed order, lane by lane. `weights` is padded with zeros to whole vectors."""
     for lane in range(LANES):
@@ -71,6 +88,13 @@ def _sum(weights: Vector, sums: Vector) -> F32:
     for lane in range(LANES // 4):
         total += (sums[lane] + sums[lane + 4]) + (sums[lane + 8] + sums[lane + 12])
     return total
+
+
+@_inlined
+def _add_variances(moments: Vector, n_topics: np.uint64) -> None:
+    """Fill the second half of `moments`, if it has one."""
+    for k in range(U64(len(moments)) - n_topics):
+        moments[n_topics + k] = _moment(1, moments[k])
 
 
 @_compiled
@@ -101,12 +125,12 @@ def _sample(
     unit: F32,
 ) -> None:
     n_topics, per_unit, totals = U64(len(alpha)), _ONE / unit, np.empty_like(topic_total)
-    columns = len(totals) // len(alpha)
-    old, new = np.empty_like(alpha), np.empty_like(alpha)
+    width = U64(len(totals))
     first_order, exponents = np.empty_like(alpha), np.empty_like(alpha)
     weights, sums = np.zeros(-(-len(alpha) // LANES) * LANES, F32), np.empty(LANES, F32)
-    # The three counts of each column without one token, and the means with their priors.
-    in_doc, in_word, in_all = np.empty((3, len(totals)), F32)
+    # One token's moments, before and after, and the three counts as they would be without it.
+    rows = np.empty((5, len(totals)), F32)
+    old, new, in_doc, in_word, in_all = rows[0], rows[1], rows[2], rows[3], rows[4]
     for tile in range(thread, len(tile_start) - 1, n_threads):
         for k in range(len(totals)):
             totals[k] = topic_total[k]
@@ -121,24 +145,26 @@ def _sample(
 
             for k in range(n_topics):
                 old[k] = _decode(codes[item, k])
-            for column in range(columns):
-                at = U64(column) * n_topics
-                for k in range(n_topics):
-                    own = one * _moment(column, old[k])
-                    in_doc[at + k] = max(doc_topic[doc, at + k] - own, _ZERO)
-                    in_word[at + k] = max(F32(word_topic[word, at + k]) * per_unit - own, _ZERO)
-                    in_all[at + k] = max(F32(totals[at + k]) * per_unit - own, _ZERO)
+            _add_variances(old, n_topics)
+            for k in range(width):
+                in_doc[k] = _larger(doc_topic[doc, k] - one * old[k], _ZERO)
+            for k in range(width):
+                in_word[k] = _larger(
+                    _in_tokens(word_topic[word, k], per_unit) - one * old[k], _ZERO
+                )
+            for k in range(width):
+                in_all[k] = _larger(_in_tokens(totals[k], per_unit) - one * old[k], _ZERO)
             for k in range(n_topics):
                 ratio = (in_word[k] + beta) / (in_all[k] + beta_sum)
                 weights[k] = first_order[k] = (in_doc[k] + alpha[k]) * ratio
-            if columns == 2:
+            if width > n_topics:
                 for k in range(n_topics):
                     a, b, c = in_doc[k] + alpha[k], in_word[k] + beta, in_all[k] + beta_sum
                     spread = in_doc[n_topics + k] / (a * a) + in_word[n_topics + k] / (b * b)
                     exponents[k] = _HALF * (in_all[n_topics + k] / (c * c) - spread)
                     weights[k] *= _exp(exponents[k])
             total = _sum(weights, sums)
-            if columns == 2 and not 1e-20 < total < 1e30:
+            if width > n_topics and not 1e-20 < total < 1e30:
                 _reweigh(first_order, exponents, weights)
                 total = _sum(weights, sums)
 
@@ -146,14 +172,13 @@ def _sample(
             for k in range(n_topics):
                 codes[item, k] = code = _encode(weights[k] * per_total)
                 new[k] = _decode(code)
-            for column in range(columns):
-                at = U64(column) * n_topics
-                for k in range(n_topics):
-                    was, now = _moment(column, old[k]), _moment(column, new[k])
-                    change = _in_units(units, now) - _in_units(units, was)
-                    word_topic[word, at + k] += change
-                    totals[at + k] += change
-                    doc_topic[doc, at + k] += count * (now - was)
+            _add_variances(new, n_topics)
+            for k in range(width):
+                change = _in_units(units, new[k]) - _in_units(units, old[k])
+                word_topic[word, k] += change
+                totals[k] += change
+            for k in range(width):
+                doc_topic[doc, k] += count * (new[k] - old[k])
         for k in range(len(totals)):
             changes[thread, k] += totals[k] - topic_total[k]
 

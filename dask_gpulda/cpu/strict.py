@@ -59,10 +59,10 @@ def _sample(
             for k in range(n_topics):
                 weights[k] = (F32(doc_topic[doc, k]) + alpha[k]) * scale[k]
             for token in range(first, first + cells[cell, 3]):
-                old = np.int64(topics[token])
+                old = int(topics[token])
                 count(doc, word, np.uint64(old), -1)
                 u = uniform(subkey(key, token))
-                new = draw(counts, np.int64(word) * n_topics, beta, weights, sums, u)
+                new = draw(counts, cells[cell, 1] * n_topics, beta, weights, sums, u)
                 topics[token] = new = new if new < n_topics else old
                 count(doc, word, np.uint64(new), 1)
         for k in range(n_topics):

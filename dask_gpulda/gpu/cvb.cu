@@ -28,27 +28,28 @@ __device__ __forceinline__ long long in_units(float units, int column, float p) 
 }
 
 struct Variational {
-  using Doc = Row<float, COLUMNS>;
-  using Word = Row<long long, COLUMNS>;
-  using Totals = Word;
-  using State = Row<Code, 1>;
+  using Floats = Table<float, COLUMNS>;
+  using Fixed = Table<long long, COLUMNS>;
+  // Held in whole registers: packing a code that is on its way would wait for all the loads.
+  using Codes = Table<Code, 1, int>;
+  using State = Codes::Row;
 
-  float *doc_topic;
-  long long *word_topic;
-  Code *codes;
+  Floats doc_topic;
+  Fixed word_topic;
+  Codes codes;
   int n_topics;
   float beta, beta_sum, unit, per_unit;
-  Row<float, 1> alpha;
+  Table<const float, 1, float>::Row alpha;
   Exchange exchange;
 
   __device__ __forceinline__ void expect(const Cell &cell) const {
-    Doc::expect(doc_topic, cell.doc, n_topics);
-    Word::expect(word_topic, cell.word, n_topics);
-    State::expect(codes, cell.item, n_topics);
+    doc_topic.expect(cell.doc);
+    word_topic.expect(cell.word);
+    codes.expect(cell.item);
   }
 
   __device__ __forceinline__ void load(State &state, const Cell &cell) const {
-    state.load(codes, cell.item, n_topics);
+    codes.load(state, cell.item);
   }
 
   __device__ __forceinline__ float block_sum(float value) {
@@ -74,8 +75,8 @@ struct Variational {
     return block_sum(sum);
   }
 
-  __device__ __forceinline__ void update(const Cell &cell, State &state, Doc &doc, Word &word,
-                                         Totals &totals) {
+  __device__ __forceinline__ void update(const Cell &cell, State &state, Floats::Row &doc,
+                                         Fixed::Row &word, Fixed::Row &totals) {
     float count = __int_as_float(cell.count), units = count * unit, one = fminf(count, 1.f);
     float first_order[OWNED], exponents[OWNED], weights[OWNED], sum = 0.f;
     EACH_OWNED(i) {
@@ -114,17 +115,18 @@ struct Variational {
         doc.at[c][i] += count * (moment(c, p) - moment(c, old));
       }
     }
-    state.store(codes, cell.item, n_topics);
+    codes.store(state, cell.item);
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_TOGETHER)
 sample(const Cell *cells, const int *tile_start, int n_processors, int n_topics, long long *totals,
        int *progress, float *doc_topic, long long *word_topic, Code *codes, const float *alpha,
        float beta, float beta_sum, float unit) {
-  Variational rule{doc_topic, word_topic, codes, n_topics, beta, beta_sum, unit, 1.f / unit, {}, {}};
-  rule.alpha.load(alpha, 0, n_topics);
-  run_grid(rule, Grid{cells, tile_start, n_processors, n_topics, totals, progress});
+  Variational rule{{doc_topic, n_topics}, {word_topic, n_topics}, {codes, n_topics}, n_topics,
+                   beta, beta_sum, unit, 1.f / unit, {}, {}};
+  Table<const float, 1, float>{alpha, n_topics}.load(rule.alpha, 0);
+  run_grid(rule, {cells, tile_start, n_processors, progress}, Variational::Fixed{totals, n_topics});
 }
 
 // A block owns a document, and a thread sums its own topics over the cells, in order.

@@ -14,22 +14,21 @@ typedef unsigned short Topic;
 #endif
 
 struct Gibbs {
-  using Doc = Row<int, 1>;
-  using Word = Row<int, 1>;
-  using Totals = Row<long long, 1>;
+  using Counts = Table<int, 1>::Row;
+  using Totals = Table<long long, 1>::Row;
   using State = int;  // the topic of a cell's first token
 
-  int *doc_topic, *word_topic;
+  Table<int, 1> doc_topic, word_topic;
   Topic *topics;
   int n_topics;
   float beta, beta_sum;
   Key key;
-  Row<float, 1> alpha;
+  Table<const float, 1, float>::Row alpha;
   Exchange exchange;
 
   __device__ __forceinline__ void expect(const Cell &cell) const {
-    Doc::expect(doc_topic, cell.doc, n_topics);
-    Word::expect(word_topic, cell.word, n_topics);
+    doc_topic.expect(cell.doc);
+    word_topic.expect(cell.word);
     prefetch(topics + cell.item);
   }
 
@@ -56,7 +55,7 @@ struct Gibbs {
     return !mine ? -1 : topic_of(drawn) < n_topics ? drawn : 0;
   }
 
-  __device__ __forceinline__ void update(const Cell &cell, State old, Doc &doc, Word &word,
+  __device__ __forceinline__ void update(const Cell &cell, State old, Counts &doc, Counts &word,
                                          Totals &totals) {
     for (int token = cell.item, end = cell.item + cell.count; token < end; token++) {
       int next_old = token + 1 < end ? topics[token + 1] : 0;
@@ -65,9 +64,8 @@ struct Gibbs {
         int leaves = topic_of(i) == old;
         doc.at[0][i] -= leaves, word.at[0][i] -= leaves, totals.at[0][i] -= leaves;
         float total = fmaxf((float)totals.at[0][i], 0.f) + beta_sum;
-        // Past the last topic, the counts and alpha are zero.
-        sum += (doc.at[0][i] + alpha.at[0][i]) * __fdividef(word.at[0][i] + beta, total);
-        running[i] = sum;
+        float weight = (doc.at[0][i] + alpha.at[0][i]) * __fdividef(word.at[0][i] + beta, total);
+        running[i] = sum += topic_of(i) < n_topics ? weight : 0.f;
       }
       int drawn = draw(running, uniform(subkey(key, token)));
       EACH_OWNED(i) {
@@ -80,13 +78,14 @@ struct Gibbs {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_TOGETHER)
 sample(const Cell *cells, const int *tile_start, int n_processors, int n_topics, long long *totals,
        int *progress, int *doc_topic, int *word_topic, Topic *topics, const float *alpha,
        float beta, float beta_sum, Key key, long long first_row) {
-  Gibbs rule{doc_topic, word_topic, topics, n_topics, beta, beta_sum, subkey(key, first_row), {}, {}};
-  rule.alpha.load(alpha, 0, n_topics);
-  run_grid(rule, Grid{cells, tile_start, n_processors, n_topics, totals, progress});
+  Gibbs rule{{doc_topic, n_topics}, {word_topic, n_topics}, topics, n_topics, beta, beta_sum,
+             subkey(key, first_row), {}, {}};
+  Table<const float, 1, float>{alpha, n_topics}.load(rule.alpha, 0);
+  run_grid(rule, {cells, tile_start, n_processors, progress}, Table<long long, 1>{totals, n_topics});
 }
 
 // A block owns a document, and its threads share the tokens.

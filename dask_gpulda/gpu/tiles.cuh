@@ -14,12 +14,16 @@
 constexpr int THREADS = TOPICS <= 256 ? TOPICS : TOPICS == 1024 ? 256 : TOPICS == 4096 ? 512 : 1024;
 constexpr int WARPS = THREADS / 32, OWNED = TOPICS / THREADS;
 
+// Few blocks share a multiprocessor, so the compiler may spend registers to shorten a step.
+constexpr int BLOCKS_TOGETHER = THREADS <= 128 ? 4 : 1;
+
 // With the most topics, rows do not fit the registers anyway.
 constexpr int UNROLLED = OWNED <= 8 ? OWNED : 1;
 #define EACH_OWNED(i) _Pragma("unroll UNROLLED") for (int i = 0; i < OWNED; i++)
+#define EACH_NUMBER(c, i) _Pragma("unroll") for (int c = 0; c < NUMBERS; c++) EACH_OWNED(i)
 
 // Cells that are staged at once, and cells whose rows are called into the L2 cache at once.
-constexpr int STAGED = 256, AHEAD = 8, PARTS = THREADS / AHEAD, SECTOR = 32;
+constexpr int STAGED = 256, AHEAD = 8, PARTS = THREADS / AHEAD;
 
 // The two counters of `Grid::progress` lie in different cache lines.
 constexpr int TAKEN = 0, DONE = 32;
@@ -31,9 +35,7 @@ struct alignas(16) Cell {
 struct Grid {
   const Cell *cells;
   const int *tile_start;
-  int n_processors, n_topics;
-  // Three rows in rotation: an epoch reads one, sums into the next, and clears the third.
-  long long *totals;
+  int n_processors;
   int *progress;
 };
 
@@ -43,37 +45,41 @@ __device__ __forceinline__ void prefetch(const void *address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-// This thread's part of a row that has NUMBERS entries for each topic.
-template <class T, int NUMBERS> struct Row {
-  T at[NUMBERS][OWNED];
+// A matrix with NUMBERS entries for each topic in a row, and this thread's part of a row in it.
+// Threads past the last topic read that topic, and write nothing: a load then needs no branch.
+template <class T, int NUMBERS, class Held = T> struct Table {
+  struct Row {
+    Held at[NUMBERS][OWNED];
+  };
 
-  // Unsigned sizes make an address one multiply-add, which counts when a warp runs alone.
-  template <class Visit>
-  static __device__ __forceinline__ void each(const T *rows, unsigned row, unsigned n_topics,
-                                              Visit visit) {
-    unsigned row_bytes = n_topics * NUMBERS * sizeof(T);
-#pragma unroll
-    for (int column = 0; column < NUMBERS; column++) EACH_OWNED(i) {
-      char *in_first_row = (char *)(rows + (column * n_topics + topic_of(i)));
-      if (topic_of(i) < n_topics) visit(column, i, (T *)(in_first_row + (size_t)row * row_bytes));
-    }
+  T *rows;
+  int n_topics;
+
+  // One multiply-add, where the compiler would take ten steps that a lone warp must wait for.
+  __device__ __forceinline__ T *address(int row, int column) const {
+    T *in_first_row = rows + column, *found;
+    unsigned row_bytes = NUMBERS * sizeof(T) * n_topics;
+    asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(found) : "r"(row), "r"(row_bytes), "l"(in_first_row));
+    return found;
   }
 
-  // Calls a row into the L2 cache. PARTS threads share the work.
-  static __device__ __forceinline__ void expect(const T *rows, unsigned row, unsigned n_topics) {
-    unsigned row_bytes = n_topics * NUMBERS * sizeof(T);
-#pragma unroll 1
-    for (unsigned at = threadIdx.x % PARTS * SECTOR; at < row_bytes; at += PARTS * SECTOR)
-      prefetch((const char *)rows + (size_t)row * row_bytes + at);
+  __device__ __forceinline__ T *entry(int row, int number, int owned) const {
+    return address(row, number * n_topics + min(topic_of(owned), n_topics - 1));
+  }
+
+  // Calls a row into the L2 cache, as far as a line from each of PARTS threads goes.
+  __device__ __forceinline__ void expect(int row) const {
+    int column = threadIdx.x % PARTS * (128 / sizeof(T));
+    if (column < NUMBERS * n_topics) prefetch(address(row, column));
   }
 
   // Past the L1 cache, which may still hold what another processor has since changed.
-  __device__ __forceinline__ void load(const T *rows, int row, int n_topics) {
-    each(rows, row, n_topics, [&](int column, int i, T *entry) { at[column][i] = __ldcg(entry); });
+  __device__ __forceinline__ void load(Row &into, int row) const {
+    EACH_NUMBER(c, i) into.at[c][i] = __ldcg(entry(row, c, i));
   }
 
-  __device__ __forceinline__ void store(T *rows, int row, int n_topics) const {
-    each(rows, row, n_topics, [&](int column, int i, T *entry) { __stcg(entry, at[column][i]); });
+  __device__ __forceinline__ void store(const Row &from, int row, bool wanted = true) const {
+    EACH_NUMBER(c, i) if (wanted & (topic_of(i) < n_topics)) *entry(row, c, i) = from.at[c][i];
   }
 };
 
@@ -96,48 +102,55 @@ __device__ __forceinline__ void expect(const Rule &rule, const Cell *cells, int 
 }
 
 // Each cell's rows are loaded while the cell before it is updated, unless they are the same rows.
-template <class Rule>
-__device__ __forceinline__ void walk(Rule &rule, const Cell *cells, int n_cells, int n_topics,
-                                     typename Rule::Totals &totals) {
-  typename Rule::Doc doc{}, next_doc{};
-  typename Rule::Word word{}, next_word{};
-  typename Rule::State state{}, next_state{};
-  Cell cell = cells[0];
-  doc.load(rule.doc_topic, cell.doc, n_topics);
-  word.load(rule.word_topic, cell.word, n_topics);
+template <class Rule, class Totals>
+__device__ __forceinline__ void walk(Rule &rule, const Cell *cells, int n_cells, Totals &totals) {
+  typename decltype(rule.doc_topic)::Row doc, next_doc;
+  typename decltype(rule.word_topic)::Row word, next_word{};
+  typename Rule::State state, next_state;
+  Cell cell = cells[0], next = cells[min(1, n_cells - 1)];
+  rule.doc_topic.load(doc, cell.doc);
+  rule.word_topic.load(word, cell.word);
   rule.load(state, cell);
-  for (int i = 1; i <= n_cells; i++) {
-    Cell next = cells[min(i, n_cells - 1)];
-    bool new_doc = next.doc != cell.doc, new_word = next.word != cell.word;
-    if (new_doc) next_doc.load(rule.doc_topic, next.doc, n_topics);
-    if (new_word) next_word.load(rule.word_topic, next.word, n_topics);
-    if (i < n_cells) rule.load(next_state, next);
-    if (i % AHEAD == AHEAD / 2) expect(rule, cells, i + AHEAD / 2, n_cells);
+  for (int first = 0; first < n_cells; first += AHEAD) {
+    expect(rule, cells, first + AHEAD, n_cells);
+#pragma unroll 1
+    for (int i = first; i < min(first + AHEAD, n_cells); i++) {
+      bool new_doc = next.doc != cell.doc, new_word = next.word != cell.word;
+      rule.doc_topic.load(next_doc, next.doc);
+      if (new_word) rule.word_topic.load(next_word, next.word);
+      rule.load(next_state, next);
+      Cell later = cells[min(i + 2, n_cells - 1)];
 
-    rule.update(cell, state, doc, word, totals);
+      rule.update(cell, state, doc, word, totals);
 
-    doc.store(rule.doc_topic, cell.doc, n_topics);
-    if (new_word || i == n_cells) word.store(rule.word_topic, cell.word, n_topics);
-    if (new_doc) doc = next_doc;
-    if (new_word) word = next_word;
-    state = next_state, cell = next;
+      rule.doc_topic.store(doc, cell.doc);
+      rule.word_topic.store(word, cell.word, new_word);
+      if (new_doc) doc = next_doc;
+      if (new_word) word = next_word;
+      state = next_state, cell = next, next = later;
+    }
   }
+  rule.word_topic.store(word, cell.word);
 }
 
 template <class Rule>
 __device__ __forceinline__ void stage(const Rule &rule, Cell *staged, const Cell *cells, int n_cells) {
   n_cells = min(n_cells, STAGED);
   __syncthreads();
+#pragma unroll 2
   for (int i = threadIdx.x; i < n_cells; i += THREADS) staged[i] = cells[i];
   __syncthreads();
   expect(rule, staged, 0, n_cells);
 }
 
-template <class Rule> __device__ __forceinline__ void run_grid(Rule &rule, const Grid &grid) {
-  using Totals = typename Rule::Totals;
+// `all_totals` has three rows in rotation: an epoch reads one, sums into the next, clears the third.
+template <class Rule, int NUMBERS>
+__device__ __forceinline__ void run_grid(Rule &rule, const Grid &grid,
+                                         const Table<long long, NUMBERS> &all_totals) {
+  using Totals = typename Table<long long, NUMBERS>::Row;
   __shared__ Cell staged[STAGED];
   __shared__ int taken;
-  int n = grid.n_processors, n_topics = grid.n_topics;
+  int n = grid.n_processors;
   while (true) {
     if (threadIdx.x == 0) taken = atomicAdd(grid.progress + TAKEN, 1);
     __syncthreads();
@@ -151,21 +164,22 @@ template <class Rule> __device__ __forceinline__ void run_grid(Rule &rule, const
     }
     __syncthreads();
 
-    Totals before{};
-    before.load(grid.totals, epoch % 3, n_topics);
+    Totals before;
+    all_totals.load(before, epoch % 3);
     Totals totals = before;
     while (first < end) {
-      walk(rule, staged, min(end - first, STAGED), n_topics, totals);
+      walk(rule, staged, min(end - first, STAGED), totals);
       if ((first += STAGED) < end) stage(rule, staged, grid.cells + first, end - first);
     }
 
     // The first processor carries the epoch's totals over, and the others add their changes.
     bool carries = tile == epoch * n;
-    if (carries) Totals{}.store(grid.totals, (epoch + 2) % 3, n_topics);
-    Totals::each(grid.totals, (epoch + 1) % 3, n_topics, [&](int c, int i, long long *total) {
-      if (long long change = totals.at[c][i] - (carries ? 0 : before.at[c][i]))
-        atomicAdd((unsigned long long *)total, (unsigned long long)change);
-    });
+    all_totals.store(Totals{}, (epoch + 2) % 3, carries);
+    EACH_NUMBER(c, i) {
+      unsigned long long change = totals.at[c][i] - (carries ? 0 : before.at[c][i]);
+      if (change && topic_of(i) < all_totals.n_topics)
+        atomicAdd((unsigned long long *)all_totals.entry((epoch + 1) % 3, c, i), change);
+    }
     __syncthreads();
     if (threadIdx.x == 0) {
       __threadfence();

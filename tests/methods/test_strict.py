@@ -8,7 +8,7 @@ from scipy import sparse, stats
 from scipy.special import gammaln, softmax
 
 from dask_gpulda import tiles
-from dask_gpulda.hardware import to_host
+from dask_gpulda.hardware import array_module, to_host
 from dask_gpulda.sampler import Priors
 from tests.corpora import zipfian
 from tests.methods.support import Chain
@@ -34,21 +34,23 @@ def posterior(counts, priors):
     return softmax(logs)
 
 
-def visits(device, priors, n_processors, n_draws=4000, thinning=4):
+def visits(device, priors, n_draws=4000, thinning=4):
     """How often the chain is found in each assignment."""
     n_topics, n_tokens = len(priors.doc_topic), TINY.sum()
-    chain = Chain(device, "gibbs-strict", sparse.csr_matrix(TINY), n_topics, n_processors)
-    seen = np.zeros((n_topics,) * n_tokens)
+    chain = Chain(device, "gibbs-strict", sparse.csr_matrix(TINY), n_topics, 1)
+    states = []
     for _ in range(n_draws):
         for _ in range(thinning):
             chain.step(priors)
-        seen[tuple(to_host(chain.state))] += 1
-    return seen.ravel()
+        states.append(chain.state.copy())
+    topics = to_host(array_module(chain.state).concatenate(states)).reshape(n_draws, n_tokens)
+    assignments = np.ravel_multi_index(topics.T, (n_topics,) * n_tokens)
+    return np.bincount(assignments, minlength=n_topics**n_tokens)
 
 
 def test_one_processor_draws_from_the_enumerated_posterior(device):
     priors = Priors(np.array([0.6, 1.1]), 0.5)
-    seen = visits(device, priors, 1)
+    seen = visits(device, priors)
     assert stats.chisquare(seen, posterior(TINY, priors) * seen.sum()).pvalue > 1e-3
     # The same draws are enough to refute a slightly different model.
     other = posterior(TINY, priors._replace(topic_word=0.8))
