@@ -22,8 +22,6 @@ from dask_gpulda.sampler import Priors
 #: Until sweep `_HOLD`, the document prior is multiplied by `_COOLING` every `_COOL_EVERY` sweeps.
 #: Larger steps would leave plateaus between them, which `perp_tol` takes for convergence.
 _HOLD, _COOLING, _COOL_EVERY = 160, 0.92, 5
-#: An update costs a few sweeps, so there are fewer once the priors have `_SETTLED`.
-_EVERY, _SETTLED, _EVERY_SETTLED = 20, 200, 100
 
 #: The fixed point stops when no value moves by more than this fraction, or after so many steps.
 _TOLERANCE, _MOST_STEPS = 0.01, 30
@@ -43,9 +41,12 @@ class Learning(NamedTuple):
         return self.doc_topic and sweep < _HOLD and sweep % _COOL_EVERY == 0
 
     def due(self, sweep: int) -> bool:
-        """Whether the priors are `updated` after this sweep."""
-        period = _EVERY if sweep < _SETTLED else _EVERY_SETTLED
-        return any(self) and sweep >= _HOLD and sweep % period == 0
+        """Whether the priors are `updated` after this sweep: `_HOLD`, twice that, four times...
+
+        An update costs as much as several sweeps, and more of them gave no better model.
+        """
+        multiple, rest = divmod(sweep, _HOLD)
+        return any(self) and rest == 0 and multiple.bit_count() == 1
 
 
 def starting_priors(n_topics: int, n_tokens: int, n_docs: int, n_words: int) -> Priors:

@@ -49,6 +49,11 @@ def test_an_update_finds_the_most_likely_priors(planted, start):
     np.testing.assert_allclose([*alpha, beta], best, rtol=0.06)
 
 
+def test_updates_grow_rarer_and_follow_the_cooling():
+    assert [sweep for sweep in range(1, 1000) if BOTH.due(sweep)] == [160, 320, 640]
+    assert max(sweep for sweep in range(1, 1000) if BOTH.cools(sweep)) < 160
+
+
 def test_an_unused_topic_keeps_a_positive_prior(planted):
     counts = summary(*(np.pad(matrix, [(0, 0), (0, 1)]) for matrix in planted[:2]))
     alpha, _ = priors.updated(Priors(np.ones(5), 0.1), BOTH, *counts)
