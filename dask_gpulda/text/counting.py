@@ -88,6 +88,8 @@ def _count(texts: Any, rules: Rules, twin: ModuleType) -> tuple[Sparse, pa.Array
         column = documents.as_strings(documents.to_list(column), rules.decode)
     strings = on_gpu(column) or getattr(column, "type", None) == STRING
     in_bulk = strings and rules.run_table is not None
+    if twin is cpu or not in_bulk:
+        column = documents.off_gpu(column)
     row_sizes, cells, counts = [], [], []
     for batch in documents.batches(column, twin.BATCH_BYTES if in_bulk else cpu.BATCH_BYTES):
         with twin.WORKING:

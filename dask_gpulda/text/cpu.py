@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
-from dask_gpulda.hardware import on_gpu
 from dask_gpulda.text import tokens
-from dask_gpulda.text.documents import STRING, Column
+from dask_gpulda.text.documents import Column
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.tokens import Tokens
 
@@ -34,14 +33,13 @@ def as_values(counts: np.ndarray) -> np.ndarray:
 
 def split(texts: Column, rules: Rules) -> Tokens:
     """The runs of each string in `texts`."""
-    texts = texts.to_arrow().cast(STRING) if on_gpu(texts) else texts
     _, offset_buffer, data = texts.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64)[texts.offset :][: len(texts) + 1]
     raw = data[offsets[0] : offsets[-1]].to_pybytes()
     spaced = pa.LargeStringArray.from_buffers(
         len(texts), pa.py_buffer(offsets - offsets[0]), pa.py_buffer(raw.translate(rules.run_table))
     )
-    present = [character for character in rules.contextual if character.encode() in raw]
+    present = [character for character in rules.uncuttable if character.encode() in raw]
     if not present:
         return tokens.from_arrow(pc.ascii_split_whitespace(spaced))
     whole = functools.reduce(pc.or_, (pc.match_substring(texts, mark) for mark in present))

@@ -45,7 +45,7 @@ def is_text(X: Any) -> bool:
     if hasattr(X, "dtype"):
         if _is_number_dtype(X.dtype):
             return False
-        if hasattr(X.dtype, "to_arrow"):  # cuDF's lists and categories
+        if hasattr(X.dtype, "to_arrow"):  # cuDF's lists
             return _is_text_type(X.dtype.to_arrow())
         if dask.is_dask_collection(X) or on_gpu(X):
             return True
@@ -102,8 +102,10 @@ def as_column(X: Any) -> Column:
     """Eager documents, left in cuDF or Arrow where they already are."""
     X = only_column(X)
     if on_gpu(X) and hasattr(X, "to_arrow"):
-        if X.iloc[:1].to_arrow().type in (pa.string(), STRING):
-            return X.fillna("")
+        if X.dtype.name == "category":
+            X = X.astype(X.dtype.categories.dtype)
+        if X.to_pylibcudf()[0].type().id().name == "STRING":
+            return X.fillna("") if X.has_nulls else X
         X = X.to_arrow()
     if isinstance(getattr(X, "array", None), pd.arrays.ArrowExtensionArray):
         X = pa.array(X.array)
@@ -162,9 +164,13 @@ def to_arrow(strings: list[str]) -> pa.Array:
 
 def to_list(column: Column) -> list[Any]:
     """The documents as Python objects."""
-    if isinstance(column, list):
-        return column
-    return (column.to_arrow() if on_gpu(column) else column).to_pylist()
+    return column if isinstance(column, list) else off_gpu(column).to_pylist()
+
+
+def off_gpu(column: Column) -> Column:
+    """Strings in cuDF as strings in Arrow; any other column unchanged."""
+    # Without the copy, a slice would bring all its parent's bytes along.
+    return contiguous(column.copy().to_arrow().cast(STRING)) if on_gpu(column) else column
 
 
 def batches(column: Column, n_bytes: int) -> list[Column]:

@@ -17,11 +17,11 @@ import pylibcudf as plc
 from dask_gpulda.errors import InputError
 from dask_gpulda.hardware import on_gpu
 from dask_gpulda.text import tokens, unicode
-from dask_gpulda.text.documents import STRING, Column, contiguous, to_arrow
+from dask_gpulda.text.documents import Column, off_gpu, to_arrow
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.tokens import Tokens
 
-#: Text handled at once. Working memory is about twelve times this.
+#: Text handled at once. Working memory is about ten times this.
 BATCH_BYTES = 256 << 20
 
 #: Held while a batch is worked on. Dask's local scheduler has a thread a core, and one GPU.
@@ -60,18 +60,17 @@ def split(texts: Column, rules: Rules) -> Tokens:
         return _as_tokens(texts.iloc[:0])
     pieces, is_ascii = _pieces(texts)
     found = []
-    if not is_ascii:
-        for character in rules.contextual:
-            doc = pieces.index.to_cupy()
-            holders = doc[pieces.str.contains(character, regex=False).to_cupy()]
-            if len(holders):
-                whole = cupy.zeros(len(texts), bool)
-                whole[holders] = True
-                found.append(texts[whole])
-                pieces = pieces[~whole[doc]]
-        if rules.pairs_stand_alone:
-            pieces, pairs = _take_han_pairs(pieces)
-            found += pairs
+    for character in filter(str.isascii if is_ascii else None, rules.uncuttable):
+        doc = pieces.index.to_cupy()
+        holders = doc[pieces.str.contains(character, regex=False).to_cupy()]
+        if len(holders):
+            whole = cupy.zeros(len(texts), bool)
+            whole[holders] = True
+            found.append(texts[whole])
+            pieces = pieces[~whole[doc]]
+    if rules.pairs_stand_alone and not is_ascii:
+        pieces, pairs = _take_han_pairs(pieces)
+        found += pairs
     table = {old: new for old, new in enumerate(rules.run_table or b"") if old != new}
     found.append(pieces.str.translate(table).str.tokenize())
     return tokens.concatenate([_as_tokens(strings) for strings in found])
@@ -136,5 +135,5 @@ def encode(strings: Column) -> tuple[cupy.ndarray, pa.Array]:
     maps = plc.join.inner_join(table, distinct, nulls)
     rows, numbers = (cudf.Series.from_pylibcudf(column).to_cupy() for column in maps)
     term[rows] = numbers
-    terms = cudf.Series.from_pylibcudf(distinct.columns()[0]).to_arrow()
-    return term, contiguous(terms.cast(STRING))
+    terms = cudf.Series.from_pylibcudf(distinct.columns()[0])
+    return term, off_gpu(terms)

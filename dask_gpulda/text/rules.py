@@ -103,12 +103,14 @@ class Rules:
         return table.lower() if self.lowercase else table
 
     @property
-    def contextual(self) -> list[str]:
-        """Characters whose preprocessing looks past the end of their run; their rows stay whole.
+    def uncuttable(self) -> list[str]:
+        """Characters that cannot be cut into runs, so that their documents stay whole.
 
         Capital sigma lowers differently at the end of a word, and U+0338 merges with <, = and >.
+        NUL, where a token may hold it, would be lost: cuDF's `translate` deletes it.
         """
-        return ["Σ"] * self.lowercase + ["\u0338"] * self.normalize
+        keeps_nul = self.run_table is not None and self.run_table[0] == 0
+        return ["Σ"] * self.lowercase + ["\u0338"] * self.normalize + ["\0"] * keeps_nul
 
     @property
     def makes_pairs(self) -> bool:

@@ -178,7 +178,7 @@ def _shortlist(tables: list[pa.Table], pruning: Pruning) -> pa.Table:
     if len(table) <= n_kept:
         return table
     order = [("standing", "ascending"), ("tokens", "descending"), ("term", "ascending")]
-    return table.take(pc.select_k_unstable(table, n_kept, order))
+    return table.take(pc.sort_indices(table, order)[:n_kept])
 
 
 def _finish(table: pa.Table, pruning: Pruning, stop_list: StopList, sizes: list[int]) -> Choice:
