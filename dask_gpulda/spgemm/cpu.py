@@ -8,6 +8,7 @@ import numba
 import numpy as np
 import psutil
 import scipy.sparse
+from distributed.system import MEMORY_LIMIT
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.hardware import Sparse
@@ -51,7 +52,8 @@ def _check_overflow(a: Sparse, b: Sparse) -> None:
 
 def _check_memory(a: Sparse, b: Sparse) -> None:
     """Refuse a result that cannot fit: SciPy would fill memory until the process is killed."""
-    room = psutil.virtual_memory().available // _ENTRY_BYTES
+    # In a container, psutil reports the whole machine.
+    room = min(psutil.virtual_memory().available, MEMORY_LIMIT) // _ENTRY_BYTES
     if min(a.shape[0] * b.shape[1], a.nnz * int(np.diff(b.indptr).max(initial=0))) <= room:
         return
     a, b = (_with_values(m, np.ones(len(m.data), bool)).copy() for m in (a, b))

@@ -77,6 +77,7 @@ def _stages(operands: Operands, bins: Bins, accumulator: str) -> Iterator[_Stage
     them up. That row is much shorter, but may have to be cut again.
     """
     longest = accumulators.longest_row(accumulator, operands.n_columns)
+    # A piece yields at most this many entries, so the sums' bins are known without measuring.
     width = 1 << (operands.n_columns - 1).bit_length()
     while True:
         yield operands, bins._replace(spans={s: x for s, x in bins.spans.items() if s <= longest})
@@ -102,7 +103,10 @@ def _compute(
     dtype: np.dtype,
     most_entries: int = limits.MAX_INDEX,
 ) -> Csr:
-    """Count the entries of every stage's rows, allocate them all at once, and write them."""
+    """Count the entries of every stage's rows, allocate them all at once, and write them.
+
+    With a small `most_entries`, the arrays have that length, and may run past the last row.
+    """
     ends = cupy.zeros(n_rows + 1, np.int64)
     counted = []
     for stage in stages:

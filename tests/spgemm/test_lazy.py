@@ -33,12 +33,18 @@ def test_cooccurrence_of_row_blocks_on_a_cluster(client, device):
     assert_same(spgemm(transpose(counts), counts).compute(), B.T @ B)
 
 
-@pytest.mark.parametrize(
-    ("a", "b"),
-    [(blocks(A, 7), blocks(B, 10)), (A, blocks(B, 10)), (blocks(A, 7), B.tocoo())],
-    ids=["other chunks", "eager a", "eager b"],
-)
-def test_operands_are_aligned(a, b):
+def test_blocks_that_do_not_meet_are_cut_again(device):
+    product = spgemm(blocks(A, 7, device), blocks(B, 10, device))
+    assert_same(product.compute(scheduler="sync").tocsr(), A @ B)
+
+
+def test_one_operand_may_be_eager(device):
+    for a, b in [(A, blocks(B, 10, device)), (blocks(A, 7, device), B.tocoo())]:
+        assert_same(spgemm(a, b).compute(scheduler="sync").tocsr(), A @ B)
+
+
+def test_blocks_without_rows_or_entries(device):
+    a, b = blocks(A, ((1, 0, 19), (20, 0, 25)), device), blocks(B, ((20, 0, 25), -1), device)
     assert_same(spgemm(a, b).compute(scheduler="sync").tocsr(), A @ B)
 
 

@@ -113,6 +113,14 @@ def test_fractions_match_to_rounding(device, accumulator):
     np.testing.assert_allclose(result.toarray(), (a @ b).toarray(), rtol=1e-12)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("accumulator", ["sort", "merge", "heap"])
+def test_ordered_accumulators_round_fractions_the_same_way_each_time(accumulator):
+    a, b = with_row_lengths([5, 60, 3000] * 4, 400) / 7, with_row_lengths([30] * 400, 40) / 3
+    first, second = (spgemm(place(a, "cuda"), place(b, "cuda"), accumulator) for _ in range(2))
+    assert_same(first, second.get())
+
+
 @every_method
 def test_infinity_and_nan_spread_as_in_scipy(device, accumulator):
     a = scipy.sparse.csr_matrix([[np.inf, 1], [np.nan, 0], [0, 1e300]])
