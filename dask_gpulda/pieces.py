@@ -22,10 +22,11 @@ from dask_gpulda.sampler import Chunk
 #: The sparse kernel keeps a piece's topics in shared memory.
 LONGEST_PIECE = 512
 
-#: The batches of a block that has fewer than so many tokens.
+#: The batches of a chunk, over all its blocks, if it has fewer than so many tokens.
 _BATCHES = ((32, 1 << 15), (8, 1 << 24), (4, 1 << 25), (2, np.inf))
 
-#: Tokens that one thread or thread block counts when it sums a long document.
+#: The most tokens that are counted in one go. A piece counts its whole document anew, so a document
+#: past this is taken as long, and its counts are kept.
 _SPAN = 4096
 
 
@@ -50,14 +51,14 @@ class Tokens(NamedTuple):
         return [(first, end) for first, end in zip(edges, edges[1:], strict=False) if end > first]
 
 
-def batch_shape(n_tokens: int) -> tuple[int, int]:
-    """The number of batches and the longest piece, for a block of `n_tokens`.
+def batch_shape(n_tokens: int, n_blocks: int) -> tuple[int, int]:
+    """The number of batches in each block and the longest piece, for a chunk of `n_tokens`.
 
     More batches and longer pieces are closer to serial sampling. A GPU is full only with tens of
     thousands of pieces in a batch, and a batch lasts as long as its longest piece.
     """
-    n_batches = next(n for n, below in _BATCHES if n_tokens < below)
-    return n_batches, int(np.clip(n_tokens // n_batches // 32768, 128, LONGEST_PIECE))
+    n_batches = max(1, next(n for n, below in _BATCHES if n_tokens < below) // n_blocks)
+    return n_batches, int(np.clip(n_tokens // (n_blocks * n_batches * 32768), 128, LONGEST_PIECE))
 
 
 def _split(starts: np.ndarray, lengths: np.ndarray, longest: int) -> tuple[np.ndarray, ...]:
@@ -74,9 +75,9 @@ def cut(chunk: Chunk, n_blocks: int, words: Array) -> Tokens:
     docs, blocks, lengths = chunk.segments.astype(np.int64).T
     doc_lengths = np.bincount(docs, lengths, chunk.cells.n_docs).astype(np.int64)
     doc_start = np.concatenate([[0], np.cumsum(doc_lengths)])
-    n_batches, longest = batch_shape(int(doc_start[-1]) // n_blocks)
+    n_batches, longest = batch_shape(int(doc_start[-1]), n_blocks)
 
-    long_docs = np.flatnonzero(doc_lengths > n_batches * longest)
+    long_docs = np.union1d(docs[lengths > n_batches * longest], np.flatnonzero(doc_lengths > _SPAN))
     long_row = np.full(len(doc_lengths), -1)
     long_row[long_docs] = np.arange(len(long_docs))
     row, _, start, end = _split(doc_start[long_docs], doc_lengths[long_docs], _SPAN)

@@ -1,7 +1,10 @@
 """PLDA (Newman et al. 2007, Wang et al. 2009): every shard samples against its own copy of the
 counts, and the changes are merged once a sweep.
 
-The changes are summed a block at a time, each in a tree that ends on a different worker.
+A shard's changes are the sparse product W'(Z - Z0) of its new and old assignments. Sampling has
+already added just that to the shard's copy, so `accumulator="auto"` subtracts the original instead,
+which is faster. The changes are summed a block at a time, each in a tree that ends on a different
+worker.
 """
 
 from __future__ import annotations
@@ -34,8 +37,14 @@ def _sample_copy(
         packing.unpack(block, out=view)
     visit = tasks.Visit(settings, chunks, states, word_topic, totals.sum(axis=0))
     visit.sample(0, priors, sweep)
-    for view, block in zip(views, blocks, strict=True):
-        packing.add_to(view, block, subtract=True)
+    if settings.accumulator == "auto":
+        for view, block in zip(views, blocks, strict=True):
+            packing.add_to(view, block, subtract=True)
+    else:
+        word_topic.fill(0)
+        tasks.add_counts(settings, chunks, states, 0, word_topic)
+        word_topic *= -1
+        tasks.add_counts(settings, chunks, visit.states, 0, word_topic)
     return visit.states, [packing.pack(view) for view in views]
 
 

@@ -60,9 +60,21 @@ def _send(epoch: Epoch) -> Travelling:
     return epoch.sampled
 
 
-def _receive(block: Travelling) -> Travelling:
-    """Dask fetches a task's inputs only once all exist. This task's one input can come early."""
-    return block
+def _fetch(block: Travelling) -> None:
+    """Brings a block to its next worker while that is still sampling.
+
+    Dask fetches a task's inputs only once all of them exist, and this task has no other.
+    """
+
+
+def _last_totals(epoch: Epoch, blocks: np.ndarray) -> dict[int, np.ndarray]:
+    return {block: epoch.totals[block] for block in blocks}
+
+
+def _merge_totals(by_shard: list[dict[int, np.ndarray]], fetches: list[None]) -> np.ndarray:
+    """`fetches` is taken only so that those tasks are not dropped as unneeded."""
+    totals = {block: total for found in by_shard for block, total in found.items()}
+    return np.stack([totals[block] for block in range(len(totals))])
 
 
 def tasks_per_sweep(placed: Placed) -> int:
@@ -72,27 +84,31 @@ def tasks_per_sweep(placed: Placed) -> int:
 def _sweep(placed: Placed, state: State) -> State:
     task, settings = placed.runner.task, placed.settings
     n_shards, n_blocks, sweep = len(placed.workers), settings.n_blocks, state.sweep + 1
-    held, blocks, holders = list(state.shards), list(state.blocks), placed.block_workers
+    held, blocks, fetches = list(state.shards), list(state.blocks), []
+    last_shard = np.empty(n_blocks, int)
     for epoch in range(n_blocks):
         order = schedule.diagonal(epoch, n_shards, n_blocks)
         for (shard, worker, chunks), block in zip(placed.shards, order, strict=True):
-            arrived = blocks[block]
-            if n_blocks > n_shards and holders[block] != worker:
-                arrived = task(_receive, arrived, on=worker, urgent=True)
+            if n_blocks > n_shards and epoch >= n_blocks // n_shards:
+                fetches.append(task(_fetch, blocks[block], on=worker, urgent=True))
             totals = None if epoch else state.totals
             held[shard] = task(
                 _sample_block,
-                *(settings, chunks, held[shard], totals, arrived, block, state.priors, sweep),
+                *(settings, chunks, held[shard], totals, blocks[block], block, state.priors, sweep),
                 on=worker,
             )
-            blocks[block], holders[block] = task(_send, held[shard], on=worker, urgent=True), worker
+            blocks[block] = task(_send, held[shard], on=worker, urgent=True)
+            last_shard[block] = shard
 
-    sums = [task(tasks.part, b, 1, on=w, urgent=True) for b, w in zip(blocks, holders, strict=True)]
+    sums = [
+        task(_last_totals, held[s], np.flatnonzero(last_shard == s), on=worker, urgent=True)
+        for s, worker, _ in placed.shards
+    ]
     return State(
         sweep,
         [task(tasks.part, held[shard], 0, on=worker) for shard, worker, _ in placed.shards],
         [task(tasks.part, b, 0, on=w) for b, w in zip(blocks, placed.block_workers, strict=True)],
-        task(np.stack, sums, urgent=True),
+        task(_merge_totals, sums, fetches, urgent=True),
         state.priors,
     )
 

@@ -74,14 +74,21 @@ def _zeros(settings: Settings, n_words: int) -> Array:
     return twin(settings.device, "memory").xp.zeros(shape, method.dtype)
 
 
+def add_counts(
+    settings: Settings, chunks: list[Tokens], states: list[Array], first: int, word_topic: Array
+) -> None:
+    sampler = make_sampler(settings)
+    twin(settings.device, "memory").read(
+        chunks, states, lambda tokens, state: sampler.add_counts(tokens, state, first, word_topic)
+    )
+
+
 def count(
     settings: Settings, chunks: list[Tokens], states: list[Array], first: int, end: int, alone: bool
 ) -> Packed:
     """One shard's counts of the words from `first` to `end`."""
-    sampler, word_topic = make_sampler(settings), _zeros(settings, end - first)
-    twin(settings.device, "memory").read(
-        chunks, states, lambda tokens, state: sampler.add_counts(tokens, state, first, word_topic)
-    )
+    word_topic = _zeros(settings, end - first)
+    add_counts(settings, chunks, states, first, word_topic)
     return packing.wrap(word_topic) if alone else packing.pack(word_topic)
 
 

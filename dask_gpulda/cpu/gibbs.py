@@ -119,6 +119,9 @@ def _apply(
             end = start + np.searchsorted(run, word_edges[thread + 1])
             start += np.searchsorted(run, word_edges[thread])
         for token in range(np.uint64(start), np.uint64(end)):
+            ahead = min(token + np.uint64(4 * _AHEAD), np.uint64(end - 1))
+            prefetch(word_topic, (words[ahead] - first_word) * len(changes) + topics[ahead])
+            prefetch(word_topic, (words[ahead] - first_word) * len(changes) + drawn[ahead])
             row, old, new = np.uint64(words[token] - first_word), topics[token], drawn[token]
             word_topic[row, old] -= 1
             word_topic[row, new] += 1

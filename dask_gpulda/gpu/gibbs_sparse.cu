@@ -59,16 +59,17 @@ struct Model {
   }
 };
 
-// A document as one piece sees it. For a long one, `own` holds LONGEST_PIECE plus the piece's
-// changes, so that two counts can share a 32-bit atomic without one borrowing from the other.
-template <bool LONG> struct Document {
+// A document as one piece sees it. `own` holds its counts, unless they could pass 16 bits (WIDE).
+// It then holds LONGEST_PIECE plus the piece's changes to `frozen`, so that two counts can
+// share a 32-bit atomic without one borrowing from the other.
+template <bool WIDE> struct Document {
   unsigned short *own;
   const int *frozen;
   const Topic *topics, *live;  // the whole document's before the batch, and the piece's now
   int n_others, piece_start, piece_length;
 
   __device__ __forceinline__ int count(int k) const {
-    return LONG ? own[k] - LONGEST_PIECE + __ldg(frozen + k) : own[k];
+    return WIDE ? own[k] - LONGEST_PIECE + __ldg(frozen + k) : own[k];
   }
 
   __device__ __forceinline__ void add(int k, int change) const {
@@ -247,7 +248,7 @@ __device__ __forceinline__ int find_runs(const int *words, int length, unsigned 
 }
 
 // A block is one warp, which wastes the least shared memory.
-extern "C" __global__ void __launch_bounds__(32, HEAD > 32 ? 12 : 32)
+extern "C" __global__ void __launch_bounds__(32, HEAD > 32 ? 12 : 24)
 sample(const Piece *pieces, int first_piece, int end_piece, const int *__restrict__ all_words,
        const int *doc_start, const Topic *topics, Topic *drawn, const int *word_topic,
        const Head *heads, const Level *__restrict__ levels, const Terms *__restrict__ terms,
@@ -271,15 +272,19 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
     const int *words = all_words + piece.start;
     Document<false> doc = {own, frozen, topics + first, live, n_tokens - 1, piece.start - first,
                            piece.end - piece.start};
-    Document<true> long_doc = {own, frozen, doc.topics, live, doc.n_others, doc.piece_start,
+    Document<true> wide_doc = {own, frozen, doc.topics, live, doc.n_others, doc.piece_start,
                                doc.piece_length};
-    unsigned blank = frozen ? LONGEST_PIECE * 0x10001u : 0;
+    bool wide = frozen && n_tokens > 0xffff;
+    unsigned blank = wide ? LONGEST_PIECE * 0x10001u : 0;
     for (int i = lane; i < n_eights; i += 32) ((uint4 *)own)[i] = {blank, blank, blank, blank};
     for (int i = lane; i < doc.piece_length; i += 32) live[i] = topics[piece.start + i];
     int n_runs = find_runs(words, doc.piece_length, runs);
     __syncwarp();
     if (!frozen)
       for (int i = lane; i < n_tokens; i += 32) doc.add(topics[first + i], 1);
+    else if (!wide)
+#pragma unroll 16
+      for (int k = lane; k < n_topics; k += 32) own[k] = __ldg(frozen + k);
     __syncwarp();
 
     Key doc_key = subkey(key, first_row + piece.doc);
@@ -296,7 +301,7 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
         return draw_topics(model, seen, heads, levels, terms, busy ? token : -1, word,
                            subkey(doc_key, doc.piece_start + token));
       };
-      int topic = frozen ? draw(long_doc) : draw(doc);
+      int topic = wide ? draw(wide_doc) : draw(doc);
       __syncwarp();
       if (busy && topic != live[token])
         doc.add(live[token], -1), doc.add(topic, 1), live[token] = topic;

@@ -1,10 +1,11 @@
 // A word's head: its topics of largest phi, and by how much each passes the word's bound, which no
 // other topic passes. Heads are found anew for each batch.
 //
-// Variants: HEAD=32,128,256
+// Variants: HEAD=32,64,128
 
 #include "gibbs.cuh"
 
+constexpr int EAGER = 32;
 // A head is searched in two steps: for a section, then within it.
 constexpr int SECTIONS = 8, SECTION_QUADS = HEAD / SECTIONS / 4;
 
@@ -36,7 +37,7 @@ struct alignas(16) Head {
 #pragma unroll
     for (int i = 0; i < SECTION_QUADS; i++) {
       int quad = section * SECTION_QUADS + i;
-      bool unused = HEAD > 32 && 4 * quad >= n_entries;  // a short head is read without waiting
+      bool unused = HEAD > EAGER && 4 * quad >= n_entries;  // a short head is read without waiting
       quads[i] = unused ? make_uint4(0, 0, 0, 0) : __ldg((const uint4 *)entries + quad);
     }
 #pragma unroll

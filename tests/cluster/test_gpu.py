@@ -7,7 +7,6 @@ import sys
 
 import dask.dataframe as dd
 import numpy as np
-import pandas as pd
 import pytest
 from distributed import Client
 
@@ -27,7 +26,7 @@ def make():
 def fit_without_a_gpu(path, folder):
     """On two workers, from a client and a scheduler that see no GPU; then with one killed."""
     assert gpu_problem()
-    text = dd.from_pandas(pd.read_parquet(path)["text"], npartitions=3)
+    text = dd.read_parquet(path)["text"].repartition(npartitions=3)
     with cuda_workers(2) as client:
         victim, reports = min(client.run(os.getpid).values()), []
 

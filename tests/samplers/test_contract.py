@@ -109,10 +109,11 @@ def test_planted_topics_are_recovered_from_twenty_short_documents(device):
     assert purity(LDA(2, device=device, random_state=0).fit(counts), 2) > 0.85
 
 
-def test_one_word_50000_times_in_a_document_that_is_most_of_the_corpus(device):
+@pytest.mark.parametrize(("n_topics", "times"), [(10, 50_000), (520, 70_000)])
+def test_one_word_very_many_times_in_a_document_that_is_most_of_the_corpus(device, n_topics, times):
     counts = zipfian().tolil()
-    counts[5, 3] = 50_000
-    lda = LDA(10, max_iter=3, device=device, random_state=0).fit(counts)
+    counts[5, 3] = times
+    lda = LDA(n_topics, max_iter=3, device=device, random_state=0).fit(counts)
     assert np.array_equal(lda.word_topic_.sum(axis=1), counts.sum(axis=0).T)
 
 

@@ -19,7 +19,7 @@ def first_draws(device, doc_topics, word_counts, totals, priors, monkeypatch):
 
     That token is the only one of word 0, which is the only word of the block that is sampled.
     """
-    monkeypatch.setattr(pieces, "batch_shape", lambda n_tokens: (1, 128))
+    monkeypatch.setattr(pieces, "batch_shape", lambda *sizes: (1, 128))
     xp, n_topics = twin(device, "memory").xp, len(totals)
     settings = Settings(device, "gibbs", n_topics, 2, seed=1, block_edges=(0, 1, 2))
     counts = sparse.csr_matrix(np.tile([1, len(doc_topics) - 1], (N_DOCS, 1)))
@@ -60,7 +60,7 @@ def situation(n_topics, length, uneven, seed):
     return doc_topics, word_counts, totals, Priors(alpha * 5 / n_topics, 0.1)
 
 
-@pytest.mark.parametrize("n_topics", [2, 7, 16, 33, 100, 128, 200, 300, 513, 1024, 3001, 20_000])
+@pytest.mark.parametrize("n_topics", [2, 7, 16, 33, 100, 128, 200, 300, 513, 1024, 3100, 20_000])
 def test_a_draw_follows_the_exact_conditional(device, n_topics, monkeypatch):
     case = situation(n_topics, length=9, uneven=n_topics % 2, seed=n_topics)
     assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
