@@ -23,7 +23,7 @@ F32 = np.float32
 Vector = np.ndarray
 
 #: The documents or words that are placed in one pass, times the number of groups.
-_MOST_ENTRIES = 1 << 22
+_MOST_ENTRIES = 1 << 23
 
 #: Passes alternate between documents and words until they have cost about this many steps.
 _STEPS, _MOST_PASSES = 1 << 28, 16
@@ -53,22 +53,26 @@ class Partition(NamedTuple):
         processors = xp.asarray(self.doc_groups)[entries.docs]
         return (xp.asarray(self.word_groups)[entries.words] - processors) % n * n + processors
 
+    def loads(self, entries: Entries) -> Vector:
+        """Each tile's weight, by epoch and processor."""
+        n = self.n_processors
+        return to_host(_sums(self.tiles(entries), entries.weights, n * n)).reshape(n, n)
+
     def balance(self, entries: Entries) -> float:
         """Eta, from `1 / n_processors` to 1."""
-        n = self.n_processors
-        loads = _sums(self.tiles(entries), entries.weights, n * n).reshape(n, n)
-        return float(loads.sum() / n / loads.max(axis=1).sum())
+        loads = self.loads(entries)
+        return float(loads.sum() / self.n_processors / loads.max(axis=1).sum())
 
 
-def _sums(keys: Array, weights: Array, n_keys: int = 0) -> Vector:
+def _sums(keys: Array, weights: Array, n_keys: int = 0) -> Array:
     """Whole numbers add up exactly in float64, so the order of a GPU's atomics cannot matter."""
-    return to_host(array_module(keys).bincount(keys, weights.astype(np.float64), minlength=n_keys))
+    return array_module(keys).bincount(keys, weights.astype(np.float64), minlength=n_keys)
 
 
 def most_processors(entries: Entries) -> int:
     """How many groups there can be before one document or one word is more than a group's share."""
     by_doc, by_word = _sums(entries.docs, entries.weights), _sums(entries.words, entries.weights)
-    return int(by_doc.sum() / max(by_doc.max(), by_word.max()))
+    return int(float(by_doc.sum()) / max(float(by_doc.max()), float(by_word.max())))
 
 
 @njit(nogil=True, cache=True)
@@ -90,8 +94,8 @@ def _place(profiles: Vector, groups: Vector, loads: Vector, price: F32, afresh: 
     n = len(loads)
     if afresh:
         for item in range(len(groups)):
-            for other in range(n):
-                loads[other, groups[item]] -= profiles[item, other]
+            for each in range(n):
+                loads[each, groups[item]] -= profiles[item, each]
     # Twice over, so that the peaks that one row of `loads` meets are a slice.
     peaks, costs = np.empty(2 * n, F32), np.empty(n, F32)
     for lag in range(n):
@@ -122,7 +126,7 @@ class _Axis:
     """The documents or the words, and their groups so far."""
 
     def __init__(self, items: Array, weights: Array, n_groups: int) -> None:
-        totals = _sums(items, weights).astype(np.int64)
+        totals = to_host(_sums(items, weights)).astype(np.int64)
         self._items, self._weights, self._n_groups = items, weights, n_groups
         self.groups = schedule.word_blocks(totals, n_groups)
         n_heavy = min(int(np.count_nonzero(totals)), _MOST_ENTRIES // n_groups)
@@ -140,8 +144,9 @@ class _Axis:
         keys = xp.asarray(rows)[self._items] * np.int32(n) + others
         profiles = _sums(keys, self._weights, (n_heavy + n) * n).reshape(-1, n)[:n_heavy]
         loads = _sums(others * np.int32(n) + self.cell_groups(), self._weights, n * n)
-        groups, price = self.groups[self._heavy], F32(_PEAK_PRICE * loads.mean() * n)
-        _place(profiles.astype(F32), groups, loads.reshape(n, n).astype(F32), price, afresh)
+        groups, price = self.groups[self._heavy], F32(_PEAK_PRICE * float(loads.sum()) / n)
+        profiles, loads = to_host(profiles.astype(F32)), to_host(loads.astype(F32)).reshape(n, n)
+        _place(profiles, groups, loads, price, afresh)
         self.groups[self._heavy] = groups
         return n * int(np.count_nonzero(profiles)) + 16 * len(others)
 

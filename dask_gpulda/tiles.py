@@ -26,7 +26,7 @@ from dask_gpulda.sampler import Chunk, Settings
 BAND_ENTRIES = 1 << 26
 
 #: With `n_processors=None` there are no more processors than this, nor a lighter mean tile.
-MOST_PROCESSORS, LIGHTEST_TILE = 384, 24
+MOST_PROCESSORS, LIGHTEST_TILE = 396, 24
 
 
 class Grid(NamedTuple):
@@ -80,7 +80,10 @@ def _arrange(entries: Entries, wanted: int | None) -> tuple[Array, Array, int, f
     # Any processors past these would never have a tile.
     n = min(wanted, int(entries.docs[-1]) + 1, n_words)
     groups = partition(entries, n)
-    tiles = groups.tiles(entries)
+    # An epoch's heaviest tiles come first, and so go to the processors that are free first.
+    places = np.argsort(np.argsort(-groups.loads(entries), axis=1, kind="stable"), axis=1)
+    places += n * np.arange(n)[:, None]
+    tiles = xp.asarray(places.ravel().astype(np.int32))[groups.tiles(entries)]
     order = xp.argsort(tiles.astype(np.int64) * n_words + entries.words, kind="stable")
     starts = xp.searchsorted(tiles[order], xp.arange(n * n + 1, dtype=np.int32))
     return order, starts, n, groups.balance(entries) * n / wanted

@@ -62,7 +62,8 @@ struct Variational {
 
   // With very small priors the exponents leave float32's range, so the largest is taken out first.
   __device__ __forceinline__ float reweigh(const float (&first_order)[OWNED],
-                                           const float (&exponents)[OWNED], float (&weights)[OWNED]) {
+                                           const float (&exponents)[OWNED],
+                                           float (&weights)[OWNED]) {
     float most = -3e38f, sum = 0.f;
     EACH_OWNED(i) {
       weights[i] = topic_of(i) < n_topics ? __logf(first_order[i]) + exponents[i] : -3e38f;

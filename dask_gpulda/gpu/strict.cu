@@ -15,8 +15,8 @@ typedef unsigned short Topic;
 
 struct Gibbs {
   using Counts = Table<int, 1>::Row;
-  using Totals = Table<long long, 1>::Row;
-  using State = int;  // the topic of a cell's first token
+  using Sums = Table<long long, 1>;
+  using State = int;  // a lane holds the topic of one of a cell's first 32 tokens
 
   Table<int, 1> doc_topic, word_topic;
   Topic *topics;
@@ -33,7 +33,7 @@ struct Gibbs {
   }
 
   __device__ __forceinline__ void load(State &topic, const Cell &cell) const {
-    topic = topics[cell.item];
+    topic = topics[cell.item + min((int)threadIdx.x % 32, cell.count - 1)];
   }
 
   // Which of this thread's topics is drawn, or -1 in every thread but one.
@@ -55,10 +55,11 @@ struct Gibbs {
     return !mine ? -1 : topic_of(drawn) < n_topics ? drawn : 0;
   }
 
-  __device__ __forceinline__ void update(const Cell &cell, State old, Counts &doc, Counts &word,
-                                         Totals &totals) {
-    for (int token = cell.item, end = cell.item + cell.count; token < end; token++) {
-      int next_old = token + 1 < end ? topics[token + 1] : 0;
+  __device__ __forceinline__ void update(const Cell &cell, State olds, Counts &doc, Counts &word,
+                                         Sums::Row &totals) {
+    int old = __shfl_sync(ALL, olds, 0);
+    for (int done = 1; done <= cell.count; done++) {
+      int token = cell.item + done - 1, next_old = __shfl_sync(ALL, olds, done % 32);
       float running[OWNED], sum = 0.f;
       EACH_OWNED(i) {
         int leaves = topic_of(i) == old;
@@ -74,6 +75,10 @@ struct Gibbs {
       }
       if (drawn >= 0) topics[token] = topic_of(drawn);
       old = next_old;
+      if (done % 32 == 0 && done < cell.count) {
+        load(olds, {0, 0, token + 1, cell.count - done});
+        old = __shfl_sync(ALL, olds, 0);
+      }
     }
   }
 };
@@ -85,7 +90,7 @@ sample(const Cell *cells, const int *tile_start, int n_processors, int n_topics,
   Gibbs rule{{doc_topic, n_topics}, {word_topic, n_topics}, topics, n_topics, beta, beta_sum,
              subkey(key, first_row), {}, {}};
   Table<const float, 1, float>{alpha, n_topics}.load(rule.alpha, 0);
-  run_grid(rule, {cells, tile_start, n_processors, progress}, Table<long long, 1>{totals, n_topics});
+  run_grid(rule, {cells, tile_start, n_processors, progress}, Gibbs::Sums{totals, n_topics});
 }
 
 // A block owns a document, and its threads share the tokens.

@@ -45,6 +45,11 @@ __device__ __forceinline__ void prefetch(const void *address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+// All that a flag between blocks needs, and cheaper than __threadfence.
+__device__ __forceinline__ void fence() {
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+}
+
 // A matrix with NUMBERS entries for each topic in a row, and this thread's part of a row in it.
 // Threads past the last topic read that topic, and write nothing: a load then needs no branch.
 template <class T, int NUMBERS, class Held = T> struct Table {
@@ -97,8 +102,8 @@ struct Exchange {
 };
 
 template <class Rule>
-__device__ __forceinline__ void expect(const Rule &rule, const Cell *cells, int first, int n_cells) {
-  if (int i = first + threadIdx.x / PARTS; i < n_cells) rule.expect(cells[i]);
+__device__ __forceinline__ void expect(const Rule &rule, const Cell *cells, int first, int end) {
+  if (int i = first + threadIdx.x / PARTS; i < end) rule.expect(cells[i]);
 }
 
 // Each cell's rows are loaded while the cell before it is updated, unless they are the same rows.
@@ -112,7 +117,6 @@ __device__ __forceinline__ void walk(Rule &rule, const Cell *cells, int n_cells,
   rule.word_topic.load(word, cell.word);
   rule.load(state, cell);
   for (int first = 0; first < n_cells; first += AHEAD) {
-    expect(rule, cells, first + AHEAD, n_cells);
 #pragma unroll 1
     for (int i = first; i < min(first + AHEAD, n_cells); i++) {
       bool new_doc = next.doc != cell.doc, new_word = next.word != cell.word;
@@ -120,6 +124,8 @@ __device__ __forceinline__ void walk(Rule &rule, const Cell *cells, int n_cells,
       if (new_word) rule.word_topic.load(next_word, next.word);
       rule.load(next_state, next);
       Cell later = cells[min(i + 2, n_cells - 1)];
+      // Here, the branch also keeps the compiler from putting the loads off.
+      if (i == first) expect(rule, cells, first + AHEAD, n_cells);
 
       rule.update(cell, state, doc, word, totals);
 
@@ -134,7 +140,8 @@ __device__ __forceinline__ void walk(Rule &rule, const Cell *cells, int n_cells,
 }
 
 template <class Rule>
-__device__ __forceinline__ void stage(const Rule &rule, Cell *staged, const Cell *cells, int n_cells) {
+__device__ __forceinline__ void stage(const Rule &rule, Cell *staged, const Cell *cells,
+                                      int n_cells) {
   n_cells = min(n_cells, STAGED);
   __syncthreads();
 #pragma unroll 2
@@ -143,7 +150,7 @@ __device__ __forceinline__ void stage(const Rule &rule, Cell *staged, const Cell
   expect(rule, staged, 0, n_cells);
 }
 
-// `all_totals` has three rows in rotation: an epoch reads one, sums into the next, clears the third.
+// The three rows of `all_totals` rotate: an epoch reads one, sums into the next, clears the third.
 template <class Rule, int NUMBERS>
 __device__ __forceinline__ void run_grid(Rule &rule, const Grid &grid,
                                          const Table<long long, NUMBERS> &all_totals) {
@@ -159,8 +166,8 @@ __device__ __forceinline__ void run_grid(Rule &rule, const Grid &grid,
     int first = grid.tile_start[tile], end = grid.tile_start[tile + 1];
     stage(rule, staged, grid.cells + first, end - first);
     if (threadIdx.x == 0) {
-      while (((volatile int *)grid.progress)[DONE] < epoch * n) {}
-      __threadfence();
+      while (((volatile int *)grid.progress)[DONE] < epoch * n) __nanosleep(200);
+      fence();
     }
     __syncthreads();
 
@@ -182,7 +189,7 @@ __device__ __forceinline__ void run_grid(Rule &rule, const Grid &grid,
     }
     __syncthreads();
     if (threadIdx.x == 0) {
-      __threadfence();
+      fence();
       atomicAdd(grid.progress + DONE, 1);
     }
   }
