@@ -21,10 +21,9 @@ from dask_gpulda.hardware import DeviceName, Sparse, to_host
 from dask_gpulda.text import config as saved
 from dask_gpulda.text import counting
 from dask_gpulda.text.corpus import count_dtype, open_corpus
-from dask_gpulda.text.documents import to_arrow
 from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules, compile_pattern, preprocess
 from dask_gpulda.text.stop_words import NO_STOP_WORDS, StopList, named_languages
-from dask_gpulda.text.vocabulary import Pruning, require_words
+from dask_gpulda.text.vocabulary import Pruning, ordered_words, require_words
 
 
 class CountVectorizer(_Base):
@@ -204,7 +203,7 @@ class CountVectorizer(_Base):
         except (KeyError, TypeError) as error:
             raise InputError(f"the vectorizer's configuration is not valid: {error!r}") from error
         vectorizer._check_parameters()
-        return vectorizer._set_words(_ordered_words(vocabulary), stop_list)
+        return vectorizer._set_words(ordered_words(vocabulary), stop_list)
 
     @functools.cached_property
     def vocabulary_(self) -> dict[str, int]:
@@ -246,7 +245,7 @@ class CountVectorizer(_Base):
             stop_list = stop_list.extended(named_languages(self.stop_words), rules)
         corpus = open_corpus(X, rules, self.device, self.dtype)
         if self.vocabulary is not None:
-            self._set_words(_ordered_words(self.vocabulary), stop_list)
+            self._set_words(ordered_words(self.vocabulary), stop_list)
             return corpus.counts(self._words, known_chunks=True) if keep_counts else None
         pruning = self._pruning(stop_list)
         choice = corpus.choose_words(pruning, keep_counts)
@@ -321,26 +320,6 @@ class CountVectorizer(_Base):
             analyzer=self.analyzer, preprocessor=rules.preprocess, ngram_range=self.ngram_range
         )
         return dataclasses.replace(rules, analyzer=other.build_analyzer())
-
-
-def _ordered_words(vocabulary: Any) -> pa.Array:
-    """The word of each column, from any form of scikit-learn's `vocabulary`."""
-    words = list(vocabulary)
-    if isinstance(vocabulary, str) or not all(isinstance(word, str) for word in words):
-        raise InputError("vocabulary must be a collection of strings")
-    if isinstance(vocabulary, Mapping):
-        if set(vocabulary.values()) != set(range(len(words))):
-            raise InputError(f"vocabulary must have each of the indices 0 to {len(words) - 1} once")
-        words.sort(key=vocabulary.__getitem__)
-    elif isinstance(vocabulary, set | frozenset):
-        words.sort()
-    if not words:
-        raise InputError("an empty vocabulary was given")
-    array = to_arrow(words)
-    if len(array.unique()) < len(array):
-        repeated = next(row["values"] for row in array.value_counts() if row["counts"].as_py() > 1)
-        raise InputError(f"duplicate term in vocabulary: {repeated.as_py()!r}")
-    return array
 
 
 def default_vectorizer(**overrides: Any) -> CountVectorizer:

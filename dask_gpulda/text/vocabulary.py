@@ -6,7 +6,7 @@ end up in buckets of bounded size, each bucket is pruned by itself, and only sur
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from toolz import partition_all
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import stop_words
-from dask_gpulda.text.documents import contiguous
+from dask_gpulda.text.documents import contiguous, to_arrow
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.stop_words import Evidence, StopList
 
@@ -186,6 +186,26 @@ def _finish(table: pa.Table, pruning: Pruning, stop_list: StopList, sizes: list[
     if meaningful.any() or not pruning.never_empty:
         table = table.filter(meaningful)
     return Choice(contiguous(table["term"]).sort(), stop_list, sum(sizes))
+
+
+def ordered_words(vocabulary: Any) -> pa.Array:
+    """The word of each column, from any form of scikit-learn's `vocabulary`."""
+    words = list(vocabulary)
+    if isinstance(vocabulary, str) or not all(isinstance(word, str) for word in words):
+        raise InputError("vocabulary must be a collection of strings")
+    if isinstance(vocabulary, Mapping):
+        if set(vocabulary.values()) != set(range(len(words))):
+            raise InputError(f"vocabulary must have each of the indices 0 to {len(words) - 1} once")
+        words.sort(key=vocabulary.__getitem__)
+    elif isinstance(vocabulary, set | frozenset):
+        words.sort()
+    if not words:
+        raise InputError("an empty vocabulary was given")
+    array = to_arrow(words)
+    if len(array.unique()) < len(array):
+        repeated = next(row["values"] for row in array.value_counts() if row["counts"].as_py() > 1)
+        raise InputError(f"duplicate term in vocabulary: {repeated.as_py()!r}")
+    return array
 
 
 def require_words(choice: Choice, n_documents: int, pruning: Pruning) -> None:
