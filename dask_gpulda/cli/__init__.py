@@ -1,7 +1,7 @@
 """The `dask-gpulda` command.
 
-Dask, NumPy and the estimator take seconds to import and `--help` needs none of them, so the modules
-of this package import them inside functions.
+Dask, NumPy and the estimator take seconds to import and `--help` needs none of them, so the
+commands import them, and `watch`, inside functions.
 """
 
 from __future__ import annotations

@@ -8,7 +8,6 @@ from dask_gpulda.cli import flags, models, record, values
 from dask_gpulda.cli.cluster import running_on
 from dask_gpulda.cli.groups import flag
 from dask_gpulda.cli.log import event, interactive
-from dask_gpulda.cli.watch import Watcher
 
 Out = Annotated[str, flag("The folder or URL for the model.", "--out", "-o", metavar="MODEL")]
 
@@ -32,6 +31,7 @@ def fit(
 ) -> None:
     """Learn the topics of a corpus, and save the model."""
     from dask_gpulda import LDA, default_vectorizer, read_corpus
+    from dask_gpulda.cli.watch import Watcher
     from dask_gpulda.io import list_files
 
     watcher = Watcher(log_progress=not interactive(common))
@@ -60,7 +60,7 @@ def fit(
             with watcher.watching(_for_this_run(lda, placement, job, common)):
                 lda.fit(corpus)
             lda.save(out, metadata=record.as_metadata(runs, {}), storage_options=storage)
-            _conclude(lda, out, watcher, began)
+            _conclude(lda, out, watcher.progress, began)
 
 
 def update(
@@ -87,6 +87,7 @@ def update(
 
     --out may be MODEL itself. A retry never counts a file twice.
     """
+    from dask_gpulda.cli.watch import Watcher
     from dask_gpulda.io import list_files
 
     watcher = Watcher(log_progress=not interactive(common))
@@ -127,7 +128,7 @@ def update(
             if in_place:
                 models.check_unchanged(out, earlier, storage)
             lda.save(out, metadata=record.as_metadata(runs, metadata), storage_options=storage)
-            _conclude(lda, out, watcher, began)
+            _conclude(lda, out, watcher.progress, began)
 
 
 def _reading_settings(reading: flags.Reading, storage: dict[str, Any]) -> dict[str, Any]:
@@ -157,7 +158,7 @@ def _announce(corpus: Any) -> None:
     event("reading", message, files=len(corpus.files), format=corpus.format)
 
 
-def _conclude(lda: Any, out: str, watcher: Watcher, began: float) -> None:
+def _conclude(lda: Any, out: str, progress: Any, began: float) -> None:
     from dask_gpulda.progress import speed
 
     facts = {
@@ -172,6 +173,6 @@ def _conclude(lda: Any, out: str, watcher: Watcher, began: float) -> None:
         "{topics:,} topics, {words:,} words, {tokens:,} tokens; {sweeps:,} sweeps on {device}, "
         "{seconds} s in all"
     ).format(**facts)
-    if watcher.progress is not None:
-        summary += f", {speed(watcher.progress.tokens_per_second)} at the end"
+    if progress is not None:
+        summary += f", {speed(progress.tokens_per_second)} at the end"
     event("saved", f"Saved {models.shown(out)}: {summary}", **facts)

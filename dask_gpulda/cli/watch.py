@@ -9,9 +9,14 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
+from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from sklearn.callback import FitCallback
+
 from dask_gpulda.cli.exits import Terminated, on_sigterm, terminate
 from dask_gpulda.cli.log import event
 from dask_gpulda.errors import InputError
+from dask_gpulda.progress import speed
 
 _SECONDS_BETWEEN_LINES = 5
 
@@ -27,7 +32,7 @@ _METRICS = {
 }
 
 
-class Watcher:
+class Watcher(FitCallback):
     """A scikit-learn callback, and a Prometheus collector."""
 
     def __init__(self, log_progress: bool) -> None:
@@ -61,15 +66,6 @@ class Watcher:
 
         return on_sigterm(handle)
 
-    def setup(self, estimator: Any, context: Any) -> None:
-        """Nothing to do; scikit-learn's protocol asks for it."""
-
-    def teardown(self, estimator: Any, context: Any) -> None:
-        """Nothing to do; scikit-learn's protocol asks for it."""
-
-    def on_fit_task_begin(self, estimator: Any, context: Any) -> None:
-        """Nothing to do; scikit-learn's protocol asks for it."""
-
     def on_fit_task_end(self, estimator: Any, context: Any, *, metadata: Any = None) -> bool:
         """Take note of the progress, and say whether to stop."""
         if (progress := (metadata or {}).get("progress")) is None:
@@ -85,8 +81,6 @@ class Watcher:
 
     def collect(self) -> Iterator[Any]:
         """The metrics. Before the first sweep each is 0."""
-        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-
         progress = self.progress
         for field, (name, kind, meaning) in _METRICS.items():
             value = getattr(progress, field, None if field == "log_likelihood" else 0)
@@ -100,8 +94,6 @@ class Watcher:
         if address is None:
             yield
             return
-        from prometheus_client import CollectorRegistry, start_http_server
-
         registry = CollectorRegistry()
         registry.register(self)
         host, _, port = address.rpartition(":")
@@ -121,8 +113,6 @@ class Watcher:
 
     @staticmethod
     def _log(progress: Any) -> None:
-        from dask_gpulda.progress import speed
-
         tokens_left = (progress.max_iter - progress.sweep) * progress.n_tokens
         left = timedelta(seconds=round(tokens_left / progress.tokens_per_second))
         message = f"Sweep {progress.sweep} of {progress.max_iter} on {progress.device}"
