@@ -7,6 +7,7 @@ arrays of the size of the topics reach the caller.
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -205,5 +206,5 @@ def document_shares(
     """The length and the topic shares of each document; a Dask array counts as one document."""
     if not isinstance(counts, da.Array):
         return _on_host(counts, transform(counts))
-    tokens = _fold_shares(_topic_tokens, np.add, counts, transform, n_topics)
+    tokens: np.ndarray = _fold_shares(_topic_tokens, operator.add, counts, transform, n_topics)
     return tokens.sum(keepdims=True), tokens[None] / (tokens.sum() or 1)
