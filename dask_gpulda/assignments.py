@@ -13,7 +13,7 @@ from dask_gpulda.sampler import Settings, Tokens
 from dask_gpulda.spgemm import count_pairs
 
 #: Tokens in one product. Its working memory is several times that of the tokens themselves.
-_TOKENS_AT_ONCE = 1 << 25
+TOKENS_AT_ONCE = 1 << 25
 
 
 def topic_type(n_topics: int) -> type:
@@ -45,9 +45,9 @@ class Assignments:
         self.settings = settings
 
     def add_counts(self, tokens: Tokens, state: Array, first_word: int, word_topic: Array) -> None:
-        for first in range(0, len(state), _TOKENS_AT_ONCE):
-            words = tokens.words[first : first + _TOKENS_AT_ONCE]
-            topics = state[first : first + _TOKENS_AT_ONCE]
+        for first in range(0, len(state), TOKENS_AT_ONCE):
+            words = tokens.words[first : first + TOKENS_AT_ONCE]
+            topics = state[first : first + TOKENS_AT_ONCE]
             if len(word_topic) < self.settings.n_words:
                 inside = (words >= first_word) & (words < first_word + len(word_topic))
                 words, topics = words[inside] - np.int32(first_word), topics[inside]

@@ -5,16 +5,41 @@ Most counts fit a byte, and at many topics most are zero.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from distributed.protocol import dask_deserialize, dask_serialize, deserialize, serialize
+from distributed.protocol.cuda import cuda_deserialize, cuda_serialize
 
 from dask_gpulda.hardware import Array, array_module
+
+T = TypeVar("T")
 
 #: The bytes that an entry of `Packed.where` and `Packed.extra` take together, at least.
 _ENTRY_BYTES = 12
 
 
+def sent_by_field(kind: type[T]) -> type[T]:
+    """Have Dask send a NamedTuple's arrays as it sends bare ones, not in a pickle.
+
+    Over UCX, device arrays then go from GPU to GPU.
+    """
+
+    def dumper(*serializers: str) -> Callable[[Any], Any]:
+        return lambda value: serialize(tuple(value), serializers, iterate_collection=True)
+
+    def load(header: Any, frames: Any) -> T:
+        return kind(*deserialize(header, frames))
+
+    cuda_serialize.register(kind)(dumper("cuda", "dask", "pickle"))
+    dask_serialize.register(kind)(dumper("dask", "pickle"))
+    cuda_deserialize.register(kind)(load)
+    dask_deserialize.register(kind)(load)
+    return kind
+
+
+@sent_by_field
 class Packed(NamedTuple):
     """The flattened array is `low`, or zero if that is empty, with `extra` added at `where`."""
 

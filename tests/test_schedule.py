@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from distributed.protocol import deserialize, serialize
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from dask_gpulda import histograms, packing, pieces, schedule
 from dask_gpulda.backend import twin
+from dask_gpulda.cluster.diagonal import Travelling
 from dask_gpulda.hardware import to_host
 from dask_gpulda.survey import joint_fingerprint, make_chunk, survey
 from tests.corpora import zipfian
@@ -100,3 +102,13 @@ def test_ordinary_counts_travel_in_a_byte_each_and_sparse_ones_in_less(device, d
 def test_a_histogram_holds_small_and_huge_counts(device):
     found = histograms.tally(twin(device, "memory").xp.asarray([3, 0, 2**40, 3, 1, 2**40]))
     assert (found.values.tolist(), found.times.tolist()) == ([1, 3, 2**40], [1, 2, 2])
+
+
+def test_a_travelling_blocks_arrays_go_through_dasks_cuda_serialisation(device):
+    counts = twin(device, "memory").xp.asarray(np.arange(600, dtype=np.int32).reshape(30, 20) % 130)
+    block = Travelling(packing.pack(counts), np.arange(20))
+    header, frames = serialize(block, serializers=("cuda", "dask", "pickle"))
+    assert header["serializer"] == "cuda"
+    on_device = sum(hasattr(frame, "__cuda_array_interface__") for frame in frames)
+    assert on_device == (3 if device == "cuda" else 0)
+    assert (packing.unpack(deserialize(header, frames).counts) == counts).all()

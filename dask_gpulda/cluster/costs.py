@@ -10,6 +10,7 @@ import numpy as np
 from dask.utils import format_bytes
 from distributed.system import MEMORY_LIMIT
 
+from dask_gpulda.assignments import TOKENS_AT_ONCE
 from dask_gpulda.backend import METHODS, Method, twin
 from dask_gpulda.errors import DeviceError
 from dask_gpulda.hardware import DeviceName, default_threads
@@ -71,10 +72,10 @@ class Work:
         return n_shards * (2 if overlap and n_shards > 1 else 1)
 
     def tokens_per_second(self, threads: int) -> float:
-        """Of one worker, roughly. It errs towards fast, which errs towards fewer shards."""
+        """Of one worker, roughly."""
         if self.device == "cuda":
             return 16e9 / max(1, self.n_topics / 128) ** 0.55
-        return threads * 25e6 / max(1, self.n_topics / 128) ** 0.8
+        return threads * 9e6 / max(1, self.n_topics / 128) ** 0.8
 
     def sweep_seconds(self, n_shards: int, threads: int = 1, network: float | None = None) -> float:
         """With a worker for each shard, and `network` bytes a second between two workers."""
@@ -106,9 +107,9 @@ class Work:
         return 4 * whole // (n_shards if self.schedule == "diagonal" else 1)
 
     def workspace_bytes(self, n_shards: int) -> int:
-        """Three chunks in flight, or the arrays that set one up."""
+        """Three chunks in flight and a sparse product. Setting a chunk up takes less."""
         items = self._items() // (n_shards * self.chunks_per_shard(n_shards))
-        return 3 * self.chunk_bytes(n_shards, states=1) + 8 * items
+        return 3 * self.chunk_bytes(n_shards, states=1) + 8 * min(items, TOKENS_AT_ONCE)
 
     def resident_chunks(self, n_shards: int, shards_here: int, room: Capacity) -> int:
         """How many of each shard's chunks stay on the device of a worker; the rest are streamed.

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_gpulda import packing, schedule
+from dask_gpulda.backend import twin
 from dask_gpulda.cluster import tasks
 from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.hardware import Array
@@ -19,6 +20,7 @@ from dask_gpulda.packing import Packed
 from dask_gpulda.sampler import Priors, Settings, Tokens
 
 
+@packing.sent_by_field
 class Travelling(NamedTuple):
     """A block on its way, with its column sums."""
 
@@ -50,10 +52,12 @@ def _sample_block(
     if isinstance(arrived, Travelling):
         arrived, seen[block] = arrived
     start = seen.sum(axis=0)
-    visit = tasks.Visit(settings, chunks, list(states), packing.unpack(arrived), start)
-    visit.sample(block, priors, sweep)
-    seen[block] += visit.topic_total() - start
-    return Epoch(visit.states, seen, Travelling(packing.pack(visit.word_topic), seen[block].copy()))
+    with twin(settings.device, "memory").beside_transfers():
+        visit = tasks.Visit(settings, chunks, list(states), packing.unpack(arrived), start)
+        visit.sample(block, priors, sweep)
+        seen[block] += visit.topic_total() - start
+        sampled = Travelling(packing.pack(visit.word_topic), seen[block].copy())
+    return Epoch(visit.states, seen, sampled)
 
 
 def _send(epoch: Epoch) -> Travelling:

@@ -20,25 +20,33 @@ from dask_gpulda.sampler import Chunk, Priors
 F32 = np.float32
 Vector = np.ndarray
 
-#: How many tokens ahead a row is fetched, and how many of its topics; the processor follows on.
-_AHEAD, _FETCHED = 3, 128
+#: How many tokens ahead the counts that a change touches are fetched.
+_AHEAD = 12
+_SHORT_ROW = 256
 
 
 @njit(inline="always")
-def draw(counts: Vector, row: int, beta: F32, weights: Vector, sums: Vector, u: F32) -> int:
-    """A topic, in proportion to `(counts[row + k] + beta) * weights[k]`. May pass the last one."""
+def draw(
+    counts: Vector, row: int, ahead: int, beta: F32, weights: Vector, sums: Vector, u: F32
+) -> int:
+    """A topic, in proportion to `(counts[row + k] + beta) * weights[k]`. May pass the last one.
+
+    `ahead` is the offset of a row that is needed soon.
+    """
     n_topics = np.uint64(len(weights))
     at = np.uint64(row)
-    lane_sums(counts, row, beta, weights, len(weights) // LANES, sums)
+    lane_sums(counts, row, beta, weights, ahead, sums)
     tail = n_topics - n_topics % np.uint64(LANES)
     for k in range(tail, n_topics):
         sums[k - tail] += (F32(counts[at + k]) + beta) * weights[k]
     lane, rest = pick_lane(sums, u)
     topic = np.int64(lane)
-    # Counting instead of stopping leaves no branch to mispredict.
+    # In a short row, counting to the end costs less than a mispredicted stop.
     for k in range(np.uint64(lane), n_topics, np.uint64(LANES)):
         rest -= (F32(counts[at + k]) + beta) * weights[k]
         topic += LANES * (rest >= 0)
+        if n_topics > _SHORT_ROW and rest < 0:
+            break
     return topic
 
 
@@ -79,9 +87,7 @@ def _sample(
             weights[k] = (F32(doc_topic[k]) + alpha[k]) * scale[k]
         doc_key, first_token = subkey(key, first_row + doc), doc_start[doc]
         for token in range(start, end):
-            ahead = (words[np.uint64(min(token + _AHEAD, end - 1))] - first_word) * n_topics
-            for k in range(0, min(n_topics, _FETCHED), LANES):
-                prefetch(counts, ahead + k)
+            ahead = (words[np.uint64(min(token + 2, end - 1))] - first_word) * n_topics
             row = (words[np.uint64(token)] - first_word) * n_topics
             old = topics[np.uint64(token)]
             doc_topic[old] -= 1
@@ -90,7 +96,7 @@ def _sample(
             share = F32(doc_topic[old]) + alpha[old]
             weights[old] = share * scale_without[old] * (F32(own - 1) + beta) / (F32(own) + beta)
             u = uniform(subkey(doc_key, token - first_token))
-            topic = draw(counts, row, beta, weights, sums, u)
+            topic = draw(counts, row, ahead, beta, weights, sums, u)
             new = np.uint64(topic if topic < n_topics else np.int64(old))
             weights[old] = share * scale[old]
             doc_topic[new] += 1
@@ -119,7 +125,7 @@ def _apply(
             end = start + np.searchsorted(run, word_edges[thread + 1])
             start += np.searchsorted(run, word_edges[thread])
         for token in range(np.uint64(start), np.uint64(end)):
-            ahead = min(token + np.uint64(4 * _AHEAD), np.uint64(end - 1))
+            ahead = min(token + np.uint64(_AHEAD), np.uint64(end - 1))
             prefetch(word_topic, (words[ahead] - first_word) * len(changes) + topics[ahead])
             prefetch(word_topic, (words[ahead] - first_word) * len(changes) + drawn[ahead])
             row, old, new = np.uint64(words[token] - first_word), topics[token], drawn[token]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from dask_gpulda.cells import Cells
 from dask_gpulda.sampler import Tokens
 
 xp = np
+
+#: Kernels release the GIL, so transfers go on beside them as it is.
+beside_transfers = nullcontext
 
 
 def use_pool() -> None:

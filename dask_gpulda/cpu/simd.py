@@ -30,6 +30,13 @@ def _load(builder: Any, data: Any, offset: Any, vector: Any) -> Any:
     return builder.load(builder.bitcast(builder.gep(data, [offset]), vector.as_pointer()), align=4)
 
 
+def _prefetch(builder: Any, data: Any, offset: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
+    builder.call(function, [address, _INT(0), _INT(3), _INT(1)])  # read, keep, data
+
+
 def _spread(builder: Any, value: Any) -> Any:
     first = builder.insert_element(_FLOATS(None), value, _INT(0))
     return builder.shuffle_vector(first, first, _INTS(None))
@@ -37,9 +44,12 @@ def _spread(builder: Any, value: Any) -> Any:
 
 @intrinsic
 def lane_sums(
-    typing: Any, counts: Any, offset: Any, beta: Any, weights: Any, n_vectors: Any, sums: Any
+    typing: Any, counts: Any, offset: Any, beta: Any, weights: Any, ahead: Any, sums: Any
 ) -> Any:
-    """Set `sums[l]` to the sum of `(counts[offset + k] + beta) * weights[k]`, k = l mod 16."""
+    """Set `sums[l]` to the sum of `(counts[offset + k] + beta) * weights[k]`, k = l mod 16.
+
+    Only whole vectors are summed. The row at the offset `ahead` is fetched on the way.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         count_data, weight_data, sum_data = (
@@ -47,8 +57,10 @@ def lane_sums(
         )
         betas = _spread(builder, args[2])
         total = cgutils.alloca_once_value(builder, _FLOATS(None))
-        with cgutils.for_range(builder, args[4]) as loop:
+        n_topics = context.make_array(signature.args[3])(context, builder, args[3]).nitems
+        with cgutils.for_range(builder, builder.udiv(n_topics, n_topics.type(LANES))) as loop:
             at = builder.mul(loop.index, loop.index.type(LANES))
+            _prefetch(builder, count_data, builder.add(args[4], at))
             row = _load(builder, count_data, builder.add(args[1], at), _INTS)
             smoothed = builder.fadd(builder.sitofp(row, _FLOATS), betas)
             term = builder.fmul(smoothed, _load(builder, weight_data, at, _FLOATS))
@@ -87,11 +99,7 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start loading `array[offset]` into the cache."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        element = builder.gep(_data(context, builder, signature.args[0], args[0]), [args[1]])
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        address = builder.bitcast(element, cgutils.voidptr_t)
-        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])  # read, keep, data
+        _prefetch(builder, _data(context, builder, signature.args[0], args[0]), args[1])
         return context.get_dummy_value()
 
     return types.none(array, types.intp), generate

@@ -62,7 +62,8 @@ def _sample(
                 old = int(topics[token])
                 count(doc, word, np.uint64(old), -1)
                 u = uniform(subkey(key, token))
-                new = draw(counts, cells[cell, 1] * n_topics, beta, weights, sums, u)
+                row = cells[cell, 1] * n_topics
+                new = draw(counts, row, row, beta, weights, sums, u)
                 topics[token] = new = new if new < n_topics else old
                 count(doc, word, np.uint64(new), 1)
         for k in range(n_topics):

@@ -72,7 +72,7 @@ def _sample_dense(visit: _Visit) -> None:
 
 def _head_size(n_topics: int) -> int:
     """A longer head takes longer to weigh, and leaves fewer trials to make."""
-    return 32 if n_topics <= 3072 else 64 if n_topics <= 8192 else 128
+    return 32 if n_topics <= 4096 else 128
 
 
 def _sample_sparse(visit: _Visit) -> None:

@@ -18,10 +18,10 @@
 typedef unsigned short Topic;
 
 constexpr int LONGEST_PIECE = 512;
-constexpr int LONGEST_RUN = 8;  // a word with more repeats is shared among lanes
+constexpr int LONGEST_RUN = 4;  // a word with more repeats is shared among lanes
 constexpr int IN_FLIGHT = 8;    // at most one token in this many of a document is drawn at once
 constexpr int ROUNDS = 32;      // of trials; after those a token's whole row is weighed
-constexpr int TRIALS = HEAD > 32 ? 4 : 2;  // a lane's in a round, so that their loads overlap
+constexpr int TRIALS = 2;       // a lane's in a round, so that their loads overlap
 
 constexpr int NONE = -1, SETTLED = -2;
 
@@ -194,7 +194,6 @@ __device__ __forceinline__ int draw_topics(const Model &model, const Doc &doc,
   Draw draw = {key, token, word, 0, 0.f, 0.f};
   const Head &head = heads[word];
   float own_weight = 0.f, through[SECTIONS];
-  int n_entries = 0;
   if (token >= 0) {
     int old = draw.old = doc.live[token];
     int own_count = __ldg(model.word_topic + (long long)word * model.n_topics + old);
@@ -204,7 +203,7 @@ __device__ __forceinline__ int draw_topics(const Model &model, const Doc &doc,
 #pragma unroll
     for (int section = 0; section < SECTIONS; section++) {
       float own_excess = 0.f;
-      head.visit(section, level.n_entries, [&](int k, float excess) {
+      head.visit(section, [&](int k, float excess) {
         own_excess += k == old ? excess : 0.f;
         sum = fmaf(doc.count(k), k == old ? 0.f : excess, sum);
       });
@@ -213,7 +212,7 @@ __device__ __forceinline__ int draw_topics(const Model &model, const Doc &doc,
     }
     float own_phi = (own_count - 1 + model.beta) * own.scale_without;
     own_weight = (doc.count(old) - 1 + own.alpha) * (own_phi / level.bound);
-    draw.bound = level.bound, draw.direct = sum + own_weight, n_entries = level.n_entries;
+    draw.bound = level.bound, draw.direct = sum + own_weight;
   }
   int outcome = settle(model, doc, draw, own_weight, token >= 0);
   if (outcome != SETTLED) return outcome;
@@ -225,7 +224,7 @@ __device__ __forceinline__ int draw_topics(const Model &model, const Doc &doc,
     if (through[i] <= target) section = i + 1, before = through[i];
   target -= before;
   if (section < SECTIONS)
-    head.visit(section, n_entries, [&](int k, float excess) {
+    head.visit(section, [&](int k, float excess) {
       float weight = (doc.count(k) + model.alpha(k)) * excess;
       if (k != draw.old && weight > 0.f && target >= 0.f) topic = k, target -= weight;
     });
@@ -248,7 +247,7 @@ __device__ __forceinline__ int find_runs(const int *words, int length, unsigned 
 }
 
 // A block is one warp, which wastes the least shared memory.
-extern "C" __global__ void __launch_bounds__(32, HEAD > 32 ? 12 : 24)
+extern "C" __global__ void __launch_bounds__(32, HEAD > 32 ? 8 : 24)
 sample(const Piece *pieces, int first_piece, int end_piece, const int *__restrict__ all_words,
        const int *doc_start, const Topic *topics, Topic *drawn, const int *word_topic,
        const Head *heads, const Level *__restrict__ levels, const Terms *__restrict__ terms,

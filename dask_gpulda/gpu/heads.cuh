@@ -1,11 +1,10 @@
 // A word's head: its topics of largest phi, and by how much each passes the word's bound, which no
 // other topic passes. Heads are found anew for each batch.
 //
-// Variants: HEAD=32,64,128
+// Variants: HEAD=32,128
 
 #include "gibbs.cuh"
 
-constexpr int EAGER = 32;
 // A head is searched in two steps: for a section, then within it.
 constexpr int SECTIONS = 8, SECTION_QUADS = HEAD / SECTIONS / 4;
 
@@ -23,7 +22,6 @@ __device__ __forceinline__ float excess_of(unsigned entry) {
 
 struct alignas(16) Level {
   float bound;
-  int n_entries;  // those after are zero
   float prior[SECTIONS];  // each section's sum of alpha * excess
 };
 
@@ -31,17 +29,10 @@ struct alignas(16) Head {
   unsigned entries[HEAD];
 
   // Calls `use(topic, phi / bound - 1)` for each entry of a section.
-  template <typename Use>
-  __device__ __forceinline__ void visit(int section, int n_entries, Use use) const {
-    uint4 quads[SECTION_QUADS];
+  template <typename Use> __device__ __forceinline__ void visit(int section, Use use) const {
 #pragma unroll
-    for (int i = 0; i < SECTION_QUADS; i++) {
-      int quad = section * SECTION_QUADS + i;
-      bool unused = HEAD > EAGER && 4 * quad >= n_entries;  // a short head is read without waiting
-      quads[i] = unused ? make_uint4(0, 0, 0, 0) : __ldg((const uint4 *)entries + quad);
-    }
-#pragma unroll
-    for (uint4 four : quads) {
+    for (int quad = 0; quad < SECTION_QUADS; quad++) {
+      uint4 four = __ldg((const uint4 *)entries + section * SECTION_QUADS + quad);
       use(four.x & 0xffff, excess_of(four.x)), use(four.y & 0xffff, excess_of(four.y));
       use(four.z & 0xffff, excess_of(four.z)), use(four.w & 0xffff, excess_of(four.w));
     }
@@ -135,5 +126,5 @@ find_heads(const int *word_topic, int n_words, int n_topics, const float *scales
   }
   prior = group_sum<32 / SECTIONS>(prior);
   if (lane % (32 / SECTIONS) == 0) levels[word].prior[lane / (32 / SECTIONS)] = prior;
-  if (lane == 0) levels[word].bound = bound, levels[word].n_entries = n_entries;
+  if (lane == 0) levels[word].bound = bound;
 }

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import cupy
@@ -56,6 +59,27 @@ def free_bytes() -> int | None:
             reserved = cupy.cuda.runtime.cudaMemPoolAttrReservedMemCurrent
             free += cupy.cuda.runtime.memPoolGetAttribute(pool, reserved)
     return int(free)
+
+
+@functools.cache
+def _thread_stream(thread: int) -> Any:
+    return cupy.cuda.Stream(non_blocking=True)
+
+
+@contextmanager
+def beside_transfers() -> Iterator[None]:
+    """Run kernels on a stream of their own, and wait for them at the end.
+
+    Dask copies arrays to and from other workers on the default stream. Kernels queued there would
+    hold up those copies, and the worker's event loop with them.
+    """
+    stream = _thread_stream(threading.get_ident())
+    stream.wait_event(cupy.cuda.get_current_stream().record())
+    with stream:
+        try:
+            yield
+        finally:
+            stream.synchronize()
 
 
 def _is_array(value: object) -> bool:

@@ -60,7 +60,7 @@ def situation(n_topics, length, uneven, seed):
     return doc_topics, word_counts, totals, Priors(alpha * 5 / n_topics, 0.1)
 
 
-@pytest.mark.parametrize("n_topics", [2, 7, 16, 33, 100, 128, 200, 300, 513, 1024, 3100, 20_000])
+@pytest.mark.parametrize("n_topics", [2, 7, 16, 33, 100, 128, 200, 300, 513, 1024, 4100])
 def test_a_draw_follows_the_exact_conditional(device, n_topics, monkeypatch):
     case = situation(n_topics, length=9, uneven=n_topics % 2, seed=n_topics)
     assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
