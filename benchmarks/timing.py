@@ -3,10 +3,12 @@
 import time
 from typing import NamedTuple
 
+from sklearn.callback import FitCallback
+
 from dask_gpulda import LDA
 
 
-class Watcher:
+class Watcher(FitCallback):
     """A scikit-learn callback that hands each report to `function`, which may stop the fit."""
 
     def __init__(self, function):
@@ -21,8 +23,8 @@ class Watcher:
     def on_fit_task_begin(self, estimator, context):
         pass
 
-    def on_fit_task_end(self, estimator, context, *, metadata=None):
-        return bool(metadata and self._function(metadata["progress"]))
+    def on_fit_task_end(self, estimator, context):
+        return hasattr(context, "progress") and bool(self._function(context.progress))
 
 
 class Run(NamedTuple):

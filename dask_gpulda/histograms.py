@@ -46,9 +46,9 @@ def tally(values: Array) -> Histogram:
     if int(values.max()) >= _DIRECT:
         large = Histogram(*np.unique(to_host(values[values >= _DIRECT]), return_counts=True))
         values = values[values < _DIRECT]
-    times = to_host(xp.bincount(values)) if len(values) else EMPTY.times
-    seen = np.flatnonzero(times)
-    return _merge([Histogram(seen, times[seen]), large])
+    times = xp.bincount(values) if len(values) else values
+    seen = xp.flatnonzero(times)
+    return _merge([Histogram(to_host(seen), to_host(times[seen])), large])
 
 
 def of_documents(doc_topic: Sparse) -> Statistics:

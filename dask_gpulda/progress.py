@@ -59,9 +59,10 @@ def reporting(estimator: Any, device: str, max_iter: int) -> Iterator[Report]:
             if show:
                 show(progress)
             window = context.subcontext(task_name="sweeps")
+            # Not as `metadata`, which from scikit-learn 1.10 carries only routed sample data.
+            window.progress = progress
             window.call_on_fit_task_begin(estimator=estimator)
-            metadata = {"progress": progress}
-            return bool(window.call_on_fit_task_end(estimator=estimator, metadata=metadata))
+            return bool(window.call_on_fit_task_end(estimator=estimator))
 
         yield report
     context.call_on_fit_task_end(estimator=estimator, reconstruction_attributes={})

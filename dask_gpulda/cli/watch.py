@@ -66,9 +66,9 @@ class Watcher(FitCallback):
 
         return on_sigterm(handle)
 
-    def on_fit_task_end(self, estimator: Any, context: Any, *, metadata: Any = None) -> bool:
+    def on_fit_task_end(self, estimator: Any, context: Any) -> bool:
         """Take note of the progress, and say whether to stop."""
-        if (progress := (metadata or {}).get("progress")) is None:
+        if (progress := getattr(context, "progress", None)) is None:
             return False
         if progress.log_likelihood is None and self.progress is not None:
             progress = progress._replace(log_likelihood=self.progress.log_likelihood)

@@ -55,7 +55,7 @@ class Job:
 
 
 class Progress(NamedTuple):
-    """How far a fit has come. Callbacks get it as `metadata["progress"]`."""
+    """How far a fit has come. Callbacks find it as `context.progress`."""
 
     sweep: int
     max_iter: int
