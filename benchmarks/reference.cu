@@ -1,7 +1,8 @@
 // The untuned dense kernel, against which faster samplers' quality is judged: one batch, float32
 // arithmetic on whole int32 rows, and no document ever cut.
 //
-// A warp owns a document, and a lane every 32nd topic. Shared memory holds the document's counts.
+// A warp owns a document, and a lane every 32nd topic. Shared memory holds the document's counts,
+// in 16 bits.
 
 #include "../dask_gpulda/gpu/gibbs.cuh"
 
@@ -10,14 +11,14 @@ extern "C" __global__ void sample(const int *doc_start, int n_docs, const int *w
                                   const int *topics, int *drawn, const int *word_topic,
                                   const float *totals, int n_topics, float alpha, float beta,
                                   const float *scales, Key key) {
-  extern __shared__ int all_counts[];
+  extern __shared__ unsigned short all_counts[];
   int lane = threadIdx.x % 32, doc = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
   if (doc >= n_docs) return;
-  int *doc_topic = all_counts + threadIdx.x / 32 * n_topics;
+  unsigned short *doc_topic = all_counts + threadIdx.x / 32 * n_topics;
   for (int k = lane; k < n_topics; k += 32) doc_topic[k] = 0;
   __syncwarp();
-  for (int token = doc_start[doc] + lane; token < doc_start[doc + 1]; token += 32)
-    atomicAdd(doc_topic + topics[token], 1);
+  if (lane == 0)
+    for (int token = doc_start[doc]; token < doc_start[doc + 1]; token++) doc_topic[topics[token]]++;
   __syncwarp();
 
   for (int token = doc_start[doc]; token < doc_start[doc + 1]; token++) {
@@ -25,11 +26,20 @@ extern "C" __global__ void sample(const int *doc_start, int n_docs, const int *w
     int old = topics[token];
     float own = (doc_topic[old] - 1 + alpha) * (row[old] - 1 + beta) / (totals[old] - 1);
     auto weigh = [&](int k) {
-      return k == old ? own : (doc_topic[k] + alpha) * (row[k] + beta) * scales[k];
+      float weight = (doc_topic[k] + alpha) * (__ldg(row + k) + beta) * __ldg(scales + k);
+      return k == old ? own : weight;
     };
     float sum = 0.f;
-#pragma unroll 8
-    for (int k = lane; k < n_topics; k += 32) sum += weigh(k);
+    int k = lane;
+    for (; k + 32 * 31 < n_topics; k += 32 * 32) {  // 32 loads in flight, where the row is long
+      float weights[32];
+#pragma unroll
+      for (int i = 0; i < 32; i++) weights[i] = weigh(k + 32 * i);
+#pragma unroll
+      for (float weight : weights) sum += weight;
+    }
+#pragma unroll 4
+    for (; k < n_topics; k += 32) sum += weigh(k);
     float through = running_sum<32>(sum);
     float target = uniform(subkey(key, token)) * __shfl_sync(ALL, through, 31);
     int chosen = min(__popc(__ballot_sync(ALL, through <= target)), 31), topic = old;

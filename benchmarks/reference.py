@@ -32,7 +32,7 @@ def fit(counts, n_topics, sweeps):
         totals = word_topic.sum(axis=0, dtype=np.int32).astype(np.float32) + BETA * n_words
         corpus = doc_start, np.int32(n_docs), words, topics, drawn
         model = word_topic, totals, k, *priors, 1 / totals
-        shared = 4 * warps * n_topics
+        shared = 2 * warps * n_topics
         sample((n_docs // warps + 1,), (32 * warps,), (*corpus, *model, key), shared_mem=shared)
         topics, drawn = move(topics, drawn)
     return (word_topic.astype(np.float32) + np.float32(BETA)).get().T

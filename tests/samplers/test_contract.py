@@ -134,3 +134,14 @@ def test_the_most_topics_work(device):
     lda = LDA(32_768, max_iter=2, device=device, random_state=0).fit(counts)
     assert np.array_equal(lda.word_topic_.sum(axis=1), counts.sum(axis=0).T)
     assert np.allclose(lda.transform(counts[:2]).sum(axis=1), 1, atol=1e-3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("n_topics", [600, 4100])
+def test_a_gpu_with_little_shared_memory_gives_the_same_model(n_topics, monkeypatch):
+    def fit():
+        return LDA(n_topics, max_iter=2, device="cuda", random_state=0).fit(with_a_long_document())
+
+    roomy = fit()
+    monkeypatch.setattr("dask_gpulda.gpu.gibbs._PIECE_BYTES", 2**30)
+    assert same_model(fit(), roomy)
