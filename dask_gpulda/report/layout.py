@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse
 from scipy.spatial import KDTree
 from scipy.stats import rankdata
+from threadpoolctl import threadpool_limits
 
 from dask_gpulda.hardware import Sparse
 
@@ -58,14 +59,17 @@ def _embed(profile: Sparse) -> np.ndarray:
     if n_topics < 4:
         angles = 2 * np.pi * np.arange(n_topics) / n_topics
         return 0.5 + 0.25 * np.column_stack([-np.cos(angles), np.sin(angles)])
-    points = TSNE(
+    embedding = TSNE(
         perplexity=min(15, (n_topics - 1) / 3),
         metric="cosine",
         init="random",
         max_iter=500,
         angle=0.7,
         random_state=0,
-    ).fit_transform(profile)
+    )
+    # Its steps are so short that on a busy machine threads would mostly wait for each other.
+    with threadpool_limits(1):
+        points = embedding.fit_transform(profile)
     # Ranks keep the order along each axis, and stop one outlier from squeezing the rest together.
     return rankdata(points, method="ordinal", axis=0) / n_topics
 
