@@ -35,14 +35,18 @@ def as_entries(counts):
 
 
 def best_permutation(entries, n_processors, n_trials=20):
-    """The paper's partitioner: the best balance of random permutations, cut into equal runs."""
-    rng, sizes = np.random.default_rng(0), [int(items.max()) + 1 for items in entries[:2]]
+    """The paper's partitioner: the best balance of random permutations, cut into equal weights."""
+    rng = np.random.default_rng(0)
+    axes = [np.bincount(items, entries.weights) for items in entries[:2]]
 
-    def trial():
-        groups = (rng.permutation(size) * n_processors // size for size in sizes)
-        return Partition(*groups, n_processors).balance(entries)
+    def groups(weights):
+        order = rng.permutation(len(weights))
+        middles = np.cumsum(weights[order]) - weights[order] / 2
+        runs = np.minimum(middles * n_processors // weights.sum(), n_processors - 1)
+        return runs.astype(np.int32)[np.argsort(order)]
 
-    return max(trial() for _ in range(n_trials))
+    trials = (Partition(*map(groups, axes), n_processors) for _ in range(n_trials))
+    return max(trial.balance(entries) for trial in trials)
 
 
 def balance(options):

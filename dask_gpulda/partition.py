@@ -117,7 +117,7 @@ def _place(profiles: Vector, groups: Vector, loads: Vector, price: F32, afresh: 
                 costs[group] += weight * row[group] + price * excess
         groups[item] = best = int(np.argmin(costs))
         for other in others:
-            lag = best - other + (n if best < other else 0)
+            lag = int(best - other + (n if best < other else 0))
             loads[other, best] += profiles[item, other]
             peaks[lag] = peaks[lag + n] = max(peaks[lag], loads[other, best])
 

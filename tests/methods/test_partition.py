@@ -18,7 +18,7 @@ def test_balance_is_the_mean_load_over_that_of_the_heaviest_tile_in_each_epoch()
     assert groups.balance(entries) == 11 / 2 / (5 + 2)
 
 
-@pytest.mark.parametrize("n_processors", [2, 7, 30])
+@pytest.mark.parametrize("n_processors", [3, 7, 12])
 def test_it_beats_the_best_of_twenty_permutations(n_processors):
     entries = as_entries(zipfian(n_docs=600, n_words=900))
     found = partition(entries, n_processors).balance(entries)
