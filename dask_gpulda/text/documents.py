@@ -103,7 +103,8 @@ def as_column(X: Any) -> Column:
     X = only_column(X)
     if on_gpu(X) and hasattr(X, "to_arrow"):
         if X.dtype.name == "category":
-            X = X.astype(X.dtype.categories.dtype)
+            # Copied, since cuDF 26.10 can misplace the nulls of a slice when it converts it.
+            X = X.copy().astype(X.dtype.categories.dtype)
         if X.to_pylibcudf()[0].type().id().name == "STRING":
             return X.fillna("") if X.has_nulls else X
         X = X.to_arrow()

@@ -72,11 +72,13 @@ def test_cudf_containers_give_the_same_counts(values, device):
     import cudf
     import dask_cudf
 
-    series = cudf.Series([values[-1], *values], index=[5, 4, 3, 2, 1]).iloc[1:]
+    longer = cudf.Series([values[-1], *values], index=[5, 4, 3, 2, 1])
+    series = longer.iloc[1:]
     lazy = dask_cudf.from_cudf(series.reset_index(drop=True), npartitions=4)
     containers = [series, series.to_frame("body"), lazy, lazy.to_frame("body")]
     if values is TEXTS:
-        containers.append(series.astype("category"))
+        # In this order: cuDF's own astype("category") moves the nulls of a slice.
+        containers.append(longer.astype("category").iloc[1:])
     for texts in containers:
         assert is_text(texts)
         assert dense(CountVectorizer(device=device).fit_transform(texts)).tolist() == COUNTS
