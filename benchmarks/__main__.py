@@ -9,6 +9,7 @@ from dask_gpulda.hardware import gpu_problem
 ON_THE_GPU = {
     "sampling": gpu.sampling,
     "most-topics": gpu.most_topics,
+    "merging": gpu.merging,
     "growth": gpu.growth,
     "inference": gpu.inference,
     "priors": gpu.learned_priors,

@@ -46,17 +46,15 @@ def _compare(counts, n_tiles, device, sweeps, layouts):
     for _ in range(2):  # so that every worker has compiled, and has its memory pool
         timed_fit(counts[:400], 128, 1, False, device=device, n_shards=layouts[-1][1])
     with on_disk(counts, n_tiles) as corpus:
-        for name, n_shards in layouts:
-            schedule, _, accumulator = name.partition(", ")
+        for schedule, n_shards in layouts:
             options = {"device": device, "schedule": schedule, "n_shards": n_shards}
-            options["accumulator"] = accumulator or "auto"
             run = timed_fit(corpus, 128, sweeps, False, **options)
             seconds = run.sweep_seconds / sweeps
             alone = alone or seconds
             predicted = Work(*map(int, sizes), 128, device, schedule).sweep_seconds(n_shards)
             right = np.array_equal(run.lda.word_topic_.sum(axis=1), frequency)
             figures = f"{seconds:.3f}", f"{alone / seconds:.2f}", f"{predicted:.3f}"
-            row(f"{sizes[0]:,}", name, n_shards, *figures, right)
+            row(f"{sizes[0]:,}", schedule, n_shards, *figures, right)
 
 
 def cpu_workers():
@@ -68,7 +66,7 @@ def cpu_workers():
 
 def shared_gpu():
     """Two dask-cuda workers on one GPU against one, on more than 2^31 tokens."""
-    layouts = [("diagonal", 1), ("diagonal", 2), ("allreduce", 2), ("allreduce, dense", 2)]
+    layouts = [("diagonal", 1), ("diagonal", 2), ("allreduce", 2)]
     with cuda_workers(2):
         _compare(nyt().train, 22, "cuda", 20, layouts)
 

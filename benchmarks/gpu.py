@@ -54,20 +54,39 @@ def peak_memory():
         cupy.cuda.set_allocator(allocator)
 
 
-def sampling(topics=(128, 1024, 10_000), with_reference=True):
+#: Each case's corpus and topics, and whether the reference kernel is quick enough to run on it.
+CASES = {
+    "20 Newsgroups": (lambda: heldout.split(corpora.newsgroups_counts(), 500), 128, True),
+    "NYT-shaped, 128": (nyt, 128, True),
+    "NYT-shaped, 1,024": (nyt, 1024, True),
+    "NYT-shaped, 10,000": (nyt, 10_000, False),
+    "a tenth of it": (lambda: heldout.split(corpora.nyt_shaped(30_000), 500), 10_000, True),
+}
+
+
+def sampling(names=tuple(CASES)):
     """Beside the untuned dense kernel, on the same draw."""
     from benchmarks import reference
 
     header("corpus", "K", "G tokens/s", "perplexity", "reference's", "s of fit besides sweeps")
-    newsgroups = heldout.split(corpora.newsgroups_counts(), most_test_docs=500)
-    cases = [("20 Newsgroups", newsgroups, 128), *(("NYT-shaped", nyt(), k) for k in topics)]
-    for name, split, n_topics in cases:
-        run, theirs = timed_fit(split.train, n_topics, SWEEPS, device="cuda"), None
+    for name in names:
+        load, n_topics, with_reference = CASES[name]
+        split, theirs = load(), None
+        run = timed_fit(split.train, n_topics, SWEEPS, device="cuda")
         if with_reference:
             theirs = round(split.perplexity(reference.fit(split.train, n_topics, SWEEPS)))
         ours = round(split.perplexity(run.lda))
         rest = f"{run.fit_seconds - run.sweep_seconds:.2f}"
         row(name, n_topics, giga(run.tokens_per_second), ours, theirs, rest)
+
+
+def merging():
+    """PLDA's changes by subtraction and by a sparse product, for two shards in this process."""
+    header("accumulator", "ms a sweep")
+    for accumulator in ("auto", "dense"):
+        options = {"schedule": "allreduce", "n_shards": 2, "accumulator": accumulator}
+        run = timed_fit(nyt().train, 128, 20, device="cuda", **options)
+        row(accumulator, f"{run.sweep_seconds / 20 * 1e3:.1f}")
 
 
 def most_topics():
@@ -85,10 +104,10 @@ def growth():
     header("tokens", "memory_limit", "G tokens/s", "set-up s", "peak GB", "bytes a token", "same")
     counts, resident, limit = nyt().train, None, None
     timed_fit(counts[:200], 128, 1, device="cuda")
-    for n_tiles, sweeps, streamed in ((1, 30, False), (10, 30, False), (10, 30, True)):
+    for n_tiles, streamed in ((1, False), (10, False), (10, True)):
         with peak_memory() as peak:
             options = {"warm": False, "device": "cuda", "memory_limit": limit if streamed else None}
-            run = timed_fit(tiled(counts, n_tiles), 128, sweeps, **options)
+            run = timed_fit(tiled(counts, n_tiles), 128, 50, **options)
         model_bytes = 4 * 128 * counts.shape[1]
         row(
             *(f"{run.lda.n_tokens_:,}", options["memory_limit"], giga(run.tokens_per_second)),

@@ -4,6 +4,7 @@ A tenth of the documents is set aside, and each one's tokens are dealt at random
 and a hidden half. Shares are fitted to the first by 50 steps of EM, and the second is scored.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,8 @@ class Split(NamedTuple):
         word_probs /= totals
         prior = 50 / len(totals) if doc_topic_prior is None else doc_topic_prior
         halves = zip(self.observed[:, used], self.hidden[:, used], strict=True)
-        total = sum(_log_likelihood(word_probs, prior, *pair) for pair in halves)
+        with ThreadPoolExecutor() as pool:
+            total = sum(pool.map(lambda pair: _log_likelihood(word_probs, prior, *pair), halves))
         return float(np.exp(-total / self.hidden.sum()))
 
 

@@ -23,7 +23,7 @@ from dask_gpulda.sampler import Chunk
 LONGEST_PIECE = 512
 
 #: The batches of a chunk, over all its blocks, if it has fewer than so many tokens.
-_BATCHES = ((32, 1 << 15), (8, 1 << 24), (4, 1 << 25), (2, np.inf))
+_BATCHES = ((32, 1 << 15), (8, 1 << 18), (2, np.inf))
 
 #: The most tokens that are counted in one go. A piece counts its whole document anew, so a document
 #: past this is taken as long, and its counts are kept.
@@ -54,11 +54,12 @@ class Tokens(NamedTuple):
 def batch_shape(n_tokens: int, n_blocks: int) -> tuple[int, int]:
     """The number of batches in each block and the longest piece, for a chunk of `n_tokens`.
 
-    More batches and longer pieces are closer to serial sampling. A GPU is full only with tens of
-    thousands of pieces in a batch, and a batch lasts as long as its longest piece.
+    A small corpus needs many batches, or its few documents swap topics back and forth. A larger
+    one reaches a lower perplexity with two. A GPU is full only with tens of thousands of pieces in
+    a batch, and a batch lasts as long as its longest piece.
     """
     n_batches = max(1, next(n for n, below in _BATCHES if n_tokens < below) // n_blocks)
-    return n_batches, int(np.clip(n_tokens // (n_blocks * n_batches * 32768), 128, LONGEST_PIECE))
+    return n_batches, int(np.clip(n_tokens // (n_blocks * n_batches * 32768), 256, LONGEST_PIECE))
 
 
 def _split(starts: np.ndarray, lengths: np.ndarray, longest: int) -> tuple[np.ndarray, ...]:

@@ -211,6 +211,8 @@ async def _with_losses_named(work: Callable[[], Any]) -> Any:
     try:
         return await work()
     except (CancelledError, KilledWorker) as error:
+        if getattr(error, "reason", None) in ("scheduler-connection-lost", "scheduler-restart"):
+            raise scheduler_lost() from error
         raise WorkerLost(str(error)) from error
 
 

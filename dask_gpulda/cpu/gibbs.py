@@ -47,7 +47,7 @@ def draw(
         topic += LANES * (rest >= 0)
         if n_topics > _SHORT_ROW and rest < 0:
             break
-    return topic
+    return int(topic)
 
 
 @njit(nogil=True, cache=True, error_model="numpy")

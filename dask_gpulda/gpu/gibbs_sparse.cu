@@ -296,11 +296,10 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
       next_run += __popc(idle);
       bool busy = token < end;
       if (!__any_sync(ALL, busy)) break;
-      auto draw = [&](auto &seen) {
-        return draw_topics(model, seen, heads, levels, terms, busy ? token : -1, word,
-                           subkey(doc_key, doc.piece_start + token));
-      };
-      int topic = wide ? draw(wide_doc) : draw(doc);
+      Key own_key = subkey(doc_key, doc.piece_start + token);
+      int mine = busy ? token : -1;
+      int topic = wide ? draw_topics(model, wide_doc, heads, levels, terms, mine, word, own_key)
+                       : draw_topics(model, doc, heads, levels, terms, mine, word, own_key);
       __syncwarp();
       if (busy && topic != live[token])
         doc.add(live[token], -1), doc.add(topic, 1), live[token] = topic;

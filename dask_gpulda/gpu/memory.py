@@ -6,7 +6,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import cupy
 import cupyx
@@ -20,6 +20,8 @@ xp = cupy
 #: One chunk arrives while another is sampled and a third leaves.
 _SLABS = 3
 _ALIGNMENT = 256
+#: A shorter array is not worth narrowing.
+_LONG_ARRAY = 1000
 
 
 def _rmm_resources() -> list[Any]:
@@ -82,15 +84,47 @@ def beside_transfers() -> Iterator[None]:
             stream.synchronize()
 
 
+class _ThreeBytes(NamedTuple):
+    """A long int32 array, such as the tokens' words, without its top bytes, which are zero.
+
+    Streaming is as fast as the bus, so this gains what it saves.
+    """
+
+    low: Array
+    high: Array
+
+    def widened(self) -> Array:
+        whole = self.high.astype(np.int32)
+        whole <<= 16
+        whole |= self.low
+        return whole
+
+
+def _narrowed(array: Array) -> Array | _ThreeBytes:
+    long = array.dtype == np.int32 and array.size >= _LONG_ARRAY
+    if long and 0 <= int(array.min()) <= int(array.max()) < 1 << 24:
+        return _ThreeBytes(array.astype(np.uint16), (array >> 16).astype(np.uint8))
+    return array
+
+
+def _widened(value: Any) -> Any:
+    """An array or `Tokens` on the device, as the sampler made it."""
+    if _is_array(value):
+        return value
+    return type(value)(*(f.widened() if isinstance(f, _ThreeBytes) else f for f in value))
+
+
 def _is_array(value: object) -> bool:
     return isinstance(value, np.ndarray | cupy.ndarray)
 
 
-def _map_arrays(function: Callable[[Array], Array], value: Any) -> Any:
-    """`function` of an array, or of each array field of `Tokens`."""
+def _map_arrays(function: Callable[[Array], Any], value: Any) -> Any:
+    """`function` of an array, or of each array in a NamedTuple such as `Tokens`."""
     if _is_array(value):
         return function(value)
-    return type(value)(*(function(field) if _is_array(field) else field for field in value))
+    if hasattr(value, "_fields"):
+        return type(value)(*(_map_arrays(function, field) for field in value))
+    return value
 
 
 def _pinned_like(array: Array) -> np.ndarray:
@@ -110,15 +144,20 @@ def _pin(array: Array) -> np.ndarray:
 
 def store(value: Any, resident: bool) -> Any:
     """An array or `Tokens`, where it is to stay between tasks."""
-    return _map_arrays(cupy.asarray if resident else _pin, value)
+    if resident:
+        return _widened(_map_arrays(cupy.asarray, value))
+    return _map_arrays(_pin, value if _is_array(value) else _map_arrays(_narrowed, value))
 
 
 def is_resident(tokens: Tokens) -> bool:
     return any(on_gpu(field) for field in tokens)
 
 
-def _room(array: Array) -> int:
-    return -(-array.nbytes // _ALIGNMENT) * _ALIGNMENT
+def _room(value: Any) -> int:
+    """The bytes that an array, or those of a NamedTuple, take in a slab."""
+    if _is_array(value):
+        return -(-value.nbytes // _ALIGNMENT) * _ALIGNMENT
+    return sum(map(_room, value)) if hasattr(value, "_fields") else 0
 
 
 class _Slab:
@@ -146,7 +185,7 @@ class _Slab:
             view.set(array.reshape(-1), stream=self.stream)
             return view.reshape(array.shape)
 
-        return [None if value is None else _map_arrays(upload, value) for value in values]
+        return [_map_arrays(upload, value) for value in values]
 
 
 def _stream(
@@ -157,7 +196,7 @@ def _stream(
 ) -> list[Any]:
     """Run `work` on each chunk in order; streamed states are then downloaded into `outputs`."""
     waiting = [i for i, tokens in enumerate(chunks) if not is_resident(tokens)]
-    sizes = [sum(_room(a) for a in (*chunks[i], states[i]) if _is_array(a)) for i in waiting]
+    sizes = [_room(chunks[i]) + _room(states[i]) for i in waiting]
     idle = [_Slab(max(sizes)) for _ in waiting[:_SLABS]]
     filling: dict[int, tuple[_Slab, list[Any]]] = {}
     results = []
@@ -171,7 +210,7 @@ def _stream(
                 continue
             slab, (tokens, state) = filling[i]
             cupy.cuda.get_current_stream().wait_event(slab.stream.record())
-            results.append(work(tokens, state))
+            results.append(work(_widened(tokens), state))
             slab.follow()
             if outputs is not None:
                 state.get(stream=slab.stream, out=outputs[i], blocking=False)
