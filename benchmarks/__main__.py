@@ -10,6 +10,7 @@ ON_THE_GPU = {
     "sampling": gpu.sampling,
     "most-topics": gpu.most_topics,
     "merging": gpu.merging,
+    "skew": gpu.skew,
     "growth": gpu.growth,
     "inference": gpu.inference,
     "priors": gpu.learned_priors,

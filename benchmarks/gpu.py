@@ -10,6 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from benchmarks import corpora, heldout
 from benchmarks.timing import header, row, timed_fit
@@ -78,6 +79,15 @@ def sampling(names=tuple(CASES)):
         ours = round(split.perplexity(run.lda))
         rest = f"{run.fit_seconds - run.sweep_seconds:.2f}"
         row(name, n_topics, giga(run.tokens_per_second), ours, theirs, rest)
+
+
+def skew():
+    """A corpus, and the same with one more document that holds all of it again."""
+    counts = corpora.nyt_shaped(30_000)
+    doubled = sparse.vstack([counts, sparse.csr_matrix(counts.sum(axis=0))], format="csr")
+    header("corpus", "G tokens/s")
+    for name, corpus in (("even", sparse.vstack([counts] * 2)), ("half in one document", doubled)):
+        row(name, giga(timed_fit(corpus, 128, SWEEPS, device="cuda").tokens_per_second))
 
 
 def merging():
