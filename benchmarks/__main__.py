@@ -24,6 +24,7 @@ ANYWHERE = {
     "quality-cpu": partial(quality.of_ours, "cpu"),
     "quality-tomotopy": quality.of_tomotopy,
     "shards": quality.of_shards,
+    "steering": quality.steering,
     "cpu-workers": clusters.cpu_workers,
     "client-memory": clusters.client_memory,
     "projection": clusters.projection,

@@ -6,6 +6,7 @@ import sys
 
 from benchmarks import corpora, heldout, peers
 from benchmarks.timing import header, row, timed_fit
+from dask_gpulda import LDA
 from dask_gpulda.hardware import gpu_problem
 
 SWEEPS = 200
@@ -48,6 +49,20 @@ def of_shards(device=None):
         options = {"device": device, "schedule": schedule, "n_shards": n_shards}
         lda = timed_fit(split.train, 128, SWEEPS, False, **options).lda
         row(device, schedule, n_shards, round(split.perplexity(lda)), f"{lda.balance_:.3f}")
+
+
+def steering(n_topics=128):
+    """Seed words, and `partial_fit` over ten parts beside one fit, with default priors."""
+    counts, words = corpora.count_texts(corpora.newsgroups()["text"])
+    split, options = heldout.split(counts), {"max_iter": SWEEPS, "random_state": 0}
+    seeded = LDA(n_topics, seed_words={7: ["space", "nasa", "orbit"]}, **options)
+    print("topic 7:", *seeded.fit(split.train, vocabulary=words).top_words(12)[7])
+    whole, in_parts = LDA(n_topics, **options).fit(split.train), LDA(n_topics, **options)
+    for part in range(10):
+        in_parts.partial_fit(split.train[part::10])
+    header(f"20 Newsgroups, K = {n_topics}", "perplexity")
+    for name, lda in (("one fit", whole), ("ten parts", in_parts)):
+        row(name, round(split.perplexity(lda, lda.doc_topic_prior_)))
 
 
 def _ours(counts, n_topics, stops, **options):

@@ -7,10 +7,13 @@ import argparse
 from contextlib import nullcontext
 
 import dask
+import numpy as np
 import pandas as pd
 from distributed import Client
+from scipy import sparse
 
 from dask_gpulda import LDA, read_corpus, write_shares
+from dask_gpulda.spgemm import spgemm
 
 
 def month_of(dates: pd.Series, date_format: str | None) -> pd.Series:
@@ -30,9 +33,13 @@ def sums(shares: pd.DataFrame, groups: pd.DataFrame, args: argparse.Namespace) -
     keys = groups[args.by]
     if args.month:
         keys = keys.assign(month=month_of(groups[args.month], args.date_format))
-    rows = pd.DataFrame(shares.to_numpy("float64"), keys.index, shares.columns)
-    rows = pd.concat([keys, rows.assign(documents=1)], axis=1)
-    return rows.groupby(list(keys), dropna=False, as_index=False).sum()
+    group = keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
+    sizes = keys.assign(documents=1).groupby(list(keys), dropna=False, as_index=False).sum()
+    # Groups by documents, times documents by topics.
+    members = np.ones(len(keys)), (group, np.arange(len(keys)))
+    membership = sparse.csr_matrix(members, shape=(len(sizes), len(keys)))
+    totals = spgemm(membership, sparse.csr_matrix(shares.to_numpy("float64"))).toarray()
+    return pd.concat([sizes, pd.DataFrame(totals, columns=shares.columns)], axis=1)
 
 
 def main() -> None:

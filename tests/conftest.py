@@ -1,12 +1,17 @@
 import os
 from pathlib import Path
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
 from dask_gpulda.hardware import gpu_problem
 
 CORPORA = Path(os.environ.get("GPULDA_CORPORA", Path(__file__).parents[2] / "shared" / "data"))
+
+# A local cluster gives up on a worker that is down 15 s after it was killed, even if it was killed
+# a second time meanwhile.
+dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
 
 
 def pytest_collection_modifyitems(items):

@@ -3,8 +3,8 @@ counts, and the changes are merged once a sweep.
 
 A shard's changes are the sparse product W'(Z - Z0) of its new and old assignments. Sampling has
 already added just that to the shard's copy, so `accumulator="auto"` subtracts the original instead,
-which is faster. The changes are summed a block at a time, each in a tree that ends on a different
-worker.
+with no pass over the tokens. The changes are summed a block at a time, each in a tree that ends on
+a different worker.
 """
 
 from __future__ import annotations

@@ -19,8 +19,9 @@ from dask_gpulda.hardware import DeviceName, default_threads
 CHUNK_TOKENS = 1 << 26
 CHUNK_BYTES = 1 << 30
 
-#: What the scheduler adds to a chain of tasks for each link, and spends on each task.
-_HOP_SECONDS, _TASK_SECONDS = 0.008, 0.001
+#: From the end of one round of sampling tasks to the start of the next, and the scheduler's time
+#: for each task.
+_ROUND_SECONDS, _TASK_SECONDS = 0.045, 0.001
 #: Between two workers over TCP.
 _BYTES_PER_SECOND = 0.5e9
 
@@ -74,8 +75,8 @@ class Work:
     def tokens_per_second(self, threads: int) -> float:
         """Of one worker, roughly."""
         if self.device == "cuda":
-            return 16e9 / max(1, self.n_topics / 128) ** 0.55
-        return threads * 9e6 / max(1, self.n_topics / 128) ** 0.8
+            return 17e9 / max(1, self.n_topics / 128) ** 0.6
+        return threads * 7e6 / max(1, self.n_topics / 128) ** 0.6
 
     def sweep_seconds(self, n_shards: int, threads: int = 1, network: float | None = None) -> float:
         """With a worker for each shard, and `network` bytes a second between two workers."""
@@ -85,11 +86,11 @@ class Work:
         packed_bytes = min(self.n_words * self.n_topics, 12 * self.n_tokens)
         travel = packed_bytes / (network or _BYTES_PER_SECOND)
         if self.schedule == "allreduce":
-            return sampling + 3 * travel + 4 * _HOP_SECONDS + 12 * n_shards * _TASK_SECONDS
+            return sampling + travel + _ROUND_SECONDS + 10 * n_shards * _TASK_SECONDS
         n_blocks = self.n_blocks(n_shards)
         busy = max(sampling, travel) if n_blocks > n_shards else sampling + travel
         scheduling = (1 + n_blocks // n_shards) * n_shards * n_blocks * _TASK_SECONDS
-        return max(busy + 2 * n_blocks * _HOP_SECONDS, scheduling)
+        return max(busy + n_blocks * _ROUND_SECONDS, scheduling)
 
     def _items(self) -> int:
         return self.n_cells if self._method.by_cell else self.n_tokens

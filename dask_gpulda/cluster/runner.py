@@ -10,6 +10,7 @@ import itertools
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import dask
@@ -155,10 +156,10 @@ class DaskRunner(Runner):
         kept, fetched = futures[: len(keep)], futures[len(keep) :]
 
         async def finish() -> list:
-            values = await self._client.gather(fetched, asynchronous=True)
-            await distributed.wait(kept)
-            await self._client.gather([f for f in kept if f.status == "error"], asynchronous=True)
-            return values
+            with suppress(CancelledError):  # `gather` raises it too, and with the reason
+                await distributed.wait(futures)
+            failed = [future for future in kept if future.status in ("error", "cancelled")]
+            return await self._client.gather(fetched + failed, asynchronous=True)
 
         values = iter(self._client.sync(self._watch, finish))
         self._running, self._inputs = [], []
