@@ -51,18 +51,22 @@ def of_shards(device=None):
         row(device, schedule, n_shards, round(split.perplexity(lda)), f"{lda.balance_:.3f}")
 
 
-def steering(n_topics=128):
-    """Seed words, and `partial_fit` over ten parts beside one fit, with default priors."""
+def seeding():
     counts, words = corpora.count_texts(corpora.newsgroups()["text"])
-    split, options = heldout.split(counts), {"max_iter": SWEEPS, "random_state": 0}
-    seeded = LDA(n_topics, seed_words={7: ["space", "nasa", "orbit"]}, **options)
-    print("topic 7:", *seeded.fit(split.train, vocabulary=words).top_words(12)[7])
-    whole, in_parts = LDA(n_topics, **options).fit(split.train), LDA(n_topics, **options)
-    for part in range(10):
-        in_parts.partial_fit(split.train[part::10])
-    header(f"20 Newsgroups, K = {n_topics}", "perplexity")
-    for name, lda in (("one fit", whole), ("ten parts", in_parts)):
-        row(name, round(split.perplexity(lda, lda.doc_topic_prior_)))
+    lda = LDA(128, max_iter=SWEEPS, seed_words={7: ["space", "nasa", "orbit"]}, random_state=0)
+    print("topic 7:", *lda.fit(counts, vocabulary=words).top_words(12)[7])
+
+
+def updating(topics=(20, 50, 128)):
+    """`partial_fit` over ten parts beside one fit, with default priors."""
+    split = heldout.split(corpora.newsgroups_counts())
+    header("20 Newsgroups, K", "one fit", "ten parts")
+    for n_topics in topics:
+        whole, in_parts = (LDA(n_topics, max_iter=SWEEPS, random_state=0) for _ in range(2))
+        for part in range(10):
+            in_parts.partial_fit(split.train[part::10])
+        models = whole.fit(split.train), in_parts
+        row(n_topics, *(round(split.perplexity(lda, lda.doc_topic_prior_)) for lda in models))
 
 
 def _ours(counts, n_topics, stops, **options):

@@ -318,15 +318,13 @@ class LDA(  # type: ignore[call-arg]
             raise InputError("grow_vocabulary needs the kind of input, with words, that was fitted")
         earlier = sparse.csr_matrix(self.word_topic_ * (1 if decay == 1 else decay), copy=True)
         earlier.resize(counts.shape[1], job.n_topics)
+        alpha, beta = self.doc_topic_prior_, self.topic_word_prior_
+        self._fit(counts, words, vectorizer, dataclasses.replace(job, earlier=earlier))
+        # The new documents alone may be too few to learn priors from.
         if job.doc_topic_prior is None:
-            job = dataclasses.replace(job, doc_topic_prior=self.doc_topic_prior_)
-        beta = job.topic_word_prior or self.topic_word_prior_
-        self._fit(
-            counts,
-            words,
-            vectorizer,
-            dataclasses.replace(job, topic_word_prior=beta, earlier=earlier),
-        )
+            self.doc_topic_prior_ = alpha
+        if job.topic_word_prior is None:
+            self.topic_word_prior_ = beta
         return self
 
     def _text_vectorizer(self) -> CountVectorizer:

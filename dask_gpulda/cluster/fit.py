@@ -36,6 +36,10 @@ SCHEDULES = {"diagonal": diagonal, "allreduce": allreduce}
 #: scheduler holds the whole window, so both its time and its tasks are bounded.
 _WINDOW_SECONDS, _WINDOW_TASKS = 1.0, 2000
 
+#: What an earlier fit's counts weigh while new documents are sampled. They cannot be sampled again,
+#: so at full weight they would hold the topics to what the first documents made of them.
+_EARLIER_WEIGHT = 0.2
+
 #: Losses with no new sweep between them, after which the fit itself is the likely cause.
 _MOST_LOSSES = 10
 
@@ -61,7 +65,10 @@ def _base_counts(job: Job, frequency: np.ndarray) -> sparse.csr_matrix | None:
         return None
     base = sparse.csr_matrix((len(frequency), job.n_topics), dtype=np.int64)
     if job.earlier is not None:
-        base += job.earlier.rint().astype(np.int64)
+        # Rounding the running sum keeps the many counts of 1 from all vanishing.
+        running = np.rint(np.cumsum(job.earlier.data * _EARLIER_WEIGHT)).astype(np.int64)
+        entries = np.diff(running, prepend=0), job.earlier.indices, job.earlier.indptr
+        base += sparse.csr_matrix(entries, shape=base.shape)
     if job.seeds:
         words, topics = np.array(job.seeds).T
         base += sparse.csr_matrix((frequency[words], (words, topics)), shape=base.shape)

@@ -78,6 +78,14 @@ def test_partial_fit_keeps_topic_numbers_and_adds_the_new_counts(device, n_shard
     assert lda.word_topic_.min() >= 0
 
 
+def test_a_small_update_leaves_the_learned_priors_alone():
+    lda = LDA(3, max_iter=30, random_state=0).fit(texts())
+    alpha, beta = lda.doc_topic_prior_.copy(), lda.topic_word_prior_
+    lda.partial_fit(["moon rocket"])
+    assert np.array_equal(lda.doc_topic_prior_, alpha)
+    assert lda.topic_word_prior_ == beta
+
+
 def test_partial_fit_grows_the_vocabulary_only_when_asked(tmp_path):
     LDA(3, max_iter=30, **FIXED).fit(texts(subjects=("space", "baking"))).save(tmp_path)
     old = LDA.load(tmp_path).vocabulary_
