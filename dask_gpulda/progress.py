@@ -29,7 +29,9 @@ def _bar(device: str, max_iter: int) -> Iterator[Callable[[Progress], None]]:
         def line(progress: Progress) -> None:
             left = (max_iter - progress.sweep) * progress.n_tokens / progress.tokens_per_second
             text = f"sweep {progress.sweep}/{max_iter} on {device}: "
-            console.out(f"{text}{speed(progress.tokens_per_second)}, {left:.0f} s left")
+            text += speed(progress.tokens_per_second)
+            # The first sweep's time may be mostly the compiler's.
+            console.out(f"{text}, {left:.0f} s left" if progress.sweep > 1 else text)
 
         yield line
         return

@@ -116,5 +116,7 @@ class Watcher(FitCallback):
         tokens_left = (progress.max_iter - progress.sweep) * progress.n_tokens
         left = timedelta(seconds=round(tokens_left / progress.tokens_per_second))
         message = f"Sweep {progress.sweep} of {progress.max_iter} on {progress.device}"
-        message += f", {speed(progress.tokens_per_second)}, {left} left"
+        message += f", {speed(progress.tokens_per_second)}"
+        if progress.sweep > 1:  # the first sweep's time may be mostly the compiler's
+            message += f", {left} left"
         event("progress", message, **progress._asdict())
