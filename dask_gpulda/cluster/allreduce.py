@@ -70,6 +70,4 @@ def _sweep(placed: Placed, state: State) -> State:
 
 def advance(placed: Placed, state: State, end: int) -> State:
     """Plan the sweeps after the state's, up to `end`."""
-    while state.sweep < end:
-        state = placed.after_sweep(_sweep(placed, state))
-    return state
+    return placed.sweep_by_sweep(_sweep, state, end)

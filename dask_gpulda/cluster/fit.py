@@ -151,7 +151,8 @@ class _Driver:
         saved_sweep, saved_at, n_sweeps = state.sweep, time.monotonic(), 1
         while not self._finished(state):
             if self._on_cluster and self._shards.could_spread():
-                placed, state = self._move(state)
+                placed = self._shards.place()
+                state = state._replace(shards=placed.beside_tokens(state.shards))
             first, began = state.sweep, time.perf_counter()
             state = self._advance(placed, state, self._window_end(placed, first, n_sweeps))
             seconds = time.perf_counter() - began
@@ -172,10 +173,7 @@ class _Driver:
         if saved := self._store.load(placed):
             logger.info("Resuming from sweep %d", saved.sweep)
             sweep, current, self._history = saved.sweep, saved.priors, list(saved.history)
-            shards = [
-                task(tasks.place, placed.settings, chunks, saved.shards[shard], on=worker)
-                for shard, worker, chunks in placed.shards
-            ]
+            shards = placed.beside_tokens(saved.shards)
         else:
             sizes = corpus.n_tokens, corpus.n_docs, corpus.n_words
             start = priors.starting_priors(job.n_topics, *sizes)
@@ -187,15 +185,6 @@ class _Driver:
         if saved and not self._store.durable:
             self._store.save(placed, state, self._history)  # some copies are gone
         return state
-
-    def _move(self, state: State) -> tuple[Placed, State]:
-        """Hand shards to workers that have joined."""
-        placed, task = self._shards.place(), self._runner.task
-        shards = [
-            task(tasks.place, placed.settings, chunks, state.shards[shard], on=worker)
-            for shard, worker, chunks in placed.shards
-        ]
-        return placed, state._replace(shards=shards)
 
     def _window_end(self, placed: Placed, sweep: int, n_sweeps: int) -> int:
         job = self._job

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -61,6 +62,13 @@ class Placed:
         """Where each block rests between sweeps."""
         return [self.workers[self.layout.home(block)] for block in range(len(self.layout.blocks))]
 
+    def beside_tokens(self, states: list[Ref]) -> list[Ref]:
+        """Plan to put each shard's saved or moved states where its tokens are."""
+        return [
+            self.runner.task(tasks.place, self.settings, chunks, states[shard], on=worker)
+            for shard, worker, chunks in self.shards
+        ]
+
     def statistics(self, state: State) -> Ref:
         """Plan the histograms of the state's counts."""
         task, settings = self.runner.task, self.settings
@@ -79,7 +87,15 @@ class Placed:
         inputs = state.priors, self.statistics(state), state.totals
         return self.runner.task(learn_priors, self.settings, self.learning, *inputs)
 
-    def after_sweep(self, state: State) -> State:
+    def sweep_by_sweep(
+        self, plan: Callable[[Placed, State], State], state: State, end: int
+    ) -> State:
+        """Plan each sweep up to `end` with `plan`, and the priors' changes between them."""
+        while state.sweep < end:
+            state = self._after_sweep(plan(self, state))
+        return state
+
+    def _after_sweep(self, state: State) -> State:
         """Plan the priors' change, if one is due."""
         if self.learning.cools(state.sweep):
             return state._replace(priors=self.runner.task(priors.cooled, state.priors))
