@@ -1,9 +1,11 @@
 """Runs the untuned dense kernel in `reference.cu`."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import cupy
 import numpy as np
+from scipy import sparse
 
 from dask_gpulda import cuda
 from dask_gpulda.hashing import sweep_key
@@ -11,8 +13,8 @@ from dask_gpulda.hashing import sweep_key
 BETA = 0.01
 
 
-def fit(counts, n_topics, sweeps):
-    """Topics by words, as counts plus the prior."""
+def fit(counts, n_topics, sweeps, seed=0):
+    """What `heldout` reads of a fitted `LDA`."""
     sample, apply = (cuda.kernel(Path(__file__).with_suffix(".cu"), n) for n in ("sample", "apply"))
     n_docs, n_words = counts.shape
     words = cupy.asarray(np.repeat(counts.indices, counts.data), np.int32)
@@ -26,13 +28,16 @@ def fit(counts, n_topics, sweeps):
         apply((len(words) // 256 + 1,), (256,), (words, topics, drawn, n_tokens, word_topic, k))
         return drawn, topics
 
-    first = cupy.random.default_rng(0).integers(0, n_topics, len(words), np.int32)
+    first = cupy.random.default_rng(seed).integers(0, n_topics, len(words), np.int32)
     topics, drawn = move(cupy.full_like(words, -1), first)
-    for key in (sweep_key(0, sweep) for sweep in range(sweeps)):
+    for key in (sweep_key(seed, sweep) for sweep in range(sweeps)):
         totals = word_topic.sum(axis=0, dtype=np.int32).astype(np.float32) + BETA * n_words
         corpus = doc_start, np.int32(n_docs), words, topics, drawn
         model = word_topic, totals, k, *priors, 1 / totals
         shared = 2 * warps * n_topics
         sample((n_docs // warps + 1,), (32 * warps,), (*corpus, *model, key), shared_mem=shared)
         topics, drawn = move(topics, drawn)
-    return (word_topic.astype(np.float32) + np.float32(BETA)).get().T
+    where = cupy.nonzero(word_topic)
+    entries = word_topic[where].get(), tuple(index.get() for index in where)
+    found = sparse.csr_matrix(entries, word_topic.shape)
+    return SimpleNamespace(word_topic_=found, topic_word_prior_=BETA)

@@ -28,6 +28,10 @@ def on_gpu(value: object) -> bool:
     return type(value).__module__.partition(".")[0] in ("cupy", "cupyx", "cudf")
 
 
+def device_of(value: object) -> DeviceName:
+    return "cuda" if on_gpu(value) else "cpu"
+
+
 def array_module(value: object) -> ModuleType:
     """CuPy for an object on the GPU, else NumPy."""
     if on_gpu(value):

@@ -5,43 +5,51 @@ Most counts fit a byte, and at many topics most are zero.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from distributed.protocol import dask_deserialize, dask_serialize, deserialize, serialize
 from distributed.protocol.cuda import cuda_deserialize, cuda_serialize
 
-from dask_gpulda.hardware import Array, array_module
+from dask_gpulda.backend import twin
+from dask_gpulda.hardware import Array, array_module, device_of, on_gpu, to_host
 
 T = TypeVar("T")
-
-#: The bytes that an entry of `Packed.where` and `Packed.extra` take together, at least.
-_ENTRY_BYTES = 12
 
 
 def sent_by_field(kind: type[T]) -> type[T]:
     """Have Dask send a NamedTuple's arrays as it sends bare ones, not in a pickle.
 
-    Over UCX, device arrays then go from GPU to GPU.
+    Over UCX, device arrays then go from GPU to GPU. Over TCP they pass through host memory and
+    arrive in CuPy's pool: Dask's own buffers wait for every running kernel when they are freed,
+    and the worker's event loop waits with them.
     """
 
-    def dumper(*serializers: str) -> Callable[[Any], Any]:
-        return lambda value: serialize(tuple(value), serializers, iterate_collection=True)
+    def dump_on_device(value: Any) -> Any:
+        return serialize(tuple(value), ("cuda", "dask", "pickle"), iterate_collection=True)
 
-    def load(header: Any, frames: Any) -> T:
+    def dump_on_host(value: Any) -> Any:
+        fields = tuple(map(to_host, value))
+        header, frames = serialize(fields, ("dask", "pickle"), iterate_collection=True)
+        return {**header, "on-gpu": [on_gpu(field) for field in value]}, frames
+
+    def load_on_device(header: Any, frames: Any) -> T:
         return kind(*deserialize(header, frames))
 
-    cuda_serialize.register(kind)(dumper("cuda", "dask", "pickle"))
-    dask_serialize.register(kind)(dumper("dask", "pickle"))
-    cuda_deserialize.register(kind)(load)
-    dask_deserialize.register(kind)(load)
+    def load_on_host(header: Any, frames: Any) -> T:
+        fields = zip(deserialize(header, frames), header["on-gpu"], strict=True)
+        return kind(*(twin("cuda", "memory").upload(f) if gpu else f for f, gpu in fields))
+
+    cuda_serialize.register(kind)(dump_on_device)
+    dask_serialize.register(kind)(dump_on_host)
+    cuda_deserialize.register(kind)(load_on_device)
+    dask_deserialize.register(kind)(load_on_host)
     return kind
 
 
 @sent_by_field
 class Packed(NamedTuple):
-    """The flattened array is `low`, or zero if that is empty, with `extra` added at `where`."""
+    """The flattened array is `low`, or zero if that is empty, with `extra` at the zeros `where`."""
 
     low: Array
     where: Array
@@ -56,16 +64,25 @@ def wrap(array: Array) -> Packed:
 
 
 def pack(array: Array) -> Packed:
+    """The smallest of: a list of nonzeros, bytes with a list of exceptions, and the array."""
     xp, flat = array_module(array), array.reshape(-1)
-    if int(xp.count_nonzero(flat)) * _ENTRY_BYTES < flat.size:
-        where = xp.flatnonzero(flat)
-        return Packed(xp.empty(0, np.int8), where, flat[where], array.shape)
-    low = flat.astype(np.int8)
-    wider = low != flat
-    if flat.size + int(xp.count_nonzero(wider)) * _ENTRY_BYTES > flat.nbytes:
+    passes = twin(device_of(array), "packing")
+    index = np.dtype(np.int32 if flat.size < 2**31 else np.int64)
+    nonzero, not_unsigned, not_signed = passes.census(flat)
+    n_bytes, n_low, n_listed, least, most = min(
+        (n_low + n_listed * (index.itemsize + flat.itemsize), n_low, n_listed, least, most)
+        for n_low, n_listed, least, most in (
+            (0, nonzero, 0, 0),
+            (flat.size, not_unsigned, 0, 255),
+            (flat.size, not_signed, -128, 127),
+        )
+    )
+    if n_bytes > flat.nbytes:
         return wrap(array)
-    where = xp.flatnonzero(wider)
-    return Packed(low, where, flat[where] - low[where], array.shape)
+    low = xp.empty(n_low, np.int8 if least else np.uint8)
+    where, extra = xp.empty(n_listed, index), xp.empty(n_listed, flat.dtype)
+    passes.split(flat, least, most, low, where, extra)
+    return Packed(low, where, extra, array.shape)
 
 
 def unpack(packed: Packed, out: Array | None = None) -> Array:
@@ -75,7 +92,7 @@ def unpack(packed: Packed, out: Array | None = None) -> Array:
     flat = out.reshape(-1)
     flat[...] = packed.low if len(packed.low) else 0
     if len(packed.where):
-        flat[packed.where] += packed.extra
+        flat[packed.where] = packed.extra
     return out
 
 
@@ -92,12 +109,5 @@ def add_to(array: Array, packed: Packed, subtract: bool = False) -> None:
     combine = xp.subtract if subtract else xp.add
     if len(packed.low):
         combine(flat, packed.low, out=flat)
-    flat[packed.where] = combine(flat[packed.where], packed.extra)
-
-
-def add(parts: list[Packed]) -> Packed:
-    """The exact sum of the parts."""
-    total = unpack(parts[0])
-    for part in parts[1:]:
-        add_to(total, part)
-    return pack(total)
+    if len(packed.where):
+        flat[packed.where] = combine(flat[packed.where], packed.extra)

@@ -88,10 +88,18 @@ def joint_fingerprint(parts: list[Summary]) -> int:
 
 @njit(nogil=True, cache=True)
 def _regroup(
-    starts: Vector, words: Vector, counts: Vector, blocks: Vector, slots: Vector, n_blocks: int
-) -> tuple[Vector, Vector, Vector]:
-    """Renumber the words and put each document's cells in block order, by a counting sort."""
-    new_words, new_counts = np.empty_like(words), np.empty_like(counts)
+    cells: Cells,
+    blocks: Vector,
+    slots: Vector,
+    n_blocks: int,
+    new_words: Vector,
+    new_counts: Vector,
+) -> Vector:
+    """Renumber the words and put each document's cells in block order, by a counting sort.
+
+    Returns `Chunk.segments`.
+    """
+    starts, words, counts = cells
     segments = np.empty((min(len(words), (len(starts) - 1) * n_blocks), 3), np.int32)
     place, tokens, n_segments = np.empty(n_blocks, np.int64), np.empty(n_blocks, np.int64), 0
     for doc in range(len(starts) - 1):
@@ -109,7 +117,7 @@ def _regroup(
             block = blocks[words[cell]]
             new_words[place[block]], new_counts[place[block]] = slots[words[cell]], counts[cell]
             place[block] += 1
-    return new_words, new_counts, segments[:n_segments]
+    return segments[:n_segments]
 
 
 def make_chunk(
@@ -122,5 +130,7 @@ def make_chunk(
         segments = np.stack([docs, np.zeros_like(docs), lengths[docs]], axis=1, dtype=np.int32)
         return Chunk(cells, first_row, segments)
     blocks = np.repeat(np.arange(n_blocks, dtype=np.int32), np.diff(block_edges))[slots]
-    words, counts, segments = _regroup(*cells, blocks, slots, n_blocks)
+    # Unlike Numba, NumPy asks for huge pages, which are several times quicker to fill.
+    words, counts = np.empty_like(cells.words), np.empty_like(cells.counts)
+    segments = _regroup(cells, blocks, slots, n_blocks, words, counts)
     return Chunk(Cells(cells.starts, words, counts), first_row, segments)

@@ -5,12 +5,11 @@ import pytest
 from distributed.protocol import deserialize, serialize
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 from dask_gpulda import histograms, packing, pieces, schedule
 from dask_gpulda.backend import twin
-from dask_gpulda.cluster.diagonal import Travelling
-from dask_gpulda.hardware import to_host
+from dask_gpulda.cluster.visit import Block
+from dask_gpulda.hardware import device_of, to_host
 from dask_gpulda.survey import joint_fingerprint, make_chunk, survey
 from tests.corpora import zipfian
 
@@ -81,13 +80,20 @@ def test_pieces_cover_each_token_once_and_only_long_documents_repeat_in_a_batch(
     assert (covered == 1).all()
 
 
-@seeded
-@given(st.data(), st.sampled_from([100, 200, 2**30]))
-def test_packed_counts_come_back_and_add_exactly(data, largest):
-    counts = arrays(np.int32, (6, 9), elements=st.integers(-largest, largest - 1))
-    a, b = data.draw(counts), data.draw(counts)
-    assert np.array_equal(packing.unpack(packing.pack(a)), a)
-    assert np.array_equal(packing.view(packing.add([packing.pack(a), packing.wrap(b)])), a + b)
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("n_words", [0, 1, 9000])
+@pytest.mark.parametrize("density", [0, 0.05, 1])
+@pytest.mark.parametrize("bounds", [(0, 260), (-130, 130), (-(2**30), 2**30)])
+def test_packed_counts_come_back_and_add_exactly(device, dtype, n_words, density, bounds):
+    rng, xp, shape = np.random.default_rng(0), twin(device, "memory").xp, (2, n_words, 37)
+    a, b = (rng.integers(*bounds, shape) * (rng.random(shape) < density)).astype(dtype)
+    packed, total = packing.pack(xp.asarray(a)), xp.array(b)
+    assert np.array_equal(to_host(packing.view(packed)), a)
+    assert sum(array.nbytes for array in packed[:3]) <= a.nbytes
+    packing.add_to(total, packed)
+    assert np.array_equal(to_host(total), a + b)
+    packing.add_to(total, packing.wrap(xp.asarray(b)), subtract=True)
+    assert np.array_equal(to_host(total), a)
 
 
 @pytest.mark.parametrize(("density", "most_bytes"), [(0.5, 1.1), (0.01, 0.2)])
@@ -105,10 +111,18 @@ def test_a_histogram_holds_small_and_huge_counts(device):
 
 
 def test_a_travelling_blocks_arrays_go_through_dasks_cuda_serialisation(device):
-    counts = twin(device, "memory").xp.asarray(np.arange(600, dtype=np.int32).reshape(30, 20) % 130)
-    block = Travelling(packing.pack(counts), np.arange(20))
+    counts = twin(device, "memory").xp.asarray(np.arange(600, dtype=np.int32).reshape(30, 20) % 260)
+    block = Block(packing.pack(counts), np.arange(20))
     header, frames = serialize(block, serializers=("cuda", "dask", "pickle"))
     assert header["serializer"] == "cuda"
     on_device = sum(hasattr(frame, "__cuda_array_interface__") for frame in frames)
     assert on_device == (3 if device == "cuda" else 0)
     assert (packing.unpack(deserialize(header, frames).counts) == counts).all()
+
+
+def test_a_block_sent_through_host_memory_arrives_on_its_device(device):
+    counts = twin(device, "memory").xp.asarray(np.arange(600, dtype=np.int32).reshape(30, 20) % 260)
+    sent = Block(packing.pack(counts), np.arange(20))
+    block = deserialize(*serialize(sent, serializers=("dask", "pickle")))
+    assert (device_of(block.counts.low), device_of(block.total)) == (device, "cpu")
+    assert (packing.unpack(block.counts) == counts).all()

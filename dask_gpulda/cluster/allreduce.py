@@ -4,7 +4,8 @@ counts, and the changes are merged once a sweep.
 A shard's changes are the sparse product W'(Z - Z0) of its new and old assignments. Sampling has
 already added just that to the shard's copy, so `accumulator="auto"` subtracts the original instead,
 with no pass over the tokens. The changes are summed a block at a time, each in a tree that ends on
-a different worker.
+a different worker. Large shards sample the words in two halves, so that one half is merged while
+the other is sampled.
 """
 
 from __future__ import annotations
@@ -12,60 +13,66 @@ from __future__ import annotations
 import numpy as np
 
 from dask_gpulda import packing
+from dask_gpulda.backend import twin
 from dask_gpulda.cluster import tasks
 from dask_gpulda.cluster.state import Placed, State
-from dask_gpulda.hardware import Array, array_module
-from dask_gpulda.packing import Packed
+from dask_gpulda.cluster.visit import Block, Shard, Visit
 from dask_gpulda.sampler import Priors, Settings, Tokens
 
 
 def _sample_copy(
     settings: Settings,
     chunks: list[Tokens],
-    states: list[Array],
-    blocks: list[Packed],
-    totals: np.ndarray,
+    shard: Shard,
+    blocks: list[Block],
+    half: int,
     priors: Priors,
     sweep: int,
-) -> tuple[list[Array], list[Packed]]:
-    """The shard's new states, and its changes to each block."""
-    like = blocks[0].extra
-    word_topic = array_module(like).empty((settings.n_words, totals.shape[1]), like.dtype)
-    edges = np.cumsum([0, *(block.shape[0] for block in blocks)]).tolist()
-    views = [word_topic[first:end] for first, end in zip(edges, edges[1:], strict=False)]
-    for view, block in zip(views, blocks, strict=True):
-        packing.unpack(block, out=view)
-    visit = tasks.Visit(settings, chunks, states, word_topic, totals.sum(axis=0))
-    visit.sample(0, priors, sweep)
-    if settings.accumulator == "auto":
+) -> Shard:
+    """Sample the words of `blocks` together. What the shard sends is its changes to each."""
+    memory, first = twin(settings.device, "memory"), settings.block_edges[half]
+    edges = np.cumsum([0, *(block.counts.shape[0] for block in blocks)]).tolist()
+    total = np.sum([block.total for block in blocks], axis=0)
+    with memory.beside_transfers():
+        word_topic = memory.xp.empty((edges[-1], len(total)), blocks[0].counts.extra.dtype)
+        views = [word_topic[start:end] for start, end in zip(edges, edges[1:], strict=False)]
         for view, block in zip(views, blocks, strict=True):
-            packing.add_to(view, block, subtract=True)
-    else:
-        word_topic.fill(0)
-        tasks.add_counts(settings, chunks, states, 0, word_topic)
-        word_topic *= -1
-        tasks.add_counts(settings, chunks, visit.states, 0, word_topic)
-    return visit.states, [packing.pack(view) for view in views]
+            packing.unpack(block.counts, out=view)
+        visit = Visit(settings, chunks, shard, half, word_topic, total)
+        visit.sample(priors, sweep)
+        if settings.accumulator == "auto":
+            for view, block in zip(views, blocks, strict=True):
+                packing.add_to(view, block.counts, subtract=True)
+        else:
+            word_topic.fill(0)
+            tasks.add_counts(settings, chunks, shard.states, first, word_topic)
+            word_topic *= -1
+            tasks.add_counts(settings, chunks, visit.states, first, word_topic)
+        changes = [packing.pack(view) for view in views]
+        after = visit.shard()
+    totals = np.zeros((len(blocks), len(total)), np.int64)
+    totals[0] = after.totals[half] - total
+    return after._replace(sent=tuple(map(Block, changes, totals)))
 
 
 def tasks_per_sweep(placed: Placed) -> int:
-    return 2 * (len(placed.layout.blocks) + 1) * len(placed.workers)
+    n_blocks, n_shards = len(placed.layout.blocks), len(placed.workers)
+    return (n_blocks + placed.settings.n_blocks) * n_shards + n_blocks
 
 
 def _sweep(placed: Placed, state: State) -> State:
-    runner, sweep = placed.runner, state.sweep + 1
-    shared = state.blocks, state.totals, state.priors, sweep
-    results = [
-        (runner.task(_sample_copy, placed.settings, chunks, state.shards[shard], *shared, on=w), w)
-        for shard, w, chunks in placed.shards
-    ]
-    blocks, sums = [], []
-    for block, home in enumerate(placed.block_workers):
-        changes = [runner.task(tasks.part, result, 1, block, on=w) for result, w in results]
-        blocks.append(runner.tree(packing.add, [state.blocks[block], *changes], on=home))
-        sums.append(runner.task(tasks.block_total, blocks[-1], on=home))
-    shards = [runner.task(tasks.part, result, 0, on=worker) for result, worker in results]
-    return State(sweep, shards, blocks, runner.task(np.stack, sums), state.priors)
+    runner, settings, sweep = placed.runner, placed.settings, state.sweep + 1
+    shards, blocks, homes = list(state.shards), list(state.blocks), placed.block_workers
+    n_together = len(blocks) // settings.n_blocks
+    for half, first in enumerate(range(0, len(blocks), n_together)):
+        shared = blocks[first : first + n_together], half, state.priors, sweep
+        for shard, worker, chunks in placed.shards:
+            inputs = settings, chunks, shards[shard], *shared
+            shards[shard] = runner.task(_sample_copy, *inputs, on=worker, ahead=True)
+        for index, block in enumerate(range(first, first + n_together)):
+            changes = [runner.task(tasks.sent, shards[s], index, on=w) for s, w, _ in placed.shards]
+            blocks[block] = runner.tree(tasks.add, [blocks[block], *changes], on=homes[block])
+    return State(sweep, shards, blocks, state.priors)
 
 
 def advance(placed: Placed, state: State, end: int) -> State:

@@ -14,8 +14,9 @@ import numpy as np
 from dask_gpulda.cluster.runner import Runner
 from dask_gpulda.cluster.saved import History, Saved
 from dask_gpulda.cluster.state import Placed, State
+from dask_gpulda.cluster.visit import Shard
 from dask_gpulda.errors import StorageError
-from dask_gpulda.hardware import Array, to_host
+from dask_gpulda.hardware import to_host
 from dask_gpulda.sampler import Priors
 from dask_gpulda.storage import MANIFEST, DamagedError, Folder
 
@@ -23,12 +24,16 @@ FORMAT, VERSION = "dask-gpulda checkpoint", 1
 _KEPT = 2
 
 
-def _write_shard(folder: Folder, shard: int, states: list[Array]) -> list[str]:
-    return [folder.write(f"shard-{shard}-chunk-{i}", to_host(s)) for i, s in enumerate(states)]
+def _write_shard(folder: Folder, index: int, shard: Shard) -> dict[str, Any]:
+    states = enumerate(shard.states)
+    return {
+        "chunks": [folder.write(f"shard-{index}-chunk-{i}", to_host(state)) for i, state in states],
+        "totals": folder.write(f"shard-{index}-totals", shard.totals),
+    }
 
 
-def _read_shard(folder: Folder, names: list[str]) -> list[np.ndarray]:
-    return [folder.read(name) for name in names]
+def _read_shard(folder: Folder, files: dict[str, Any]) -> Shard:
+    return Shard([folder.read(name) for name in files["chunks"]], folder.read(files["totals"]))
 
 
 def _cannot_share(probe: Folder, name: str) -> str | None:

@@ -27,6 +27,8 @@ _BYTES_PER_SECOND = 0.5e9
 
 #: With fewer tokens in a task, a second block for each shard costs more in tasks than it hides.
 _TOKENS_TO_OVERLAP = {"cpu": 4_000_000, "cuda": 100_000_000}
+#: A larger shard is likely to be streamed, and would pass through the GPU once for each half.
+_MOST_TOKENS_TO_HALVE = 1 << 32
 
 
 class Capacity(NamedTuple):
@@ -68,9 +70,13 @@ class Work:
         return -(-self._items() // (n_shards * most))
 
     def n_blocks(self, n_shards: int) -> int:
-        """For the diagonal schedule. With two a shard, one travels while one is sampled."""
-        overlap = self.n_tokens // (2 * n_shards**2) >= _TOKENS_TO_OVERLAP[self.device]
-        return n_shards * (2 if overlap and n_shards > 1 else 1)
+        """How many a shard samples in turn. With twice the least, one travels meanwhile."""
+        least, shard_tokens = n_shards, self.n_tokens // n_shards
+        overlap = n_shards > 1
+        if self.schedule == "allreduce":
+            least, overlap = 1, overlap and shard_tokens <= _MOST_TOKENS_TO_HALVE
+        overlap &= shard_tokens // (2 * least) >= _TOKENS_TO_OVERLAP[self.device]
+        return least * (2 if overlap else 1)
 
     def tokens_per_second(self, threads: int) -> float:
         """Of one worker, roughly."""

@@ -32,9 +32,10 @@ logger = logging.getLogger(__name__)
 
 SCHEDULES = {"diagonal": diagonal, "allreduce": allreduce}
 
-#: A window is the sweeps that are submitted together. A running task cannot be cancelled, and the
-#: scheduler holds the whole window, so both its time and its tasks are bounded.
-_WINDOW_SECONDS, _WINDOW_TASKS = 1.0, 2000
+#: A window is the sweeps that are submitted together. One shard's is a single task, which cannot be
+#: cancelled. That of several shards can, but they stand idle between two windows, and the scheduler
+#: holds all of its tasks.
+_TASK_SECONDS, _WINDOW_SECONDS, _WINDOW_TASKS = 1.0, 5.0, 2000
 
 #: What an earlier fit's counts weigh while new documents are sampled. They cannot be sampled again,
 #: so at full weight they would hold the topics to what the first documents made of them.
@@ -149,6 +150,8 @@ class _Driver:
         placed = self._shards.place()
         state = self._restore(placed)
         saved_sweep, saved_at, n_sweeps = state.sweep, time.monotonic(), 1
+        window = _WINDOW_SECONDS if self._on_cluster and len(placed.workers) > 1 else _TASK_SECONDS
+        window = min(window, self._job.save_seconds or window)
         while not self._finished(state):
             if self._on_cluster and self._shards.could_spread():
                 placed = self._shards.place()
@@ -158,7 +161,7 @@ class _Driver:
             seconds = time.perf_counter() - began
             self._seconds += seconds
             sweeps_per_second = (state.sweep - first) / seconds
-            n_sweeps = min(math.ceil(sweeps_per_second * _WINDOW_SECONDS), 100 * n_sweeps)
+            n_sweeps = min(math.ceil(sweeps_per_second * window), 100 * n_sweeps)
             self._observe(placed, state, sweeps_per_second * self._corpus.n_tokens)
             if self._save_due(state, time.monotonic() - saved_at):
                 self._store.save(placed, state, self._history)
@@ -169,18 +172,17 @@ class _Driver:
 
     def _restore(self, placed: Placed) -> State:
         """The last saved state, or the first."""
-        job, corpus, task = self._job, self._corpus, self._runner.task
+        job, corpus = self._job, self._corpus
         if saved := self._store.load(placed):
             logger.info("Resuming from sweep %d", saved.sweep)
             sweep, current, self._history = saved.sweep, saved.priors, list(saved.history)
-            shards = placed.beside_tokens(saved.shards)
         else:
             sizes = corpus.n_tokens, corpus.n_docs, corpus.n_words
             start = priors.starting_priors(job.n_topics, *sizes)
             alpha = start.doc_topic if job.doc_topic_prior is None else job.doc_topic_prior
             sweep, current = 0, Priors(alpha, job.topic_word_prior or start.topic_word)
             self._history = []
-            shards = [task(tasks.start, placed.settings, t, on=w) for _, w, t in placed.shards]
+        shards = saved.shards if saved else None
         state = with_counts(placed, shards, sweep, current, self._base, corpus.weight)
         if saved and not self._store.durable:
             self._store.save(placed, state, self._history)  # some copies are gone
@@ -196,18 +198,18 @@ class _Driver:
     def _advance(self, placed: Placed, state: State, end: int) -> State:
         runner, n_shards = self._runner, len(placed.workers)
         state = self._schedule.advance(placed, state, end)
-        kept, small = runner.run([*state.shards, *state.blocks], [state.totals, state.priors])
+        kept, (current,) = runner.run([*state.shards, *state.blocks], [state.priors])
         kept = runner.detach(kept, placed.workers + placed.block_workers)
         if end > self._furthest:
             self._furthest, self._losses = end, 0
-        return State(end, kept[:n_shards], kept[n_shards:], *small)
+        return State(end, kept[:n_shards], kept[n_shards:], current)
 
     def _observe(self, placed: Placed, state: State, speed: float) -> None:
         """Evaluate the state if that is due, and report."""
         job, settings, likelihood = self._job, placed.settings, None
         if job.evaluate_every and state.sweep % job.evaluate_every == 0:
-            (statistics,) = self._runner.fetch([placed.statistics(state)])
-            totals = tasks.in_tokens(settings, state.totals)
+            planned = [placed.statistics(state), placed.topic_total(state)]
+            statistics, totals = self._runner.fetch(planned)
             likelihood = priors.log_likelihood(state.priors, statistics, totals, settings.n_words)
             self._history.append(
                 {

@@ -33,8 +33,8 @@ class Layout:
         return list(zip(self.stored_edges, self.stored_edges[1:], strict=False))
 
     def home(self, block: int) -> int:
-        """The shard that holds a block between sweeps, and samples it first."""
-        return block * self.n_shards // len(self.blocks)
+        """The shard that holds a block between sweeps: on the diagonal, the last to sample it."""
+        return (block * self.n_shards // len(self.blocks) + 1) % self.n_shards
 
 
 def make_layout(corpus: Corpus, work: costs.Work, n_shards: int) -> Layout:
@@ -45,12 +45,14 @@ def make_layout(corpus: Corpus, work: costs.Work, n_shards: int) -> Layout:
         [(first, end) for first, end in ranges[at : at + per_shard] if end > first]
         for at in range(0, len(ranges), per_shard)
     ]
-    if work.schedule == "allreduce":
-        cuts = schedule.even_targets(corpus.n_words, min(n_shards, _MERGE_BLOCKS))
-        slots = np.arange(corpus.n_words, dtype=np.int32)
-        return Layout(chunks, slots, (0, *cuts, corpus.n_words), (0, corpus.n_words))
     n_blocks = work.n_blocks(n_shards)
-    slots, block_edges = schedule.number_by_block(
+    slots, sampled = schedule.number_by_block(
         schedule.word_blocks(corpus.frequency, n_blocks), n_blocks
     )
-    return Layout(chunks, slots, block_edges, block_edges)
+    n_parts = max(1, min(n_shards, _MERGE_BLOCKS) // n_blocks)
+    stored = [
+        first + (end - first) * part // n_parts
+        for first, end in zip(sampled, sampled[1:], strict=False)
+        for part in range(n_parts)
+    ]
+    return Layout(chunks, slots, (*stored, corpus.n_words), sampled)

@@ -20,6 +20,7 @@ from dask.task_spec import List, Task, TaskRef
 from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
+from dask_gpulda.cluster.ahead import after, start
 from dask_gpulda.hardware import ask_workers, scheduler_lost, wait_for_workers
 
 Ref = Any
@@ -47,9 +48,13 @@ class Runner:
         return {worker: question() for worker in self.workers()}
 
     def task(
-        self, function: Callable[..., Any], *args: Any, on: str | None = None, urgent: bool = False
+        self, function: Callable[..., Any], *args: Any, on: str | None = None, ahead: bool = False
     ) -> Ref:
-        """Plan `function(*args)`, pinned to the worker `on`. Arguments may be refs or lists."""
+        """Plan `function(*args)`, pinned to the worker `on`. Arguments may be refs or lists.
+
+        With `ahead`, tasks that take the result are sent out while this one is still at work (see
+        `ahead.py`). They must be pinned to the same worker, and not take it in a list.
+        """
         return function(*args)
 
     def put(self, value: Any, on: str | None = None) -> Ref:
@@ -114,7 +119,7 @@ class DaskRunner(Runner):
         self._name, self._numbers = uuid.uuid4().hex, itertools.count()
         self._tasks: dict[str, Task] = {}
         self._pins: dict[str, list[str]] = {}
-        self._priorities: dict[str, int] = {}
+        self._handles: set[Any] = set()
         self._inputs: list[Any] = []
         self._running: list[Future] = []
         self._watched: set[str] = set()
@@ -126,12 +131,17 @@ class DaskRunner(Runner):
         return ask_workers(self._client, question)
 
     def task(
-        self, function: Callable[..., Any], *args: Any, on: str | None = None, urgent: bool = False
+        self, function: Callable[..., Any], *args: Any, on: str | None = None, ahead: bool = False
     ) -> Ref:
         key = f"{function.__name__.strip('_')}-{self._name}{next(self._numbers):08x}"
+        if ahead:
+            self._handles.add(key)
+            function, args = start, (function, *args)
+        elif any(isinstance(arg, TaskRef) and arg.key in self._handles for arg in args):
+            function, args = after, (function, *args)
         self._tasks[key] = Task(key, function, *map(_as_argument, args))
         self._inputs.append(args)  # the scheduler would drop a future that no one holds
-        self._pins[key], self._priorities[key] = [on] if on else [], int(urgent)
+        self._pins[key] = [on] if on else []
         self._watched.update(self._pins[key])
         return TaskRef(key)
 
@@ -177,14 +187,13 @@ class DaskRunner(Runner):
         for future in self._running:
             if self._name in str(future.key) and not future.done():
                 future.release()
-        self._tasks, self._pins, self._priorities = {}, {}, {}
+        self._tasks, self._pins, self._handles = {}, {}, set()
         self._inputs, self._running, self._watched = [], [], set()
 
     def _submit(self, refs: list[Ref]) -> list[Future]:
         keys = [ref.key for ref in refs if not isinstance(ref, Future)]
-        annotations = {"workers": self._pins.get, "priority": self._priorities.get}
-        layer = MaterializedLayer(self._tasks, annotations=annotations)
-        self._tasks, self._pins, self._priorities = {}, {}, {}
+        layer = MaterializedLayer(self._tasks, annotations={"workers": self._pins.get})
+        self._tasks, self._pins, self._handles = {}, {}, set()
         graph = HighLevelGraph({self._name: layer}, {self._name: set()})
         futures = iter(self._client.get(graph, keys, sync=False) if keys else ())
         return [ref if isinstance(ref, Future) else next(futures) for ref in refs]

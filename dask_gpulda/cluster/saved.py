@@ -16,7 +16,7 @@ History = list[dict[str, Any]]
 
 
 class Saved(NamedTuple):
-    """All of a fit that cannot be recomputed. `shards` are refs to states in host memory."""
+    """All of a fit that cannot be recomputed. `shards` are refs to each `Shard`, on the host."""
 
     sweep: int
     shards: list[Ref]

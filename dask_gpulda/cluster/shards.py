@@ -9,13 +9,13 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from dask_gpulda import packing
 from dask_gpulda.backend import METHODS
 from dask_gpulda.cluster import costs, tasks
 from dask_gpulda.cluster.corpus import Corpus
 from dask_gpulda.cluster.layout import Layout
 from dask_gpulda.cluster.runner import Ref, Runner
 from dask_gpulda.cluster.state import Placed, State
+from dask_gpulda.cluster.visit import Shard
 from dask_gpulda.errors import ClusterError
 from dask_gpulda.hardware import DeviceName
 from dask_gpulda.priors import Learning
@@ -132,37 +132,43 @@ class Shards:
 
 def with_counts(
     placed: Placed,
-    shards: list[Ref],
+    saved: list[Ref] | None,
     sweep: int,
     priors: Priors,
     base: sparse.csr_matrix | None,
     weight: float,
 ) -> State:
-    """The state whose counts are summed from the shards' states, and checked against `weight`.
+    """The state of the `saved` shards, or else the first, with counts that sum to `weight`.
 
     `base` has its rows in the fit's order, and whole counts.
     """
-    runner, settings = placed.runner, placed.settings
-    blocks, sums = [], []
+    runner, settings, task = placed.runner, placed.settings, placed.runner.task
+    if saved:
+        shards = placed.beside_tokens(saved)
+        states = [task(tasks.part, shards[s], 0, on=worker) for s, worker, _ in placed.shards]
+    else:
+        states = [task(tasks.start, settings, chunks, on=w) for _, w, chunks in placed.shards]
+    blocks, sums, alone = [], [], len(states) == 1
     for rows, home in zip(placed.layout.blocks, placed.block_workers, strict=True):
-        alone = len(shards) == 1
         parts = [
-            runner.task(tasks.count, settings, chunks, shards[shard], *rows, alone, on=worker)
+            task(tasks.count, settings, chunks, states[shard], *rows, alone, on=worker)
             for shard, worker, chunks in placed.shards
         ]
-        block = parts[0] if alone else runner.tree(packing.add, parts, on=home)
+        block = parts[0] if alone else runner.tree(tasks.add, parts, on=home)
         if base is not None:
             extra = runner.put(base[slice(*rows)], on=home)
-            block = runner.task(tasks.add_base, settings, block, extra, on=home)
+            block = task(tasks.add_base, settings, block, extra, on=home)
         blocks.append(block)
-        sums.append(runner.task(tasks.block_total, block, on=home))
+        sums.append(task(tasks.total, block, on=home))
+    if not saved:
+        totals = task(tasks.sampled_totals, settings, sums)
+        shards = [task(Shard, states[shard], totals, on=w) for shard, w, _ in placed.shards]
     kept, totals = runner.run([*shards, *blocks], sums)
-    state = State(sweep, kept[: len(shards)], kept[len(shards) :], np.stack(totals), priors)
 
-    counted = tasks.in_tokens(settings, state.totals).sum()
+    counted = tasks.in_tokens(settings, totals).sum()
     expected = weight + (0 if base is None else base.sum(dtype=np.int64))
     unit = METHODS[settings.method].unit
     # Each fractional weight is rounded to the method's unit.
     if abs(counted - expected) > (0 if unit == 1 else 1e-3 * expected + 1):
         raise ClusterError(f"the counts sum to {counted:,.0f}, not to {expected:,.0f} tokens")
-    return state
+    return State(sweep, kept[: len(shards)], kept[len(shards) :], priors)

@@ -17,14 +17,12 @@ from dask_gpulda.sampler import Priors, Settings
 
 
 class State(NamedTuple):
-    """A fit after `sweep` sweeps. `totals` and `priors` are refs or values."""
+    """A fit after `sweep` sweeps: refs to each `Shard` and each `Block`."""
 
     sweep: int
-    #: For each shard, its chunks' sampler states.
     shards: list[Ref]
-    #: For each block, its packed word-topic counts; and the column sums of all, a row a block.
     blocks: list[Ref]
-    totals: Ref
+    #: A ref or a value.
     priors: Ref
 
 
@@ -33,9 +31,8 @@ def learn_priors(
     learning: priors.Learning,
     current: Priors,
     statistics: Statistics,
-    totals: np.ndarray,
+    topic_total: np.ndarray,
 ) -> Priors:
-    topic_total = tasks.in_tokens(settings, totals)
     return priors.updated(current, learning, statistics, topic_total, settings.n_words)
 
 
@@ -62,10 +59,10 @@ class Placed:
         """Where each block rests between sweeps."""
         return [self.workers[self.layout.home(block)] for block in range(len(self.layout.blocks))]
 
-    def beside_tokens(self, states: list[Ref]) -> list[Ref]:
-        """Plan to put each shard's saved or moved states where its tokens are."""
+    def beside_tokens(self, shards: list[Ref]) -> list[Ref]:
+        """Plan to put saved or moved shards where their tokens are."""
         return [
-            self.runner.task(tasks.place, self.settings, chunks, states[shard], on=worker)
+            self.runner.task(tasks.place, self.settings, chunks, shards[shard], on=worker)
             for shard, worker, chunks in self.shards
         ]
 
@@ -82,9 +79,14 @@ class Placed:
         ]
         return self.runner.tree(histograms.merge, documents + words)
 
+    def topic_total(self, state: State) -> Ref:
+        """Plan each topic's tokens."""
+        task, blocks = self.runner.task, zip(state.blocks, self.block_workers, strict=True)
+        return task(tasks.in_tokens, self.settings, [task(tasks.total, b, on=w) for b, w in blocks])
+
     def learned_priors(self, state: State) -> Ref:
         """Plan the priors that suit the state's counts."""
-        inputs = state.priors, self.statistics(state), state.totals
+        inputs = state.priors, self.statistics(state), self.topic_total(state)
         return self.runner.task(learn_priors, self.settings, self.learning, *inputs)
 
     def sweep_by_sweep(
@@ -93,7 +95,9 @@ class Placed:
         """Plan each sweep up to `end` with `plan`, and the priors' changes between them."""
         while state.sweep < end:
             state = self._after_sweep(plan(self, state))
-        return state
+        # Sampling tasks end before their work does; these wait for it.
+        ended = [self.runner.task(tasks.part, state.shards[s], on=w) for s, w, _ in self.shards]
+        return state._replace(shards=ended)
 
     def _after_sweep(self, state: State) -> State:
         """Plan the priors' change, if one is due."""

@@ -10,10 +10,10 @@ from scipy import sparse
 from dask_gpulda import histograms, packing
 from dask_gpulda.backend import METHODS, make_sampler, twin
 from dask_gpulda.cells import Cells, stack
-from dask_gpulda.hardware import Array, DeviceName, array_module, to_host
+from dask_gpulda.cluster.visit import Block, Shard
+from dask_gpulda.hardware import Array, DeviceName, array_module, device_of, to_host
 from dask_gpulda.histograms import Statistics
-from dask_gpulda.packing import Packed
-from dask_gpulda.sampler import Priors, Sampler, Settings, Tokens
+from dask_gpulda.sampler import Settings, Tokens
 from dask_gpulda.survey import make_chunk
 
 #: Entries of a block that are searched for nonzeros at once, to bound the indices' memory.
@@ -25,6 +25,14 @@ def part(value: Any, *path: int) -> Any:
     for index in path:
         value = value[index]
     return value
+
+
+def sent(shard: Shard, index: int) -> Block:
+    return shard.sent[index]
+
+
+def total(block: Block) -> np.ndarray:
+    return block.total
 
 
 def prepare(
@@ -53,19 +61,19 @@ def start(settings: Settings, chunks: list[Tokens]) -> list[Array]:
     ]
 
 
-def place(settings: Settings, chunks: list[Tokens], states: list[Array]) -> list[Array]:
-    """Saved or moved states, put where their tokens are."""
+def place(settings: Settings, chunks: list[Tokens], shard: Shard) -> Shard:
+    """A saved or moved shard, with its states put where their tokens are."""
     memory = twin(settings.device, "memory")
-    pairs = zip(chunks, states, strict=True)
-    return [memory.store(state, memory.is_resident(tokens)) for tokens, state in pairs]
+    pairs = zip(chunks, shard.states, strict=True)
+    return Shard([memory.store(s, memory.is_resident(tokens)) for tokens, s in pairs], shard.totals)
 
 
 def release_memory(device: DeviceName) -> None:
     twin(device, "memory").release()
 
 
-def host_copy(states: list[Array]) -> list[np.ndarray]:
-    return [to_host(state) for state in states]
+def host_copy(shard: Shard) -> Shard:
+    return Shard([to_host(state) for state in shard.states], shard.totals)
 
 
 def _zeros(settings: Settings, n_words: int) -> Array:
@@ -85,81 +93,61 @@ def add_counts(
 
 def count(
     settings: Settings, chunks: list[Tokens], states: list[Array], first: int, end: int, alone: bool
-) -> Packed:
+) -> Block:
     """One shard's counts of the words from `first` to `end`."""
     word_topic = _zeros(settings, end - first)
     add_counts(settings, chunks, states, first, word_topic)
-    return packing.wrap(word_topic) if alone else packing.pack(word_topic)
+    return Block((packing.wrap if alone else packing.pack)(word_topic), _column_sums(word_topic))
 
 
-def add_base(settings: Settings, block: Packed, base: sparse.csr_matrix) -> Packed:
+def add(parts: list[Block]) -> Block:
+    """The exact sum of the parts."""
+    with twin(device_of(parts[0].counts.extra), "memory").beside_transfers(urgent=True):
+        word_topic = packing.unpack(parts[0].counts)
+        for other in parts[1:]:
+            packing.add_to(word_topic, other.counts)
+        return Block(packing.pack(word_topic), np.sum([other.total for other in parts], axis=0))
+
+
+def add_base(settings: Settings, block: Block, base: sparse.csr_matrix) -> Block:
     """The block with whole counts that no token accounts for: earlier fits' and seed words'."""
-    word_topic, entries = packing.unpack(block), base.tocoo()
+    word_topic, entries = packing.unpack(block.counts), base.tocoo()
     xp = array_module(word_topic)
     values = entries.data.astype(word_topic.dtype) * METHODS[settings.method].unit
     word_topic[xp.asarray(entries.row), xp.asarray(entries.col)] += xp.asarray(values)
-    return packing.pack(word_topic)
+    return Block(packing.pack(word_topic), _column_sums(word_topic))
 
 
-def column_sums(word_topic: Array) -> np.ndarray:
+def _column_sums(word_topic: Array) -> np.ndarray:
     return to_host(word_topic.sum(axis=0, dtype=np.int64))
 
 
-def block_total(block: Packed) -> np.ndarray:
-    return column_sums(packing.view(block))
-
-
-class Visit:
-    """One task's sampling of a shard against private counts, which it changes in place."""
-
-    def __init__(
-        self,
-        settings: Settings,
-        chunks: list[Tokens],
-        states: list[Array],
-        word_topic: Array,
-        topic_total: np.ndarray,
-    ) -> None:
-        self._memory = twin(settings.device, "memory")
-        self._sampler: Sampler = make_sampler(settings)
-        self._chunks, self._owns_states = chunks, False
-        self._topic_total = self._memory.xp.array(topic_total)
-        self.states, self.word_topic = states, word_topic
-
-    def sample(self, block: int, priors: Priors, sweep: int) -> None:
-        def work(tokens: Tokens, state: Array) -> None:
-            counts = self.word_topic, self._topic_total
-            self._sampler.sample(tokens, state, block, *counts, priors, sweep)
-
-        self.states = self._memory.update(self._chunks, self.states, work, self._owns_states)
-        self._owns_states = True
-
-    def topic_total(self) -> np.ndarray:
-        """On the host, so this also waits for the device."""
-        return to_host(self._topic_total).copy()
-
-
-def doc_statistics(settings: Settings, chunks: list[Tokens], states: list[Array]) -> Statistics:
+def doc_statistics(settings: Settings, chunks: list[Tokens], shard: Shard) -> Statistics:
     sampler = make_sampler(settings)
     found = twin(settings.device, "memory").read(
-        chunks, states, lambda *chunk: histograms.of_documents(sampler.doc_topic(*chunk))
+        chunks, shard.states, lambda *chunk: histograms.of_documents(sampler.doc_topic(*chunk))
     )
     return histograms.merge([histograms.NOTHING, *found])
 
 
-def word_statistics(settings: Settings, block: Packed) -> Statistics:
-    counts, unit = packing.view(block)[:, : settings.n_topics], METHODS[settings.method].unit
+def word_statistics(settings: Settings, block: Block) -> Statistics:
+    counts, unit = packing.view(block.counts)[:, : settings.n_topics], METHODS[settings.method].unit
     return histograms.of_words(counts if unit == 1 else (counts + unit // 2) // unit)
 
 
-def in_tokens(settings: Settings, totals: np.ndarray) -> np.ndarray:
+def sampled_totals(settings: Settings, totals: list[np.ndarray]) -> np.ndarray:
+    """`Shard.totals`, from the column sums of each block."""
+    return np.reshape(totals, (settings.n_blocks, -1, len(totals[0]))).sum(axis=1)
+
+
+def in_tokens(settings: Settings, totals: list[np.ndarray]) -> np.ndarray:
     """Each topic's tokens, from the column sums of each block."""
-    return totals.sum(axis=0)[: settings.n_topics] / METHODS[settings.method].unit
+    return np.sum(totals, axis=0)[: settings.n_topics] / METHODS[settings.method].unit
 
 
-def sparse_counts(settings: Settings, block: Packed) -> sparse.csr_matrix:
+def sparse_counts(settings: Settings, block: Block) -> sparse.csr_matrix:
     """A block's counts as a SciPy matrix, in the method's units."""
-    counts = packing.view(block)[:, : settings.n_topics]
+    counts = packing.view(block.counts)[:, : settings.n_topics]
     xp, step = array_module(counts), max(1, _ENTRIES_AT_ONCE // settings.n_topics)
     parts = [sparse.csr_matrix((0, settings.n_topics), dtype=counts.dtype)]
     for first in range(0, len(counts), step):

@@ -13,8 +13,10 @@ from dask_gpulda.sampler import Tokens
 
 xp = np
 
-#: Kernels release the GIL, so transfers go on beside them as it is.
-beside_transfers = nullcontext
+
+def beside_transfers(urgent: bool = False) -> nullcontext:
+    """Kernels release the GIL, so transfers go on beside them as it is."""
+    return nullcontext()
 
 
 def use_pool() -> None:

@@ -7,8 +7,8 @@ from numba import njit
 
 from dask_gpulda import tiles
 from dask_gpulda.assignments import Assignments
-from dask_gpulda.cpu.gibbs import draw
-from dask_gpulda.cpu.simd import LANES, prefetch
+from dask_gpulda.cpu.draw import find_lane, find_topic, weigh, workspace
+from dask_gpulda.cpu.simd import prefetch
 from dask_gpulda.cpu.tiles import AHEAD, fetch_row, run_grid
 from dask_gpulda.hashing import subkey, sweep_key, uniform
 from dask_gpulda.sampler import Priors
@@ -36,14 +36,14 @@ def _sample(
 ) -> None:
     n_topics, key = len(alpha), subkey(key, first_row)
     totals, scale = np.empty(n_topics, np.int64), np.empty(n_topics, F32)
-    weights, sums = np.empty(n_topics, F32), np.empty(LANES, F32)
+    weights, sums = workspace(1, n_topics)
 
     def count(doc: np.uint64, word: np.uint64, k: np.uint64, change: int) -> None:
         doc_topic[doc, k] += change
         word_topic[word, k] += change
         totals[k] += change
         scale[k] = F32(1) / (F32(max(totals[k], 0)) + beta_sum)
-        weights[k] = (F32(doc_topic[doc, k]) + alpha[k]) * scale[k]
+        weights[0, k] = (F32(doc_topic[doc, k]) + alpha[k]) * scale[k]
 
     counts = word_topic.reshape(-1)
     for tile in range(thread, len(tile_start) - 1, n_threads):
@@ -57,13 +57,15 @@ def _sample(
             prefetch(topics, cells[ahead, 2])
             doc, word, first = np.uint64(cells[cell, 0]), np.uint64(cells[cell, 1]), cells[cell, 2]
             for k in range(n_topics):
-                weights[k] = (F32(doc_topic[doc, k]) + alpha[k]) * scale[k]
+                weights[0, k] = (F32(doc_topic[doc, k]) + alpha[k]) * scale[k]
             for token in range(first, first + cells[cell, 3]):
                 old = int(topics[token])
                 count(doc, word, np.uint64(old), -1)
                 u = uniform(subkey(key, token))
                 row = cells[cell, 1] * n_topics
-                new = draw(counts, row, row, beta, weights, sums, u)
+                weigh(counts, row, row, n_topics, beta, weights, sums, 0)
+                lane, rest = find_lane(sums, 0, u)
+                new = find_topic(sums, 0, lane, rest)
                 topics[token] = new = new if new < n_topics else old
                 count(doc, word, np.uint64(new), 1)
         for k in range(n_topics):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -64,24 +63,33 @@ def free_bytes() -> int | None:
 
 
 @functools.cache
-def _thread_stream(thread: int) -> Any:
-    return cupy.cuda.Stream(non_blocking=True)
+def _side_stream(urgent: bool) -> Any:
+    return cupy.cuda.Stream(non_blocking=True, priority=-1 if urgent else 0)
 
 
 @contextmanager
-def beside_transfers() -> Iterator[None]:
+def beside_transfers(urgent: bool = False) -> Iterator[None]:
     """Run kernels on a stream of their own, and wait for them at the end.
 
     Dask copies arrays to and from other workers on the default stream. Kernels queued there would
-    hold up those copies, and the worker's event loop with them.
+    hold up those copies, and the worker's event loop with them. `urgent` kernels go ahead of the
+    others on the device.
     """
-    stream = _thread_stream(threading.get_ident())
+    stream = _side_stream(urgent)
     stream.wait_event(cupy.cuda.get_current_stream().record())
     with stream:
         try:
             yield
         finally:
             stream.synchronize()
+
+
+def upload(array: np.ndarray) -> Array:
+    """A copy in the pool. Unlike `cupy.asarray`, it leaves no pinned copy in the host's memory."""
+    use_pool()
+    on_device = cupy.empty(array.shape, array.dtype)
+    on_device.set(array)
+    return on_device
 
 
 class _ThreeBytes(NamedTuple):
@@ -235,7 +243,9 @@ def update(
         if in_place:
             outputs.append(state)
         elif is_resident(tokens):
-            outputs.append(state := cupy.array(state))
+            outputs.append(cupy.empty_like(state))
+            cupy.copyto(outputs[-1], state)  # `copy` runs a kernel that moves a byte at a time
+            state = outputs[-1]
         else:
             outputs.append(_pinned_like(state))
         inputs.append(state)

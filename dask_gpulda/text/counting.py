@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_gpulda.errors import DeviceError, InputError
-from dask_gpulda.hardware import Array, DeviceName, Sparse, on_gpu, to_host
+from dask_gpulda.hardware import Array, DeviceName, Sparse, device_of, on_gpu, to_host
 from dask_gpulda.text import cpu, documents, tokens
 from dask_gpulda.text.documents import STRING, TOKEN_LISTS, Column
 from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules
@@ -57,7 +57,7 @@ def count_words(
 
 def keep_words(counts: Sparse, table: pa.Table, words: pa.Array, dtype: Any) -> Sparse:
     """The result of `count_terms` with a column for each of `words` instead, in canonical form."""
-    twin = _twin("cuda" if on_gpu(counts) else "cpu")
+    twin = _twin(device_of(counts))
     xp = twin.xp
     column = xp.asarray(_positions(table["term"], words))[counts.indices]
     kept = (column >= 0).nonzero()[0]

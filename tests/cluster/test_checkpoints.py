@@ -14,7 +14,7 @@ from benchmarks.timing import Watcher
 from dask_gpulda import LDA, storage
 from dask_gpulda.backend import METHODS
 from dask_gpulda.errors import ClusterError, StorageError
-from tests.cluster.test_workers import eventually, here
+from tests.cluster.test_workers import eventually, here, overlap
 from tests.corpora import same_model, zipfian
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -38,7 +38,12 @@ def kept(folder):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("schedule", ["diagonal", "allreduce"])
-def test_a_larger_max_iter_continues_to_the_straight_fits_model(device, method, schedule, tmp_path):
+@pytest.mark.parametrize("two_blocks", [False, True])
+def test_a_larger_max_iter_continues_to_the_straight_fits_model(
+    device, method, schedule, two_blocks, tmp_path, monkeypatch
+):
+    if two_blocks:
+        overlap(monkeypatch)
     options = {"device": device, "learning_method": method, "schedule": schedule}
     make(tmp_path, max_iter=7, **options).fit(zipfian())
     assert kept(tmp_path) == ["sweep-00000006", "sweep-00000007"]
@@ -81,7 +86,7 @@ def test_a_stop_by_a_callback_leaves_a_checkpoint(tmp_path):
     assert kept(tmp_path) == ["sweep-00000001"]
 
 
-@pytest.mark.parametrize("file", ["manifest.json", "shard-1-*"])
+@pytest.mark.parametrize("file", ["manifest.json", "shard-1-chunk-*", "shard-0-totals*"])
 @pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(b"{ torn")])
 @pytest.mark.filterwarnings("ignore:passing over")
 def test_a_torn_or_corrupt_checkpoint_falls_back_to_the_one_before(tmp_path, file, harm):

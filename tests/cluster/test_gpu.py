@@ -14,7 +14,8 @@ from benchmarks.timing import Watcher
 from benchmarks.workers import LOOPBACK, cuda_workers
 from dask_gpulda import LDA
 from dask_gpulda.hardware import gpu_problem
-from tests.corpora import same_model
+from tests.cluster.test_workers import here, overlap
+from tests.corpora import same_model, zipfian
 
 pytestmark = pytest.mark.gpu
 
@@ -41,6 +42,15 @@ def fit_without_a_gpu(path, folder):
         assert lda.transform(["nasa launched the shuttle"]).shape == (1, 50)
         make().set_callbacks(Watcher(kill_once)).fit(text).save(f"{folder}/one-killed")
         assert reports[-1].recoveries == 1
+
+
+def test_blocks_that_travel_beside_the_sampling_give_the_model_of_one_process(monkeypatch):
+    overlap(monkeypatch)
+    counts = zipfian(20_000, 3000)
+    with cuda_workers(2):
+        for schedule in ("diagonal", "allreduce"):
+            lda = make().set_params(schedule=schedule).fit(counts)
+            assert same_model(lda, here(make().set_params(schedule=schedule), counts))
 
 
 def test_one_worker_two_workers_and_a_killed_worker_give_one_model(corpus_file, tmp_path):

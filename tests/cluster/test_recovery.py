@@ -25,7 +25,7 @@ from dask_gpulda import LDA
 from dask_gpulda.cluster import saved
 from dask_gpulda.cluster.shards import spread
 from dask_gpulda.errors import ClusterError, InputError
-from tests.cluster.test_workers import here
+from tests.cluster.test_workers import here, overlap
 from tests.conftest import start_cluster
 from tests.corpora import same_model, texts, zipfian
 
@@ -68,7 +68,10 @@ def at_sweep(sweep, action, reports=None):
 
 
 @pytest.mark.parametrize("options", [{}, {"n_shards": 1}, {"schedule": "allreduce"}])
-def test_a_killed_worker_costs_only_the_sweeps_since_the_last_saved_state(client, options):
+def test_a_killed_worker_costs_only_the_sweeps_since_the_last_saved_state(
+    client, options, monkeypatch
+):
+    overlap(monkeypatch)
     reports = []
     lda = make(evaluate_every=1, **options)
     busy = lambda: client.run(lambda dask_worker: (len(dask_worker.data), os.getpid()))  # noqa: E731
@@ -104,8 +107,9 @@ def test_changed_input_is_an_error(client, tmp_path):
 
 @pytest.mark.timeout(1800)
 @pytest.mark.filterwarnings("ignore:every copy")
-def test_chaos(client, tmp_path):
+def test_chaos(client, tmp_path, monkeypatch):
     """A worker is killed at a random moment of tokenising, sampling or checkpointing."""
+    overlap(monkeypatch)
     series = pd.Series(texts(3000))
     documents, rng = dd.from_pandas(series, npartitions=6), random.Random(0)
     expected = here(make(), series)

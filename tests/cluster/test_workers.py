@@ -13,8 +13,11 @@ from distributed import Client, SchedulerPlugin, wait
 
 from benchmarks.timing import Watcher
 from dask_gpulda import LDA
-from dask_gpulda.cluster import apply, costs, tasks
+from dask_gpulda.cluster import apply, costs
+from dask_gpulda.cluster.runner import DaskRunner
+from dask_gpulda.cluster.visit import Visit
 from dask_gpulda.errors import InputError
+from dask_gpulda.hardware import default_threads
 from tests.corpora import lazy, same_model, texts, zipfian
 
 
@@ -27,6 +30,11 @@ def here(lda, X):
     with pytest.MonkeyPatch.context() as patch, dask.config.set(scheduler="sync"):
         patch.setattr("dask_gpulda.hardware.default_client", lambda: None)
         return lda.fit(X)
+
+
+def overlap(monkeypatch):
+    """Give small shards the second block that large ones have."""
+    monkeypatch.setattr(costs, "_TOKENS_TO_OVERLAP", {"cpu": 1, "cuda": 1})
 
 
 def eventually(condition, seconds=30):
@@ -46,12 +54,36 @@ def test_workers_and_partitions_do_not_change_the_model(client, layout):
     assert same_model(quick(**layout).fit(lazy(counts, [0, 10, 10, 290])), expected)
 
 
-def test_two_blocks_a_shard_travel_to_the_same_model(client, monkeypatch):
-    one_each = here(quick(n_shards=2), zipfian())
-    monkeypatch.setitem(costs._TOKENS_TO_OVERLAP, "cpu", 1)
-    two_each = quick(n_shards=2).fit(zipfian())
-    assert same_model(two_each, here(quick(n_shards=2), zipfian()))
-    assert not same_model(two_each, one_each)
+@pytest.mark.parametrize("schedule", ["diagonal", "allreduce"])
+@pytest.mark.parametrize("n_shards", [2, 5])
+def test_blocks_that_travel_beside_the_sampling_give_the_same_model(
+    client, schedule, n_shards, monkeypatch
+):
+    layout = {"n_shards": n_shards, "schedule": schedule}
+    in_turn = here(quick(**layout), zipfian())
+    overlap(monkeypatch)
+    lda = quick(**layout).fit(zipfian())
+    assert same_model(lda, here(quick(**layout), zipfian()))
+    assert same_model(lda, here(quick(**layout, accumulator="dense", evaluate_every=1), zipfian()))
+    assert np.array_equal(lda.word_topic_.sum(axis=1), zipfian().sum(axis=0).T)
+    assert not same_model(lda, in_turn)
+
+
+def test_a_worker_takes_up_other_tasks_while_one_that_runs_ahead_is_at_work(client, tmp_path):
+    runner, (worker, _), signal = DaskRunner(client), client.nthreads(), tmp_path / "go on"
+    waiting = runner.task(eventually, signal.exists, on=worker, ahead=True)
+    threads = runner.task(lambda seen: seen * default_threads(), waiting, on=worker, ahead=True)
+    (handle,), _ = runner.run([threads])
+    client.submit(signal.touch, workers=[worker]).result()
+    assert handle.result() == client.nthreads()[worker]  # a handle is copied as its result
+
+
+def test_an_error_in_a_task_that_runs_ahead_reaches_the_client(client):
+    runner, (worker, _) = DaskRunner(client), client.nthreads()
+    failing = runner.task(int, "seven", on=worker, ahead=True)
+    following = runner.task(abs, failing, on=worker, ahead=True)
+    with pytest.raises(ValueError, match="seven"):
+        runner.fetch([runner.task(abs, following, on=worker)])
 
 
 @pytest.mark.parametrize("n_shards", [1, 2])
@@ -131,16 +163,16 @@ def test_the_client_is_sent_nothing_that_grows_with_the_documents(client, monkey
 
 
 def test_no_two_tasks_of_an_epoch_share_a_document_or_a_word(monkeypatch):
-    touched, sample = [], tasks.Visit.sample
+    touched, sample = [], Visit.sample
 
-    def recording(visit, block, priors, sweep):
-        (tokens,) = visit._chunks
+    def recording(visit, priors, sweep):
+        (tokens,), block = visit._chunks, visit._block
         pieces = np.concatenate([tokens.pieces[slice(*batch)] for batch in tokens.batches(block)])
         words = np.concatenate([tokens.words[start:end] for _, start, end, _ in pieces])
         touched.append((set(tokens.first_row + pieces[:, 0]), set(words), len(words)))
-        sample(visit, block, priors, sweep)
+        sample(visit, priors, sweep)
 
-    monkeypatch.setattr(tasks.Visit, "sample", recording)
+    monkeypatch.setattr(Visit, "sample", recording)
     lda = quick(n_shards=4, max_iter=1).fit(zipfian())
     assert sum(n_tokens for _, _, n_tokens in touched) == lda.n_tokens_
     for epoch in range(4):

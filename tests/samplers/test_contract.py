@@ -129,6 +129,19 @@ def test_the_seed_alone_decides_the_model(device, method, n_topics):
     assert not same_model(first, fit(1, 1))
 
 
+def test_the_cpus_byte_copy_of_the_counts_and_its_threads_change_no_draw(monkeypatch):
+    counts = zipfian(3000, 50).tolil()
+    counts[:, 0] = 60  # too common for a byte
+
+    def fit(n_jobs):
+        return LDA(300, max_iter=3, n_jobs=n_jobs, random_state=0, device="cpu").fit(counts)
+
+    with_copy = fit(3)
+    assert with_copy.word_topic_[0].max() > 255 > with_copy.word_topic_[-1].max()
+    monkeypatch.setattr("dask_gpulda.cpu.gibbs._LONG_ROW", 300)
+    assert same_model(with_copy, fit(1))
+
+
 def test_the_most_topics_work(device):
     counts = zipfian(n_docs=20, n_words=50)
     lda = LDA(32_768, max_iter=2, device=device, random_state=0).fit(counts)

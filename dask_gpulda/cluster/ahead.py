@@ -1,0 +1,54 @@
+"""Lets a worker hold its next sampling task ready while it is still running the last.
+
+Dask sends a worker a task, and the worker fetches that task's inputs, only once the tasks before it
+have ended. That leaves a GPU idle for 5 to 30 ms between epochs. So such a task only queues its
+function on the worker's sampling thread, and ends at once with a handle. Whatever needs the result
+waits for it on the worker. The function is as pure as any task, and a handle is spilled or copied
+as its result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from distributed import Worker, get_worker, secede
+from distributed.worker import thread_state
+
+_threads: WeakKeyDictionary[Worker, ThreadPoolExecutor] = WeakKeyDictionary()
+
+
+class Handle:
+    def __init__(self, future: Future) -> None:
+        self.future = future
+
+    def __reduce__(self) -> tuple:
+        return _result, (self.future.result(),)
+
+
+def _result(value: Any) -> Any:
+    return value.future.result() if isinstance(value, Handle) else value
+
+
+def start(function: Callable[..., Any], *args: Any) -> Handle:
+    """Queue `function(*args)`. Handles among `args` were queued earlier, so it never waits."""
+    task_state = dict(vars(thread_state))
+
+    def run() -> Any:
+        vars(thread_state).update(task_state)  # for `get_worker`
+        try:
+            return function(*map(_result, args))
+        finally:
+            vars(thread_state).clear()
+
+    thread = _threads.setdefault(get_worker(), ThreadPoolExecutor(1, "gpulda-sampling"))
+    return Handle(thread.submit(run))
+
+
+def after(function: Callable[..., Any], *args: Any) -> Any:
+    """`function` of the handles' results. The worker runs other tasks until they are there."""
+    if not all(arg.future.done() for arg in args if isinstance(arg, Handle)):
+        secede()
+    return function(*map(_result, args))
