@@ -71,7 +71,7 @@ def shared_gpu():
     """Two dask-cuda workers on one GPU against one, on more than 2^31 tokens."""
     layouts = [("diagonal", 1), ("diagonal", 2), ("allreduce", 2)]
     with cuda_workers(2):
-        _compare(nyt().train, 22, "cuda", 20, layouts)
+        _compare(nyt().train, 22, "cuda", 100, layouts)
 
 
 def _peak_megabytes(corpus, sweeps):

@@ -24,4 +24,4 @@ def one_thread():
 
 def sixteen_threads():
     _header()
-    _compare("NYT-shaped, 10M tokens", corpora.nyt_shaped(30_000), 128, 10, 16)
+    _compare("NYT-shaped, 10M tokens", corpora.nyt_shaped(30_000), 128, 100, 16)

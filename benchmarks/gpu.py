@@ -55,30 +55,32 @@ def peak_memory():
         cupy.cuda.set_allocator(allocator)
 
 
-#: Each case's corpus and topics, and whether the reference kernel is quick enough to run on it.
+#: Each case's corpus, topics and seeds. On 20 Newsgroups the seed moves the perplexity by 1.5%.
 CASES = {
-    "20 Newsgroups": (lambda: heldout.split(corpora.newsgroups_counts(), 500), 128, True),
-    "NYT-shaped, 128": (nyt, 128, True),
-    "NYT-shaped, 1,024": (nyt, 1024, True),
-    "NYT-shaped, 10,000": (nyt, 10_000, False),
-    "a tenth of it": (lambda: heldout.split(corpora.nyt_shaped(30_000), 500), 10_000, True),
+    "20 Newsgroups": (lambda: heldout.split(corpora.newsgroups_counts(), 500), 128, 10),
+    "NYT-shaped, 128": (nyt, 128, 1),
+    "NYT-shaped, 1,024": (nyt, 1024, 1),
+    "NYT-shaped, 10,000": (nyt, 10_000, 1),
 }
 
 
 def sampling(names=tuple(CASES)):
-    """Beside the untuned dense kernel, on the same draw."""
+    """Beside the untuned dense kernel, on the same draw; means over the seeds."""
     from benchmarks import reference
+
+    def figures(split, n_topics, seed):
+        run = timed_fit(split.train, n_topics, SWEEPS, device="cuda", random_state=seed)
+        models = run.lda, reference.fit(split.train, n_topics, SWEEPS, seed)
+        rest = run.fit_seconds - run.sweep_seconds
+        return run.tokens_per_second, *map(split.perplexity, models), rest
 
     header("corpus", "K", "G tokens/s", "perplexity", "reference's", "s of fit besides sweeps")
     for name in names:
-        load, n_topics, with_reference = CASES[name]
-        split, theirs = load(), None
-        run = timed_fit(split.train, n_topics, SWEEPS, device="cuda")
-        if with_reference:
-            theirs = round(split.perplexity(reference.fit(split.train, n_topics, SWEEPS)))
-        ours = round(split.perplexity(run.lda))
-        rest = f"{run.fit_seconds - run.sweep_seconds:.2f}"
-        row(name, n_topics, giga(run.tokens_per_second), ours, theirs, rest)
+        load, n_topics, n_seeds = CASES[name]
+        split = load()
+        runs = [figures(split, n_topics, seed) for seed in range(n_seeds)]
+        speed, ours, theirs, rest = np.mean(runs, axis=0)
+        row(name, n_topics, giga(speed), round(ours), round(theirs), f"{rest:.2f}")
 
 
 def skew():

@@ -1,20 +1,17 @@
 // The untuned dense kernel, against which faster samplers' quality is judged: one batch, float32
 // arithmetic on whole int32 rows, and no document ever cut.
 //
-// A warp owns a document, and a lane every 32nd topic. Shared memory holds the document's counts,
-// in 16 bits.
+// A warp owns one document after another, and a lane every 32nd topic. Shared memory holds the
+// topics' scales and, in 16 bits, each warp's document's counts.
 
 #include "../dask_gpulda/gpu/gibbs.cuh"
 
 // `totals` is topic_total + V beta, and `scales` its inverse.
-extern "C" __global__ void sample(const int *doc_start, int n_docs, const int *words,
-                                  const int *topics, int *drawn, const int *word_topic,
-                                  const float *totals, int n_topics, float alpha, float beta,
-                                  const float *scales, Key key) {
-  extern __shared__ unsigned short all_counts[];
-  int lane = threadIdx.x % 32, doc = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
-  if (doc >= n_docs) return;
-  unsigned short *doc_topic = all_counts + threadIdx.x / 32 * n_topics;
+__device__ void sample_document(int doc, const int *doc_start, const int *words, const int *topics,
+                                int *drawn, const int *word_topic, const float *totals,
+                                int n_topics, float alpha, float beta, const float *scales, Key key,
+                                unsigned short *doc_topic) {
+  int lane = threadIdx.x % 32;
   for (int k = lane; k < n_topics; k += 32) doc_topic[k] = 0;
   __syncwarp();
   if (lane == 0)
@@ -23,20 +20,21 @@ extern "C" __global__ void sample(const int *doc_start, int n_docs, const int *w
 
   for (int token = doc_start[doc]; token < doc_start[doc + 1]; token++) {
     const int *row = word_topic + (long long)words[token] * n_topics;
+    for (int k = 32 * lane; k < n_topics; k += 32 * 32) asm("prefetch.global.L2 [%0];" ::"l"(row + k));
     int old = topics[token];
     float own = (doc_topic[old] - 1 + alpha) * (row[old] - 1 + beta) / (totals[old] - 1);
     auto weigh = [&](int k) {
-      float weight = (doc_topic[k] + alpha) * (__ldg(row + k) + beta) * __ldg(scales + k);
+      float weight = (doc_topic[k] + alpha) * (__ldg(row + k) + beta) * scales[k];
       return k == old ? own : weight;
     };
     float sum = 0.f;
     int k = lane;
-    for (; k + 32 * 31 < n_topics; k += 32 * 32) {  // 32 loads in flight, where the row is long
+    for (; k + 32 * 8 < n_topics; k += 32 * 32) {  // 32 loads in flight, where the row is long
       float weights[32];
 #pragma unroll
-      for (int i = 0; i < 32; i++) weights[i] = weigh(k + 32 * i);
+      for (int i = 0; i < 32; i++) weights[i] = weigh(min(k + 32 * i, n_topics - 1));
 #pragma unroll
-      for (float weight : weights) sum += weight;
+      for (int i = 0; i < 32; i++) sum += k + 32 * i < n_topics ? weights[i] : 0.f;
     }
 #pragma unroll 4
     for (; k < n_topics; k += 32) sum += weigh(k);
@@ -57,6 +55,19 @@ extern "C" __global__ void sample(const int *doc_start, int n_docs, const int *w
     if (lane == 0) doc_topic[old]--, doc_topic[topic]++, drawn[token] = topic;
     __syncwarp();
   }
+}
+
+extern "C" __global__ void __launch_bounds__(512, 1)
+sample(const int *doc_start, int n_docs, const int *words, const int *topics, int *drawn,
+       const int *word_topic, const float *totals, int n_topics, float alpha, float beta, Key key) {
+  extern __shared__ float scales[];
+  for (int k = threadIdx.x; k < n_topics; k += blockDim.x) scales[k] = 1.f / totals[k];
+  __syncthreads();
+  int warp = threadIdx.x / 32, n_warps = blockDim.x / 32;
+  unsigned short *doc_topic = (unsigned short *)(scales + n_topics) + warp * n_topics;
+  for (int doc = blockIdx.x * n_warps + warp; doc < n_docs; doc += gridDim.x * n_warps)
+    sample_document(doc, doc_start, words, topics, drawn, word_topic, totals, n_topics, alpha, beta,
+                    scales, key, doc_topic);
 }
 
 // A thread owns a token, and moves it from its old topic, if it has one, to its new one.

@@ -22,7 +22,8 @@ def fit(counts, n_topics, sweeps, seed=0):
     word_topic = cupy.zeros((n_words, n_topics), np.int32)
     n_tokens, k = np.int32(len(words)), np.int32(n_topics)
     priors = np.float32(50 / n_topics), np.float32(BETA)
-    warps = 4 if n_topics <= 2048 else 1
+    warps = min(16, cuda.shared_bytes() // (2 * n_topics) - 2)
+    grid, shared = (4 * cuda.multiprocessors(),), 2 * (warps + 2) * n_topics
 
     def move(topics, drawn):
         apply((len(words) // 256 + 1,), (256,), (words, topics, drawn, n_tokens, word_topic, k))
@@ -33,10 +34,10 @@ def fit(counts, n_topics, sweeps, seed=0):
     for key in (sweep_key(seed, sweep) for sweep in range(sweeps)):
         totals = word_topic.sum(axis=0, dtype=np.int32).astype(np.float32) + BETA * n_words
         corpus = doc_start, np.int32(n_docs), words, topics, drawn
-        model = word_topic, totals, k, *priors, 1 / totals
-        shared = 2 * warps * n_topics
-        sample((n_docs // warps + 1,), (32 * warps,), (*corpus, *model, key), shared_mem=shared)
+        model = word_topic, totals, k, *priors
+        sample(grid, (32 * warps,), (*corpus, *model, key), shared_mem=shared)
         topics, drawn = move(topics, drawn)
+        cupy.cuda.get_current_stream().record(cupy.cuda.Event(block=True)).synchronize()  # no spin
     where = cupy.nonzero(word_topic)
     entries = word_topic[where].get(), tuple(index.get() for index in where)
     found = sparse.csr_matrix(entries, word_topic.shape)

@@ -11,11 +11,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from distributed import Worker, get_worker, secede
-from distributed.worker import thread_state
 
 _threads: WeakKeyDictionary[Worker, ThreadPoolExecutor] = WeakKeyDictionary()
 
@@ -34,17 +34,9 @@ def _result(value: Any) -> Any:
 
 def start(function: Callable[..., Any], *args: Any) -> Handle:
     """Queue `function(*args)`. Handles among `args` were queued earlier, so it never waits."""
-    task_state = dict(vars(thread_state))
-
-    def run() -> Any:
-        vars(thread_state).update(task_state)  # for `get_worker`
-        try:
-            return function(*map(_result, args))
-        finally:
-            vars(thread_state).clear()
-
     thread = _threads.setdefault(get_worker(), ThreadPoolExecutor(1, "gpulda-sampling"))
-    return Handle(thread.submit(run))
+    # In the task's context, where `get_worker` finds the worker.
+    return Handle(thread.submit(copy_context().run, lambda: function(*map(_result, args))))
 
 
 def after(function: Callable[..., Any], *args: Any) -> Any:
