@@ -12,7 +12,7 @@ from distributed.protocol import dask_deserialize, dask_serialize, deserialize, 
 from distributed.protocol.cuda import cuda_deserialize, cuda_serialize
 
 from dask_gpulda.backend import twin
-from dask_gpulda.hardware import Array, array_module, device_of, on_gpu, to_host
+from dask_gpulda.hardware import Array, array_module, device_of, on_gpu
 
 T = TypeVar("T")
 
@@ -29,7 +29,9 @@ def sent_by_field(kind: type[T]) -> type[T]:
         return serialize(tuple(value), ("cuda", "dask", "pickle"), iterate_collection=True)
 
     def dump_on_host(value: Any) -> Any:
-        fields = tuple(map(to_host, value))
+        moved = [field for field in value if on_gpu(field)]
+        copies = iter(moved and twin("cuda", "memory").download(moved))
+        fields = tuple(next(copies) if on_gpu(field) else field for field in value)
         header, frames = serialize(fields, ("dask", "pickle"), iterate_collection=True)
         return {**header, "on-gpu": [on_gpu(field) for field in value]}, frames
 

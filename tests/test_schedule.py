@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+from dask.sizeof import sizeof
 from distributed.protocol import deserialize, serialize
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dask_gpulda import histograms, packing, pieces, schedule
 from dask_gpulda.backend import twin
-from dask_gpulda.cluster.visit import Block
+from dask_gpulda.cluster.visit import Block, Shard
 from dask_gpulda.hardware import device_of, to_host
 from dask_gpulda.survey import joint_fingerprint, make_chunk, survey
 from tests.corpora import zipfian
@@ -126,3 +127,9 @@ def test_a_block_sent_through_host_memory_arrives_on_its_device(device):
     block = deserialize(*serialize(sent, serializers=("dask", "pickle")))
     assert (device_of(block.counts.low), device_of(block.total)) == (device, "cpu")
     assert (packing.unpack(block.counts) == counts).all()
+
+
+def test_a_shard_that_is_partly_on_the_gpu_weighs_only_that_part_there(device):
+    near, far = twin(device, "memory").xp.zeros(10_000, np.uint8), np.zeros(90_000, np.uint8)
+    weight = sizeof(Shard([near, far], np.zeros(1)))
+    assert weight == pytest.approx(10_000 if device == "cuda" else 100_000, abs=100)

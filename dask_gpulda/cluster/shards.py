@@ -15,7 +15,6 @@ from dask_gpulda.cluster.corpus import Corpus
 from dask_gpulda.cluster.layout import Layout
 from dask_gpulda.cluster.runner import Ref, Runner
 from dask_gpulda.cluster.state import Placed, State
-from dask_gpulda.cluster.visit import Shard
 from dask_gpulda.errors import ClusterError
 from dask_gpulda.hardware import DeviceName
 from dask_gpulda.priors import Learning
@@ -145,13 +144,12 @@ def with_counts(
     runner, settings, task = placed.runner, placed.settings, placed.runner.task
     if saved:
         shards = placed.beside_tokens(saved)
-        states = [task(tasks.part, shards[s], 0, on=worker) for s, worker, _ in placed.shards]
     else:
-        states = [task(tasks.start, settings, chunks, on=w) for _, w, chunks in placed.shards]
-    blocks, sums, alone = [], [], len(states) == 1
+        shards = [task(tasks.start, settings, chunks, on=w) for _, w, chunks in placed.shards]
+    blocks, sums, alone = [], [], len(shards) == 1
     for rows, home in zip(placed.layout.blocks, placed.block_workers, strict=True):
         parts = [
-            task(tasks.count, settings, chunks, states[shard], *rows, alone, on=worker)
+            task(tasks.count, settings, chunks, shards[shard], *rows, alone, on=worker)
             for shard, worker, chunks in placed.shards
         ]
         block = parts[0] if alone else runner.tree(tasks.add, parts, on=home)
@@ -161,8 +159,10 @@ def with_counts(
         blocks.append(block)
         sums.append(task(tasks.total, block, on=home))
     if not saved:
-        totals = task(tasks.sampled_totals, settings, sums)
-        shards = [task(Shard, states[shard], totals, on=w) for shard, w, _ in placed.shards]
+        first = task(np.stack, sums)
+        shards = [
+            task(tasks.with_totals, settings, shards[s], first, on=w) for s, w, _ in placed.shards
+        ]
     kept, totals = runner.run([*shards, *blocks], sums)
 
     counted = tasks.in_tokens(settings, totals).sum()

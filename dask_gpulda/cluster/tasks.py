@@ -53,12 +53,19 @@ def loads(settings: Settings, chunks: list[Tokens]) -> np.ndarray:
     return sum((sampler.loads(tokens) for tokens in chunks), np.zeros(settings.n_blocks))
 
 
-def start(settings: Settings, chunks: list[Tokens]) -> list[Array]:
+def start(settings: Settings, chunks: list[Tokens]) -> Shard:
+    """A shard before the first sweep, still without its totals."""
     memory, sampler = twin(settings.device, "memory"), make_sampler(settings)
-    return [
+    states = [
         memory.store(sampler.start(memory.store(tokens, True)), memory.is_resident(tokens))
         for tokens in chunks
     ]
+    return Shard(states, np.empty(0, np.int64))
+
+
+def with_totals(settings: Settings, shard: Shard, totals: np.ndarray) -> Shard:
+    """The shard, having seen these column sums of each block."""
+    return Shard(shard.states, totals.reshape(settings.n_blocks, -1, totals.shape[1]).sum(axis=1))
 
 
 def place(settings: Settings, chunks: list[Tokens], shard: Shard) -> Shard:
@@ -92,11 +99,11 @@ def add_counts(
 
 
 def count(
-    settings: Settings, chunks: list[Tokens], states: list[Array], first: int, end: int, alone: bool
+    settings: Settings, chunks: list[Tokens], shard: Shard, first: int, end: int, alone: bool
 ) -> Block:
     """One shard's counts of the words from `first` to `end`."""
     word_topic = _zeros(settings, end - first)
-    add_counts(settings, chunks, states, first, word_topic)
+    add_counts(settings, chunks, shard.states, first, word_topic)
     return Block((packing.wrap if alone else packing.pack)(word_topic), _column_sums(word_topic))
 
 
@@ -133,11 +140,6 @@ def doc_statistics(settings: Settings, chunks: list[Tokens], shard: Shard) -> St
 def word_statistics(settings: Settings, block: Block) -> Statistics:
     counts, unit = packing.view(block.counts)[:, : settings.n_topics], METHODS[settings.method].unit
     return histograms.of_words(counts if unit == 1 else (counts + unit // 2) // unit)
-
-
-def sampled_totals(settings: Settings, totals: list[np.ndarray]) -> np.ndarray:
-    """`Shard.totals`, from the column sums of each block."""
-    return np.reshape(totals, (settings.n_blocks, -1, len(totals[0]))).sum(axis=1)
 
 
 def in_tokens(settings: Settings, totals: list[np.ndarray]) -> np.ndarray:

@@ -9,10 +9,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from dask.sizeof import sizeof
 
 from dask_gpulda import packing
 from dask_gpulda.backend import make_sampler, twin
-from dask_gpulda.hardware import Array, to_host
+from dask_gpulda.hardware import Array, on_gpu, to_host
 from dask_gpulda.packing import Packed
 from dask_gpulda.sampler import Priors, Sampler, Settings, Tokens
 
@@ -35,6 +36,13 @@ class Shard(NamedTuple):
     totals: np.ndarray
     #: What its last task made for other workers.
     sent: tuple[Block, ...] = ()
+
+
+@sizeof.register(Shard)
+def _sizeof_shard(shard: Shard) -> int:
+    """dask-cuda counts all of a result against the GPU if any of it is there, and would spill."""
+    states = [state for state in shard.states if on_gpu(state)] or shard.states
+    return sum(map(sizeof, [*states, shard.totals, *shard.sent]))
 
 
 class Visit:

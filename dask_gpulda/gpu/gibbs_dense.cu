@@ -135,9 +135,15 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
   __syncthreads();
   if (long_row < 0 && index < end_piece) {
     int end = doc_start[piece.doc + 1];
-#pragma unroll 8
-    for (int token = first_token + lane; token < end; token += LANES)
-      atomicAdd(doc_topic + topics[token], 1);
+    for (int token = first_token + lane; token < end; token += 16 * LANES) {
+      int loaded[16];  // all in flight at once
+#pragma unroll
+      for (int i = 0; i < 16; i++)
+        loaded[i] = token + i * LANES < end ? topics[token + i * LANES] : -1;
+#pragma unroll
+      for (int topic : loaded)
+        if (topic >= 0) atomicAdd(doc_topic + topic, 1);
+    }
   }
   __syncwarp();
   for (int k = lane; k < WIDTH; k += LANES)
@@ -151,7 +157,9 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
   int old = token < piece.end ? topics[token] : 0;
   int row_word = __shfl_sync(ALL, word, 0, LANES);
   Row row = load_row(rows, row_word, lane);
-  for (; __any_sync(ALL, token < piece.end); token += LANES) {
+  // The warp's first piece is its longest.
+  for (int left = __shfl_sync(ALL, piece.end - piece.start, 0); left > 0;
+       left -= LANES, token += LANES) {
     bool more = token + LANES < piece.end;
     int next_word = more ? words[token + LANES] - first_word : 0;
     int next_old = more ? topics[token + LANES] : 0;
@@ -165,6 +173,7 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
 
 #pragma unroll 8
     for (int turn = 0; turn < LANES; turn++) {
+      if (turn && turn % 2 == 0 && turn >= left) break;
       Row current = row;
       int ahead = __shfl_sync(ALL, turn + 1 < LANES ? word : next_word, (turn + 1) % LANES, LANES);
       if (ahead != row_word) row = load_row(rows, row_word = ahead, lane);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from dask_gpulda import cuda
 _FOLDER = Path(__file__).parent
 
 
+@functools.cache
 def launcher(file: str, name: str, **macros: object) -> Callable[..., None]:
     """A function `(n_blocks, n_threads, *args, shared=0)` that launches the kernel.
 

@@ -21,6 +21,8 @@ _SLABS = 3
 _ALIGNMENT = 256
 #: A shorter array is not worth narrowing.
 _LONG_ARRAY = 1000
+#: The most bytes of a message that pass through pinned memory, which CuPy keeps for reuse.
+_MOST_STAGED = 1 << 26
 
 
 def _rmm_resources() -> list[Any]:
@@ -84,9 +86,23 @@ def beside_transfers(urgent: bool = False) -> Iterator[None]:
             stream.synchronize()
 
 
+def download(arrays: list[Array]) -> list[np.ndarray]:
+    """Copies on the host, for one wait. Pinned memory is reused, and so is the quicker to fill."""
+    copies = [
+        _pinned_like(array) if array.nbytes <= _MOST_STAGED else np.empty(array.shape, array.dtype)
+        for array in arrays
+    ]
+    for array, copy in zip(arrays, copies, strict=True):
+        array.get(out=copy, blocking=False)
+    cupy.cuda.get_current_stream().synchronize()
+    return copies
+
+
 def upload(array: np.ndarray) -> Array:
-    """A copy in the pool. Unlike `cupy.asarray`, it leaves no pinned copy in the host's memory."""
+    """A copy in CuPy's pool. Unless it is large, this does not wait for the device."""
     use_pool()
+    if array.nbytes <= _MOST_STAGED:
+        return cupy.asarray(array)
     on_device = cupy.empty(array.shape, array.dtype)
     on_device.set(array)
     return on_device
