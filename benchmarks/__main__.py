@@ -31,7 +31,7 @@ ANYWHERE = {
     "projection": clusters.projection,
     "curves": quality.curves,
 }
-PARTS = {**ON_THE_GPU, **ANYWHERE, "plot": quality.plot}
+PARTS = {**ON_THE_GPU, **ANYWHERE, "plot": quality.plot, "profile": gpu.profile}
 
 
 def main():

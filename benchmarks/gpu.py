@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from benchmarks import corpora, heldout
-from benchmarks.timing import header, row, timed_fit
+from benchmarks.timing import Watcher, header, row, timed_fit
 from benchmarks.workers import LOOPBACK
 from dask_gpulda import LDA, read_corpus
 
@@ -64,23 +64,45 @@ CASES = {
 }
 
 
-def sampling(names=tuple(CASES)):
-    """Beside the untuned dense kernel, on the same draw; means over the seeds."""
+def _beside_reference(split, n_topics, seeds):
     from benchmarks import reference
 
-    def figures(split, n_topics, seed):
-        run = timed_fit(split.train, n_topics, SWEEPS, device="cuda", random_state=seed)
-        models = run.lda, reference.fit(split.train, n_topics, SWEEPS, seed)
-        rest = run.fit_seconds - run.sweep_seconds
-        return run.tokens_per_second, *map(split.perplexity, models), rest
+    theirs = np.mean(
+        [split.perplexity(reference.fit(split.train, n_topics, SWEEPS, s)) for s in seeds]
+    )
+    for sweeps in range(SWEEPS, 2 * SWEEPS, 5):
+        runs = [
+            timed_fit(split.train, n_topics, sweeps, device="cuda", random_state=s) for s in seeds
+        ]
+        ours = np.mean([split.perplexity(run.lda) for run in runs])
+        speed = np.mean([run.tokens_per_second for run in runs]) * SWEEPS / sweeps
+        rest = np.mean([run.fit_seconds - run.sweep_seconds for run in runs])
+        yield sweeps, giga(speed), round(ours), round(theirs), f"{rest:.2f}"
+        if ours <= 1.02 * theirs:
+            return
 
-    header("corpus", "K", "G tokens/s", "perplexity", "reference's", "s of fit besides sweeps")
+
+def sampling(names=tuple(CASES)):
+    """Beside 100 sweeps of the untuned dense kernel, on the same draw.
+
+    Until we are within 2% of its perplexity we get more sweeps, which count only as time.
+    """
+    header("corpus", "K", "sweeps", "G tokens/s", "perplexity", "reference's", "s besides sweeps")
     for name in names:
         load, n_topics, n_seeds = CASES[name]
-        split = load()
-        runs = [figures(split, n_topics, seed) for seed in range(n_seeds)]
-        speed, ours, theirs, rest = np.mean(runs, axis=0)
-        row(name, n_topics, giga(speed), round(ours), round(theirs), f"{rest:.2f}")
+        for figures in _beside_reference(load(), n_topics, range(n_seeds)):
+            row(name, n_topics, *figures)
+
+
+def profile():
+    """Marks sweep 51 of three fits for Nsight Compute; see `docs/performance.md`."""
+    from cupy.cuda import profiler
+
+    watcher = Watcher(lambda p: (profiler.start if p.sweep == 50 else profiler.stop)())
+    for n_topics in (128, 1024, 10_000):
+        priors = {"doc_topic_prior": 50 / n_topics, "topic_word_prior": 0.01}
+        lda = LDA(n_topics, max_iter=51, evaluate_every=50, random_state=0, device="cuda", **priors)
+        lda.set_callbacks(watcher).fit(nyt().train)
 
 
 def skew():
@@ -154,15 +176,15 @@ def end_to_end():
     from dask_cuda import LocalCUDACluster
     from distributed import Client
 
-    texts = corpora.newsgroups()[["text"]]
-    n_tiles = int(np.ceil(1e9 / texts["text"].str.len().sum() / 4))
+    texts = pd.concat([corpora.newsgroups()[["text"]]] * 20)
+    texts = texts[: texts["text"].str.len().cumsum().searchsorted(1e9 / 4) + 1]
     with (
         tempfile.TemporaryDirectory() as folder,
         LocalCUDACluster(n_workers=1, rmm_async=True, **LOOPBACK) as cluster,
         Client(cluster),
     ):
         quarter = Path(folder, "0.parquet")
-        pd.concat([texts] * n_tiles).to_parquet(quarter, index=False, use_dictionary=False)
+        texts.to_parquet(quarter, index=False, use_dictionary=False)
         for copy in (1, 2, 3):
             quarter.with_stem(str(copy)).hardlink_to(quarter)
         LDA(128, max_iter=160).fit(read_corpus(corpora.corpus_file("20newsgroups.parquet")))
@@ -171,5 +193,5 @@ def end_to_end():
         lda.save(Path(folder, "model"))
         seconds = time.perf_counter() - began
     header("GB of text", "tokens", "device", "s to a saved model")
-    size = 4 * n_tiles * texts["text"].str.len().sum() / 1e9
+    size = 4 * texts["text"].str.len().sum() / 1e9
     row(f"{size:.2f}", f"{lda.n_tokens_:,}", lda.device_, f"{seconds:.1f}")

@@ -22,6 +22,9 @@ def census(counts: Array) -> tuple[int, int, int]:
     launcher("packing.cu", "census", COUNT=counts.dtype.name, INDEX="int32")(
         *_grid(counts), counts, np.int64(len(counts)), found
     )
+    # The sampling kernels may still be running. A copy that waited for them in the driver would
+    # hold up every other thread's copies, and so the blocks that are on their way.
+    cupy.cuda.get_current_stream().synchronize()
     nonzero, unsigned, signed = found.tolist()
     return nonzero, unsigned, signed
 

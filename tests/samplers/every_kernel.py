@@ -1,0 +1,34 @@
+"""Runs the kernels of `"gibbs"`, inference and packing on inputs small enough for a sanitizer:
+
+compute-sanitizer --tool memcheck python -m tests.samplers.every_kernel
+compute-sanitizer --tool racecheck python -m tests.samplers.every_kernel
+"""
+
+import numpy as np
+from scipy import sparse
+
+from dask_gpulda import LDA
+from tests.corpora import zipfian
+
+
+def main():
+    import cupy
+
+    cupy.cuda.set_allocator(None)  # a pool would hide accesses just past an array
+    counts = sparse.vstack([zipfian(20, 60), np.full((1, 60), 80)], format="csr")
+    for n_topics, schedule in (
+        (7, "diagonal"),
+        (128, "allreduce"),
+        (300, None),
+        (600, None),
+        (4100, None),
+    ):
+        layout = {"n_shards": 2, "schedule": schedule} if schedule else {}
+        lda = LDA(n_topics, max_iter=1, device="cuda", random_state=0, **layout).fit(counts)
+        assert lda.word_topic_.sum() == counts.sum()
+        assert np.allclose(lda.transform(counts[:3]).sum(axis=1), 1, atol=1e-3)
+        print(n_topics, "topics ran", flush=True)
+
+
+if __name__ == "__main__":
+    main()
