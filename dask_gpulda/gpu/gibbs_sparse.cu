@@ -165,7 +165,7 @@ __device__ __forceinline__ int settle(const Model &model, const Doc &doc, const 
   unsigned waiting = __ballot_sync(ALL, open);
   for (int round = 0; waiting && round < ROUNDS; round++) {
     int n_waiting = __popc(waiting), rank = __popc(waiting & ((1u << lane) - 1));
-    int team = min(1 << (31 - __clz(32 / n_waiting)), 1 << min(round, 5)), slot = lane / team;
+    int team = min(1 << (31 - __clz(32 / n_waiting)), 1 << min(2 * round, 5)), slot = lane / team;
     if (outcome == NONE) owners[rank] = lane;
     __syncwarp();
     Draw draw = mine.of_lane(slot < n_waiting ? owners[slot] : lane);
