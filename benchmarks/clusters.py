@@ -3,6 +3,7 @@
 import gc
 import tempfile
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import dask
@@ -52,9 +53,9 @@ def _compare(counts, n_tiles, device, sweeps, layouts):
             seconds = run.sweep_seconds / sweeps
             alone = alone or seconds
             work = Work(*map(int, sizes), 128, device, schedule)
-            predicted = work.sweep_seconds(n_shards)
             if device == "cuda":  # the model gives each worker a GPU of its own
-                predicted += work.sweep_seconds(1) * (1 - 1 / n_shards)
+                work = replace(work, n_tokens=work.n_tokens * n_shards)
+            predicted = work.sweep_seconds(n_shards)
             right = np.array_equal(run.lda.word_topic_.sum(axis=1), frequency)
             figures = f"{seconds:.3f}", f"{alone / seconds:.2f}", f"{predicted:.3f}"
             row(f"{sizes[0]:,}", schedule, n_shards, *figures, right)

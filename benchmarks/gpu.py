@@ -67,25 +67,23 @@ CASES = {
 def _beside_reference(split, n_topics, seeds):
     from benchmarks import reference
 
-    theirs = np.mean(
-        [split.perplexity(reference.fit(split.train, n_topics, SWEEPS, s)) for s in seeds]
-    )
-    for sweeps in range(SWEEPS, 2 * SWEEPS, 5):
-        runs = [
-            timed_fit(split.train, n_topics, sweeps, device="cuda", random_state=s) for s in seeds
-        ]
+    models = (reference.fit(split.train, n_topics, SWEEPS, seed) for seed in seeds)
+    theirs = np.mean([split.perplexity(model) for model in models])
+    for sweeps in (SWEEPS, 50, 70, 110):
+        fit = functools.partial(timed_fit, split.train, n_topics, sweeps, device="cuda")
+        runs = [fit(random_state=seed) for seed in seeds]
         ours = np.mean([split.perplexity(run.lda) for run in runs])
-        speed = np.mean([run.tokens_per_second for run in runs]) * SWEEPS / sweeps
+        speed = np.mean([run.tokens_per_second for run in runs])
         rest = np.mean([run.fit_seconds - run.sweep_seconds for run in runs])
         yield sweeps, giga(speed), round(ours), round(theirs), f"{rest:.2f}"
-        if ours <= 1.02 * theirs:
+        if sweeps == SWEEPS and ours <= 1.02 * theirs:
             return
 
 
 def sampling(names=tuple(CASES)):
     """Beside 100 sweeps of the untuned dense kernel, on the same draw.
 
-    Until we are within 2% of its perplexity we get more sweeps, which count only as time.
+    Where our 100 sweeps end more than 2% above it, shorter and longer fits follow.
     """
     header("corpus", "K", "sweeps", "G tokens/s", "perplexity", "reference's", "s besides sweeps")
     for name in names:

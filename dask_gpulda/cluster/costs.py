@@ -19,9 +19,17 @@ from dask_gpulda.hardware import DeviceName, default_threads
 CHUNK_TOKENS = 1 << 26
 CHUNK_BYTES = 1 << 30
 
-#: From the end of one round of sampling tasks to the start of the next, and the scheduler's time
-#: for each task.
-_ROUND_SECONDS, _TASK_SECONDS = 0.045, 0.001
+#: PLDA's merge is shared among at most this many workers; its tasks grow with shards times this.
+MERGE_BLOCKS = 8
+
+#: From the end of a task to the start of one that needs its result on another worker, without the
+#: bytes' own time; and how long the workers stand idle while the scheduler takes a task in.
+_HOP_SECONDS, _TASK_SECONDS = 0.025, 0.0005
+#: What each further block adds to the sampling, since it cuts every document once more. A CPU gains
+#: as much from its cache.
+_BLOCK_SHARE = {"cpu": 0.0, "cuda": 0.05}
+#: For PLDA's copying, subtracting and merging.
+_COUNTS_PER_SECOND = {"cpu": 6e7, "cuda": 4e9}
 #: Between two workers over TCP.
 _BYTES_PER_SECOND = 0.5e9
 
@@ -81,22 +89,25 @@ class Work:
     def tokens_per_second(self, threads: int) -> float:
         """Of one worker, roughly."""
         if self.device == "cuda":
-            return 17e9 / max(1, self.n_topics / 128) ** 0.6
-        return threads * 7e6 / max(1, self.n_topics / 128) ** 0.6
+            return 18e9 / max(1, self.n_topics / 128) ** 0.6
+        return threads * 12e6 / max(1, self.n_topics / 128) ** 0.6
 
     def sweep_seconds(self, n_shards: int, threads: int = 1, network: float | None = None) -> float:
         """With a worker for each shard, and `network` bytes a second between two workers."""
         sampling = self.n_tokens / n_shards / self.tokens_per_second(threads)
         if n_shards == 1:
             return sampling
-        packed_bytes = min(self.n_words * self.n_topics, 12 * self.n_tokens)
-        travel = packed_bytes / (network or _BYTES_PER_SECOND)
-        if self.schedule == "allreduce":
-            return sampling + travel + _ROUND_SECONDS + 10 * n_shards * _TASK_SECONDS
-        n_blocks = self.n_blocks(n_shards)
-        busy = max(sampling, travel) if n_blocks > n_shards else sampling + travel
-        scheduling = (1 + n_blocks // n_shards) * n_shards * n_blocks * _TASK_SECONDS
-        return max(busy + n_blocks * _ROUND_SECONDS, scheduling)
+        n_blocks, n_counts = self.n_blocks(n_shards), self.n_words * self.n_topics
+        busy = sampling * (1 + _BLOCK_SHARE[self.device] * (n_blocks - 1))
+        packed_bytes = min(1.5 * n_counts, 8 * self.n_tokens)
+        waiting = packed_bytes / (network or _BYTES_PER_SECOND) + n_blocks * _HOP_SECONDS
+        if self.schedule == "allreduce":  # the changes go to a block's home, and their sum back
+            busy, waiting = busy + n_counts / _COUNTS_PER_SECOND[self.device], 2 * waiting
+            overlap, n_tasks = n_blocks > 1, n_shards * (n_blocks + min(n_shards, MERGE_BLOCKS))
+        else:
+            overlap, n_tasks = n_blocks > n_shards, 2 * n_shards * n_blocks
+        seconds = max(busy, (busy + waiting) / 2) if overlap else busy + waiting
+        return seconds + n_tasks * _TASK_SECONDS
 
     def _items(self) -> int:
         return self.n_cells if self._method.by_cell else self.n_tokens

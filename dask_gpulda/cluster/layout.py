@@ -10,9 +10,6 @@ from dask_gpulda import schedule
 from dask_gpulda.cluster import costs
 from dask_gpulda.cluster.corpus import Corpus
 
-#: PLDA's merge is shared among at most this many workers; its tasks grow with shards times this.
-_MERGE_BLOCKS = 8
-
 
 @dataclass(frozen=True)
 class Layout:
@@ -49,7 +46,7 @@ def make_layout(corpus: Corpus, work: costs.Work, n_shards: int) -> Layout:
     slots, sampled = schedule.number_by_block(
         schedule.word_blocks(corpus.frequency, n_blocks), n_blocks
     )
-    n_parts = max(1, min(n_shards, _MERGE_BLOCKS) // n_blocks)
+    n_parts = max(1, min(n_shards, costs.MERGE_BLOCKS) // n_blocks)
     stored = [
         first + (end - first) * part // n_parts
         for first, end in zip(sampled, sampled[1:], strict=False)
