@@ -21,8 +21,8 @@ def sent_by_field(kind: type[T]) -> type[T]:
     """Have Dask send a NamedTuple's arrays as it sends bare ones, not in a pickle.
 
     Over UCX, device arrays then go from GPU to GPU. Over TCP they pass through host memory and
-    arrive in CuPy's pool: Dask's own buffers wait for every running kernel when they are freed,
-    and the worker's event loop waits with them.
+    arrive in CuPy's pool: without an RMM pool, Dask's own buffers wait for every running kernel
+    when they are freed, and the worker's event loop waits with them.
     """
 
     def dump_on_device(value: Any) -> Any:

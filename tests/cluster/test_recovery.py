@@ -19,6 +19,7 @@ import pandas as pd
 import pytest
 from distributed import Client
 from scipy import sparse
+from sklearn.base import clone
 
 from benchmarks.timing import Watcher
 from dask_gpulda import LDA
@@ -154,6 +155,20 @@ def test_spilling_and_retiring_change_nothing_and_new_workers_get_shards():
         lda.fit(zipfian())
     assert len(held) == 2 and all(held.values())
     assert same_model(lda, make().fit(zipfian()))
+
+
+def test_spilling_every_result_at_once_changes_nothing_even_between_two_epochs(monkeypatch):
+    overlap(monkeypatch)
+    fits = [make(schedule=schedule, max_iter=4) for schedule in ("diagonal", "allreduce")]
+    with (
+        dask.config.set({"distributed.worker.memory.target": 1e-9}),
+        start_cluster(2, memory_limit="8GB") as cluster,
+        Client(cluster) as client,
+    ):
+        for lda in fits:
+            assert same_model(lda.fit(zipfian()), here(clone(lda), zipfian()))
+        written = client.run(lambda dask_worker: sum(dask_worker.data.cumulative_metrics.values()))
+        assert all(written.values())
 
 
 @pytest.mark.parametrize("schedule", ["diagonal", "allreduce"])
