@@ -112,7 +112,7 @@ def _sample(
             for slot in range(n_slots):
                 token = starts[slot] + step
                 word = U64(words[U64(token)] - first_word)
-                row = np.int64(word) * n_topics
+                row = (words[U64(token)] - first_word) * n_topics
                 ahead = (words[U64(min(token + 1, ends[slot] - 1))] - first_word) * n_topics
                 if narrow is not None and is_narrow[word]:
                     weigh(narrow, row, ahead, n_topics, beta, weights, sums, slot)
