@@ -6,9 +6,11 @@ from dask.sizeof import sizeof
 from distributed.protocol import deserialize, serialize
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 from dask_gpulda import histograms, packing, pieces, schedule
 from dask_gpulda.backend import twin
+from dask_gpulda.cluster import tasks
 from dask_gpulda.cluster.visit import Block, Shard
 from dask_gpulda.hardware import device_of, to_host
 from dask_gpulda.survey import joint_fingerprint, make_chunk, survey
@@ -79,6 +81,17 @@ def test_pieces_cover_each_token_once_and_only_long_documents_repeat_in_a_batch(
                 assert edges[block] <= tokens.words[start] <= tokens.words[stop - 1]
                 assert tokens.words[stop - 1] < edges[block + 1]
     assert (covered == 1).all()
+
+
+@seeded
+@given(st.data(), st.sampled_from([100, 200, 300, 2**30]))
+def test_blocks_of_any_counts_come_back_and_sum_exactly(data, largest):
+    counts = arrays(np.int32, (6, 9), elements=st.integers(-largest, largest - 1))
+    a, b = data.draw(counts), data.draw(counts)
+    assert np.array_equal(packing.unpack(packing.pack(a)), a)
+    both = tasks.add([Block(packing.pack(a), a.sum(axis=0)), Block(packing.wrap(b), b.sum(axis=0))])
+    assert np.array_equal(packing.view(both.counts), a + b)
+    assert np.array_equal(both.total, (a + b).sum(axis=0))
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
