@@ -64,32 +64,23 @@ CASES = {
 }
 
 
-def _beside_reference(split, n_topics, seeds):
+def sampling(names=tuple(CASES)):
+    """Beside the untuned dense kernel on the same draw, which takes minutes at 10,000 topics."""
     from benchmarks import reference
 
-    models = (reference.fit(split.train, n_topics, SWEEPS, seed) for seed in seeds)
-    theirs = np.mean([split.perplexity(model) for model in models])
-    for sweeps in (SWEEPS, 50, 70, 110):
-        fit = functools.partial(timed_fit, split.train, n_topics, sweeps, device="cuda")
-        runs = [fit(random_state=seed) for seed in seeds]
-        ours = np.mean([split.perplexity(run.lda) for run in runs])
-        speed = np.mean([run.tokens_per_second for run in runs])
-        rest = np.mean([run.fit_seconds - run.sweep_seconds for run in runs])
-        yield sweeps, giga(speed), round(ours), round(theirs), f"{rest:.2f}"
-        if sweeps == SWEEPS and ours <= 1.02 * theirs:
-            return
-
-
-def sampling(names=tuple(CASES)):
-    """Beside 100 sweeps of the untuned dense kernel, on the same draw.
-
-    Where our 100 sweeps end more than 2% above it, shorter and longer fits follow.
-    """
-    header("corpus", "K", "sweeps", "G tokens/s", "perplexity", "reference's", "s besides sweeps")
+    header("corpus", "K", "G tokens/s", "perplexity", "reference's", "s besides sweeps")
     for name in names:
         load, n_topics, n_seeds = CASES[name]
-        for figures in _beside_reference(load(), n_topics, range(n_seeds)):
-            row(name, n_topics, *figures)
+        split, seeds = load(), range(n_seeds)
+        fit = functools.partial(timed_fit, split.train, n_topics, SWEEPS, device="cuda")
+        runs = [fit(random_state=seed) for seed in seeds]
+        theirs = [reference.fit(split.train, n_topics, SWEEPS, seed) for seed in seeds]
+        row(
+            *(name, n_topics, giga(np.mean([run.tokens_per_second for run in runs]))),
+            round(np.mean([split.perplexity(run.lda) for run in runs])),
+            round(np.mean([split.perplexity(model) for model in theirs])),
+            f"{np.mean([run.fit_seconds - run.sweep_seconds for run in runs]):.2f}",
+        )
 
 
 def profile():
@@ -123,11 +114,11 @@ def merging():
 
 def most_topics():
     """A model of 13 GB trains, saves and loads."""
-    run = timed_fit(nyt().train, 32_768, 10, device="cuda")
+    run = timed_fit(nyt().train, 32_768, SWEEPS, device="cuda")
     with tempfile.TemporaryDirectory() as folder:
         run.lda.save(folder)
         whole = LDA.load(folder).word_topic_.sum() == nyt().train.sum()
-    header("K", "G tokens/s over 10 sweeps", "loads with every token")
+    header("K", "G tokens/s", "loads with every token")
     row(32_768, giga(run.tokens_per_second), whole)
 
 

@@ -3,9 +3,11 @@
 A piece is a run of one document's tokens within one block, sampled in order. The pieces of a batch
 are sampled together, against the word-topic counts as they stood when the batch began.
 
-A document's pieces go to successive batches, so each sees the changes of those before it. Only a
-*long* document, one with more pieces than there are batches, has several pieces in one batch; each
-then sees the document's counts from the batch's start plus its own changes.
+A document's pieces go to successive batches, so each sees the changes of those before it. Only one
+with more pieces than there are batches has several in one batch; each then sees the document's
+counts from the batch's start plus its own changes.
+
+A piece counts its document's topics anew, unless the document is *long*; then its counts are kept.
 
 The cut depends on the chunk alone, never on the device's size or on the number of threads.
 """
@@ -17,16 +19,20 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_gpulda.hardware import Array
-from dask_gpulda.sampler import Chunk
+from dask_gpulda.sampler import Chunk, Settings
 
 #: The sparse kernel keeps a piece's topics in shared memory.
-LONGEST_PIECE = 512
+LONGEST_PIECE = 1024
+
+#: The most topics for the dense kernel. Past them the sparse one is the faster.
+FEW_TOPICS = 256
 
 #: The batches of a chunk, over all its blocks, if it has fewer than so many tokens.
 _BATCHES = ((32, 1 << 15), (8, 1 << 18), (2, np.inf))
+#: With more than a few topics, a chunk of this many tokens is one batch.
+_ONE_BATCH = 1 << 24
 
-#: The most tokens that are counted in one go. A piece counts its whole document anew, so a document
-#: past this is taken as long, and its counts are kept.
+#: The most tokens that are counted in one go, so a document with more is long.
 _SPAN = 4096
 
 
@@ -51,14 +57,17 @@ class Tokens(NamedTuple):
         return [(first, end) for first, end in zip(edges, edges[1:], strict=False) if end > first]
 
 
-def batch_shape(n_tokens: int, n_blocks: int) -> tuple[int, int]:
+def batch_shape(n_tokens: int, n_blocks: int, n_topics: int) -> tuple[int, int]:
     """The number of batches in each block and the longest piece, for a chunk of `n_tokens`.
 
     A small corpus needs many batches, or its few documents swap topics back and forth. A larger
-    one reaches a lower perplexity with two. A GPU is full only with tens of thousands of pieces in
-    a batch, and a batch lasts as long as its longest piece.
+    one reaches a lower perplexity with two. Every batch starts with a pass over the model, which
+    with many topics is dear. A GPU is full only with tens of thousands of pieces in a batch, and a
+    batch lasts as long as its longest piece.
     """
     n_batches = max(1, next(n for n, below in _BATCHES if n_tokens < below) // n_blocks)
+    if n_topics > FEW_TOPICS and n_tokens >= _ONE_BATCH:
+        n_batches = 1
     return n_batches, int(np.clip(n_tokens // (n_blocks * n_batches * 32768), 256, LONGEST_PIECE))
 
 
@@ -71,14 +80,17 @@ def _split(starts: np.ndarray, lengths: np.ndarray, longest: int) -> tuple[np.nd
     return owner, rank, starts + lengths * rank // n_parts, starts + lengths * (rank + 1) // n_parts
 
 
-def cut(chunk: Chunk, n_blocks: int, words: Array) -> Tokens:
+def cut(chunk: Chunk, settings: Settings, words: Array) -> Tokens:
     """Plan the chunk's batches. `words` is stored as given; the other arrays are on the host."""
     docs, blocks, lengths = chunk.segments.astype(np.int64).T
     doc_lengths = np.bincount(docs, lengths, chunk.cells.n_docs).astype(np.int64)
     doc_start = np.concatenate([[0], np.cumsum(doc_lengths)])
-    n_batches, longest = batch_shape(int(doc_start[-1]), n_blocks)
+    n_blocks = settings.n_blocks
+    n_batches, longest = batch_shape(int(doc_start[-1]), n_blocks, settings.n_topics)
 
-    long_docs = np.union1d(docs[lengths > n_batches * longest], np.flatnonzero(doc_lengths > _SPAN))
+    long_docs = np.flatnonzero(doc_lengths > _SPAN)
+    if settings.n_topics <= FEW_TOPICS:  # the dense kernel overwrites topics within a batch
+        long_docs = np.union1d(long_docs, docs[lengths > n_batches * longest])
     long_row = np.full(len(doc_lengths), -1)
     long_row[long_docs] = np.arange(len(long_docs))
     row, _, start, end = _split(doc_start[long_docs], doc_lengths[long_docs], _SPAN)

@@ -1,5 +1,7 @@
 """Shards, blocks, the diagonal order, and the forms in which counts are kept."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from dask.sizeof import sizeof
@@ -10,9 +12,10 @@ from hypothesis.extra.numpy import arrays
 
 from dask_gpulda import histograms, packing, pieces, schedule
 from dask_gpulda.backend import twin
-from dask_gpulda.cluster import tasks
+from dask_gpulda.cluster import costs, tasks
 from dask_gpulda.cluster.visit import Block, Shard
 from dask_gpulda.hardware import device_of, to_host
+from dask_gpulda.sampler import Settings
 from dask_gpulda.survey import joint_fingerprint, make_chunk, survey
 from tests.corpora import zipfian
 
@@ -63,24 +66,36 @@ def test_the_fingerprint_ignores_partitions_and_notices_order(cuts):
 
 
 @seeded
-@given(st.integers(0, 1000), st.integers(1, 4), st.sampled_from([3, 60, 3000]))
-def test_pieces_cover_each_token_once_and_only_long_documents_repeat_in_a_batch(seed, n, length):
+@given(st.integers(0, 1000), st.integers(1, 4), st.sampled_from([3, 60, 3000]), st.booleans())
+def test_pieces_cover_each_token_once_and_with_few_topics_only_long_documents_repeat_in_a_batch(
+    seed, n, length, few
+):
     part = survey(zipfian(20, 50, length, seed), 50, "gibbs", False)
     slots, edges = schedule.number_by_block(schedule.word_blocks(part.frequency, n), n)
     chunk = make_chunk(part.cells, np.diff(part.ends), 0, slots, edges)
-    tokens = pieces.cut(chunk, n, np.repeat(chunk.cells.words, chunk.cells.counts))
+    settings = Settings("cpu", "gibbs", pieces.FEW_TOPICS + (not few), 50, 0, edges)
+    tokens = pieces.cut(chunk, settings, np.repeat(chunk.cells.words, chunk.cells.counts))
     covered = np.zeros(len(tokens.words), int)
     for block in range(n):
         for first, end in tokens.batches(block):
             batch = tokens.pieces[first:end]
             short = batch[batch[:, 3] < 0, 0]
-            assert len(set(short)) == len(short)
+            assert len(set(short)) == len(short) or not few
             for doc, start, stop, _ in batch:
                 covered[start:stop] += 1
                 assert tokens.doc_start[doc] <= start < stop <= tokens.doc_start[doc + 1]
                 assert edges[block] <= tokens.words[start] <= tokens.words[stop - 1]
                 assert tokens.words[stop - 1] < edges[block + 1]
     assert (covered == 1).all()
+
+
+def test_a_large_corpus_with_many_topics_is_one_batch_and_a_small_one_never():
+    work = costs.Work(10**8, 6 * 10**7, 300_000, 100_000, 10_000)
+    assert (
+        work.chunks_per_shard(1) == 1 < dataclasses.replace(work, n_topics=128).chunks_per_shard(1)
+    )
+    assert pieces.batch_shape(10**8, 1, 10_000) == (1, pieces.LONGEST_PIECE)
+    assert pieces.batch_shape(10**6, 1, 10_000)[0] > 1
 
 
 @seeded

@@ -18,6 +18,8 @@ from dask_gpulda.hardware import DeviceName, default_threads
 #: A chunk has about this many tokens at most, and fewer where its state would pass `CHUNK_BYTES`.
 CHUNK_TOKENS = 1 << 26
 CHUNK_BYTES = 1 << 30
+#: A model of this many counts has chunks twice as large, since every chunk reads all of it.
+_LARGE_MODEL = 1 << 29
 
 #: PLDA's merge is shared among at most this many workers; its tasks grow with shards times this.
 MERGE_BLOCKS = 8
@@ -74,7 +76,8 @@ class Work:
         return METHODS[self.method]
 
     def chunks_per_shard(self, n_shards: int) -> int:
-        most = min(CHUNK_TOKENS, CHUNK_BYTES // self._method.state_bytes(self.n_topics))
+        most = CHUNK_TOKENS * (2 if self.n_words * self.n_topics >= _LARGE_MODEL else 1)
+        most = min(most, CHUNK_BYTES // self._method.state_bytes(self.n_topics))
         return -(-self._items() // (n_shards * most))
 
     def n_blocks(self, n_shards: int) -> int:
@@ -89,7 +92,7 @@ class Work:
     def tokens_per_second(self, threads: int) -> float:
         """Of one worker, roughly."""
         if self.device == "cuda":
-            return 18e9 / max(1, self.n_topics / 128) ** 0.6
+            return 18e9 / max(1, self.n_topics / 128) ** 0.4
         return threads * 12e6 / max(1, self.n_topics / 128) ** 0.6
 
     def sweep_seconds(self, n_shards: int, threads: int = 1, network: float | None = None) -> float:

@@ -191,7 +191,7 @@ def _count_long(spans: Vector, topics: Vector, long_counts: Vector) -> None:
 
 class Sampler(Assignments):
     def prepare(self, chunk: Chunk) -> pieces.Tokens:
-        return pieces.cut(chunk, self.settings.n_blocks, expand(chunk.cells))
+        return pieces.cut(chunk, self.settings, expand(chunk.cells))
 
     def loads(self, tokens: pieces.Tokens) -> Vector:
         return np.array(tokens.block_tokens)

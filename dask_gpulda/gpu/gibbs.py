@@ -8,6 +8,7 @@ import cupy
 import numpy as np
 
 from dask_gpulda import cuda, pieces
+from dask_gpulda.aliases import alias_table
 from dask_gpulda.assignments import Assignments
 from dask_gpulda.gpu import memory
 from dask_gpulda.gpu.launch import blocks_for, lanes_for, launcher
@@ -16,18 +17,21 @@ from dask_gpulda.hardware import Array
 from dask_gpulda.hashing import sweep_key
 from dask_gpulda.sampler import Chunk, Priors, Settings
 
-#: Past this many topics the sparse kernel is the faster.
-DENSE_TOPICS = 512
+#: The sparse kernel's head, for up to so many topics. A longer one takes longer to weigh, and
+#: leaves fewer trials to make.
+_HEADS = ((64, 1536), (128, 4096), (256, 14_000), (512, np.inf))
+#: Room for the `Level` of the longest head.
+_LEVEL_FLOATS = 20
 
 #: The sparse kernel's shared memory, apart from the topic counts.
-_PIECE_BYTES = 4 * pieces.LONGEST_PIECE + 64
+_PIECE_BYTES = 2 * pieces.LONGEST_PIECE
 
 
 class _DevicePriors(NamedTuple):
     source: Priors
     alpha: Array
-    #: Running sums of alpha, or a null pointer where all topics have the same.
-    alpha_sums: Array
+    #: Alpha's alias table, or a null pointer where all topics have the same.
+    aliases: Array
     alpha_sum: float
     beta: float
 
@@ -70,25 +74,22 @@ def _sample_dense(visit: _Visit) -> None:
         )
 
 
-def _head_size(n_topics: int) -> int:
-    """A longer head takes longer to weigh, and leaves fewer trials to make."""
-    return 32 if n_topics <= 4096 else 128
-
-
 def _sample_sparse(visit: _Visit) -> None:
     tokens, word_topic, priors = visit.tokens, visit.word_topic, visit.priors
     n_words, n_topics = word_topic.shape
-    head, count_bytes = _head_size(n_topics), 16 * blocks_for(n_topics, 8)
+    head = next(size for size, most in _HEADS if n_topics <= most)
+    count_bytes, topic_mask = 16 * blocks_for(n_topics, 8), (2 << (n_topics - 1).bit_length()) - 2
     in_shared = count_bytes + _PIECE_BYTES <= cuda.shared_bytes()
     freeze, find_heads, sample, apply = (
         launcher("gibbs_sparse.cu", name, HEAD=head, COUNTS_IN_SHARED=int(in_shared))
         for name in ("freeze", "find_heads", "sample", "apply")
     )
     # With counts in global memory each block needs its own scratch, so few blocks take turns.
-    most_blocks = 2**30 if in_shared else 16 * cuda.multiprocessors()
+    most_blocks = 2**31 if in_shared else 4 * cuda.multiprocessors()
     scratch = cupy.empty(0 if in_shared else most_blocks * count_bytes, np.uint8)
     terms, scales = cupy.empty((n_topics, 4), np.float32), cupy.empty(n_topics, np.float32)
-    heads, levels = cupy.empty((n_words, head), np.uint32), cupy.empty((n_words, 12), np.float32)
+    rows, heads = cupy.empty_like(word_topic, np.uint16), cupy.empty((n_words, head), np.uint32)
+    levels = cupy.empty((n_words, _LEVEL_FLOATS), np.float32)
     drawn = cupy.empty_like(visit.topics)
     for first, end in visit.batches:
         freeze(
@@ -96,21 +97,21 @@ def _sample_sparse(visit: _Visit) -> None:
             *(visit.topic_total, priors.alpha, visit.beta_sum, n_topics, terms, scales),
         )
         find_heads(
-            *(blocks_for(n_words, 4), 128),
-            *(word_topic, n_words, n_topics, scales, priors.alpha, priors.beta, heads, levels),
+            *(blocks_for(n_words, 4), 128, word_topic, n_words, n_topics, topic_mask),
+            *(scales, priors.alpha, priors.beta, rows, heads, levels),
         )
         sample(
-            *(min(end - first, most_blocks), 32),
+            *(min(end - first, most_blocks), head // 2),
             *(tokens.pieces, first, end, tokens.words, tokens.doc_start, visit.topics, drawn),
-            *(word_topic, heads, levels, terms, priors.alpha, scales, priors.alpha_sums),
-            *(priors.alpha_sum, visit.long_counts, scratch, visit.first_word, n_topics),
-            *(priors.beta, visit.key, np.int64(tokens.first_row)),
+            *(word_topic, rows, heads, levels, terms, priors.alpha, priors.aliases),
+            *(priors.alpha_sum, priors.beta, n_topics, topic_mask, visit.long_counts, scratch),
+            *(visit.first_word, visit.key, np.int64(tokens.first_row)),
             shared=in_shared * count_bytes,
         )
         apply(
             *(min(blocks_for(end - first, 16), 4 * cuda.multiprocessors()), 512),
-            *(tokens.pieces, first, end, tokens.words, visit.topics, drawn, word_topic),
-            *(visit.topic_total, visit.long_counts, visit.first_word, n_topics),
+            *(tokens.pieces, first, end, visit.topics, drawn),
+            *(visit.topic_total, visit.long_counts, n_topics),
         )
 
 
@@ -120,7 +121,7 @@ class Sampler(Assignments):
         self._priors: _DevicePriors | None = None
 
     def prepare(self, chunk: Chunk) -> pieces.Tokens:
-        tokens = pieces.cut(chunk, self.settings.n_blocks, expand(chunk.cells))
+        tokens = pieces.cut(chunk, self.settings, expand(chunk.cells))
         return memory.store(tokens, resident=True)
 
     def loads(self, tokens: pieces.Tokens) -> np.ndarray:
@@ -152,15 +153,15 @@ class Sampler(Assignments):
             beta_sum=on_device.beta * settings.n_words,
             key=sweep_key(settings.seed, sweep),
         )
-        (_sample_dense if settings.n_topics <= DENSE_TOPICS else _sample_sparse)(visit)
+        (_sample_dense if settings.n_topics <= pieces.FEW_TOPICS else _sample_sparse)(visit)
 
     def _upload(self, priors: Priors) -> _DevicePriors:
         """Once for many sweeps, because a copy from the host waits for the kernels before it."""
         if self._priors is None or self._priors.source is not priors:
             alpha, beta = priors.for_kernels()
-            sums = np.cumsum(alpha, dtype=np.float64).astype(np.float32)
-            uneven = cupy.asarray(sums) if alpha.min() < alpha.max() else np.uint64(0)
+            aliases = cupy.asarray(alias_table(alpha)) if np.ptp(alpha) else np.uint64(0)
+            alpha_sum = float(alpha.sum(dtype=np.float64))
             self._priors = _DevicePriors(
-                priors, cupy.asarray(alpha), uneven, float(sums[-1]), float(beta)
+                priors, cupy.asarray(alpha), aliases, alpha_sum, float(beta)
             )
         return self._priors

@@ -1,21 +1,17 @@
-// Collapsed Gibbs sampling that weighs every topic for every token, for up to 512 topics.
+// Collapsed Gibbs sampling that weighs every topic for every token, for up to 256 topics.
 //
 // A group of LANES lanes owns a piece and walks its tokens in order; a lane owns 16 topics. Shared
 // memory holds each group's doc_topic, and the weights (doc_topic + alpha) / (topic_total + V beta)
 // made from it. Rows are read from a 16-bit snapshot taken at the start of the batch, which halves
 // the traffic and leaves word_topic free to take the changes at once, by integer atomics.
 //
-// Variants: LANES=1,2,4,8,16,32
+// Variants: LANES=1,2,4,8,16
 
 #include "gibbs.cuh"
 
 constexpr int THREADS = 128, GROUPS = THREADS / LANES, WIDTH = 16 * LANES;
 
-#if LANES <= 16
 typedef unsigned char Topic;
-#else
-typedef unsigned short Topic;
-#endif
 
 // The snapshot holds count / 65536 as a half float: exact up to 2,048, within 0.05% up to 2^31.
 constexpr float UNIT = 0x1p-16f;

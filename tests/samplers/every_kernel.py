@@ -19,9 +19,11 @@ def main():
     for n_topics, schedule in (
         (7, "diagonal"),
         (128, "allreduce"),
-        (300, None),
-        (600, None),
+        (256, None),
+        (301, "diagonal"),
+        (2000, None),
         (4100, None),
+        (16_385, None),
     ):
         layout = {"n_shards": 2, "schedule": schedule} if schedule else {}
         lda = LDA(n_topics, max_iter=1, device="cuda", random_state=0, **layout).fit(counts)

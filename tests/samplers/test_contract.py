@@ -150,7 +150,7 @@ def test_the_most_topics_work(device):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("n_topics", [600, 4100])
+@pytest.mark.parametrize("n_topics", [600, 2000, 4100, 32_768])
 def test_a_gpu_with_little_shared_memory_gives_the_same_model(n_topics, monkeypatch):
     def fit():
         return LDA(n_topics, max_iter=2, device="cuda", random_state=0).fit(with_a_long_document())

@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse, stats
 
 from dask_gpulda import pieces
+from dask_gpulda.aliases import alias_table
 from dask_gpulda.backend import make_sampler, twin
 from dask_gpulda.cells import as_cells
 from dask_gpulda.hardware import to_host
@@ -60,7 +61,7 @@ def situation(n_topics, length, uneven, seed):
     return doc_topics, word_counts, totals, Priors(alpha * 5 / n_topics, 0.1)
 
 
-@pytest.mark.parametrize("n_topics", [2, 7, 16, 33, 100, 128, 200, 300, 513, 1024, 4100])
+@pytest.mark.parametrize("n_topics", [2, 7, 16, 33, 100, 128, 200, 256, 257, 1024, 2049, 4100])
 def test_a_draw_follows_the_exact_conditional(device, n_topics, monkeypatch):
     case = situation(n_topics, length=9, uneven=n_topics % 2, seed=n_topics)
     assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
@@ -75,15 +76,39 @@ def test_so_does_one_in_a_one_token_or_a_long_document(device, n_topics, length,
 
 def test_so_does_one_whose_word_has_nothing_in_common_with_its_document(device, monkeypatch):
     """Here nearly every trial of the sparse kernel fails, and it weighs the whole row."""
-    word_counts = np.where(np.arange(1100) < 60, 5000, 0)
+    word_counts = np.where(np.arange(1100) < 90, 5000, 0)
     word_counts[100] = 1
     doc_topics = np.array([100, 200, 200, 1099, 500, 500, 500, 777])
     case = doc_topics, word_counts, word_counts + 10_000, Priors(np.full(1100, 1e-7), 0.01)
     assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
 
 
-def test_so_does_one_from_counts_in_the_millions(device, monkeypatch):
-    doc_topics, word_counts, totals, priors = situation(40, 9, uneven=False, seed=3)
+@pytest.mark.gpu
+@pytest.mark.parametrize("n_topics", [300, 3001, 10_000, 32_768])
+@pytest.mark.parametrize("n_used", [30, 300])
+def test_so_does_one_that_the_words_head_decides(n_topics, n_used, monkeypatch):
+    """The document holds the word's strongest topics, and the token's own is the strongest."""
+    rng = np.random.default_rng(n_topics)
+    used = rng.choice(n_topics, n_used, replace=False)
+    word_counts = np.bincount(used, rng.geometric(0.1, n_used), n_topics).astype(int)
+    doc_topics = np.append([word_counts.argmax()] * 2, rng.choice(used, 98))
+    priors = Priors(rng.uniform(0.02, 0.6, n_topics), 0.01)
+    case = doc_topics, word_counts, word_counts + rng.integers(50, 90, n_topics), priors
+    assert p_value(first_draws("cuda", *case, monkeypatch), conditional(*case)) > 1e-4
+
+
+@pytest.mark.parametrize("n_topics", [40, 400])
+@pytest.mark.parametrize("beta", [1e-12, 1e6])
+def test_so_does_one_of_a_word_that_occurs_once(device, n_topics, beta, monkeypatch):
+    doc_topics, _, totals, (alpha, _) = situation(n_topics, 9, uneven=True, seed=5)
+    word_counts = np.bincount(doc_topics[:1], minlength=n_topics)
+    case = doc_topics, word_counts, totals + 5, Priors(alpha, beta)
+    assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
+
+
+@pytest.mark.parametrize("n_topics", [40, 400])
+def test_so_does_one_from_counts_in_the_millions(device, n_topics, monkeypatch):
+    doc_topics, word_counts, totals, priors = situation(n_topics, 9, uneven=False, seed=3)
     case = doc_topics, word_counts * 7_654_321, totals * 7_654_321 + 1, priors
     assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
 
@@ -93,3 +118,19 @@ def test_the_test_notices_a_token_that_is_left_in_its_own_counts(device, monkeyp
     own = np.arange(7) == doc_topics[0]
     wrong = conditional(doc_topics, word_counts + own, totals + own, priors)
     assert p_value(first_draws(device, *case, monkeypatch), wrong) < 1e-9
+
+
+@pytest.mark.parametrize("n_topics", [1, 2, 300, 32_768])
+@pytest.mark.parametrize("kind", ["even", "small integers", "skewed", "one giant"])
+def test_an_alias_table_gives_each_topic_its_share(n_topics, kind):
+    rng = np.random.default_rng(n_topics)
+    weights = {
+        "even": np.full(n_topics, 0.1),
+        "small integers": np.resize([1, 3, 2, 2, 3, 1], n_topics),
+        "skewed": rng.lognormal(0, 3, n_topics),
+        "one giant": np.where(np.arange(n_topics) == n_topics // 2, 1e12, 1e-12),
+    }[kind]
+    table = alias_table(weights.astype(np.float32))
+    own = (table >> 15) / 2**17
+    shares = own + np.bincount(table & 0x7FFF, 1 - own, n_topics)
+    assert np.abs(shares - weights / weights.mean()).mean() < 2e-5
