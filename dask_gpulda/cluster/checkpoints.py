@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from dask_gpulda.cluster.layout import Layout
 from dask_gpulda.cluster.runner import Runner
 from dask_gpulda.cluster.saved import History, Saved
 from dask_gpulda.cluster.state import Placed, State
@@ -34,6 +35,16 @@ def _write_shard(folder: Folder, index: int, shard: Shard) -> dict[str, Any]:
 
 def _read_shard(folder: Folder, files: dict[str, Any]) -> Shard:
     return Shard([folder.read(name) for name in files["chunks"]], folder.read(files["totals"]))
+
+
+def _write_layout(folder: Folder, layout: Layout) -> dict[str, Any]:
+    return {**vars(layout), "slots": folder.write("slots", layout.slots)}
+
+
+def _read_layout(folder: Folder, saved: dict[str, Any]) -> Layout:
+    chunks = [[(first, end) for first, end in shard] for shard in saved["chunks"]]
+    edges = tuple(saved["stored_edges"]), tuple(saved["sampled_edges"])
+    return Layout(chunks, folder.read(saved["slots"]), *edges)
 
 
 def _cannot_share(probe: Folder, name: str) -> str | None:
@@ -100,6 +111,15 @@ class Checkpoints:
         self._max_iter = max_iter
         self._damaged: set[int] = set()
 
+    def layout(self) -> Layout | None:
+        """That of the checkpoints here. Their states mean nothing under another release's."""
+        for sweep in _sweeps(self._fit):
+            folder = _at(self._fit, sweep)
+            with suppress(DamagedError):
+                if MANIFEST in folder.names():
+                    return _read_layout(folder, folder.manifest(FORMAT, VERSION)["layout"])
+        return None
+
     def save(self, placed: Placed, state: State, history: History) -> None:
         runner, folder = placed.runner, _at(self._fit, state.sweep)
         try:
@@ -114,6 +134,7 @@ class Checkpoints:
                 "doc_topic_prior": state.priors.doc_topic.tolist(),
                 "topic_word_prior": state.priors.topic_word,
                 "history": history,
+                "layout": _write_layout(folder, placed.layout),
                 "shards": files,
             }
             folder.commit(FORMAT, VERSION, content)
@@ -136,6 +157,7 @@ class Checkpoints:
             folder = _at(self._fit, sweep)
             try:
                 content = folder.manifest(FORMAT, VERSION)
+                _read_layout(folder, content["layout"])  # to see that it is whole
                 pairs = zip(content["shards"], placed.workers, strict=True)
                 shards, _ = runner.run(
                     [runner.task(_read_shard, folder, f, on=w) for f, w in pairs]

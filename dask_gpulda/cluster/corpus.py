@@ -53,7 +53,7 @@ def _rows(part: Part, expected: Summary, first: int, end: int) -> tuple[Cells, n
     return part.cells.rows(first, end), np.diff(part.ends[first : end + 1])
 
 
-class Corpus:
+class SurveyedCounts:
     """A count matrix, eager or a Dask array with whole rows in each block, surveyed once."""
 
     def __init__(self, runner: Runner, counts: Any, method: str) -> None:

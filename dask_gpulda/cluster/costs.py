@@ -47,15 +47,20 @@ class Capacity(NamedTuple):
     host: int
     device: int | None
     threads: int
+    #: Past this many of its results' bytes on the device, dask-cuda spills them.
+    unspilled: int | None = None
 
 
 def capacity(device: DeviceName) -> Capacity:
     """Called on a worker, or in this process."""
     try:
-        host = distributed.get_worker().memory_manager.memory_limit or MEMORY_LIMIT
+        worker = distributed.get_worker()
     except ValueError:
-        host = MEMORY_LIMIT
-    return Capacity(host, twin(device, "memory").free_bytes(), default_threads())
+        host, unspilled = MEMORY_LIMIT, None
+    else:
+        host = worker.memory_manager.memory_limit or MEMORY_LIMIT
+        unspilled = getattr(getattr(worker.data, "device_buffer", None), "n", None)
+    return Capacity(host, twin(device, "memory").free_bytes(), default_threads(), unspilled)
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,8 @@ class Work:
     device: DeviceName = "cuda"
     schedule: str = "diagonal"
     method: str = "gibbs"
+    #: A shard's chunks, once the fit has been cut.
+    n_chunks: int | None = None
 
     @property
     def _method(self) -> Method:
@@ -78,7 +85,7 @@ class Work:
     def chunks_per_shard(self, n_shards: int) -> int:
         most = CHUNK_TOKENS * (2 if self.n_words * self.n_topics >= _LARGE_MODEL else 1)
         most = min(most, CHUNK_BYTES // self._method.state_bytes(self.n_topics))
-        return -(-self._items() // (n_shards * most))
+        return self.n_chunks or -(-self._items() // (n_shards * most))
 
     def n_blocks(self, n_shards: int) -> int:
         """How many a shard samples in turn. With twice the least, one travels meanwhile."""
@@ -152,7 +159,11 @@ class Work:
                     "the vocabulary, or use more workers and n_shards with schedule='diagonal'"
                 )
             spare = room.device - model - workspace
-            resident, model = min(per_shard, spare // (shards_here * max(chunk, 1))), 0
+            fitting = spare // max(chunk, 1)
+            if room.unspilled:  # streaming overlaps with sampling, and spilling does not
+                results = self.chunk_bytes(n_shards, 2)
+                fitting = min(fitting, max(room.unspilled - model, 0) // max(results, 1))
+            resident, model = min(per_shard, int(fitting) // shards_here), 0
         on_host = model + shards_here * (per_shard - resident) * self.chunk_bytes(n_shards, 2)
         if on_host > room.host:
             raise DeviceError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import math
 import secrets
@@ -17,7 +18,7 @@ from scipy import sparse
 from dask_gpulda import priors, schedule
 from dask_gpulda.backend import METHODS
 from dask_gpulda.cluster import allreduce, alone, checkpoints, costs, diagonal, tasks
-from dask_gpulda.cluster.corpus import Corpus
+from dask_gpulda.cluster.corpus import SurveyedCounts
 from dask_gpulda.cluster.job import Job, Progress, Result
 from dask_gpulda.cluster.layout import make_layout
 from dask_gpulda.cluster.runner import WorkerLost, make_runner
@@ -90,7 +91,9 @@ class _Driver:
         vars(self).clear()
 
     def run(self, counts: Any) -> Result:
-        self._corpus = self._surviving(lambda: Corpus(self._runner, counts, self._job.method))
+        self._corpus = self._surviving(
+            lambda: SurveyedCounts(self._runner, counts, self._job.method)
+        )
         self._surviving(self._plan)
         return self._surviving(self._attempt)
 
@@ -131,11 +134,14 @@ class _Driver:
             n_shards = work.best_shards(len(rooms), min(rooms, key=lambda r: r.device or r.host))
 
         self._store: Store = Replicas()
+        layout = None
         if job.checkpoints is not None:
             self._store = checkpoints.Checkpoints(
                 job.checkpoints, fingerprint, seed, n_shards, job.max_iter
             )
-        layout = make_layout(corpus, work, n_shards)
+            layout = self._store.layout()
+        layout = layout or make_layout(corpus, work, n_shards)
+        work = dataclasses.replace(work, n_chunks=max(map(len, layout.chunks)))
         settings = Settings(
             *(job.device, job.method, job.n_topics, corpus.n_words, seed, layout.sampled_edges),
             *(job.n_processors, job.accumulator, job.n_threads),
@@ -248,7 +254,8 @@ class _Driver:
         runner, settings, job = self._runner, placed.settings, self._job
         final = state.priors
         # A short fit ends on priors that are still hot. Checkpoints keep those; the model must not.
-        if any(placed.learning) and not placed.learning.due(state.sweep):
+        # An update keeps the earlier model's.
+        if any(placed.learning) and not placed.learning.due(state.sweep) and job.earlier is None:
             (final,) = runner.fetch([placed.learned_priors(state)])
         pairs = zip(state.blocks, placed.block_workers, strict=True)
         blocks = [runner.task(tasks.sparse_counts, settings, block, on=w) for block, w in pairs]

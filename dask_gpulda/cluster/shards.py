@@ -11,7 +11,7 @@ from scipy import sparse
 
 from dask_gpulda.backend import METHODS
 from dask_gpulda.cluster import costs, tasks
-from dask_gpulda.cluster.corpus import Corpus
+from dask_gpulda.cluster.corpus import SurveyedCounts
 from dask_gpulda.cluster.layout import Layout
 from dask_gpulda.cluster.runner import Ref, Runner
 from dask_gpulda.cluster.state import Placed, State
@@ -62,7 +62,7 @@ class Shards:
     def __init__(
         self,
         runner: Runner,
-        corpus: Corpus,
+        corpus: SurveyedCounts,
         work: costs.Work,
         layout: Layout,
         settings: Settings,

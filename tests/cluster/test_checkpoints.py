@@ -51,6 +51,19 @@ def test_a_larger_max_iter_continues_to_the_straight_fits_model(
     assert same_model(lda, make(**options).fit(zipfian()))
 
 
+@pytest.mark.parametrize("schedule", ["diagonal", "allreduce"])
+def test_a_release_that_would_cut_the_corpus_otherwise_resumes_to_the_same_model(
+    schedule, tmp_path, monkeypatch
+):
+    straight = make(schedule=schedule).fit(zipfian())
+    make(tmp_path, max_iter=4, schedule=schedule).fit(zipfian())
+    overlap(monkeypatch)
+    monkeypatch.setattr("dask_gpulda.cluster.costs.CHUNK_TOKENS", 1000)
+    assert not same_model(make(schedule=schedule).fit(zipfian()), straight)
+    assert first_sweep(lda := make(tmp_path, schedule=schedule), zipfian()) == 5
+    assert same_model(lda, straight)
+
+
 def test_learned_priors_and_history_are_resumed(tmp_path):
     options = {"checkpoint_every": "1h", "evaluate_every": 50, "n_shards": 1}
     make(tmp_path, max_iter=170, **options).fit(zipfian(60))
@@ -86,7 +99,7 @@ def test_a_stop_by_a_callback_leaves_a_checkpoint(tmp_path):
     assert kept(tmp_path) == ["sweep-00000001"]
 
 
-@pytest.mark.parametrize("file", ["manifest.json", "shard-1-chunk-*", "shard-0-totals*"])
+@pytest.mark.parametrize("file", ["manifest.json", "shard-1-chunk-*", "shard-0-totals*", "slots*"])
 @pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(b"{ torn")])
 @pytest.mark.filterwarnings("ignore:passing over")
 def test_a_torn_or_corrupt_checkpoint_falls_back_to_the_one_before(tmp_path, file, harm):

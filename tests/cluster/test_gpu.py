@@ -13,6 +13,7 @@ from distributed import Client
 from benchmarks.timing import Watcher
 from benchmarks.workers import LOOPBACK, cuda_workers
 from dask_gpulda import LDA
+from dask_gpulda.cluster import costs
 from dask_gpulda.hardware import gpu_problem
 from tests.cluster.test_workers import here, overlap
 from tests.corpora import same_model, zipfian
@@ -51,6 +52,17 @@ def test_blocks_that_travel_beside_the_sampling_give_the_model_of_one_process(mo
         for schedule in ("diagonal", "allreduce"):
             lda = make().set_params(schedule=schedule).fit(counts)
             assert same_model(lda, here(make().set_params(schedule=schedule), counts))
+
+
+def test_a_fit_streams_what_is_past_dask_cudas_limit(monkeypatch):
+    from dask_cuda import LocalCUDACluster
+
+    monkeypatch.setattr(costs, "CHUNK_TOKENS", 50_000)
+    counts, options = zipfian(20_000, 300), {"device_memory_limit": "2MB", **LOOPBACK}
+    with LocalCUDACluster(n_workers=1, **options) as cluster, Client(cluster) as client:
+        assert client.submit(costs.capacity, "cuda").result().unspilled == 2_000_000
+        lda = make().set_params(n_shards=1).fit(counts)
+        assert same_model(lda, here(make().set_params(n_shards=1), counts))
 
 
 def test_one_worker_two_workers_and_a_killed_worker_give_one_model(corpus_file, tmp_path):

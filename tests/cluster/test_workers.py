@@ -220,6 +220,14 @@ def test_more_shards_are_chosen_only_where_they_pay(device, n_tokens, expected):
     assert work.best_shards(8, room) in expected
 
 
+def test_chunks_that_dask_cuda_would_spill_are_streamed():
+    work, room = costs.Work(10**10, 10**9, 10**7, 100_000, 128), costs.Capacity(10**12, 10**11, 1)
+    assert work.resident_chunks(1, 1, room) == work.chunks_per_shard(1)
+    resident = work.resident_chunks(1, 1, room._replace(unspilled=10**10))
+    assert 0.9e10 < resident * work.chunk_bytes(1, states=2) < 1e10
+    assert work.resident_chunks(1, 1, room._replace(unspilled=1)) == 0
+
+
 def test_a_model_too_large_for_one_gpu_is_given_more_shards():
     work = costs.Work(10**8, 10**7, 10**5, 1_000_000, 10_000)
     assert work.best_shards(8, costs.Capacity(10**12, 40 * 10**9, 1)) >= 5
