@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import distributed
 import numpy as np
 from dask.utils import format_bytes
+from distributed import Worker
 from distributed.system import MEMORY_LIMIT
 
 from dask_gpulda.assignments import TOKENS_AT_ONCE
@@ -51,16 +51,14 @@ class Capacity(NamedTuple):
     unspilled: int | None = None
 
 
-def capacity(device: DeviceName) -> Capacity:
-    """Called on a worker, or in this process."""
-    try:
-        worker = distributed.get_worker()
-    except ValueError:
-        host, unspilled = MEMORY_LIMIT, None
-    else:
-        host = worker.memory_manager.memory_limit or MEMORY_LIMIT
-        unspilled = getattr(getattr(worker.data, "device_buffer", None), "n", None)
-    return Capacity(host, twin(device, "memory").free_bytes(), default_threads(), unspilled)
+def capacity(device: DeviceName, dask_worker: Worker | None = None) -> Capacity:
+    """Of this process, or of the worker that `Client.run` passes; `get_worker` fails there."""
+    free = twin(device, "memory").free_bytes()
+    if dask_worker is None:
+        return Capacity(MEMORY_LIMIT, free, default_threads())
+    host = dask_worker.memory_manager.memory_limit or MEMORY_LIMIT
+    unspilled = getattr(getattr(dask_worker.data, "device_buffer", None), "n", None)
+    return Capacity(host, free, dask_worker.state.nthreads, unspilled)
 
 
 @dataclass(frozen=True)

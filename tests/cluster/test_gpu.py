@@ -14,6 +14,8 @@ from benchmarks.timing import Watcher
 from benchmarks.workers import LOOPBACK, cuda_workers
 from dask_gpulda import LDA
 from dask_gpulda.cluster import costs
+from dask_gpulda.cluster.runner import DaskRunner
+from dask_gpulda.cluster.shards import capacities
 from dask_gpulda.hardware import gpu_problem
 from tests.cluster.test_workers import here, overlap
 from tests.corpora import same_model, zipfian
@@ -60,7 +62,8 @@ def test_a_fit_streams_what_is_past_dask_cudas_limit(monkeypatch):
     monkeypatch.setattr(costs, "CHUNK_TOKENS", 50_000)
     counts, options = zipfian(20_000, 300), {"device_memory_limit": "2MB", **LOOPBACK}
     with LocalCUDACluster(n_workers=1, **options) as cluster, Client(cluster) as client:
-        assert client.submit(costs.capacity, "cuda").result().unspilled == 2_000_000
+        (room,) = capacities(DaskRunner(client), "cuda", None).values()
+        assert room.unspilled == 2_000_000
         lda = make().set_params(n_shards=1).fit(counts)
         assert same_model(lda, here(make().set_params(n_shards=1), counts))
 

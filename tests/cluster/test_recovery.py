@@ -25,7 +25,7 @@ from benchmarks.timing import Watcher
 from dask_gpulda import LDA
 from dask_gpulda.cluster import saved
 from dask_gpulda.cluster.shards import spread
-from dask_gpulda.errors import ClusterError, InputError
+from dask_gpulda.errors import ClusterError, DeviceError, InputError
 from tests.cluster.test_workers import here, overlap
 from tests.conftest import start_cluster
 from tests.corpora import same_model, texts, zipfian
@@ -155,6 +155,12 @@ def test_spilling_and_retiring_change_nothing_and_new_workers_get_shards():
         lda.fit(zipfian())
     assert len(held) == 2 and all(held.values())
     assert same_model(lda, make().fit(zipfian()))
+
+
+def test_a_model_past_a_workers_own_memory_limit_is_refused_before_it_kills_the_worker():
+    refused = pytest.raises(DeviceError, match="host memory.*but has 1.86 GiB")
+    with start_cluster(1, memory_limit="2GB") as cluster, Client(cluster), refused:
+        LDA(10_000, device="cpu").fit(zipfian(n_words=20_000))
 
 
 def test_spilling_every_result_at_once_changes_nothing_even_between_two_epochs(monkeypatch):
