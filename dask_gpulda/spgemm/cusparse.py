@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import cupy
 import numpy as np
+from cupy_backends.cuda.libs import cusparse
 from cupyx.scipy.sparse import csr_matrix
 
 from dask_gpulda.hardware import Array, Sparse
@@ -23,6 +27,18 @@ def _matrix(arrays: Csr, n_columns: int, canonical: bool) -> Sparse:
     return matrix
 
 
+@contextmanager
+def _on_the_current_stream() -> Iterator[None]:
+    """CuPy 14.2's product runs on the stream that cuSPARSE used last, and races with this one."""
+    handle = cupy.cuda.Device().cusparse_handle
+    cusparse.setStream(handle, cupy.cuda.get_current_stream().ptr)
+    try:
+        yield
+    finally:
+        cusparse.setStream(handle, 0)  # where the caller's own products expect it
+
+
+@_on_the_current_stream()
 def multiply(a: Csr, b: Csr, n_columns: int, a_canonical: bool, b_canonical: bool) -> Csr:
     """The product, summed over ranges of A's entries, which also splits its long rows."""
     right = _matrix(b, n_columns, b_canonical)

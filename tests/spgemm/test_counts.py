@@ -34,6 +34,24 @@ def test_zipfian_words_are_counted_exactly(device, accumulator, n_topics, dtype,
     assert_same(counts, expected_counts(words, topics, shape))
 
 
+@pytest.mark.gpu
+def test_cusparse_multiplies_on_the_callers_stream(monkeypatch):
+    import cupy
+    import cupyx.cusparse
+    from cupy_backends.cuda.libs.cusparse import getStream
+
+    def spgemm(*args, real=cupyx.cusparse.spgemm, **options):
+        streams.append(getStream(handle))
+        return real(*args, **options)
+
+    handle, streams, words = cupy.cuda.Device().cusparse_handle, [], np.arange(5000) % 80
+    monkeypatch.setattr(cupyx.cusparse, "spgemm", spgemm)
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        counts = count_pairs(*on("cuda", words, words % 6), (80, 6), "cusparse")
+        assert_same(counts, expected_counts(words, words % 6, (80, 6)))
+    assert (streams, getStream(handle)) == ([stream.ptr], 0)
+
+
 @every_method
 def test_a_word_seen_a_million_times(device, accumulator):
     rng = np.random.default_rng(0)
