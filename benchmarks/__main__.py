@@ -9,6 +9,7 @@ from dask_gpulda.hardware import gpu_problem
 ON_THE_GPU = {
     "sampling": gpu.sampling,
     "most-topics": gpu.most_topics,
+    "shapes": gpu.shapes,
     "merging": gpu.merging,
     "skew": gpu.skew,
     "growth": gpu.growth,

@@ -83,6 +83,17 @@ def sampling(names=tuple(CASES)):
         )
 
 
+def shapes(topics=(32, 128, 256, 257, 512, 1024, 4096)):
+    """Speed by K, on the corpus and on tiles of it that are thinned to 6% of their tokens."""
+    short = nyt().train[:100_000]
+    short.data = np.random.default_rng(0).binomial(short.data, 0.06)
+    short.eliminate_zeros()
+    header("tokens a document", *(f"K = {n_topics}" for n_topics in topics))
+    for counts in (nyt().train, sparse.vstack([short] * 12, format="csr")):
+        runs = (timed_fit(counts, n_topics, SWEEPS, device="cuda") for n_topics in topics)
+        row(round(counts.sum() / counts.shape[0]), *(giga(run.tokens_per_second) for run in runs))
+
+
 def profile():
     """Marks sweep 51 of three fits for Nsight Compute; see `docs/performance.md`."""
     from cupy.cuda import profiler

@@ -1,5 +1,6 @@
 """Raw text to a saved model through cuDF, dask-cuda and the CUDA kernel."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -51,9 +52,10 @@ def test_blocks_that_travel_beside_the_sampling_give_the_model_of_one_process(mo
     overlap(monkeypatch)
     counts = zipfian(20_000, 3000)
     with cuda_workers(2):
-        for schedule in ("diagonal", "allreduce"):
-            lda = make().set_params(schedule=schedule).fit(counts)
-            assert same_model(lda, here(make().set_params(schedule=schedule), counts))
+        for schedule, n_topics in itertools.product(("diagonal", "allreduce"), (50, 300)):
+            options = {"schedule": schedule, "n_components": n_topics}
+            lda = make().set_params(**options).fit(counts)
+            assert same_model(lda, here(make().set_params(**options), counts))
 
 
 def test_a_fit_streams_what_is_past_dask_cudas_limit(monkeypatch):

@@ -142,6 +142,20 @@ def test_the_cpus_byte_copy_of_the_counts_and_its_threads_change_no_draw(monkeyp
     assert same_model(with_copy, fit(1))
 
 
+def test_one_batch_with_several_pieces_of_a_document_keeps_counts_right_and_repeats(
+    device, monkeypatch
+):
+    def fit(n_jobs):
+        return LDA(300, max_iter=3, device=device, n_jobs=n_jobs, random_state=0).fit(counts)
+
+    monkeypatch.setattr("dask_gpulda.pieces.batch_shape", lambda *sizes: (1, 1024))
+    counts = zipfian(60, 200, mean_length=1500)
+    lda = fit(1)
+    assert np.array_equal(lda.word_topic_.sum(axis=1), counts.sum(axis=0).T)
+    assert lda.word_topic_.min() >= 0
+    assert same_model(lda, fit(3))
+
+
 def test_the_most_topics_work(device):
     counts = zipfian(n_docs=20, n_words=50)
     lda = LDA(32_768, max_iter=2, device=device, random_state=0).fit(counts)
