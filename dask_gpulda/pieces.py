@@ -24,7 +24,8 @@ from dask_gpulda.sampler import Chunk, Settings
 #: The sparse kernel keeps a piece's topics in shared memory.
 LONGEST_PIECE = 1024
 
-#: The most topics for the dense kernel. Past them the sparse one is the faster.
+#: The most topics for the dense kernel. Past them the sparse one is the faster, and a topic takes
+#: the two bytes that it expects.
 FEW_TOPICS = 256
 
 #: The batches of a chunk, over all its blocks, if it has fewer than so many tokens.

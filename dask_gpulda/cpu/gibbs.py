@@ -161,7 +161,8 @@ def _apply(
 ) -> None:
     n_topics = len(topic_total)
     changes = np.zeros(n_topics, np.int64)
-    moves, n_moves = np.zeros((_LISTED + pieces.LONGEST_PIECE + _AHEAD, 2), np.int64), 0
+    longest = batch[0, 2] - batch[0, 1]
+    moves, n_moves = np.zeros((_LISTED + longest + _AHEAD, 2), np.int64), 0
     for piece in range(thread, len(batch), n_threads):
         _, start, end, long_row = batch[piece]
         if long_row >= 0:
