@@ -69,7 +69,7 @@ struct Variational {
       weights[i] = topic_of(i) < n_topics ? __logf(first_order[i]) + exponents[i] : -3e38f;
       most = fmaxf(most, weights[i]);
     }
-    for (int step = 16; step; step /= 2) most = fmaxf(most, __shfl_xor_sync(ALL, most, step));
+    most = warp_max(most);
     const float *each = exchange.share(most);
     for (int warp = 0; warp < WARPS; warp++) most = fmaxf(most, each[warp]);
     EACH_OWNED(i) sum += weights[i] = __expf(weights[i] - most);

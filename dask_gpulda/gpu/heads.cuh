@@ -48,12 +48,6 @@ extern "C" __global__ void freeze(const long long *topic_total, const float *alp
   scales[k] = terms[k].scale;
 }
 
-__device__ __forceinline__ float warp_max(float value) {
-#pragma unroll
-  for (int step = 16; step; step /= 2) value = fmaxf(value, __shfl_xor_sync(ALL, value, step));
-  return value;
-}
-
 constexpr int AT_ONCE = 4;  // loads of a lane
 constexpr int ROOM = 2 * HEAD + 32 * AT_ONCE;
 

@@ -1,10 +1,16 @@
-// Sums within each aligned group of WIDTH lanes. Every lane of the warp must take part.
+// Reductions over a warp, or each aligned group of WIDTH lanes. Every lane must take part.
 
 constexpr unsigned ALL = 0xffffffffu;
 
 template <int WIDTH> __device__ __forceinline__ float group_sum(float value) {
 #pragma unroll
   for (int step = WIDTH / 2; step; step /= 2) value += __shfl_xor_sync(ALL, value, step);
+  return value;
+}
+
+__device__ __forceinline__ float warp_max(float value) {
+#pragma unroll
+  for (int step = 16; step; step /= 2) value = fmaxf(value, __shfl_xor_sync(ALL, value, step));
   return value;
 }
 
