@@ -1,8 +1,10 @@
-"""Runs the kernels of `"gibbs"`, inference and packing on inputs small enough for a sanitizer:
+"""Runs the kernels of sampling, inference and packing on inputs small enough for a sanitizer:
 
 compute-sanitizer --tool memcheck python -m tests.samplers.every_kernel
 compute-sanitizer --tool racecheck python -m tests.samplers.every_kernel
 """
+
+import itertools
 
 import numpy as np
 from scipy import sparse
@@ -30,6 +32,12 @@ def main():
         assert lda.word_topic_.sum() == counts.sum()
         assert np.allclose(lda.transform(counts[:3]).sum(axis=1), 1, atol=1e-3)
         print(n_topics, "topics ran", flush=True)
+    counts = zipfian(12, 30, mean_length=10)
+    for method, n_topics in itertools.product(("gibbs-strict", "cvb", "cvb0"), (7, 300, 4100)):
+        options = {"learning_method": method, "n_processors": 2, "random_state": 0}
+        lda = LDA(n_topics, max_iter=1, device="cuda", **options).fit(counts)
+        assert np.isclose(lda.word_topic_.sum(), counts.sum(), rtol=1e-2)
+        print(method, n_topics, "topics ran", flush=True)
 
 
 if __name__ == "__main__":
