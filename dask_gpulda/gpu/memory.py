@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import cupy
 import cupyx
 import numpy as np
 
+from dask_gpulda.gpu import pinned
 from dask_gpulda.hardware import Array, on_gpu
 from dask_gpulda.sampler import Tokens
 
@@ -21,7 +23,7 @@ _SLABS = 3
 _ALIGNMENT = 256
 #: A shorter array is not worth narrowing.
 _LONG_ARRAY = 1000
-#: The most bytes of a message that pass through pinned memory, which CuPy keeps for reuse.
+#: The most bytes of a copy that pass through CuPy's pinned pool, which rounds up and keeps them.
 _MOST_STAGED = 1 << 26
 
 
@@ -47,21 +49,35 @@ def use_pool() -> None:
 
 
 def release() -> None:
-    """Hand the pool's idle memory back, for cuDF and other processes."""
+    """Hand the pools' idle memory back, for cuDF and other processes."""
     cupy.get_default_memory_pool().free_all_blocks()
+    pinned.release()
+
+
+def _idle_in_async_pool(resource: Any) -> int:
+    """RMM makes a CUDA pool of its own and does not name it, so we ask one of its allocations."""
+    import rmm
+    from cuda.bindings import driver
+
+    probe = rmm.DeviceBuffer(size=1, mr=resource)
+    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE
+    _, pool = driver.cuPointerGetAttribute(attribute, probe.ptr)
+    runtime = cupy.cuda.runtime
+    reserved = runtime.memPoolGetAttribute(int(pool), runtime.cudaMemPoolAttrReservedMemCurrent)
+    return reserved - runtime.memPoolGetAttribute(int(pool), runtime.cudaMemPoolAttrUsedMemCurrent)
 
 
 def free_bytes() -> int | None:
     """Device memory that this process can take, its pools' included."""
-    free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+    pooled, allowed = cupy.get_default_memory_pool().free_bytes(), math.inf
     for resource in _rmm_resources():
         if hasattr(resource, "pool_size"):  # RMM does not tell how much of it is in use
-            free += resource.pool_size()
+            pooled += resource.pool_size()
         elif type(resource).__name__ == "CudaAsyncMemoryResource":
-            pool = cupy.cuda.runtime.deviceGetMemPool(cupy.cuda.Device().id)
-            reserved = cupy.cuda.runtime.cudaMemPoolAttrReservedMemCurrent
-            free += cupy.cuda.runtime.memPoolGetAttribute(pool, reserved)
-    return int(free)
+            pooled += _idle_in_async_pool(resource)
+        elif hasattr(resource, "get_allocation_limit"):  # dask-cuda's rmm_maximum_pool_size
+            allowed = resource.get_allocation_limit() - resource.get_allocated_bytes()
+    return int(min(cupy.cuda.runtime.memGetInfo()[0] + pooled, allowed))
 
 
 @functools.cache
@@ -89,8 +105,8 @@ def beside_transfers(urgent: bool = False) -> Iterator[None]:
 def download(arrays: list[Array]) -> list[np.ndarray]:
     """Copies on the host, for one wait. Pinned memory is reused, and so is the quicker to fill."""
     copies = [
-        _pinned_like(array) if array.nbytes <= _MOST_STAGED else np.empty(array.shape, array.dtype)
-        for array in arrays
+        (cupyx.empty_pinned if 0 < a.nbytes <= _MOST_STAGED else np.empty)(a.shape, a.dtype)
+        for a in arrays
     ]
     for array, copy in zip(arrays, copies, strict=True):
         array.get(out=copy, blocking=False)
@@ -98,13 +114,13 @@ def download(arrays: list[Array]) -> list[np.ndarray]:
     return copies
 
 
-def upload(array: np.ndarray) -> Array:
-    """A copy in CuPy's pool. Unless it is large, this does not wait for the device."""
+def upload(array: Array) -> Array:
+    """The array on the device. Unless it is large, this does not wait for the device."""
     use_pool()
-    if array.nbytes <= _MOST_STAGED:
+    if on_gpu(array) or array.nbytes <= _MOST_STAGED:
         return cupy.asarray(array)
     on_device = cupy.empty(array.shape, array.dtype)
-    on_device.set(array)
+    on_device.set(np.ascontiguousarray(array))
     return on_device
 
 
@@ -151,25 +167,19 @@ def _map_arrays(function: Callable[[Array], Any], value: Any) -> Any:
     return value
 
 
-def _pinned_like(array: Array) -> np.ndarray:
-    if not array.size:
-        return np.empty(array.shape, array.dtype)
-    return cupyx.empty_pinned(array.shape, array.dtype)
-
-
 def _pin(array: Array) -> np.ndarray:
-    pinned = _pinned_like(array)
+    copy = pinned.empty_like(array)
     if on_gpu(array):
-        array.get(out=pinned)
+        array.get(out=copy)
     else:
-        pinned[...] = array
-    return pinned
+        copy[...] = array
+    return copy
 
 
 def store(value: Any, resident: bool) -> Any:
     """An array or `Tokens`, where it is to stay between tasks."""
     if resident:
-        return _widened(_map_arrays(cupy.asarray, value))
+        return _widened(_map_arrays(upload, value))
     return _map_arrays(_pin, value if _is_array(value) else _map_arrays(_narrowed, value))
 
 
@@ -263,7 +273,7 @@ def update(
             cupy.copyto(outputs[-1], state)  # `copy` runs a kernel that moves a byte at a time
             state = outputs[-1]
         else:
-            outputs.append(_pinned_like(state))
+            outputs.append(pinned.empty_like(state))
         inputs.append(state)
     _stream(chunks, inputs, work, outputs)
     return outputs
