@@ -137,7 +137,7 @@ def render_page(
     )
 
 
-def render_summary(heading: str, word_topic: Sparse, top_words: np.ndarray, n_sweeps: int) -> str:
+def render_summary(heading: str, word_topic: Sparse, top_words: Any, n_sweeps: int) -> str:
     """A table of the largest topics for a notebook, with no script and no style sheet."""
     shares = quality.shares(word_topic)
     largest = np.argsort(-shares, kind="stable")[:_SUMMARY_TOPICS]
@@ -148,5 +148,10 @@ def render_summary(heading: str, word_topic: Sparse, top_words: np.ndarray, n_sw
 
 def _sizes(word_topic: Sparse) -> dict[str, float]:
     n_words, n_topics = word_topic.shape
-    n_tokens = quality.totals(word_topic, axis=0).sum()
-    return {"n_words": n_words, "n_topics": n_topics, "n_tokens": n_tokens}
+    tokens = quality.totals(word_topic, axis=0)
+    return {
+        "n_words": n_words,
+        "n_topics": n_topics,
+        "n_tokens": tokens.sum(),
+        "n_empty": np.count_nonzero(tokens == 0),
+    }

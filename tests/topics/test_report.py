@@ -158,3 +158,10 @@ def test_the_summary_is_short_and_escapes_words():
     summary = render_summary("<b>", sparse.eye(500).tocsr(), np.full((500, 1), "<b>&"), n_sweeps=1)
     assert summary.count("&lt;b&gt;&amp;") == 12
     assert "<b>" not in summary
+
+
+def test_the_summary_says_that_a_topic_without_tokens_is_empty():
+    top_words = np.array([["tide"], ["anchor"]])
+    summary = render_summary("", sparse.csr_matrix([[0, 0], [4, 0]]), top_words, n_sweeps=1)
+    assert "1 is empty" in summary
+    assert re.findall(r"<td style[^>]*>(.*)</td>", summary) == ["tide", "(empty)"]
