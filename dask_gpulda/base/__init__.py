@@ -1,0 +1,1 @@
+"""What every layer uses: devices, the Dask client, task graphs, bare counts and storage."""
