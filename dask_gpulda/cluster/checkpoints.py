@@ -100,7 +100,11 @@ def earlier_fit(
 
 
 class Checkpoints:
-    """One fit's last two checkpoints, in a folder named for its data and settings."""
+    """One fit's last two checkpoints, in a folder named for its data and settings.
+
+    An identical fit may be at work in the same folder. It writes the same files, but it also tidies
+    away what it has left behind, which may be what this fit is writing or reading.
+    """
 
     durable = True
 
@@ -110,6 +114,11 @@ class Checkpoints:
         self._fit = root / f"{fingerprint}-seed-{seed}-shards-{n_shards}"
         self._max_iter = max_iter
         self._damaged: set[int] = set()
+        self._begun = set(_sweeps(self._fit))
+
+    def _overtaken(self, sweep: int) -> bool:
+        """Whether an identical fit has gone past `sweep` since this one began."""
+        return any(later > sweep for later in set(_sweeps(self._fit)) - self._begun)
 
     def layout(self) -> Layout | None:
         """That of the checkpoints here. Their states mean nothing under another release's."""
@@ -140,7 +149,10 @@ class Checkpoints:
             folder.commit(FORMAT, VERSION, content)
         except StorageError as error:
             with suppress(StorageError):
-                if MANIFEST not in folder.names():
+                whole = MANIFEST in folder.names()
+                if (whole and state.sweep not in self._damaged) or self._overtaken(state.sweep):
+                    return
+                if not whole:
                     folder.remove()
             raise StorageError(
                 f"the checkpoint of sweep {state.sweep} failed, and earlier ones are kept: {error}"
@@ -149,11 +161,13 @@ class Checkpoints:
         whole = [s for s in _finished(self._fit, state.sweep) if s not in self._damaged][:_KEPT]
         for sweep in _sweeps(self._fit):
             if sweep < state.sweep and sweep not in whole:
-                _at(self._fit, sweep).remove()
+                with suppress(StorageError):  # a leftover wastes only space
+                    _at(self._fit, sweep).remove()
 
     def load(self, placed: Placed) -> Saved | None:
         runner = placed.runner
-        for sweep in _finished(self._fit, self._max_iter):
+        while found := set(_finished(self._fit, self._max_iter)) - self._damaged:
+            sweep = max(found)
             folder = _at(self._fit, sweep)
             try:
                 content = folder.manifest(FORMAT, VERSION)
@@ -163,7 +177,8 @@ class Checkpoints:
                     [runner.task(_read_shard, folder, f, on=w) for f, w in pairs]
                 )
             except DamagedError as error:
-                warnings.warn(f"passing over a checkpoint: {error}", stacklevel=2)
+                if not self._overtaken(sweep):
+                    warnings.warn(f"passing over a checkpoint: {error}", stacklevel=2)
                 self._damaged.add(sweep)
                 continue
             priors = Priors(np.array(content["doc_topic_prior"]), content["topic_word_prior"])

@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -120,6 +121,33 @@ def test_a_full_disk_is_a_clear_error_that_loses_no_checkpoint(tmp_path, monkeyp
     with pytest.raises(StorageError, match="sweep 9 failed.*kept.*No space left"):
         make(tmp_path).fit(zipfian())
     assert [p.name for p in sorted(tmp_path.glob("*/*"))] == ["sweep-00000003", "sweep-00000006"]
+
+
+@pytest.mark.parametrize("twin_sweeps", [3, 9, 12])
+def test_a_fit_whose_files_an_identical_one_tidies_away_carries_on(
+    tmp_path, monkeypatch, twin_sweeps
+):
+    def overtaken(fs, path, data, replace=storage._replace):
+        if "sweep-00000003/shard-1" not in path:
+            return replace(fs, path, data)
+        monkeypatch.undo()
+        make(tmp_path, max_iter=twin_sweeps).fit(zipfian())
+        raise FileNotFoundError(path)
+
+    monkeypatch.setattr(storage, "_replace", overtaken)
+    assert same_model(make(tmp_path).fit(zipfian()), make().fit(zipfian()))
+    assert first_sweep(make(tmp_path), zipfian()) is None
+
+
+@pytest.mark.filterwarnings("error")
+def test_identical_fits_at_once_on_one_url_all_give_the_model(tmp_path):
+    def run(_):
+        return make(tmp_path, max_iter=25, checkpoint_every=1).fit(zipfian(40))
+
+    with ThreadPoolExecutor(3) as pool:
+        models = list(pool.map(run, range(4)))
+    straight = make(max_iter=25).fit(zipfian(40))
+    assert all(same_model(lda, straight) for lda in [*models, run(0)])
 
 
 def test_a_path_that_the_workers_do_not_share_is_refused_at_the_start(client):
