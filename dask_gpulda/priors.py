@@ -40,6 +40,10 @@ class Learning(NamedTuple):
         """Whether the priors are `cooled` after this sweep."""
         return self.doc_topic and sweep < _HOLD and sweep % _COOL_EVERY == 0
 
+    def after(self, sweep: int, priors: Priors) -> Priors:
+        """The priors for the next sweep of a window: cooler ones, or else the same object."""
+        return cooled(priors) if self.cools(sweep) else priors
+
     def due(self, sweep: int) -> bool:
         """Whether the priors are `updated` after this sweep: `_HOLD`, twice that, four times...
 

@@ -41,6 +41,14 @@ class Job:
     #: Counts by word and topic from earlier fits, and the (word, topic) pairs that are seeded.
     earlier: sparse.csr_matrix | None = None
     seeds: tuple[tuple[int, int], ...] = ()
+    #: The averaged counts and the priors of those earlier fits.
+    earlier_average: sparse.csr_matrix | None = None
+    earlier_priors: Priors | None = None
+    #: Another model's weights by word and topic, in any scale, whose topic numbers are kept.
+    start_from: sparse.csr_matrix | None = None
+    average: bool | None = False
+    n_init: int = 1
+    transport: str = "auto"
 
     def fingerprint(self, corpus: tuple[int, ...]) -> str:
         """Of the corpus and of all that shapes the model, but the seed, shards and `max_iter`."""
@@ -68,6 +76,9 @@ class Progress(NamedTuple):
     n_shards: int
     #: For each token, if this sweep was evaluated.
     log_likelihood: float | None
+    #: Which of the fit's chains this is, from 0. With `n_init` above 1, the last is the consensus.
+    chain: int = 0
+    n_chains: int = 1
 
 
 class Result(NamedTuple):
@@ -79,3 +90,8 @@ class Result(NamedTuple):
     seed: int
     balance: float
     history: list[dict[str, Any]]
+    #: The mean of late samples of `word_topic`, if any were taken.
+    average: sparse.csr_matrix | None = None
+    #: For each topic, the share of the chains that found it, if there were several.
+    stability: np.ndarray | None = None
+    transport: str = "dask"
