@@ -20,7 +20,9 @@ COPY --from=build /opt/venv /opt/venv
 RUN useradd --uid 10001 --user-group --home-dir /scratch --create-home gpulda
 
 # Everything that is written goes under /scratch, so the root file system can be read-only.
-ENV PATH=/opt/venv/bin:$PATH \
+# GKE mounts the node's driver under /usr/local/nvidia, and leaves it to the image to look there.
+ENV PATH=/opt/venv/bin:/usr/local/nvidia/bin:$PATH \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     PYTHONUNBUFFERED=1 \
     HOME=/scratch \
     TMPDIR=/scratch \

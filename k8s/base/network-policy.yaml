@@ -25,6 +25,26 @@ spec:
         - podSelector:
             matchLabels: {dask.org/cluster-name: gpulda-interactive}
 ---
+# To scale down, the operator asks the scheduler which workers to retire: on port 8787, where it
+# gives up if nothing answers, and then on 8786.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: gpulda-operator
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: dask-gpulda, dask.org/component: scheduler}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: dask-operator}
+          podSelector:
+            matchLabels: {app.kubernetes.io/name: dask-kubernetes-operator}
+      ports:
+        - port: 8786
+        - port: 8787
+---
 # Prometheus may read the command's metrics, and reach nothing else.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

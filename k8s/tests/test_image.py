@@ -11,6 +11,12 @@ def test_the_dockerfile_passes_hadolint():
     assert run("hadolint", ROOT / "Dockerfile").stdout == ""
 
 
+def test_the_image_looks_for_the_driver_where_gke_mounts_it():
+    settings = dict(re.findall(r"(\w+)=(\S+)", (ROOT / "Dockerfile").read_text()))
+    assert "/usr/local/nvidia/bin" in settings["PATH"].split(":")
+    assert "/usr/local/nvidia/lib64" in settings["LD_LIBRARY_PATH"].split(":")
+
+
 @pytest.mark.parametrize("cuda", ["cu12", "cu13"])
 def test_the_pins_resolve_and_cover_every_package(cuda):
     pins = K8S / f"image/{cuda}.txt"

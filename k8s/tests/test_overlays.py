@@ -8,6 +8,8 @@ import pytest
 from .processes import K8S, wait_for
 
 OVERLAYS = sorted(folder.name for folder in (K8S / "overlays").iterdir())
+#: The label that the operator's Helm chart gives its pod.
+OPERATOR = {"app.kubernetes.io/name": "dask-kubernetes-operator"}
 
 
 def labels(item):
@@ -21,9 +23,10 @@ def admits(policies, source, target, port, namespace="gpulda"):
         return selector["matchLabels"].items() <= given.items()
 
     def is_source(peer):
-        if "namespaceSelector" in peer:
-            return selects(peer["namespaceSelector"], {"kubernetes.io/metadata.name": namespace})
-        return namespace == "gpulda" and selects(peer["podSelector"], source)
+        own = {"matchLabels": {"kubernetes.io/metadata.name": "gpulda"}}
+        return selects(
+            peer.get("namespaceSelector", own), {"kubernetes.io/metadata.name": namespace}
+        ) and selects(peer.get("podSelector", {"matchLabels": {}}), source)
 
     applying = [p["spec"] for p in policies if selects(p["spec"]["podSelector"], target)]
     return not applying or any(
@@ -66,6 +69,11 @@ def check_policies(policies, pods):
         assert not admits(policies, {}, target, 8786)
         assert not admits(policies, target, target, 8786, namespace="monitoring")
         assert admits(policies, {}, target, 9464, namespace="monitoring")
+        for port in (8786, 8787):
+            is_scheduler = target.get("dask.org/component") == "scheduler"
+            assert admits(policies, OPERATOR, target, port, "dask-operator") == is_scheduler
+            assert not admits(policies, {}, target, port, "dask-operator")
+            assert not admits(policies, OPERATOR, target, port, "another")
 
 
 @pytest.mark.parametrize("overlay", OVERLAYS)
