@@ -46,6 +46,20 @@ def to_host(value: Any) -> Any:
     return value.get() if on_gpu(value) else value
 
 
+#: For each major version of CUDA, the least compute capability for which it builds our kernels.
+OLDEST_CARD = {12: 70, 13: 75}
+
+
+def card_problem(capability: int, cuda: int) -> str | None:
+    """Why a card of this compute capability, as 70 for 7.0, cannot be used with this CUDA."""
+    card = f"the GPU has compute capability {capability / 10}"
+    if capability < min(OLDEST_CARD.values()):
+        return f"{card}, and a V100's 7.0 is the least that works"
+    if capability < OLDEST_CARD.get(cuda, max(OLDEST_CARD.values())):
+        return f"{card}, which CUDA {cuda} has dropped; install the cu12 extra"
+    return None
+
+
 @functools.cache
 def gpu_problem() -> str | None:
     """Why this process cannot use a GPU, or None if it can."""
@@ -56,9 +70,10 @@ def gpu_problem() -> str | None:
     try:
         if cupy.cuda.runtime.getDeviceCount() == 0:
             return "no CUDA device is visible"
+        capability = int(cupy.cuda.Device().compute_capability)
+        return card_problem(capability, cuda=cupy.cuda.runtime.runtimeGetVersion() // 1000)
     except RuntimeError as error:
         return f"CUDA finds no usable device ({error})"
-    return None
 
 
 def _task_worker() -> Any:

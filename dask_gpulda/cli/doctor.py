@@ -22,7 +22,7 @@ def doctor(placement: Placement, common: Common) -> None:
 
     installed = _installed()
     here = cluster.describe()()
-    driver = _driver_cuda()
+    driver, capability = _driver_cuda(), _capability()
     _row("dask-gpulda", __version__)
     _row("Python", f"{platform.python_version()} on {platform.platform()}")
     _row("CPU", f"{default_threads()} usable cores")
@@ -36,13 +36,26 @@ def doctor(placement: Placement, common: Common) -> None:
         _show_cluster(placement)
         return
     say()
-    say(advice(driver, here["problem"], installed))
+    say(advice(driver, here["problem"], installed, capability))
     if placement.device == "cuda" and here["problem"]:
         raise DeviceError(f"--device cuda needs a GPU, but {here['problem']}")
 
 
-def advice(driver: int | None, problem: str | None, installed: dict[str, list[str]]) -> str:
-    """What to do next, given the driver's CUDA version and why the GPU cannot be used."""
+def advice(
+    driver: int | None,
+    problem: str | None,
+    installed: dict[str, list[str]],
+    capability: int | None = None,
+) -> str:
+    """What to do next, given the driver's CUDA version and why the GPU cannot be used.
+
+    `capability` is the oldest card's compute capability, as 70 for 7.0.
+    """
+    from dask_gpulda.hardware import OLDEST_CARD
+
+    suited = [cuda for cuda, oldest in OLDEST_CARD.items() if oldest <= (capability or oldest)]
+    if not suited:
+        return "The GPU is older than a V100, so commands will use the CPU."
     missing = [name for name in _GPU_LIBRARIES if name not in installed]
     if twice := [name for name in _GPU_LIBRARIES if len(installed.get(name, [])) > 1]:
         return f"{twice[0]} is installed for two versions of CUDA. Remove both, and install one."
@@ -55,8 +68,10 @@ def advice(driver: int | None, problem: str | None, installed: dict[str, list[st
         )
     if driver is not None and driver < 12:
         return f"The driver is for CUDA {driver}. Update it: CUDA 12 or later is needed."
+    extra = f"cu{min(driver or 12, max(suited))}"
+    if max(suited) < 13 and any("cuda13x" in found for found in installed.get("cupy", [])):
+        return f'CUDA 13 has dropped this GPU. In a new environment, run: pip install ".[{extra}]"'
     if missing:
-        extra = f"cu{min(driver or 12, 13)}"
         return f'Missing: {", ".join(missing)}. In the source folder, run: pip install ".[{extra}]"'
     return "The libraries are installed. Check CUDA_VISIBLE_DEVICES, and that they suit the driver."
 
@@ -78,14 +93,25 @@ def _installed() -> dict[str, list[str]]:
     return found
 
 
-def _driver_cuda() -> int | None:
-    """The newest major version of CUDA that the driver runs; found without any GPU library."""
+def _nvidia_smi(*arguments: str) -> str:
+    """What the driver's own tool prints. It needs no GPU library."""
     try:
-        shown = subprocess.run(["nvidia-smi"], capture_output=True, text=True, timeout=30).stdout
+        command = ["nvidia-smi", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, timeout=30).stdout
     except (OSError, subprocess.TimeoutExpired):
-        return None
-    version = re.search(r"CUDA (?:UMD )?Version: *(\d+)", shown)
+        return ""
+
+
+def _driver_cuda() -> int | None:
+    """The newest major version of CUDA that the driver runs."""
+    version = re.search(r"CUDA (?:UMD )?Version: *(\d+)", _nvidia_smi())
     return int(version[1]) if version else None
+
+
+def _capability() -> int | None:
+    shown = _nvidia_smi("--query-gpu=compute_cap", "--format=csv,noheader")
+    found = re.findall(r"^(\d+)\.(\d)$", shown, re.MULTILINE)
+    return min((int(major + minor) for major, minor in found), default=None)
 
 
 def _show_cluster(placement: Placement) -> None:

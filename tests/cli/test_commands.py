@@ -13,6 +13,7 @@ import typer
 
 from dask_gpulda import LDA, __version__
 from dask_gpulda.cli import app, doctor, flags
+from dask_gpulda.hardware import card_problem
 from dask_gpulda.io import FORMATS
 from dask_gpulda.text import default_vectorizer
 from tests.cli.conftest import BAKING, QUICK, SPACE, command, documents
@@ -222,3 +223,22 @@ ALL = dict.fromkeys(["cupy", "cudf", "dask-cudf", "dask-cuda"], ["1"])
 )
 def test_doctor_says_what_to_install(driver, problem, installed, advice):
     assert advice in doctor.advice(driver, problem, installed)
+
+
+@pytest.mark.parametrize(
+    ("capability", "installed", "advice"),
+    [
+        (61, {}, "older than a V100"),
+        (70, {}, '".[cu12]"'),
+        (70, {**ALL, "cupy": ["14 (cupy-cuda13x)"]}, '".[cu12]"'),
+        (75, {}, '".[cu13]"'),
+    ],
+)
+def test_doctor_knows_which_cuda_an_old_card_takes(capability, installed, advice):
+    assert advice in doctor.advice(13, "no CuPy", installed, capability)
+
+
+def test_a_card_that_cannot_run_the_kernels_is_not_chosen():
+    assert "6.1, and a V100's 7.0 is the least" in card_problem(61, cuda=12)
+    assert "install the cu12 extra" in card_problem(70, cuda=13)
+    assert card_problem(70, cuda=12) is card_problem(75, cuda=13) is None
