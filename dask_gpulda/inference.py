@@ -59,7 +59,10 @@ class Topics:
     n_threads: int | None
 
     def shares(self, counts: Any, top: int | None = None) -> np.ndarray | sparse.csr_matrix:
-        """Each document's topic shares; with `top`, only that many a row, largest first."""
+        """Each document's topic shares; with `top`, only that many a row, largest first.
+
+        A document with no known word gets `prior_shares`, and with `top` an empty row.
+        """
         cells, n_topics = self._cells(counts), self.word_topic.shape[1]
         values = np.empty((cells.n_docs, top or n_topics), np.float32)
         topics = np.empty((cells.n_docs, top or 0), np.int32)
@@ -73,10 +76,18 @@ class Topics:
             result = xp.take_along_axis(shares, largest, 1) if top else shares, largest
             values[done], topics[done] = downloaded
         values[rows], topics[rows] = map(to_host, result)
+        starts = to_host(cells.starts)
+        known = np.diff(np.searchsorted(np.flatnonzero(to_host(cells.counts)), starts)) > 0
         if not top:
+            values[~known] = self.prior_shares()
             return values
-        starts = np.arange(cells.n_docs + 1) * top
-        return sparse.csr_matrix((values.ravel(), topics.ravel(), starts), (len(values), n_topics))
+        entries = values[known].ravel(), topics[known].ravel(), np.append(0, known.cumsum() * top)
+        return sparse.csr_matrix(entries, (len(values), n_topics))
+
+    def prior_shares(self) -> np.ndarray:
+        """The shares of a document with no known word."""
+        alpha, _ = self.priors.for_kernels()
+        return alpha / alpha.sum()
 
     def completion(self, counts: Any) -> tuple[float, float]:
         """The log-likelihood of the hidden half of each document, and those halves' tokens."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from numbers import Real
 from typing import Any
 
 import dask
@@ -19,22 +21,83 @@ from dask_gpulda.hardware import on_gpu, to_host
 from dask_gpulda.io import Corpus
 
 
-def unwrap(X: Any, vocabulary: Iterable[str] | None = None) -> tuple[Any, list[str] | None]:
-    """The documents, in a form that can be read twice, and the words of their columns if known."""
+def unwrap(
+    X: Any, vocabulary: Iterable[str] | None = None, n_words: int | None = None
+) -> tuple[Any, list[str] | None]:
+    """The documents, in a form that can be read twice, and the words of their columns if known.
+
+    A bag-of-words corpus becomes a matrix, `n_words` wide if it has no vocabulary.
+    """
     if isinstance(X, Corpus):
         X, vocabulary = X.documents, X.vocabulary if vocabulary is None else vocabulary
     if isinstance(X, Iterator):
         X = list(X)
-    if vocabulary is None:
-        return X, None
+    words = None if vocabulary is None else as_words(vocabulary)
+    if _is_bag_of_words(X, if_empty=n_words is not None):
+        X = _bag_of_words_matrix(X, n_words if words is None else len(words))
+    return X, words
+
+
+def as_words(vocabulary: Iterable[Any]) -> list[str]:
+    """The word of each column, from a sequence, a {word: column} or a {column: word}."""
     if isinstance(vocabulary, str):
         raise InputError("vocabulary must be the word of each column, not one string")
-    if isinstance(vocabulary, dict):
-        vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
+    if isinstance(vocabulary, Mapping):
+        vocabulary = _in_column_order(vocabulary)
     words = [str(word) for word in vocabulary]
     if len(set(words)) < len(words):
         raise InputError(f"vocabulary has {Counter(words).most_common(1)[0][0]!r} more than once")
-    return X, words
+    return words
+
+
+def _in_column_order(vocabulary: Mapping[Any, Any]) -> list[Any]:
+    if all(isinstance(column, Real) for column in vocabulary.values()):
+        return sorted(vocabulary, key=vocabulary.__getitem__)
+    # JSON turns the keys of a {column: word} into strings of digits.
+    by_column = {str(column): word for column, word in vocabulary.items()}
+    try:
+        return [by_column[str(column)] for column in range(len(by_column))]
+    except KeyError as error:
+        raise InputError(
+            f"vocabulary must have a word for each column from 0 to {len(by_column) - 1}, but has "
+            f"none for {error.args[0]}; a gensim Dictionary closes its gaps with compactify()"
+        ) from None
+
+
+def _is_bag_of_words(X: Any, if_empty: bool) -> bool:
+    """Whether `X` is gensim's kind of corpus, in which a document is a list of (column, count)."""
+    plain = isinstance(X, Iterable) and not isinstance(X, str | bytes | Mapping)
+    if not plain or hasattr(X, "__dask_graph__") or getattr(X, "ndim", 1) != 1 or on_gpu(X):
+        return False
+    for document in X:
+        if not isinstance(document, list | tuple):
+            return False
+        if document:
+            return isinstance(document[0], list | tuple)
+    return if_empty and isinstance(X, list)
+
+
+def _bag_of_words_matrix(corpus: Iterable[Any], n_words: int | None) -> sparse.csr_matrix:
+    starts, columns, counts = [0], array("q"), array("d")
+    for row, document in enumerate(corpus):
+        try:
+            for column, count in document:
+                columns.append(column)
+                counts.append(count)
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                "a bag-of-words document must be a list of (column, count), with whole columns, "
+                f"but document {row} is {repr(document)[:60]}"
+            ) from None
+        starts.append(len(columns))
+    used = np.asarray(columns)
+    width = int(used.max(initial=0)) + 1 if n_words is None else n_words
+    if len(outside := used[(used < 0) | (used >= width)]):
+        raise InputError(
+            f"the bag-of-words corpus has word {outside[0]}, but there are {width} words; give "
+            "fit the dictionary that the corpus was made with as vocabulary="
+        )
+    return sparse.csr_matrix((np.asarray(counts), used, starts), shape=(len(starts) - 1, width))
 
 
 def column_names(X: Any) -> list[str] | None:

@@ -204,7 +204,9 @@ class LDA(  # type: ignore[call-arg]
             raise InputError(f"decay must be above 0 and at most 1, not {decay!r}")
         if not self.__sklearn_is_fitted__():
             return self.fit(X, vocabulary=vocabulary)
-        return self._update(*inputs.unwrap(X, vocabulary), float(decay), grow_vocabulary)
+        return self._update(
+            *inputs.unwrap(X, vocabulary, self.n_features_in_), float(decay), grow_vocabulary
+        )
 
     def transform(self, X: Any, top: int | None = None) -> Any:
         """Each document's topic shares, which sum to 1. Lazy if `X` is.
@@ -259,6 +261,13 @@ class LDA(  # type: ignore[call-arg]
         if transform is not None:
             self._sklearn_output_config = {"transform": transform}  # the name that `clone` copies
         return self
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. ``vectorizer__min_df`` and the like also reach the default one."""
+        nested = any(name.startswith("vectorizer__") for name in params)
+        if nested and params.get("vectorizer", self.vectorizer) is None:
+            params["vectorizer"] = default_vectorizer()
+        return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -335,7 +344,7 @@ class LDA(  # type: ignore[call-arg]
     def _as_counts(self, X: Any, vocabulary: list[str] | None = None) -> Any:
         """`X` as counts in the model's columns."""
         check_is_fitted(self)
-        X, words = inputs.unwrap(X, vocabulary)
+        X, words = inputs.unwrap(X, vocabulary, self.n_features_in_)
         if is_text(X):
             return self._on_device(self._text_vectorizer()).transform(X)
         counts, words = inputs.as_matrix(X), words or inputs.column_names(X)
@@ -351,7 +360,7 @@ class LDA(  # type: ignore[call-arg]
         priors = Priors(self.doc_topic_prior_, self.topic_word_prior_)
         device = resolve_device(self.device, current_client())
         topics = Topics(self.word_topic_, priors, device, parameters.n_threads(self.n_jobs))
-        documents, words = inputs.unwrap(X)
+        documents, words = inputs.unwrap(X, n_words=self.n_features_in_)
         if is_text(documents):
             return documents, apply.Scorer(topics, self._text_vectorizer())
         if apply.is_table(documents) and documents.ndim == 2:

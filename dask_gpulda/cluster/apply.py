@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import pickle
 import uuid
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+import cloudpickle
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -20,8 +22,8 @@ from scipy import sparse
 from dask_gpulda.hardware import gpu_problem, on_gpu
 from dask_gpulda.inference import Topics
 
-#: A larger model is sent straight to the workers, and not through the scheduler's graph.
-_GRAPH_BYTES = 8_000_000
+#: A larger model goes to a cluster in parts, each under Dask's warning of large graphs.
+_GRAPH_BYTES = _PART_BYTES = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,12 @@ def as_frame(shares: Any, top: int | None, like: Any = None) -> Any:
     if top is None:
         frame = pd.DataFrame(shares, columns=topic_names(shares.shape[1]), copy=False)
     else:
-        columns = {}
+        known, columns = np.diff(shares.indptr) > 0, {}
         for rank in range(top):
-            columns[f"top_topic_{rank + 1}"] = shares.indices[rank::top].astype(np.int32)
-            columns[f"top_share_{rank + 1}"] = shares.data[rank::top]
+            topic, share = np.zeros(len(known), np.int32), np.full(len(known), np.nan, np.float32)
+            topic[known], share[known] = shares.indices[rank::top], shares.data[rank::top]
+            columns[f"top_topic_{rank + 1}"] = pd.arrays.IntegerArray(topic, ~known)
+            columns[f"top_share_{rank + 1}"] = share
         frame = pd.DataFrame(columns)
     if on_gpu(like):
         import cudf
@@ -80,7 +84,28 @@ def _no_shares(n_topics: int, top: int | None) -> Any:
 
 def _transform(documents: Any, scorer: Scorer, top: int | None) -> Any:
     shares = scorer.topics.shares(scorer.counts(documents), top)
-    return as_frame(shares, top, documents) if is_table(documents) else shares
+    return _described(
+        as_frame(shares, top, documents) if is_table(documents) else shares, scorer, top
+    )
+
+
+class _Shares(np.ndarray):
+    """An array that can have `attrs`, as a frame does."""
+
+    attrs: dict[str, Any]
+
+
+def _described(shares: Any, scorer: Scorer, top: int | None) -> Any:
+    """`shares`, with `attrs` by which `write_shares` knows the documents that have no topic."""
+    prior = scorer.topics.prior_shares()
+    if top is None and len(prior) == 1:
+        return shares  # Every row is the prior.
+    if isinstance(shares, np.ndarray):
+        if not (shares == prior).all(axis=1).any():
+            return shares
+        shares = shares.view(_Shares)
+    shares.attrs = {"prior_shares": prior.tolist()} if top is None else {"top": top}
+    return shares
 
 
 def _completion(documents: Any, scorer: Scorer) -> tuple[float, float]:
@@ -88,13 +113,25 @@ def _completion(documents: Any, scorer: Scorer) -> tuple[float, float]:
 
 
 def _shared(client: Client | None, scorer: Scorer) -> Any:
-    """The scorer as one key that every partition's task depends on."""
+    """The scorer as one key that every partition's task depends on.
+
+    It is made by tasks, which the scheduler runs again for a lost worker. Scattered data would be
+    gone, since Dask's memory manager keeps only one copy of it.
+    """
+    name = f"model-{uuid.uuid4().hex}"
     counts = scorer.topics.word_topic
-    if client is not None and counts.data.nbytes + counts.indices.nbytes > _GRAPH_BYTES:
-        # A copy on each worker, so that losing one loses nothing.
-        (scorer,) = client.scatter([scorer], broadcast=True, hash=False)
-        return dask.delayed(scorer)
-    return dask.delayed(scorer, name=f"model-{uuid.uuid4().hex}", traverse=False)
+    if client is None or counts.data.nbytes + counts.indices.nbytes <= _GRAPH_BYTES:
+        return dask.delayed(scorer, name=name, traverse=False)
+    data = cloudpickle.dumps(scorer)
+    parts = [
+        client.submit(bytes, data[start : start + _PART_BYTES], key=f"{name}-{start}")
+        for start in range(0, len(data), _PART_BYTES)
+    ]
+    return dask.delayed(client.submit(_unpickled, *parts, key=name))
+
+
+def _unpickled(*parts: bytes) -> Any:
+    return pickle.loads(b"".join(parts))
 
 
 def _partitions(X: Any) -> list[Any]:
@@ -113,6 +150,10 @@ def transform(client: Client | None, X: Any, scorer: Scorer, top: int | None) ->
     """Topic shares in the kind of container that `X` is."""
     if not dask.is_dask_collection(X):
         return _at_once(client, _transform, X, scorer, top)
+    return _described(_lazy_transform(client, X, scorer, top), scorer, top)
+
+
+def _lazy_transform(client: Client | None, X: Any, scorer: Scorer, top: int | None) -> Any:
     shared, n_topics = _shared(client, scorer), scorer.topics.word_topic.shape[1]
     empty = _no_shares(n_topics, top)
     if is_table(X):

@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
@@ -16,6 +17,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from dask_gpulda import LDA, CountVectorizer
+from dask_gpulda.cluster import apply
 from dask_gpulda.errors import InputError
 from tests.corpora import lazy, same_model, texts, zipfian
 
@@ -140,3 +142,32 @@ def test_pickle_and_joblib_keep_the_model_and_hold_nothing_of_cuda(lda, tmp_path
     for copy in (pickle.loads(data), joblib.load(tmp_path / "lda.joblib")):
         assert same_model(copy, lda)
         assert np.allclose(copy.set_params(device="cpu").transform(texts(5)), expected, atol=2e-3)
+
+
+def test_a_document_with_no_known_word_has_no_top_topic(lda):
+    series = pd.Series(["", None, "zebra", "moon rocket"])
+    assert np.diff(lda.transform(list(series), top=2).indptr).tolist() == [0, 0, 0, 2]
+    for X in (series, dd.from_pandas(series, npartitions=2)):
+        (frame,) = dask.compute(lda.transform(X, top=2))
+        assert frame.isna().sum(axis=1).tolist() == [4, 4, 4, 0]
+    stored_zero = sparse.csr_matrix(([0, 3], [1, 1], [0, 1, 2]), shape=(2, 24))
+    assert np.diff(lda.transform(stored_zero, top=1).indptr).tolist() == [0, 1]
+
+
+def test_a_large_model_is_sent_again_when_the_workers_have_lost_it(client, monkeypatch):
+    monkeypatch.setattr(apply, "_GRAPH_BYTES", 0)
+    monkeypatch.setattr(apply, "_PART_BYTES", 2000)
+    counts = zipfian(30)
+    lda = LDA(4, max_iter=2, device="cpu").fit(counts)
+    shares = lda.transform(lazy(counts, [10]))
+    # Scattered data has no recipe, and dies with its worker.
+    tasks = client.cluster.scheduler.tasks
+    assert np.array_equal(shares.compute(), lda.transform(counts))
+    recipes = [task.run_spec for key, task in list(tasks.items()) if "model-" in str(key)]
+    assert len(recipes) > 2 and None not in recipes
+
+
+def test_the_default_vectorizer_takes_nested_parameters():
+    lda = LDA(2, max_iter=1).set_params(vectorizer__extra_stop_words=["moon"]).fit(texts())
+    assert "moon" not in lda.vocabulary_ and "nasa" in lda.vocabulary_
+    assert lda.vectorizer.stop_words == "auto"
