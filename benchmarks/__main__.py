@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 
-from benchmarks import clusters, cpu, gpu, quality
+from benchmarks import clusters, cpu, gpu, jobs, quality
 from dask_gpulda.hardware import gpu_problem
 
 ON_THE_GPU = {
@@ -17,9 +17,14 @@ ON_THE_GPU = {
     "priors": gpu.learned_priors,
     "quality-gpu": partial(quality.of_ours, "cuda"),
     "shared-gpu": clusters.shared_gpu,
-    "end-to-end": gpu.end_to_end,
+    "jobs": jobs.on_a_cluster,
+    "many-partitions": jobs.many_partitions,
+    "command": jobs.command,
+    "text-growth": jobs.growth,
 }
 ANYWHERE = {
+    "one-text": jobs.one_text,
+    "job-tomotopy": jobs.of_tomotopy,
     "one-thread": cpu.one_thread,
     "threads": cpu.sixteen_threads,
     "quality-cpu": partial(quality.of_ours, "cpu"),

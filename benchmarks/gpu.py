@@ -4,18 +4,15 @@ import functools
 import tempfile
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import dask
 import dask.array as da
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from benchmarks import corpora, heldout
 from benchmarks.timing import Watcher, header, row, timed_fit
-from benchmarks.workers import LOOPBACK
-from dask_gpulda import LDA, read_corpus
+from dask_gpulda import LDA
 
 SWEEPS = 100
 
@@ -169,29 +166,3 @@ def learned_priors():
     for name, prior in (("fixed", 0.1), ("learned", None)):
         priors = {"doc_topic_prior": prior, "topic_word_prior": prior}
         row(name, f"{timed_fit(nyt().train, 128, 500, device='cuda', **priors).fit_seconds:.2f}")
-
-
-def end_to_end():
-    """1 GB of Parquet text, tiled from 20 Newsgroups, to a saved model on a running cluster."""
-    from dask_cuda import LocalCUDACluster
-    from distributed import Client
-
-    texts = pd.concat([corpora.newsgroups()[["text"]]] * 20)
-    texts = texts[: texts["text"].str.len().cumsum().searchsorted(1e9 / 4) + 1]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        LocalCUDACluster(n_workers=1, rmm_async=True, **LOOPBACK) as cluster,
-        Client(cluster),
-    ):
-        quarter = Path(folder, "0.parquet")
-        texts.to_parquet(quarter, index=False, use_dictionary=False)
-        for copy in (1, 2, 3):
-            quarter.with_stem(str(copy)).hardlink_to(quarter)
-        LDA(128, max_iter=160).fit(read_corpus(corpora.corpus_file("20newsgroups.parquet")))
-        began = time.perf_counter()
-        lda = LDA(128, max_iter=200, random_state=0).fit(read_corpus(f"{folder}/*.parquet"))
-        lda.save(Path(folder, "model"))
-        seconds = time.perf_counter() - began
-    header("GB of text", "tokens", "device", "s to a saved model")
-    size = 4 * texts["text"].str.len().sum() / 1e9
-    row(f"{size:.2f}", f"{lda.n_tokens_:,}", lda.device_, f"{seconds:.1f}")

@@ -1,0 +1,233 @@
+"""Whole jobs, from Parquet files of real text to an answer, with the time of each step."""
+
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks import corpora
+from benchmarks.timing import header, row
+from benchmarks.workers import LOOPBACK
+from dask_gpulda import LDA, default_vectorizer, read_corpus, write_shares
+from dask_gpulda.base import steps
+
+#: The text in one file. Eight of them are the gigabyte.
+FILE_BYTES = 130_000_000
+
+
+class Texts:
+    """Folders of files that each hold the same tiling of 20 Newsgroups."""
+
+    def __init__(self, folder, file_bytes=FILE_BYTES):
+        self.folder, self._file = Path(folder), Path(folder, f"{file_bytes}.parquet")
+        posts = corpora.newsgroups()[["text"]]
+        sizes = posts["text"].str.encode("utf-8").str.len()
+        n_tiles = file_bytes // sizes.sum() + 1
+        n_posts = pd.concat([sizes] * n_tiles).cumsum().searchsorted(file_bytes) + 1
+        # A dictionary would hold each post once, and leave little to decode.
+        pd.concat([posts] * n_tiles)[:n_posts].to_parquet(
+            self._file, index=False, use_dictionary=False
+        )
+
+    def files(self, n_files):
+        folder = self.folder / f"{self._file.stem}-times-{n_files}"
+        if not folder.exists():
+            folder.mkdir()
+            for copy in range(n_files):
+                (folder / f"{copy:05}.parquet").hardlink_to(self._file)
+        return folder
+
+
+@contextmanager
+def tiled_text():
+    with tempfile.TemporaryDirectory() as folder:
+        yield Texts(folder)
+
+
+@contextmanager
+def gpu_cluster():
+    from dask_cuda import LocalCUDACluster
+    from distributed import Client
+
+    with LocalCUDACluster(n_workers=1, rmm_async=True, **LOOPBACK) as cluster, Client(cluster) as c:
+        yield c
+
+
+def by_step(job):
+    """The result of `job()`, and the seconds of each step that it announced."""
+    marks = [("opening", time.perf_counter())]
+    with steps.listening(lambda step: marks.append((step, time.perf_counter()))):
+        result = job()
+    marks.append(("", time.perf_counter()))
+    seconds = Counter()
+    for (step, began), (_, ended) in itertools.pairwise(marks):
+        seconds[step] += ended - began
+    return result, seconds
+
+
+def timed_row(name, job, n_runs=3):
+    """Print the median run's time and steps. A first run, which may compile, is left out."""
+    runs = [by_step(job) for _ in range(n_runs + (n_runs > 1))][-n_runs:]
+    result, seconds = sorted(runs, key=lambda run: run[1].total())[n_runs // 2]
+    parts = ", ".join(f"{step} {part:.2f}" for step, part in seconds.items())
+    row(name, f"{seconds.total():.2f}", parts)
+    return result
+
+
+def fit_and_save(files, n_topics=128, max_iter=200):
+    lda = LDA(n_topics, max_iter=max_iter, random_state=0).fit(read_corpus(files))
+    steps.begin("saving")
+    lda.save(files.with_name("model"))
+    return lda
+
+
+def on_a_cluster():
+    """The jobs that a user runs on a cluster that is already up."""
+    with tiled_text() as texts, gpu_cluster():
+        gigabyte, eighth = texts.files(8), texts.files(1)
+
+        def write():
+            shares = lda.transform(read_corpus(gigabyte), top=3)
+            steps.begin("reading, scoring and writing")
+            write_shares(shares, f"{texts.folder}/shares/", overwrite=True)
+
+        header("job", "seconds", "by step")
+        lda = timed_row("1.04 GB to a saved model", lambda: fit_and_save(gigabyte))
+        timed_row("1.04 GB to shares, top=3", write)
+        timed_row("130 MB to a saved model", lambda: fit_and_save(eighth))
+        timed_row("report, 130 MB", lambda: lda.report(X=read_corpus(eighth)))
+        many = LDA(10_000, max_iter=20, random_state=0).fit(read_corpus(eighth))
+        timed_row("report, K = 10,000", many.report, n_runs=1)
+        timed_row("the same with 130 MB", lambda: many.report(X=read_corpus(eighth)), n_runs=1)
+        print(f"\nThe gigabyte has {lda.n_tokens_:,} tokens of {lda.n_features_in_:,} words.")
+
+
+def many_partitions():
+    """The gigabyte again, in 5,000 files."""
+    with tempfile.TemporaryDirectory() as folder, gpu_cluster():
+        texts = Texts(folder, file_bytes=8 * FILE_BYTES // 5000)
+        fit_and_save(texts.files(100))
+        header("job", "seconds", "by step")
+        timed_row("5,000 files to a saved model", lambda: fit_and_save(texts.files(5000)), n_runs=1)
+
+
+def _process_seconds(*arguments, **environment):
+    began = time.perf_counter()
+    command = [sys.executable, *map(str, arguments)]
+    subprocess.run(command, env={**os.environ, **environment}, check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def command():
+    """`dask-gpulda fit` as a whole process, before and after the compilers' caches are filled."""
+    with tiled_text() as texts:
+        caches = {f"{name}_CACHE_DIR": f"{texts.folder}/{name}" for name in ("CUPY", "NUMBA")}
+        caches["CUDA_CACHE_PATH"] = f"{texts.folder}/driver"
+        header("dask-gpulda fit on 130 MB, K = 100", "seconds")
+        for name in ("empty caches", "filled caches"):
+            arguments = "fit", texts.files(1), "--topics", 100, "--out", texts.folder / name
+            row(name, f"{_process_seconds('-m', 'dask_gpulda', *arguments, **caches):.1f}")
+
+
+@contextmanager
+def _device_memory():
+    """Yields a list of the GPU's free bytes, which grows every 5 ms."""
+    import cupy
+
+    free, done = [cupy.cuda.runtime.memGetInfo()[0]], threading.Event()
+
+    def watch():
+        while not done.wait(0.005):
+            free.append(cupy.cuda.runtime.memGetInfo()[0])
+
+    thread = threading.Thread(target=watch)
+    thread.start()
+    try:
+        yield free
+    finally:
+        done.set()
+        thread.join()
+
+
+def growth():
+    """From 1 GB of text to 10 GB; then 21 GB, while this process holds all but 8 GB of the GPU."""
+    import cupy
+
+    header("GB of text", "GB of the GPU free", "tokens", "sweeps", "seconds", "peak GB")
+    with tiled_text() as texts:
+        for room, sizes, sweeps in ((None, (8, 80), 200), (8e9, (162,), 20)):
+            taken = cupy.empty(int(cupy.cuda.runtime.memGetInfo()[0] - room) if room else 0, "u1")
+            before = cupy.cuda.runtime.memGetInfo()[0]
+            with gpu_cluster():
+                fit_and_save(texts.files(1))
+                for n_files in sizes:
+                    with _device_memory() as free:
+                        began = time.perf_counter()
+                        lda = fit_and_save(texts.files(n_files), max_iter=sweeps)
+                        seconds = time.perf_counter() - began
+                    text, peak = n_files * FILE_BYTES / 1e9, (before - min(free)) / 1e9
+                    sizes_shown = f"{text:.1f}", f"{before / 1e9:.0f}", f"{lda.n_tokens_:,}"
+                    row(*sizes_shown, sweeps, f"{seconds:.1f}", f"{peak:.1f}")
+            del taken
+            cupy.get_default_memory_pool().free_all_blocks()
+
+
+def of_tomotopy():
+    """130 MB to a saved model on every core, with the terms that our vectorizer would keep."""
+    import tomotopy
+
+    def job():
+        posts = pd.read_parquet(texts.files(1))["text"]
+        steps.begin("tokenising")
+        model = tomotopy.LDAModel(k=128, min_df=5, seed=0)
+        for post in posts:
+            if tokens := [token for token in split(post.lower()) if token not in stop_words]:
+                model.add_doc(tokens)
+        steps.begin("sampling")
+        model.train(200, workers=0)
+        steps.begin("saving")
+        model.save(str(texts.folder / "model.bin"), full=False)
+        return model
+
+    vectorizer = default_vectorizer(device="cpu").fit(corpora.newsgroups()["text"][:2000])
+    split, stop_words = vectorizer.build_tokenizer(), vectorizer.get_stop_words()
+    with tiled_text() as texts:
+        header("job", "seconds", "by step")
+        model = timed_row("tomotopy, 130 MB to a saved model", job, n_runs=1)
+    print(f"\n{model.num_words:,} tokens of {len(model.used_vocabs):,} words.")
+
+
+def one_text():
+    """What a web service does: import, load a model, and score a text at a time on the CPU."""
+    posts = corpora.newsgroups()["text"]
+    lda = LDA(50, max_iter=20, random_state=0, device="cpu").fit(posts)
+    peer, split = lda.to_gensim(), lda.vectorizer_.build_tokenizer()
+
+    def median_ms(score):
+        seconds = []
+        for post in posts[:500]:
+            began = time.perf_counter()
+            score(post)
+            seconds.append(time.perf_counter() - began)
+        return 1000 * statistics.median(seconds)
+
+    ours = median_ms(lambda post: lda.transform([post]))
+    theirs = median_ms(lambda post: peer[peer.id2word.doc2bow(split(post.lower()))])
+    with tempfile.TemporaryDirectory() as folder:
+        lda.save(folder)
+        scripts = [
+            "from dask_gpulda import LDA",
+            f"from dask_gpulda import LDA; LDA.load({folder!r}).transform(['rocket launch'])",
+        ]
+        process = [min(_process_seconds("-c", script) for _ in range(3)) for script in scripts]
+    header("ms a text", "gensim's", "ratio", "s to import", "s to the first answer")
+    row(*(f"{value:.2f}" for value in (ours, theirs, ours / theirs, *process)))
