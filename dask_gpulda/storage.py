@@ -1,4 +1,4 @@
-"""Versioned folders on any fsspec file system, written so that a crash leaves the old one whole.
+"""Files and versioned folders on any fsspec store. A crash in a write leaves the old one whole.
 
 A folder is the files that its `manifest.json` lists. Each is named after its content, so a new
 version never overwrites a file that the old one needs, and the manifest is replaced last, at once.
@@ -21,12 +21,30 @@ import fsspec
 import numpy as np
 from fsspec.implementations.local import LocalFileSystem
 
-from dask_gpulda.errors import StorageError
+from dask_gpulda.errors import GpuLdaError, StorageError
 
 MANIFEST = "manifest.json"
 
 #: Only names of this shape are ever read from a manifest, or removed from a folder.
-_OWN_FILE = re.compile(r"[a-z0-9-]+\.(?P<digest>[0-9a-f]{16})\.(npy|json)(\.[0-9a-f]{32}\.tmp)?")
+_OWN_FILE = re.compile(r"[a-z0-9-]+\.(?P<digest>[0-9a-f]{16})\.(npy|json)")
+#: What a local file is called until it is whole.
+_UNFINISHED = re.compile(r"(?P<name>.+)\.[0-9a-f]{32}\.tmp")
+
+_CREDENTIALS = re.compile(
+    r"""
+    # A user and a password. AWS's secret keys hold slashes, and digits alone are a port.
+    (?<=://)(?<!file://) [^/:\s\[]* : (?: (?!\d+/) (?:(?!://)[^@\s])* @ )? (?:[^/\s]*@)? (?<=@)
+    # A token in place of both. Elsewhere a lone name is Azure's container, or a login.
+    | (?:(?<=http://)|(?<=https://)) [^/\s]+ @
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# Outside the web, a question mark is more often part of a glob.
+_SIGNED = re.compile(
+    r"""(https?://[^?\s]* | ://[^?\s]*(?=\?\S*?(?:sig|token|key|secret|passw|credential)[\w-]*=))
+    (\?[^\s'"]*)""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 Url = str | os.PathLike[str]
 Options = dict[str, Any] | None
@@ -36,37 +54,89 @@ class DamagedError(StorageError):
     """A folder's files are missing, or are not what its manifest says."""
 
 
+def without_credentials(text: str) -> str:
+    """`text`, with the user, password and signature taken out of every URL in it.
+
+    Every URL goes through here on its way to a saved file, a log or a message.
+
+    >>> without_credentials("cannot open https://ann:secret@example.org/a.csv?signature=1f")
+    'cannot open https://example.org/a.csv'
+    """
+    return _SIGNED.sub(r"\1", _CREDENTIALS.sub("", text))
+
+
 @contextmanager
-def _explained(action: str, url: object) -> Iterator[None]:
+def explained(
+    action: str, url: Url, *, error: type[GpuLdaError] = StorageError, if_missing: str = ""
+) -> Iterator[None]:
+    """Turn what a store raises into `error`: "`url` cannot be `action`: the reason".
+
+    Stores, and the decompressors and parsers that read from them, share no base class of errors.
+    `if_missing` is advice to add when something was not found.
+    """
     try:
         yield
-    except StorageError:
+    except (GpuLdaError, MemoryError, Warning):
         raise
-    except Exception as error:  # each file system has errors of its own
-        raise StorageError(f"cannot {action} {url}: {error}") from error
+    except Exception as cause:
+        url, reason = os.fspath(url), str(cause) or type(cause).__name__
+        if isinstance(cause, FileNotFoundError):
+            reason = f"not found ({reason})" + (f"; {if_missing}" if if_missing else "")
+        # A store may quote the path without its scheme, where no pattern would know a password.
+        secrets = _CREDENTIALS.findall(url) + [query for _, query in _SIGNED.findall(url)]
+        for secret in secrets:
+            reason = reason.replace(secret, "")
+        message = f"{url} cannot be {action}: {reason}"
+        hidden = secrets or without_credentials(reason) != reason
+        raise error(without_credentials(message)) from (None if hidden else cause)
+
+
+def make_folders(fs: Any, path: str) -> None:
+    """Make `path` and its parents, where the store has folders.
+
+    In an object store, fsspec would try to create the bucket. A policy that grants one prefix
+    refuses that, and a wider one lets a misspelt name make a new bucket.
+    """
+    if not fs.async_impl:
+        fs.makedirs(path, exist_ok=True)
 
 
 def _replace(fs: Any, path: str, data: bytes) -> None:
-    fs.makedirs(fs._parent(path), exist_ok=True)
     if not isinstance(fs, LocalFileSystem):
-        fs.pipe_file(path, data)  # an object store shows an upload only once it is whole
+        make_folders(fs, fs._parent(path))
+        fs.pipe_file(path, data)  # An object store shows an upload only once it is whole.
         return
-    scratch = Path(f"{path}.{uuid.uuid4().hex}.tmp")
+    # A writer that finishes clears away unfinished files, and cannot tell ours from a dead one's.
+    for _ in range(4):
+        with suppress(FileNotFoundError):
+            _replace_local(Path(path), data)
+            return
+    _replace_local(Path(path), data)
+
+
+def _replace_local(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = Path(f"{path}.{uuid.uuid4().hex}.tmp")
     try:
-        with scratch.open("wb") as file:
+        with unfinished.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        scratch.replace(path)
+        unfinished.replace(path)
     finally:
-        scratch.unlink(missing_ok=True)
+        unfinished.unlink(missing_ok=True)
 
 
 def write_file(url: Url, data: bytes, storage_options: Options = None) -> None:
-    """Write one file, whole or not at all."""
-    with _explained("write", url):
+    """Write one file, whole or not at all, and clear away what killed attempts left of it."""
+    with explained("written", url):
         fs, path = fsspec.url_to_fs(os.fspath(url), **(storage_options or {}))
         _replace(fs, path, data)
+    if isinstance(fs, LocalFileSystem):
+        with suppress(OSError):  # A leftover wastes only space.
+            for other in Path(path).parent.iterdir():
+                if (left := _UNFINISHED.fullmatch(other.name)) and left["name"] == Path(path).name:
+                    other.unlink()
 
 
 def _digest(data: bytes) -> str:
@@ -87,13 +157,13 @@ class Folder:
             self.url = path  # absolute, since workers have other working directories
 
     def __str__(self) -> str:
-        return self.url
+        return without_credentials(self.url)
 
     def __truediv__(self, name: str) -> Folder:
         return Folder(f"{self.url.rstrip('/')}/{name}", self._options)
 
     def _locate(self) -> tuple[Any, str]:
-        with _explained("open", self.url):
+        with explained("opened", self.url):
             fs, path = fsspec.url_to_fs(self.url, **self._options)
         fs.invalidate_cache()  # other processes write here too
         return fs, path.rstrip("/")
@@ -101,24 +171,24 @@ class Folder:
     def names(self) -> list[str]:
         """What the folder holds; nothing if it does not exist."""
         fs, path = self._locate()
-        with _explained("list", self), suppress(FileNotFoundError):
+        with explained("listed", self.url), suppress(FileNotFoundError):
             return sorted(p.rstrip("/").rpartition("/")[2] for p in fs.ls(path, detail=False))
         return []
 
     def remove(self) -> None:
         fs, path = self._locate()
-        with _explained("remove", self), suppress(FileNotFoundError):
+        with explained("removed", self.url), suppress(FileNotFoundError):
             fs.rm(path, recursive=True)
 
     def _write(self, name: str, data: bytes) -> str:
         fs, path = self._locate()
-        with _explained("write to", self):
+        with explained("written", self.url):
             _replace(fs, f"{path}/{name}", data)
         return name
 
     def _read(self, name: str) -> bytes:
         fs, path = self._locate()
-        with _explained("read", self):
+        with explained("read", self.url):
             try:
                 return bytes(fs.cat_file(f"{path}/{name}"))
             except (FileNotFoundError, NotADirectoryError):
@@ -151,8 +221,10 @@ class Folder:
         self._write(MANIFEST, text.encode())
         fs, path = self._locate()
         for name in self.names():
-            if _OWN_FILE.fullmatch(name) and f'"{name}"' not in text:
-                with suppress(OSError):  # a leftover wastes only space
+            whole = left["name"] if (left := _UNFINISHED.fullmatch(name)) else name
+            own = _OWN_FILE.fullmatch(whole) or (left and whole == MANIFEST)
+            if own and f'"{name}"' not in text:
+                with suppress(OSError):  # A leftover wastes only space.
                     fs.rm_file(f"{path}/{name}")
 
     def kind(self) -> str | None:

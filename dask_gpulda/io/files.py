@@ -16,7 +16,8 @@ from urllib.parse import unquote
 from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 
-from dask_gpulda.errors import GpuLdaError, InputError
+from dask_gpulda.errors import InputError
+from dask_gpulda.storage import explained, without_credentials
 
 PathLike = str | os.PathLike[str]
 Item = TypeVar("Item")
@@ -85,13 +86,17 @@ class SourceFile:
                 columns[unquote(key)] = None if null else unquote(value)
         return columns
 
+    def reading(self) -> contextlib.AbstractContextManager[None]:
+        """Name this file in whatever a store, a decompressor or a parser raises."""
+        return reading(self.fs.unstrip_protocol(self.path).removeprefix("file://"))
+
     @contextlib.contextmanager
     def open(self, read_ahead: int = 2**19) -> Iterator[Any]:
         """The stored bytes. Left to itself, s3fs reads 50 MB ahead of every look at a header."""
         options: dict[str, Any] = {"block_size": read_ahead}
         if self.url.startswith("http") and self.size <= 2**25:
             options["cache_type"] = "all"  # Simple web servers do not serve ranges.
-        with reading(self.url), self.fs.open(self.path, "rb", **options) as handle:
+        with self.reading(), self.fs.open(self.path, "rb", **options) as handle:
             # Partitions are cut by the listed size, so a change would lose rows unnoticed.
             if getattr(handle, "size", None) not in (None, self.size) and self.size:
                 raise InputError(f"{self.url} has changed since it was listed; read it again")
@@ -101,24 +106,13 @@ class SourceFile:
 Paths = PathLike | SourceFile | Iterable[PathLike | SourceFile]
 
 
-@contextlib.contextmanager
-def reading(url: str) -> Iterator[None]:
-    """Name the file in whatever a store, a decompressor or a parser raises; they share no base."""
-    try:
-        yield
-    except (GpuLdaError, MemoryError, Warning):
-        raise
-    except FileNotFoundError as error:
-        raise InputError(
-            f"{url} does not exist here; on a cluster, every worker must reach it by that name"
-        ) from error
-    except Exception as error:
-        raise InputError(f"{url} cannot be read: {public_url(str(error))}") from error
+def reading(url: str) -> contextlib.AbstractContextManager[None]:
+    """Name the file in whatever a store, a decompressor or a parser raises."""
+    advice = "on a cluster, every worker must reach it by that name"
+    return explained("read", url, error=InputError, if_missing=advice)
 
 
-def public_url(url: str) -> str:
-    """`url` without its user, password and query, which may be secret."""
-    return re.sub(r"(https?://[^?\s]*)\?\S*", r"\1", re.sub(r"://[^/@\s]*:[^/\s]*@", "://", url))
+public_url = without_credentials
 
 
 def in_threads(function: Callable[[Item], Result], items: list[Item]) -> list[Result]:
@@ -157,8 +151,8 @@ def _expand(
         return [path], False
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise InputError(f"an input must be a path or a URL, not {path!r:.80}")
-    shown = public_url(os.fspath(path))
-    with reading(shown):
+    shown = without_credentials(os.fspath(path))
+    with reading(os.fspath(path)):
         fs, root = url_to_fs(os.fspath(path), **(storage_options or {}))
         if "tar" in fs.protocol:
             raise InputError(f"{shown}: a tar archive cannot be read in parallel; unpack it")
@@ -186,7 +180,7 @@ def _expand(
 
 def source_at(fs: AbstractFileSystem, path: str) -> SourceFile:
     """One file, named by its last component."""
-    return _source(fs, path, fs.info(path), posixpath.basename(public_url(path)))
+    return _source(fs, path, fs.info(path), posixpath.basename(without_credentials(path)))
 
 
 def _check_exists(fs: AbstractFileSystem, path: str, shown: str) -> None:
@@ -218,7 +212,7 @@ def _natural_order(path: str) -> tuple[list[int | str], str]:
 
 def _source(fs: AbstractFileSystem, path: str, info: dict[str, Any], name: str) -> SourceFile:
     version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
-    url = public_url(fs.unstrip_protocol(path)).removeprefix("file://")
+    url = without_credentials(fs.unstrip_protocol(path)).removeprefix("file://")
     if info.get("size") is None:
         raise InputError(f"{url}: the server does not say how large the file is; download it first")
     return SourceFile(url, info["size"], version, name, path, fs)

@@ -1,0 +1,94 @@
+import os
+import traceback
+
+import fsspec
+import pytest
+from fsspec.implementations.memory import MemoryFileSystem
+
+from dask_gpulda.errors import GpuLdaError
+from dask_gpulda.io import read_corpus, write_shares
+from dask_gpulda.storage import Folder, without_credentials, write_file
+
+HEX = "0123456789abcdef" * 2
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("ftp://ann:secret@host/a@b.csv", "ftp://host/a@b.csv"),
+        ("sftp://ann@example.org:se@cret@host:22/a", "sftp://host:22/a"),
+        ("s3://AKIA:se/cr+et@bucket/a", "s3://bucket/a"),
+        ("redis://:secret@host", "redis://host"),
+        ("https://secret@host/a.csv?X-Amz-Signature=secret", "https://host/a.csv"),
+        ("az://box/a.csv?sv=2024&sig=secret", "az://box/a.csv"),
+        ("zip://a.csv::ftp://ann:secret@host/a.zip", "zip://a.csv::ftp://host/a.zip"),
+        ("abfs://box@account.dfs.core.windows.net/a", None),
+        ("s3://bucket/year=202?/part-?.csv", None),
+        ("hdfs://host:8020/mail/ann@example.org.txt", None),
+        ("file://C:/mail/ann@example.org.txt", None),
+    ],
+)
+def test_a_url_is_shown_without_its_credentials(url, shown):
+    assert without_credentials(f"'{url}' is gone") == f"'{shown or url}' is gone"
+
+
+class Refusing(MemoryFileSystem):
+    """A store whose errors quote the path without its scheme."""
+
+    protocol = "refusing"
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return path.removeprefix("refusing://")
+
+    def refuse(self, path, *args, **options):
+        raise PermissionError(f"no access to {path}")
+
+    ls = info = exists = find = cat_file = pipe_file = makedirs = refuse
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        read_corpus,
+        lambda url: write_shares([[1.0]], url),
+        lambda url: write_file(url, b""),
+        lambda url: Folder(url).names(),
+        lambda url: Folder(url).write("words", []),
+        lambda url: Folder(url).manifest("model", 1),
+    ],
+)
+@pytest.mark.parametrize("scheme", ["refusing", "unheard-of"])
+def test_no_error_or_traceback_shows_a_password(scheme, use):
+    fsspec.register_implementation("refusing", Refusing, clobber=True)
+    url = f"{scheme}://ann:hunter2@host/a.csv"
+    with pytest.raises(GpuLdaError, match=f"{scheme}://host/a.csv") as caught:
+        use(url)
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_an_object_store_is_never_asked_to_make_a_bucket(tmp_path, monkeypatch):
+    monkeypatch.setattr(MemoryFileSystem, "async_impl", True)
+    monkeypatch.setattr(MemoryFileSystem, "makedirs", Refusing.refuse)
+    folder = Folder(f"memory://{tmp_path.name}/team/model")
+    folder.commit("model", 1, {"words": folder.write("words", ["tide"])})
+    assert folder.read(folder.manifest("model", 1)["words"]) == ["tide"]
+
+
+def test_the_next_save_clears_away_what_a_killed_one_left(write, tmp_path):
+    own = [f"manifest.json.{HEX}.tmp", f"words.{HEX[:16]}.json.{HEX}.tmp", f"a.html.{HEX}.tmp"]
+    for name in *own, f"thesis.txt.{HEX}.tmp":
+        write(name, "half")
+    Folder(tmp_path).commit("model", 1, {})
+    write_file(tmp_path / "a.html", b"whole")
+    assert Folder(tmp_path).names() == ["a.html", "manifest.json", f"thesis.txt.{HEX}.tmp"]
+
+
+def test_a_write_outlasts_another_that_clears_away_its_file(tmp_path, monkeypatch):
+    def finish_another(descriptor):
+        monkeypatch.undo()
+        write_file(tmp_path / "a.html", b"first")
+
+    monkeypatch.setattr(os, "fsync", finish_another)
+    write_file(tmp_path / "a.html", b"second")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"second"]
