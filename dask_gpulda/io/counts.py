@@ -47,18 +47,17 @@ class TripletReader(BlockReader):
     def layout(self, file: SourceFile, options: Options) -> Layout:
         head = first_rows(file, options)[0]
         if self.format == "uci":
-            found, has_counts = (
-                re.match(rb"\s*(\d+)\s+(\d+)\s+(\d+)[ \t\r]*(\n|$)", head.stored),
-                True,
-            )
+            found = re.match(rb"\s*(\d+)\s+(\d+)\s+(\d+)[ \t\r]*(\n|$)", head.stored)
+            banner = b""
             expected = "the numbers of documents, words and entries, one a line"
         else:
             found = re.match(
-                rb"(?i)\s*%%MatrixMarket\s+matrix\s+coordinate\s+(?:real|integer|pattern)\s+general"
+                rb"(?i)\s*%%MatrixMarket\s+matrix\s+coordinate\s+"
+                rb"(?:real|double|(?:unsigned-)?integer|pattern)\s+(?:general|symmetric)"
                 rb"(?:\s|%[^\n]*\n)+(\d+)[ \t]+(\d+)[ \t]+(\d+)[ \t\r]*(\n|$)",
                 head.stored,
             )
-            has_counts = b"pattern" not in head.stored.lstrip().partition(b"\n")[0].lower()
+            banner = head.stored.lstrip().partition(b"\n")[0].lower()
             expected = "'%%MatrixMarket matrix coordinate real general' and a line of three sizes"
         if not found or len(b"".join(found.groups())) > 100:
             raise InputError(
@@ -67,10 +66,12 @@ class TripletReader(BlockReader):
         n_docs, n_words, n_entries = map(int, found.groups()[:3])
         check_size(f"{file.url}: the header", n_docs, n_words, n_entries)
         rows = head.skip(found[0].count(b"\n") + (not found[4]))
-        return rows.as_layout(header=(n_docs, n_words, n_entries, has_counts))
+        return rows.as_layout(
+            header=(n_docs, n_words, n_entries, b"pattern" not in banner, b"symmetric" in banner)
+        )
 
     def parse(self, block: Block, schema: pa.Schema) -> pa.Table:
-        n_docs, n_words, _, has_counts = block.layout.header
+        n_docs, n_words, _, has_counts, _ = block.layout.header
         doc, word, count = _triplets(block, has_counts)
         for name, values, most in (("document", doc, n_docs), ("word", word, n_words)):
             if len(wrong := np.flatnonzero((values < 1) | (values > most))):
@@ -129,6 +130,9 @@ def read_counts(
                 f"{file.url}: the header announces {header[2]} entries, and there are "
                 f"{n_entries}; is the file cut short?"
             )
+        if header[4]:
+            parts += [task(_mirrored)(part) for part in parts]
+            found = dask.compute([task(Survey.of)(part) for part in parts])[0]
         for start, stop in _row_ranges(found, header[0]):
             holding = [p for p, s in zip(parts, found, strict=True) if s.overlaps(start, stop)]
             blocks.append(
@@ -211,6 +215,12 @@ def _numbers(block: Block, pattern: str, form: str) -> tuple[np.ndarray, np.ndar
 
 def _triplet_entries(table: pa.Table) -> Entries:
     return in_order(Entries(*(column.to_numpy() for column in table.columns)))
+
+
+def _mirrored(entries: Entries) -> Entries:
+    """The entries that a symmetric matrix leaves out."""
+    doc, word, value = (values[entries.doc != entries.word] for values in entries)
+    return in_order(Entries(word, doc, value))
 
 
 def _list_entries(table: pa.Table) -> Entries:

@@ -41,6 +41,13 @@ def test_entries_may_come_by_column_and_be_weights(tmp_path, size):
     assert dense(tmp_path / "a.mtx", partition_size=size and 64) == (np.array(MATRIX) / 2).tolist()
 
 
+@pytest.mark.parametrize("dtype", [np.uint16, np.uint64, np.int64, np.float32])
+@pytest.mark.parametrize("matrix", [MATRIX, [[2, 0, 1], [0, 0, 3], [1, 3, 0]]], ids=["any", "even"])
+def test_what_scipy_writes_is_read(tmp_path, matrix, dtype, size):
+    scipy.io.mmwrite(tmp_path / "a.mtx", scipy.sparse.csr_matrix(matrix, dtype=dtype))
+    assert dense(tmp_path / "a.mtx", partition_size=size) == matrix
+
+
 @pytest.mark.parametrize("writer", ["MmCorpus", "BleiCorpus", "UciCorpus"])
 def test_what_gensim_writes_is_read(tmp_path, writer):
     corpora = pytest.importorskip("gensim.corpora")
