@@ -42,6 +42,10 @@ class Corpus:
     text_column: str | None = None
     vocabulary_files: tuple[SourceFile, ...] = ()
 
+    def documents_on(self, device: str) -> dd.Series | da.Array:
+        """`documents`, for tasks that work on "cpu" or on "cuda"."""
+        return self.documents
+
     @property
     def fingerprint(self) -> str:
         """A digest that changes when a file is added, removed or rewritten."""

@@ -20,36 +20,72 @@ _FORMULA = "^([\t\r\n]|[\\s\u00a0\u3000]*[=+@\uff1d\uff0b\uff0d\uff20-])"
 _NUMBER = r"^[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?$"
 
 
-def output_table(shares: Any, columns: Any) -> pa.Table:
-    """The kept columns, `top_topic` and the shares of one partition."""
-    own = _share_columns(_on_host(shares))
+def output_table(shares: Any, columns: Any, attrs: dict[str, Any]) -> pa.Table:
+    """The kept columns, `top_topic` and the shares of one partition.
+
+    `attrs` is what `transform` noted on its result: the topics' `names`, if they head the columns,
+    and the `prior_shares` that a document with no known word is given.
+    """
+    attrs = getattr(shares, "attrs", {}) | attrs
+    shares = _on_host(shares)
+    own = _share_columns(shares, attrs)
     if columns is None:
         return pa.table(own)
     columns = _on_host(columns).rename(columns=str)
-    if len(columns) != shares.shape[0]:
-        raise InputError(
-            f"{shares.shape[0]} rows of shares meet {len(columns)} rows of kept columns; "
-            "take both from the same frame or corpus"
-        )
+    _check_paired(shares, columns)
     if clashes := [name for name in columns.columns if name in own]:
         raise InputError(f"the kept column {clashes[0]!r} has the name of a column of the output")
     try:
-        table = pa.Table.from_pandas(columns, preserve_index=False)
+        table = pa.Table.from_pandas(columns, preserve_index=False, nthreads=1)
     except (pa.ArrowException, ValueError) as error:
         raise InputError(f"the kept columns cannot be written: {error}") from error
     return pa.table({name: _decoded(table[name]) for name in table.column_names} | own)
 
 
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """`table` with the columns and the types of `schema`. Those that it lacks are null."""
+    columns = [
+        table[field.name].cast(field.type)
+        if field.name in table.column_names and table[field.name].null_count < len(table)
+        else pa.nulls(len(table), field.type)
+        for field in schema
+    ]
+    return pa.table(columns, schema=schema)
+
+
+def as_text(table: pa.Table) -> pa.Table:
+    """`table` as the fields of a CSV file, none of them a formula."""
+    names = _as_field(pa.chunked_array([table.column_names])).to_pylist()
+    return pa.table([_as_field(column) for column in table.columns], names=names)
+
+
 def write_csv(table: pa.Table, sink: Any, delimiter: str, header: bool) -> None:
-    """Write UTF-8 in which no cell is a formula."""
-    names = _without_formulas(pa.array(table.column_names)).to_pylist()
-    safe = pa.table([_without_formulas(column) for column in table.columns], names=names)
+    """Write what `as_text` gave, in UTF-8."""
     options = pyarrow.csv.WriteOptions(include_header=header, delimiter=delimiter)
-    pyarrow.csv.write_csv(safe, sink, options)
+    with pyarrow.csv.CSVWriter(sink, table.schema, write_options=options) as writer:
+        for batch in table.to_batches():
+            if len(batch):  # For an empty batch, Arrow writes out its uninitialised buffer.
+                writer.write_batch(batch)
 
 
 def _on_host(value: Any) -> Any:
-    return value.to_pandas() if on_gpu(value) and hasattr(value, "to_pandas") else to_host(value)
+    if on_gpu(value) and hasattr(value, "to_pandas"):
+        # Arrow's types, since NumPy's would turn whole numbers into floats for one null.
+        return value.to_pandas(arrow_type=not any(kind == "category" for kind in value.dtypes))
+    return to_host(value)
+
+
+def _check_paired(shares: Any, columns: pd.DataFrame) -> None:
+    advice = "take both from the same frame or corpus"
+    if len(columns) != shares.shape[0]:
+        raise InputError(
+            f"{shares.shape[0]} rows of shares meet {len(columns)} rows of kept columns; {advice}"
+        )
+    # Rows are paired by position. An index that only counts them says nothing against that.
+    indexes = [frame.index for frame in (shares, columns) if isinstance(frame, pd.DataFrame)]
+    labels = [index for index in indexes if not isinstance(index, pd.RangeIndex)]
+    if len(labels) == 2 and not labels[0].equals(labels[1]) and labels[0].isin(labels[1]).all():
+        raise InputError(f"the shares and the kept columns have their rows in two orders; {advice}")
 
 
 def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -57,50 +93,60 @@ def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
-def _share_columns(shares: Any) -> dict[str, np.ndarray]:
+def _share_columns(shares: Any, attrs: dict[str, Any]) -> dict[str, Any]:
     if scipy.sparse.issparse(shares):
         columns = _ranked_columns(shares.tocsr())
     elif isinstance(shares, pd.DataFrame):
-        columns = {str(name): shares[name].to_numpy() for name in shares.columns}
+        columns = {str(name): pa.array(shares[name], from_pandas=True) for name in shares.columns}
     else:
         by_topic = np.ascontiguousarray(np.asarray(shares).T)
-        columns = {f"topic_{topic}": values for topic, values in enumerate(by_topic)}
+        columns = {f"topic_{topic}": pa.array(values) for topic, values in enumerate(by_topic)}
     if "top_topic_1" in columns:
         return {"top_topic": columns["top_topic_1"], **columns}
-    if not columns or list(columns) != [f"topic_{topic}" for topic in range(len(columns))]:
+    numbered = [f"topic_{topic}" for topic in range(len(columns))]
+    if not columns or list(columns) not in (numbered, attrs.get("names")):
         raise InputError(
             f"shares must have the columns that transform gives (topic_0, ...), not "
             f"{list(columns)[:5]}; pass any others as columns="
         )
-    return {"top_topic": np.argmax(list(columns.values()), axis=0).astype(np.int32), **columns}
+    rows = shares.to_numpy(np.float32) if isinstance(shares, pd.DataFrame) else np.asarray(shares)
+    prior = np.asarray(attrs.get("prior_shares", ()), np.float32)
+    wordless = (rows == prior).all(axis=1) if len(prior) == len(columns) else None
+    return {"top_topic": pa.array(rows.argmax(axis=1), pa.int32(), mask=wordless), **columns}
 
 
-def _ranked_columns(shares: scipy.sparse.csr_matrix) -> dict[str, np.ndarray]:
+def _ranked_columns(shares: scipy.sparse.csr_matrix) -> dict[str, pa.Array]:
+    """The entries of each row, largest first. The ranks that a row does not fill are null."""
     lengths = np.diff(shares.indptr)
-    n_top = int(lengths.max(initial=1))
-    if (lengths != n_top).any():
-        raise InputError("sparse shares must have the same number of entries in every row")
-    topics, values = shares.indices.reshape(-1, n_top), shares.data.reshape(-1, n_top)
+    filled = np.arange(lengths.max(initial=1)) < lengths[:, None]
+    topics, values = np.zeros(filled.shape, np.int32), np.full(filled.shape, -1, shares.dtype)
+    topics[filled], values[filled] = shares.indices, shares.data
     order = np.lexsort((topics, -values))
     topics, values = np.take_along_axis(topics, order, 1), np.take_along_axis(values, order, 1)
     columns = {}
-    for rank in range(n_top):
-        columns[f"top_topic_{rank + 1}"] = topics[:, rank].astype(np.int32)
-        columns[f"top_share_{rank + 1}"] = values[:, rank]
+    for rank, missing in enumerate(~filled.T):
+        columns[f"top_topic_{rank + 1}"] = pa.array(topics[:, rank], mask=missing)
+        columns[f"top_share_{rank + 1}"] = pa.array(values[:, rank], mask=missing)
     return columns
 
 
-def _without_formulas(column: Any) -> Any:
+def _as_field(column: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = column.type
-    if pa.types.is_nested(kind):
-        values = column.to_pylist()
+    if isinstance(kind, pa.BaseExtensionType) or pa.types.is_duration(kind):
+        # Arrow would write the number that stores a period or a duration, without its unit.
+        column = pa.chunked_array([pa.array(column.to_pandas().astype("string"))])
+    elif pa.types.is_nested(kind):
         dumped = [
-            v if v is None else json.dumps(v, ensure_ascii=False, default=str) for v in values
+            None if value is None else json.dumps(value, ensure_ascii=False, default=str)
+            for value in column.to_pylist()
         ]
-        return pa.array(dumped, pa.large_string())
-    if "string" not in str(kind) and "binary" not in str(kind):
+        return pa.chunked_array([dumped], pa.large_string())
+    elif "string" not in str(kind) and "binary" not in str(kind):
         return column
-    text = column.cast(pa.large_string())
+    try:
+        text = column.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        raise InputError("a kept column holds bytes that are not text; write Parquet") from None
     risky = pc.and_not(
         pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER)
     )

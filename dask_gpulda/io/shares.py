@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import posixpath
+import re
 import shutil
 import uuid
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import dask
@@ -17,12 +18,13 @@ import dask.dataframe as dd
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from dask.delayed import Delayed
 from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 
-from dask_gpulda.errors import GpuLdaError, InputError, StorageError
-from dask_gpulda.io.files import PathLike, public_url
-from dask_gpulda.io.rows import output_table, write_csv
+from dask_gpulda.errors import InputError, StorageError
+from dask_gpulda.io.rows import as_text, conformed, output_table, write_csv
+from dask_gpulda.storage import Url, explained, make_folders, without_credentials
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
@@ -30,17 +32,40 @@ _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 
 @dataclass(frozen=True)
 class _Target:
-    fs: AbstractFileSystem
-    path: str
-    shown: str
+    # Dask logs the arguments of a task that fails, and these three may hold credentials.
+    fs: AbstractFileSystem = field(repr=False)
+    path: str = field(repr=False)
+    url: str = field(repr=False)
     is_folder: bool
-    delimiter: str | None  # None for Parquet
+    #: None for Parquet.
+    delimiter: str | None
     compression: str | None
+    #: Tells this attempt's unfinished files from those of any other.
+    attempt: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+
+    def __str__(self) -> str:
+        return without_credentials(self.url)
+
+    @property
+    def staging(self) -> str:
+        """Where the output is put together. The dot hides it from readers of the parent folder."""
+        parent, name = posixpath.split(self.path)
+        return posixpath.join(parent, f".{name}.{self.attempt}.partial")
+
+    def part(self, index: int) -> str:
+        """The file for one partition's rows."""
+        extension = "parquet" if self.delimiter is None else "csv"
+        return f"{self.staging}/parts/part-{index:06}.{extension}"
+
+    def writing(self) -> contextlib.AbstractContextManager[None]:
+        """Name the output in whatever the store raises."""
+        advice = "on a cluster, the client and every worker must reach it by that name"
+        return explained("written", self.url, if_missing=advice)
 
 
 def write_shares(
     shares: Any,
-    out: PathLike,
+    out: Url,
     *,
     columns: Any = None,
     overwrite: bool = False,
@@ -79,44 +104,35 @@ def write_shares(
     """
     target = _target(out, storage_options)
     _check_free(target, overwrite)
-    pairs = _partitions(shares, columns)
-    parent, name = posixpath.split(target.path)
-    # The leading dot hides unfinished output from readers of the parent folder.
-    staging = posixpath.join(parent, f".{name}.{uuid.uuid4().hex[:12]}.partial")
-    extension = "parquet" if target.delimiter is None else "csv"
-    parts = [f"{staging}/parts/part-{index:06}.{extension}" for index in range(len(pairs))]
+    tables = _tables(shares, columns)
     try:
-        # Object stores have no folders to make, and s3fs would create a misspelt bucket.
-        if not target.fs.async_impl:
-            with _writing(target):
-                target.fs.makedirs(f"{staging}/parts", exist_ok=True)
-        tasks = [
-            dask.delayed(_write_part)(target, part, *pair, header=part == parts[0])
-            for part, pair in zip(parts, pairs, strict=True)
-        ]
-        n_rows = sum(dask.compute(*tasks))
-        whole = f"{staging}/parts" if target.is_folder else parts[0]
-        if len(parts) > 1 and not target.is_folder:
-            whole = f"{staging}/whole"
-            dask.delayed(_join_parts)(target, parts, whole).compute()
+        with target.writing():
+            make_folders(target.fs, f"{target.staging}/parts")
+        n_rows = _write_parts(target, tables)
+        whole = f"{target.staging}/parts" if target.is_folder else target.part(0)
+        if len(tables) > 1 and not target.is_folder:
+            whole = dask.delayed(_join_parts)(target, len(tables)).compute()
         _check_free(target, overwrite)
+        if target.is_folder:
+            _check_whole(target, len(tables))
         _put_in_place(target, whole)
     finally:
         with contextlib.suppress(OSError):
-            target.fs.rm(staging, recursive=True)
+            target.fs.rm(target.staging, recursive=True)
+    _clear_killed_attempts(target)
     return n_rows
 
 
 def check_output(
-    out: PathLike, *, overwrite: bool = False, storage_options: dict[str, Any] | None = None
+    out: Url, *, overwrite: bool = False, storage_options: dict[str, Any] | None = None
 ) -> None:
     """Raise now, before any long work, if `write_shares` would refuse `out`."""
     _check_free(_target(out, storage_options), overwrite)
 
 
-def _target(out: PathLike, storage_options: dict[str, Any] | None) -> _Target:
+def _target(out: Url, storage_options: dict[str, Any] | None) -> _Target:
     url = os.fspath(out)
-    shown = public_url(url)
+    shown = without_credentials(url)
     stem, extension = posixpath.splitext(url.lower())
     if compression := _COMPRESSIONS.get(extension):
         extension = posixpath.splitext(stem)[1]
@@ -124,31 +140,15 @@ def _target(out: PathLike, storage_options: dict[str, Any] | None) -> _Target:
         raise InputError(
             f"{shown}: the output must end in .parquet, .csv or .tsv, or in / for a Parquet folder"
         )
-    try:
+    with explained("written", url):
         fs, path = url_to_fs(url, **(storage_options or {}))
-    except (ImportError, ValueError) as error:
-        raise StorageError(f"{shown} cannot be written: {error}") from error
     return _Target(
-        fs, path.rstrip("/"), shown, not extension, _DELIMITERS.get(extension), compression
+        fs, path.rstrip("/"), url, not extension, _DELIMITERS.get(extension), compression
     )
 
 
-@contextlib.contextmanager
-def _writing(target: _Target) -> Iterator[None]:
-    """Name the output in whatever a store raises; stores share no base."""
-    try:
-        yield
-    except (GpuLdaError, MemoryError):
-        raise
-    except Exception as error:
-        raise StorageError(
-            f"{target.shown} cannot be written ({error}); on a cluster, the client and every "
-            "worker must reach it by that name"
-        ) from error
-
-
 def _check_free(target: _Target, overwrite: bool) -> None:
-    with _writing(target):
+    with target.writing():
         target.fs.invalidate_cache()
         is_folder = target.fs.isdir(target.path)
         inside = target.fs.find(target.path) if is_folder else []
@@ -160,51 +160,98 @@ def _check_free(target: _Target, overwrite: bool) -> None:
             ("part-", "part.", ".part-", "_SUCCESS", "._SUCCESS")
         ):
             raise StorageError(
-                f"{target.shown} is a folder that holds other files ({name}), and is never "
+                f"{target} is a folder that holds other files ({name}), and is never "
                 "replaced; choose another output"
             )
     if not overwrite:
-        raise StorageError(f"{target.shown} exists; overwrite=True (--overwrite) replaces it")
+        raise StorageError(f"{target} exists; overwrite=True (--overwrite) replaces it")
 
 
-def _partitions(shares: Any, columns: Any) -> list[tuple[Any, Any]]:
-    """Matching pieces of the shares and the kept columns."""
+def _tables(shares: Any, columns: Any) -> list[Delayed]:
+    """The rows of the output, as a lazy Arrow table for each partition."""
     if columns is not None and not hasattr(columns, "columns"):
         if not hasattr(columns, "to_frame"):
             raise InputError(f"columns must be a DataFrame, not a {type(columns).__name__}")
         columns = columns.to_frame()
     if getattr(shares, "ndim", None) != 2:
         raise InputError(f"shares must be what transform returns, not a {type(shares).__name__}")
+    to_table = functools.partial(output_table, attrs=dict(getattr(shares, "attrs", {})))
+    table = dask.delayed(to_table, name="output-table")
     if not isinstance(shares, da.Array | dd.DataFrame):
-        return [(shares, columns.compute() if isinstance(columns, dd.DataFrame) else columns)]
+        return [table(shares, columns.compute() if isinstance(columns, dd.DataFrame) else columns)]
     if isinstance(shares, da.Array):
-        blocks = list(shares.rechunk({1: -1}).to_delayed().ravel())
-    else:
-        blocks = shares.to_delayed()
-    if columns is None:
-        return [(block, None) for block in blocks]
+        shares = shares.rechunk({1: -1})
     if isinstance(columns, dd.DataFrame):
-        if columns.npartitions != len(blocks):
+        if columns.npartitions != shares.npartitions:
             raise InputError(
-                f"the shares have {len(blocks)} partitions and the columns {columns.npartitions}; "
-                "take both from the same frame or corpus"
+                f"the shares have {shares.npartitions} partitions and the columns "
+                f"{columns.npartitions}; take both from the same frame or corpus"
             )
-        return list(zip(blocks, columns.to_delayed(), strict=True))
-    edges = np.cumsum([0, *dask.compute(*(block.shape[0] for block in blocks))])
+        if isinstance(shares, da.Array):
+            return list(map(table, _partitions(shares), _partitions(columns)))
+        # As one expression, both sides come from the same reading, and from the same shuffle,
+        # which gives its rows in another order each time.
+        return _partitions(
+            shares.map_partitions(
+                to_table,
+                columns,
+                meta=shares._meta,
+                enforce_metadata=False,
+                clear_divisions=True,
+            )
+        )
+    parts = _partitions(shares)
+    if columns is None:
+        return [table(part, None) for part in parts]
+    edges = np.cumsum([0, *dask.compute(*(part.shape[0] for part in parts))])
     if edges[-1] != len(columns):
         raise InputError(f"the shares have {edges[-1]} rows and the columns {len(columns)}")
-    return [(block, columns.iloc[edges[i] : edges[i + 1]]) for i, block in enumerate(blocks)]
+    return [table(part, columns.iloc[edges[i] : edges[i + 1]]) for i, part in enumerate(parts)]
 
 
-def _write_part(target: _Target, path: str, shares: Any, columns: Any, header: bool) -> int:
-    table = output_table(shares, columns)
-    with _writing(target), target.fs.open(path, "wb", compression=target.compression) as sink:
+def _partitions(collection: da.Array | dd.DataFrame) -> list[Delayed]:
+    if isinstance(collection, da.Array):
+        return list(collection.to_delayed().ravel())
+    # Tuning merges a file's partitions, and the more of them the fewer columns are read.
+    with dask.config.set({"optimization.tune.active": False}):
+        return collection.to_delayed()
+
+
+def _write_parts(target: _Target, tables: list[Delayed]) -> int:
+    """Write a file for each table, all with the same columns, and return the number of rows."""
+    write = dask.delayed(_write_part)
+    results = dask.compute(*(write(target, index, table) for index, table in enumerate(tables)))
+    n_rows, schemas = zip(*results, strict=True)
+    # A partition with no value in some column knows neither its type nor, for a rank of sparse
+    # shares, that it exists. That is rare, so such a partition is simply written again.
+    filled = [schema for n, schema in zip(n_rows, schemas, strict=True) if n] or schemas[:1]
+    try:
+        common = pa.unify_schemas(filled, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise InputError(f"a kept column changes its type between partitions: {error}") from error
+    unlike = [index for index, schema in enumerate(schemas) if schema != common]
+    dask.compute(*(write(target, index, tables[index], common) for index in unlike))
+    return sum(n_rows)
+
+
+def _write_part(
+    target: _Target, index: int, table: pa.Table, schema: pa.Schema | None = None
+) -> tuple[int, pa.Schema]:
+    """Write one partition, in `schema` if given. Returns its number of rows and its schema."""
+    table = table if target.delimiter is None else as_text(table)
+    table = table if schema is None else conformed(table, schema)
+    # Some readers stumble over a compressed stream of no bytes in the middle of a file.
+    compression = target.compression if len(table) or index == 0 else None
+    with (
+        target.writing(),
+        target.fs.open(target.part(index), "wb", compression=compression) as sink,
+    ):
         if target.delimiter is None:
             with _parquet_writer(sink, table.schema) as writer:
                 writer.write_table(table)
         else:
-            write_csv(table, sink, target.delimiter, header)
-    return table.num_rows
+            write_csv(table, sink, target.delimiter, header=index == 0)
+    return table.num_rows, table.schema
 
 
 def _parquet_writer(sink: Any, schema: pa.Schema) -> pq.ParquetWriter:
@@ -213,23 +260,40 @@ def _parquet_writer(sink: Any, schema: pa.Schema) -> pq.ParquetWriter:
     return pq.ParquetWriter(sink, schema, use_dictionary=repeating)
 
 
-def _join_parts(target: _Target, parts: list[str], whole: str) -> None:
-    """Copy the parts into one file, with one of them in memory at a time."""
-    fs = target.fs
-    with _writing(target), fs.open(whole, "wb") as sink:
+def _join_parts(target: _Target, n_parts: int) -> str:
+    """Copy the parts into one file, with one of them in memory at a time. Returns its path."""
+    fs, whole = target.fs, f"{target.staging}/whole"
+    with target.writing(), fs.open(whole, "wb") as sink, contextlib.ExitStack() as stack:
         fs.invalidate_cache()
-        if target.delimiter is not None:
-            for part in parts:
-                with fs.open(part, "rb") as source:
+        for index in range(n_parts):
+            with fs.open(target.part(index), "rb") as source:
+                if target.delimiter is not None:
                     shutil.copyfileobj(source, sink, 2**24)
-            return
-        # A partition in which a kept column is all null does not know that column's type.
-        schemas = [pq.read_schema(part, filesystem=fs) for part in parts]
-        schema = pa.unify_schemas(schemas, promote_options="permissive")
-        with _parquet_writer(sink, schema) as writer:
-            for part in parts:
-                with fs.open(part, "rb") as source:
-                    writer.write_table(pq.ParquetFile(source).read().cast(schema))
+                    continue
+                table = pq.ParquetFile(source).read()
+            if index == 0:
+                writer = stack.enter_context(_parquet_writer(sink, table.schema))
+            writer.write_table(table)
+    return whole
+
+
+def _check_whole(target: _Target, n_parts: int) -> None:
+    with target.writing():
+        n_found = len(target.fs.find(f"{target.staging}/parts"))
+    if n_found != n_parts:
+        raise StorageError(
+            f"{target}: only {n_found} of its {n_parts} parts are there; is another job writing "
+            "it, or does that name lead elsewhere on a worker?"
+        )
+
+
+def _clear_killed_attempts(target: _Target) -> None:
+    """Remove the staging folders that earlier writers of this output had no chance to."""
+    parent, name = posixpath.split(target.path)
+    with contextlib.suppress(OSError):  # A leftover wastes only space.
+        for path in target.fs.ls(parent, detail=False):
+            if re.search(rf"/\.{re.escape(name)}\.[0-9a-f]{{12}}\.partial/?$", path):
+                target.fs.rm(path, recursive=True)
 
 
 def _move(fs: AbstractFileSystem, source: str, destination: str) -> None:
@@ -246,11 +310,11 @@ def _move(fs: AbstractFileSystem, source: str, destination: str) -> None:
 def _put_in_place(target: _Target, whole: str) -> None:
     """One rename for a file. No store swaps folders at once, so the old one first moves aside."""
     fs, path = target.fs, target.path
-    with _writing(target):
+    with target.writing():
         if not (fs.isdir(path) or (target.is_folder and fs.exists(path))):
             _move(fs, whole, path)
             return
-        aside = f"{path}.{uuid.uuid4().hex[:12]}.old"
+        aside = f"{path}.{target.attempt}.old"
         _move(fs, path, aside)
         try:
             _move(fs, whole, path)

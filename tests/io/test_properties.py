@@ -1,18 +1,26 @@
 """Whatever a standard writer writes comes back, however the file is cut."""
 
 import csv
+import datetime
+import decimal
 import gzip
 import io
 import json
 
 import dask
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from dask_gpulda.errors import InputError
+from dask_gpulda.io import write_shares
 from dask_gpulda.io.quoting import Dialect, Scan
 from tests.io.samples import as_csv, dense, texts
 
@@ -104,3 +112,77 @@ def test_noise_is_read_or_refused_with_the_name_of_the_file(write, name, pieces)
     except InputError as error:
         assert name in str(error)
         assert error.__cause__ is None, "an accident inside a parser, not a check"
+
+
+KEPT_TYPES = {
+    pa.int64(): [2**60 + 1, -3],
+    pa.uint8(): [0, 255],
+    pa.float64(): [0.1, -1e300],
+    pa.bool_(): [True, False],
+    pa.large_string(): ['a "b",\tc\nd', "", "語"],
+    pa.date32(): [datetime.date(2024, 2, 29)],
+    pa.timestamp("us", "UTC"): [datetime.datetime(2024, 2, 29, 1, 2, 3, 4, datetime.UTC)],
+    pa.decimal128(5, 2): [decimal.Decimal("-1.50")],
+    pa.list_(pa.string()): [["a", "b,c"], []],
+}
+
+
+def kept_frame(table, backend):
+    """As read_corpus gives it, or as Python objects, whose type shows only in their values."""
+    if backend == "arrow":
+        return table.to_pandas(types_mapper=pd.ArrowDtype)
+    frame = pd.DataFrame(table.to_pydict(), dtype=object)
+    return frame.astype({"large_string": "category"}) if backend == "categories" else frame
+
+
+@pytest.mark.parametrize("name", ["o.parquet", "folder", "o.csv", "o.tsv", "o.csv.gz", "o.tsv.bz2"])
+@settings(quick, max_examples=8, phases=[Phase.generate])
+@given(
+    st.lists(st.integers(0, 3), min_size=1, max_size=4).filter(any),
+    st.sampled_from(["arrow", "objects", "categories"]),
+    st.randoms(use_true_random=True),
+)
+def test_shares_come_back_with_every_kept_type(tmp_path, name, lengths, backend, random):
+    edges = np.cumsum([0, *lengths])
+    kept = pa.table(
+        {
+            str(kind): pa.array([random.choice([*values, None]) for _ in range(edges[-1])], kind)
+            for kind, values in KEPT_TYPES.items()
+        }
+    )
+    shares = np.array([[random.random(), random.random()] for _ in range(edges[-1])], np.float32)
+
+    def cut(frame):
+        parts = [frame[start:stop] for start, stop in zip(edges, edges[1:], strict=False)]
+        with dask.config.set({"dataframe.convert-string": False}):
+            return dd.from_map(lambda part: part, parts, meta=frame[:0])
+
+    # Arrow gives chunked columns, and an empty first chunk once made its CSV writer go astray.
+    columns = cut(kept_frame(pa.concat_tables([kept[:0], kept]), backend)).map_partitions(
+        lambda part: pd.concat([part[:0], part])
+    )
+    out = tmp_path / name
+    write_shares(
+        cut(pd.DataFrame(shares).add_prefix("topic_")), out, columns=columns, overwrite=True
+    )
+
+    own = {"top_topic": shares.argmax(1), "topic_0": shares[:, 0], "topic_1": shares[:, 1]}
+    expected = pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | own)
+    if "sv" not in name:
+        assert pq.read_table(out).to_pylist() == expected.to_pylist()
+        return
+    lists = "list<item: string>"
+    found = pyarrow.csv.read_csv(
+        out,
+        parse_options=pyarrow.csv.ParseOptions(
+            delimiter=",\t"["tsv" in name], newlines_in_values=True
+        ),
+        convert_options=pyarrow.csv.ConvertOptions(
+            column_types={field.name: field.type for field in expected.schema} | {lists: "string"},
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
+    ).to_pylist()
+    for row in found:
+        row[lists] = row[lists] and json.loads(row[lists])
+    assert found == expected.to_pylist()

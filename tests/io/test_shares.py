@@ -68,6 +68,58 @@ def test_the_top_few_are_ranked(tmp_path):
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "b.parquet"), table)
 
 
+@pytest.mark.parametrize("name", ["o.parquet", "o.csv", "folder"])
+def test_a_document_without_topics_has_null_ranks(tmp_path, name):
+    rows = np.array([[0, 0, 0], [0, 0, 0], [0.25, 0, 0.5], [0, 0, 0]], np.float32)
+    ranks = {"top_topic_1": 2, "top_share_1": 0.5, "top_topic_2": 0, "top_share_2": 0.25}
+    expected = pd.DataFrame([{}, {}, ranks, {}]).convert_dtypes()
+    sparse = da.from_array(rows, (2, 3)).map_blocks(scipy.sparse.csr_matrix)
+    for shares in sparse, dd.from_pandas(expected, 2):
+        write_shares(shares, tmp_path / name, overwrite=True)
+        read = pd.read_csv if name == "o.csv" else pd.read_parquet
+        table = read(tmp_path / name, dtype_backend="numpy_nullable")
+        assert table.pop("top_topic").tolist() == [pd.NA, pd.NA, 2, pd.NA]
+        pd.testing.assert_frame_equal(table, expected, check_dtype=False)
+        assert table["top_topic_2"].dtype.kind == "i"
+
+
+def test_a_row_that_is_only_the_prior_has_no_top_topic(tmp_path):
+    shares = FRAME[:3].set_axis(["Oil", "Rain", "Ships"], axis=1)
+    shares.attrs = {"names": list(shares), "prior_shares": SHARES[1].tolist()}
+    write_shares(shares, tmp_path / "o.parquet")
+    table = pd.read_parquet(tmp_path / "o.parquet")
+    assert table.pop("top_topic").isna().tolist() == [False, True, False]
+    pd.testing.assert_frame_equal(table, shares)
+
+
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda frame: frame,
+        lambda frame: frame[frame["id"] % 3 > 0],
+        lambda frame: frame.shuffle("text", ignore_index=True).map_partitions(
+            lambda part: part.sample(frac=1, ignore_index=True)
+        ),
+    ],
+    ids=["as read", "filtered", "in random order"],
+)
+def test_shares_and_columns_of_one_dask_frame_stay_paired(tmp_path, arrange):
+    frame = pd.DataFrame({"id": range(24), "unused": 0, "text": ["a" * n for n in range(24)]})
+    lazy(frame).to_parquet(tmp_path / "in")
+    frame = arrange(dd.read_parquet(tmp_path / "in"))
+    shares = frame["text"].map_partitions(lambda text: text.str.len().to_frame("topic_0"))
+    assert write_shares(shares, tmp_path / "o.parquet", columns=frame[["id"]]) == len(frame)
+    table = pd.read_parquet(tmp_path / "o.parquet")
+    assert table["id"].tolist() == table["topic_0"].tolist()
+
+
+def test_the_next_write_clears_away_what_a_killed_one_left(write, tmp_path):
+    write(".o.csv.0123456789ab.partial/parts/part-000000.csv", "half")
+    other = write(".p.csv.0123456789ab.partial/whole", "half")
+    write_shares(SHARES, tmp_path / "o.csv")
+    assert set(tmp_path.iterdir()) == {tmp_path / "o.csv", other.parent}
+
+
 def test_no_cell_of_a_csv_is_a_formula(tmp_path):
     risky = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "＝1"]
     harmless = ["-5", "+1.5e3", "a=b", 'a,"b"\n=c']
@@ -120,8 +172,9 @@ def test_a_folder_of_other_files_is_never_replaced(write, tmp_path):
         (lazy(FRAME), "o.csv", dd.from_pandas(KEPT, 2), "12 partitions and the columns 2"),
         (SHARES, "o.csv", EXPECTED[["top_topic"]], "kept column 'top_topic'"),
         (KEPT, "o.csv", None, "columns that transform gives"),
+        (FRAME.iloc[[0, 2, 1]], "o.csv", KEPT.iloc[[1, 2, 0]], "in two orders"),
     ],
-    ids=["extension", "rows", "partitions", "name", "no shares"],
+    ids=["extension", "rows", "partitions", "name", "no shares", "order"],
 )
 def test_a_mismatch_writes_nothing(tmp_path, shares, name, columns, message):
     with pytest.raises(InputError, match=message):
