@@ -97,23 +97,24 @@ class DaskCorpus:
         return list(dask.compute(*values, scheduler=self._scheduler, optimize_graph=False))
 
     def choose_words(self, pruning: Pruning, keep_counts: bool) -> Choice:
-        count = delayed(_count_terms, nout=3)
+        count = delayed(_count_terms)
         results = [count(part, self._rules, self._device, keep_counts) for part in self._parts]
-        held = self._persist([value for result in results for value in result])
-        self._counts, self._tables = held[0::3], held[1::3]
-        self._lengths, n_rows = zip(*self._compute(held[2::3]), strict=True)
+        self._counted = self._persist(results)
+        tables = [result[1] for result in self._counted]
+        shapes = self._compute([result[2] for result in self._counted])
+        self._lengths, n_rows = zip(*shapes, strict=True)
         self.n_documents = sum(self._lengths)
         choice = vocabulary.choose_lazily(
-            self._tables, sum(n_rows), self.n_documents, pruning, self._rules
+            tables, sum(n_rows), self.n_documents, pruning, self._rules
         )
         (self._choice,) = self._persist([choice])
         return self._compute([self._choice])[0]
 
     def fitted_counts(self, words: pa.Array) -> Any:
         # The workers have the words already. Persisting lets them drop the unpruned counts.
-        keep, held_words = delayed(counting.keep_words), self._choice.words
-        pairs = zip(self._counts, self._tables, strict=True)
-        blocks = [keep(counts, table, held_words, self._dtype) for counts, table in pairs]
+        keep, held_words = delayed(_keep_words), self._choice.words
+        pairs = zip(self._counted, self._lengths, strict=True)
+        blocks = [keep(counted, length, held_words, self._dtype) for counted, length in pairs]
         return self._assemble(self._persist(blocks), self._lengths, len(words))
 
     def counts(self, words: pa.Array, known_chunks: bool = False) -> Any:
@@ -168,6 +169,17 @@ def _count_terms(
 ) -> tuple[Sparse | None, pa.Table, tuple[int, int]]:
     counts, table = counting.count_terms(texts, rules, device)
     return counts if keep_counts else None, table, counts.shape
+
+
+def _keep_words(counted: Any, length: int, words: pa.Array, dtype: Any) -> Sparse:
+    # The counts and their terms come as one value, since a recomputation may number them anew.
+    counts, table, _ = counted
+    if counts.shape[0] != length:
+        raise InputError(
+            f"a partition had {length:,} documents, and has {counts.shape[0]:,} now that it was "
+            "read again for a lost worker; fit on input that stays the same"
+        )
+    return counting.keep_words(counts, table, words, dtype)
 
 
 def _partitions(X: Any) -> list[Delayed]:

@@ -33,6 +33,7 @@ def is_text(X: Any) -> bool:
     """
     if scipy.sparse.issparse(X):
         return False
+    X = _from_polars(X)
     if isinstance(X, pa.Table | pa.RecordBatch):
         return any(map(is_text, X.columns))
     if isinstance(X, pa.Array | pa.ChunkedArray):
@@ -52,6 +53,12 @@ def is_text(X: Any) -> bool:
     elif isinstance(X, Iterator) or dask.is_dask_collection(X):
         return True
     return isinstance(X, Iterable) and _starts_with_text(X) is not False
+
+
+def _from_polars(X: Any) -> Any:
+    """A Polars Series or frame as Arrow, which shares its memory; anything else unchanged."""
+    is_polars = type(X).__module__.partition(".")[0] == "polars"
+    return X.to_arrow() if is_polars and hasattr(X, "to_arrow") else X
 
 
 def is_frame(X: Any) -> bool:
@@ -87,6 +94,7 @@ def is_null(value: Any) -> bool:
 
 def only_column(X: Any) -> Any:
     """The column of a one-column frame or array; anything else unchanged."""
+    X = _from_polars(X)
     if isinstance(X, pa.Table | pa.RecordBatch):
         names = X.column_names
     elif is_frame(X):

@@ -23,7 +23,7 @@ from dask_gpulda.text import counting
 from dask_gpulda.text.corpus import count_dtype, open_corpus
 from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules, compile_pattern, preprocess
 from dask_gpulda.text.stop_words import NO_STOP_WORDS, StopList, named_languages
-from dask_gpulda.text.vocabulary import Pruning, ordered_words, require_words
+from dask_gpulda.text.vocabulary import NOTHING_SEEN, Pruning, Seen, ordered_words, require_words
 
 
 class CountVectorizer(_Base):
@@ -85,6 +85,7 @@ class CountVectorizer(_Base):
     }
 
     _stop_list = NO_STOP_WORDS
+    _seen = NOTHING_SEEN
 
     def __init__(
         self,
@@ -162,13 +163,16 @@ class CountVectorizer(_Base):
         return counting.count_words(texts, self._rules(), self._fitted_words(), device, dtype)
 
     def grown(self, texts: Any) -> Self:
-        """A copy that has, after the present words, the new words that a fit on `texts` keeps."""
+        """A copy that has, after the present words, the new ones of `texts` that pass pruning."""
         words = self._fitted_words()
         pruning = self._pruning(self._stop_list)
         corpus = open_corpus(texts, self._rules(), self.device, self.dtype)
-        choice = corpus.choose_words(dataclasses.replace(pruning, never_empty=False), False)
-        all_words = pa.concat_arrays([words, choice.words]).unique()
-        return copy.copy(self)._set_words(all_words, choice.stop_list)
+        pruning = dataclasses.replace(pruning, never_empty=False, known=words, seen=self._seen)
+        choice = corpus.choose_words(pruning, False)
+        too_common = sorted({*self._seen.too_common, *choice.too_common})
+        seen = Seen(self._seen.n_documents + corpus.n_documents, too_common)
+        all_words = pa.concat_arrays([words, choice.words])
+        return copy.copy(self)._set_words(all_words, choice.stop_list, seen)
 
     def inverse_transform(self, X: Any) -> list[np.ndarray]:
         """The words that each row of `X` counts."""
@@ -184,7 +188,8 @@ class CountVectorizer(_Base):
         if self.stop_words == "english" and max(self.ngram_range) > 1:
             # The list then shapes the n-grams, so the model keeps its own copy.
             parameters["stop_words"] = sorted(ENGLISH_STOP_WORDS)
-        return {"parameters": parameters, "stop_list": copy.deepcopy(self._stop_list._asdict())}
+        learned = {"stop_list": self._stop_list._asdict(), "seen": self._seen._asdict()}
+        return {"parameters": parameters, **copy.deepcopy(learned)}
 
     @classmethod
     def from_config(
@@ -200,10 +205,11 @@ class CountVectorizer(_Base):
         try:
             vectorizer = cls(**saved.from_json(config["parameters"], tokenizer))
             stop_list = StopList(**config["stop_list"])
+            seen = Seen(**config["seen"]) if "seen" in config else NOTHING_SEEN
         except (KeyError, TypeError) as error:
             raise InputError(f"the vectorizer's configuration is not valid: {error!r}") from error
         vectorizer._check_parameters()
-        return vectorizer._set_words(ordered_words(vocabulary), stop_list)
+        return vectorizer._set_words(ordered_words(vocabulary), stop_list, seen)
 
     @functools.cached_property
     def vocabulary_(self) -> dict[str, int]:
@@ -245,16 +251,16 @@ class CountVectorizer(_Base):
             stop_list = stop_list.extended(named_languages(self.stop_words), rules)
         corpus = open_corpus(X, rules, self.device, self.dtype)
         if self.vocabulary is not None:
-            self._set_words(ordered_words(self.vocabulary), stop_list)
+            self._set_words(ordered_words(self.vocabulary), stop_list, NOTHING_SEEN)
             return corpus.counts(self._words, known_chunks=True) if keep_counts else None
         pruning = self._pruning(stop_list)
         choice = corpus.choose_words(pruning, keep_counts)
         require_words(choice, corpus.n_documents, pruning)
-        self._set_words(choice.words, choice.stop_list)
+        self._set_words(choice.words, choice.stop_list, Seen(corpus.n_documents, choice.too_common))
         return corpus.fitted_counts(choice.words) if keep_counts else None
 
-    def _set_words(self, words: pa.Array, stop_list: StopList) -> Self:
-        self._words, self._stop_list = words, stop_list
+    def _set_words(self, words: pa.Array, stop_list: StopList, seen: Seen) -> Self:
+        self._words, self._stop_list, self._seen = words, stop_list, seen
         self.languages_ = list(stop_list.languages)
         self.fixed_vocabulary_ = self.vocabulary is not None
         self.__dict__.pop("vocabulary_", None)

@@ -7,7 +7,7 @@ end up in buckets of bounded size, each bucket is pruned by itself, and only sur
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -46,6 +46,17 @@ class Choice(NamedTuple):
     words: pa.Array
     stop_list: StopList
     n_terms: int
+    too_common: list[str]
+
+
+class Seen(NamedTuple):
+    """What the fits so far have read, so that an update prunes as they did."""
+
+    n_documents: int
+    too_common: list[str]
+
+
+NOTHING_SEEN = Seen(0, [])
 
 
 @dataclass(frozen=True)
@@ -60,23 +71,42 @@ class Pruning:
     detect_languages: bool
     #: Whether a corpus of nothing but stop words keeps them.
     never_empty: bool
+    #: For an update: the words that the vocabulary has already, and what it was chosen from.
+    known: pa.Array = field(default_factory=lambda: to_arrow([]))
+    seen: Seen = NOTHING_SEEN
+
+    @property
+    def enough(self) -> int:
+        """The number of new words up to which "auto" is relaxed."""
+        return max(_ENOUGH_WORDS - len(self.known), 0)
+
+    def common_above(self, n_documents: int) -> float:
+        """The most documents that a word is in without being too common."""
+        if self.max_df == "auto":
+            return _AUTO_MAX_DF * (n_documents + self.seen.n_documents)
+        return self.limits(n_documents)[1]
 
     def limits(self, n_documents: int) -> tuple[float, float]:
         """The fewest and the most documents that a word may be in, whatever the outcome."""
 
-        def in_documents(limit: Any, if_auto: int) -> float:
+        def in_documents(limit: Any, total: int, if_auto: int) -> float:
             if limit == "auto":
                 return if_auto
-            return float(limit if isinstance(limit, Integral) else limit * n_documents)
+            return float(limit if isinstance(limit, Integral) else limit * total)
 
-        return in_documents(self.min_df, 0), in_documents(self.max_df, n_documents)
+        all_documents = n_documents + self.seen.n_documents
+        # A share of a small update is less than one document, and would let every typo in.
+        floor = min(in_documents(self.min_df, self.seen.n_documents, 0), _AUTO_MIN_DF)
+        fewest = max(in_documents(self.min_df, n_documents, 0), floor)
+        return fewest, in_documents(self.max_df, all_documents, all_documents)
 
 
 def choose(table: pa.Table, n_documents: int, pruning: Pruning, rules: Rules) -> Choice:
     """The words of a corpus that has one partition."""
     evidence = [stop_words.evidence(table, rules)] if pruning.detect_languages else []
     stop_list = _stop_list(evidence, pruning, rules)
-    return _finish(_prune(table, n_documents, pruning, stop_list), pruning, stop_list, [len(table)])
+    survivors = _prune(table, n_documents, pruning, stop_list)
+    return _finish(survivors, pruning, stop_list, [_notes(table, n_documents, pruning)])
 
 
 def choose_lazily(
@@ -93,8 +123,8 @@ def choose_lazily(
     while len(survivors) > 1:
         groups = partition_all(_FAN_IN, survivors)
         survivors = [delayed(_shortlist)(list(group), shared) for group in groups]
-    sizes = [delayed(len)(bucket) for bucket in buckets]
-    return delayed(_finish)(survivors[0], shared, stop_list, sizes)
+    notes = [delayed(_notes)(bucket, n_documents, shared) for bucket in buckets]
+    return delayed(_finish)(survivors[0], shared, stop_list, notes)
 
 
 def _sum_in_buckets(tables: Sequence[Delayed], n_rows: int) -> list[Delayed]:
@@ -151,18 +181,21 @@ def _prune(table: pa.Table, n_documents: int, pruning: Pruning, stop_list: StopL
     fewest, most = pruning.limits(n_documents)
     spread = table["documents"].to_numpy()
     allowed = (spread >= max(fewest, 1)) & (spread <= most)
+    if len(pruning.known):
+        settled = pa.concat_arrays([pruning.known, to_arrow(pruning.seen.too_common)])
+        allowed &= ~pc.is_in(table["term"], settled).to_numpy()
     table, spread = table.select(["term", "tokens"]).filter(allowed), spread[allowed]
     standing = np.full(len(table), _WANTED, np.int8)
     if pruning.min_df == "auto":
         standing[spread < _AUTO_MIN_DF] = _RARE
     if pruning.max_df == "auto":
-        standing[spread > _AUTO_MAX_DF * n_documents] = _COMMON
+        standing[spread > pruning.common_above(n_documents)] = _COMMON
     # Most terms are rare, and need no look at their spelling unless the others are too few.
     for looked_at in (standing == _WANTED, standing != _WANTED):
         if stop_list.languages:
             stopped = stop_list.matches(contiguous(table["term"].filter(looked_at)))
             standing[np.flatnonzero(looked_at)[stopped]] = _STOP_WORD
-        if (standing == _WANTED).sum() > _ENOUGH_WORDS:
+        if (standing == _WANTED).sum() > pruning.enough:
             break
     return _shortlist([table.append_column("standing", pa.array(standing))], pruning)
 
@@ -171,8 +204,8 @@ def _shortlist(tables: list[pa.Table], pruning: Pruning) -> pa.Table:
     """The best terms, by standing, then by number of tokens, then alphabetically."""
     table = pa.concat_tables(tables)
     wanted = table["standing"].to_numpy() == _WANTED
-    n_kept = max(int(wanted.sum()), _ENOUGH_WORDS)
-    if n_kept > _ENOUGH_WORDS:
+    n_kept = max(int(wanted.sum()), pruning.enough)
+    if wanted.sum() >= pruning.enough:
         table = table.filter(wanted)
     n_kept = min(n_kept, pruning.max_features or n_kept)
     if len(table) <= n_kept:
@@ -181,15 +214,32 @@ def _shortlist(tables: list[pa.Table], pruning: Pruning) -> pa.Table:
     return table.take(pc.sort_indices(table, order)[:n_kept])
 
 
-def _finish(table: pa.Table, pruning: Pruning, stop_list: StopList, sizes: list[int]) -> Choice:
+def _notes(table: pa.Table, n_documents: int, pruning: Pruning) -> tuple[int, list[str]]:
+    """The number of terms in one bucket, and those of them that are too common."""
+    common = table["documents"].to_numpy() > pruning.common_above(n_documents)
+    return len(table), table["term"].filter(common).to_pylist()
+
+
+def _finish(
+    table: pa.Table, pruning: Pruning, stop_list: StopList, notes: list[tuple[int, list[str]]]
+) -> Choice:
     meaningful = table["standing"].to_numpy() != _STOP_WORD
     if meaningful.any() or not pruning.never_empty:
         table = table.filter(meaningful)
-    return Choice(contiguous(table["term"]).sort(), stop_list, sum(sizes))
+    n_terms = sum(size for size, _ in notes)
+    too_common = sorted(term for _, terms in notes for term in terms)
+    return Choice(contiguous(table["term"]).sort(), stop_list, n_terms, too_common)
 
 
 def ordered_words(vocabulary: Any) -> pa.Array:
-    """The word of each column, from any form of scikit-learn's `vocabulary`."""
+    """The word of each column, from any form of scikit-learn's `vocabulary`.
+
+    Also takes the reverse of its mapping, from column to word, as gensim's Dictionary is.
+    """
+    if isinstance(vocabulary, Mapping) and all(isinstance(key, Integral) for key in vocabulary):
+        if set(vocabulary) != set(range(len(vocabulary))):
+            raise InputError(f"vocabulary must have each of the indices 0 to {len(vocabulary) - 1}")
+        vocabulary = [vocabulary[column] for column in range(len(vocabulary))]
     words = list(vocabulary)
     if isinstance(vocabulary, str) or not all(isinstance(word, str) for word in words):
         raise InputError("vocabulary must be a collection of strings")

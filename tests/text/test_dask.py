@@ -6,6 +6,7 @@ import signal
 import time
 
 import dask
+import dask.bag as db
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -99,6 +100,31 @@ def test_errors_are_the_same_from_a_worker(client):
         default_vectorizer().fit(["words", 5])
     with pytest.raises(InputError, match="no terms remain"):
         CountVectorizer(min_df=9).fit(with_empty_partitions())
+
+
+def read_anew(variants):
+    """A Bag of one partition that is the next of `variants` each time that it is computed."""
+    return db.from_sequence([0]).map_partitions(lambda _: variants.pop(0))
+
+
+@pytest.fixture
+def nothing_is_kept(monkeypatch):
+    """As if a worker died after every step: whatever was persisted is computed again."""
+    monkeypatch.setattr(dask, "persist", lambda *values, **options: values)
+
+
+def test_a_partition_that_is_recomputed_in_another_order_keeps_its_words(nothing_is_kept):
+    texts = ["aa aa", "bb", "cc cc cc"]
+    turning = read_anew([texts[i % 3 :] + texts[: i % 3] for i in range(9)])
+    assert dense(CountVectorizer().fit_transform(turning)).sum(axis=0).tolist() == [2, 1, 3]
+
+
+def test_a_partition_that_is_recomputed_with_other_rows_is_refused(nothing_is_kept):
+    variants = [["aa"]] * 9
+    counts = CountVectorizer().fit_transform(read_anew(variants))
+    variants[0] = ["aa", "aa"]
+    with pytest.raises(InputError, match="had 1 documents, and has 2"):
+        dense(counts)
 
 
 def test_workers_may_die_during_the_fit_and_after_it(tmp_path):

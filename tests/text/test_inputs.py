@@ -66,6 +66,22 @@ def test_every_container_gives_the_same_counts(name, device):
     assert dense(vectorizer.transform(CONTAINERS[name]())).tolist() == COUNTS
 
 
+@pytest.mark.parametrize("values", [TEXTS, LISTS], ids=["strings", "lists"])
+def test_polars_containers_give_the_same_counts(values):
+    polars = pytest.importorskip("polars")
+    series = polars.Series("body", values)
+    for texts in (series, series.to_frame()):
+        assert is_text(texts)
+        assert dense(CountVectorizer(device="cpu").fit_transform(texts)).tolist() == COUNTS
+    assert not is_text(polars.Series([[1, 2]])) and not is_text(polars.DataFrame({"a": [1]}))
+
+
+def test_a_vocabulary_may_map_columns_to_words():
+    corpora = pytest.importorskip("gensim.corpora")
+    for words in ({2: "red", 0: "blue", 1: "fish"}, corpora.Dictionary([["red", "fish", "blue"]])):
+        assert dense(CountVectorizer(vocabulary=words).fit_transform(TEXTS)).tolist() == COUNTS
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("values", [TEXTS, LISTS], ids=["strings", "lists"])
 def test_cudf_containers_give_the_same_counts(values, device):
@@ -173,6 +189,7 @@ def test_bad_documents_are_named(texts, cause):
         ({"stop_words": "klingon"}, "klingon.*de, el, en"),
         ({"vocabulary": ["a", "b", "a"]}, "duplicate term in vocabulary: 'a'"),
         ({"vocabulary": {"a": 1}}, "indices"),
+        ({"vocabulary": {1: "a"}}, "indices"),
         ({"stop_words": ["a", 1]}, "stop_words must hold only strings"),
         ({"vocabulary": []}, "empty vocabulary"),
         ({"device": "tpu"}, "device"),

@@ -159,6 +159,16 @@ def test_grown_appends_new_words_that_pass_the_pruning(lazy, device):
     assert counts.indices.tolist() == [1, 2, 1, 2]
 
 
+@pytest.mark.parametrize("limits", [{}, {"min_df": 0.002, "max_df": 0.5}], ids=["auto", "shares"])
+def test_a_small_update_prunes_as_the_first_fit_did(limits):
+    first = default_vectorizer(device="cpu", **limits)
+    first.fit([f"w{i % 300} x{i % 301} y{i % 302} z{i % 303} newswire" for i in range(2000)])
+    saved = CountVectorizer.from_config(first.to_config(), first.get_feature_names_out())
+    day = ["blockade newswire"] * 6 + ["blockade"] * 20 + ["harbuor"] * 1 + ["w1"] * 3
+    for old in (first, saved):
+        assert set(old.grown(day).vocabulary_) - set(old.vocabulary_) == {"blockade"}
+
+
 def test_grown_remembers_the_language_and_may_add_nothing():
     old = default_vectorizer(device="cpu").fit([GERMAN])
     assert old.grown(["und die"]).vocabulary_ == old.grown([]).vocabulary_ == old.vocabulary_
