@@ -1,0 +1,1 @@
+"""A fitted model as a plain value, and what is computed from one."""

@@ -1,0 +1,206 @@
+"""A fitted model as a plain value, which needs neither a cluster nor a GPU."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from dask_gpulda.errors import InputError
+
+if TYPE_CHECKING:
+    from dask_gpulda.text import CountVectorizer
+
+#: The name of a topic that has no tokens.
+EMPTY = "(empty)"
+
+_WORDS_IN_A_NAME = 3
+
+#: Names, coherence and diversity all read the leading words, so this many are ranked only once.
+_KEPT_RANKS = 25
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class TopicModel:
+    """What inference, measures, reports and exports take. `LDA.model_` is one.
+
+    Whatever is derived from the fields is built on first use, and left out of pickles.
+
+    Examples
+    --------
+    >>> counts = sparse.csr_matrix([[5, 0, 0], [1, 2, 0]])
+    >>> model = TopicModel(counts, np.full(3, 0.1), 0.01, words=["tide", "oven"])
+    >>> model.names
+    ['tide, oven', 'oven', '(empty)']
+    >>> model.shares.tolist()
+    [0.75, 0.25, 0.0]
+    """
+
+    #: Words by topics, as the last sweep left them.
+    counts: sparse.csr_matrix
+    doc_topic_prior: np.ndarray
+    topic_word_prior: float
+    #: The word of each row of `counts`; None for a model of bare counts.
+    words: list[str] | None = None
+    #: The mean of `counts` over late sweeps, if the fit took one.
+    average: sparse.csr_matrix | None = None
+    #: The names that the user gave, by topic.
+    given_names: Mapping[int, str] = dataclasses.field(default_factory=dict)
+    #: For each topic, the share of the chains that found it, if there were several.
+    stability: np.ndarray | None = None
+    #: Turns text into counts of `words`.
+    vectorizer: CountVectorizer | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def __repr__(self) -> str:
+        return f"TopicModel({self.n_topics:,} topics, {self.n_words:,} words)"
+
+    @property
+    def word_topic(self) -> sparse.csr_matrix:
+        """The counts that stand for the topics: the average if there is one."""
+        return self.counts if self.average is None else self.average
+
+    @property
+    def n_words(self) -> int:
+        return int(self.counts.shape[0])
+
+    @property
+    def n_topics(self) -> int:
+        return int(self.counts.shape[1])
+
+    @cached_property
+    def vocabulary(self) -> dict[str, int] | None:
+        """The column of each word."""
+        return None if self.words is None else {word: i for i, word in enumerate(self.words)}
+
+    @cached_property
+    def word_names(self) -> np.ndarray:
+        """The words, or where there are none the column numbers as strings."""
+        return np.array(self.words or list(map(str, range(self.n_words))), dtype=object)
+
+    @cached_property
+    def topic_totals(self) -> np.ndarray:
+        """Each topic's tokens, as float64, since 32 bits would overflow."""
+        return np.ones(self.n_words) @ self.word_topic
+
+    @cached_property
+    def word_totals(self) -> np.ndarray:
+        """Each word's tokens, as float64."""
+        return self.word_topic @ np.ones(self.n_topics)
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Each topic's share of the tokens."""
+        return self.topic_totals / self.topic_totals.sum()
+
+    @property
+    def empty(self) -> np.ndarray:
+        """Whether each topic has no tokens."""
+        return self.topic_totals == 0
+
+    def components(self) -> np.ndarray:
+        """Topics by words, dense: counts plus the prior."""
+        components = self.word_topic.T.astype(np.float64).toarray(order="C")
+        components += self.topic_word_prior
+        return components
+
+    def top_columns(self, n_words: int, filled: bool = False) -> np.ndarray:
+        """Topics by ranks: the columns of each topic's commonest words, and -1 after its last.
+
+        With `filled`, a topic that is not empty goes on with words that it has no token of.
+        """
+        n_words = min(n_words, self.n_words)
+        top = self._leading[:, :n_words].copy() if n_words <= _KEPT_RANKS else self._ranked(n_words)
+        if filled:
+            for topic in np.flatnonzero((top[:, -1] < 0) & ~self.empty):
+                own = top[topic][top[topic] >= 0]
+                top[topic, len(own) :] = np.setdiff1d(np.arange(n_words), own)[: n_words - len(own)]
+        return top
+
+    def top_words(self, n_words: int) -> list[list[str]]:
+        """Each topic's commonest words: fewer if it has fewer, and none if it is empty."""
+        return [self.word_names[top[top >= 0]].tolist() for top in self.top_columns(n_words)]
+
+    @cached_property
+    def _leading(self) -> np.ndarray:
+        return self._ranked(min(_KEPT_RANKS, self.n_words))
+
+    def _ranked(self, n_words: int) -> np.ndarray:
+        by_topic = self.word_topic.tocsc()
+        by_topic.eliminate_zeros()
+        top = np.full((self.n_topics, n_words), -1, np.intp)
+        for topic, (first, end) in enumerate(pairwise(by_topic.indptr)):
+            words, counts = by_topic.indices[first:end], by_topic.data[first:end]
+            if len(words) > n_words:
+                kept = counts >= np.partition(counts, -n_words)[-n_words]
+                words, counts = words[kept], counts[kept]
+            best = words[np.lexsort((words, -counts))][:n_words]
+            top[topic, : len(best)] = best
+        return top
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Each topic's given name, or else one made of its top words."""
+        made = _distinct([", ".join(words) for words in self.top_words(_WORDS_IN_A_NAME)])
+        return [
+            self.given_names.get(topic, EMPTY if empty else name)
+            for topic, (name, empty) in enumerate(zip(made, self.empty, strict=True))
+        ]
+
+    def column_names(self, named: bool = False) -> list[str]:
+        """A distinct heading for each topic: ``topic_0``, ..., or with `named` the names."""
+        return _distinct(self.names) if named else [f"topic_{k}" for k in range(self.n_topics)]
+
+    def renamed(self, names: Mapping[Any, str | None] | Sequence[str | None]) -> TopicModel:
+        """This model with names by topic number, or one for each topic. None takes a name back."""
+        if hasattr(names, "items"):
+            pairs = list(names.items())
+        elif isinstance(names, Sequence | np.ndarray) and not isinstance(names, str):
+            if len(names) != self.n_topics:
+                raise InputError(f"there are {len(names)} names for {self.n_topics} topics")
+            pairs = list(enumerate(names))
+        else:
+            raise InputError(f"names must map topic numbers to names, not {names!r}")
+        given = dict(self.given_names)
+        for topic, name in pairs:
+            # JSON turns the topic numbers into strings.
+            if not (str(topic).isdecimal() and int(topic) < self.n_topics):
+                raise InputError(f"there is no topic {topic!r}: they are 0 to {self.n_topics - 1}")
+            if name is None:
+                given.pop(int(topic), None)
+            elif isinstance(name, str) and name.strip():
+                given[int(topic)] = " ".join(name.split())
+            else:
+                raise InputError(f"the name of topic {topic} must be text or None, not {name!r}")
+        return dataclasses.replace(self, given_names=given)
+
+    def aligned(self, words: Sequence[str] | None, n_words: int) -> sparse.csr_matrix:
+        """`word_topic` with a row for each of another model's `n_words` words.
+
+        Words are matched by spelling, or by position if either side has none.
+        """
+        if words is None or self.vocabulary is None:
+            if n_words != self.n_words:
+                raise InputError(
+                    f"{self.n_words:,} columns cannot be matched with {n_words:,}, unless both "
+                    "have words; fit on text, or pass fit(X, vocabulary=...)"
+                )
+            return self.word_topic
+        rows = np.array([self.vocabulary.get(word, -1) for word in words])
+        (shared,) = np.nonzero(rows >= 0)
+        entries = np.ones(len(shared), self.word_topic.dtype), (shared, rows[shared])
+        return sparse.csr_matrix(entries, shape=(n_words, self.n_words)) @ self.word_topic
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """`names`, with the topic's number after each that occurs twice."""
+    times = Counter(names)
+    return [f"{name} ({topic})" if times[name] > 1 else name for topic, name in enumerate(names)]
