@@ -71,8 +71,9 @@ sample(const int *doc_start, int n_docs, const int *words, const int *topics, in
 }
 
 // A thread owns a token, and moves it from its old topic, if it has one, to its new one.
-extern "C" __global__ void apply(const int *words, const int *topics, const int *drawn,
-                                 int n_tokens, int *word_topic, int n_topics) {
+extern "C" __global__ void __launch_bounds__(256)
+apply(const int *words, const int *topics, const int *drawn, int n_tokens, int *word_topic,
+      int n_topics) {
   int token = blockIdx.x * blockDim.x + threadIdx.x;
   if (token >= n_tokens || topics[token] == drawn[token]) return;
   int *row = word_topic + (long long)words[token] * n_topics;

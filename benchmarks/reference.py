@@ -20,22 +20,32 @@ def fit(counts, n_topics, sweeps, seed=0):
     words = cupy.asarray(np.repeat(counts.indices, counts.data), np.int32)
     doc_start = cupy.asarray(np.append(0, np.cumsum(counts.data))[counts.indptr], np.int32)
     word_topic = cupy.zeros((n_words, n_topics), np.int32)
-    n_tokens, k = np.int32(len(words)), np.int32(n_topics)
-    priors = np.float32(50 / n_topics), np.float32(BETA)
     warps = min(16, cuda.shared_bytes() // (2 * n_topics) - 2)
-    grid, shared = (4 * cuda.multiprocessors(),), 2 * (warps + 2) * n_topics
+    model = {"words": words, "word_topic": word_topic, "n_topics": n_topics}
 
     def move(topics, drawn):
-        apply((len(words) // 256 + 1,), (256,), (words, topics, drawn, n_tokens, word_topic, k))
+        n = len(words)
+        apply.launch(apply.blocks_for(n), topics=topics, drawn=drawn, n_tokens=n, **model)
         return drawn, topics
 
     first = cupy.random.default_rng(seed).integers(0, n_topics, len(words), np.int32)
     topics, drawn = move(cupy.full_like(words, -1), first)
     for key in (sweep_key(seed, sweep) for sweep in range(sweeps)):
         totals = word_topic.sum(axis=0, dtype=np.int32).astype(np.float32) + BETA * n_words
-        corpus = doc_start, np.int32(n_docs), words, topics, drawn
-        model = word_topic, totals, k, *priors
-        sample(grid, (32 * warps,), (*corpus, *model, key), shared_mem=shared)
+        sample.launch(
+            4 * cuda.multiprocessors(),
+            threads=32 * warps,
+            shared_bytes=2 * (warps + 2) * n_topics,
+            doc_start=doc_start,
+            n_docs=n_docs,
+            topics=topics,
+            drawn=drawn,
+            totals=totals,
+            alpha=50 / n_topics,
+            beta=BETA,
+            key=key,
+            **model,
+        )
         topics, drawn = move(topics, drawn)
         cupy.cuda.get_current_stream().record(cupy.cuda.Event(block=True)).synchronize()  # no spin
     where = cupy.nonzero(word_topic)

@@ -13,6 +13,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from dask_gpulda.base.signatures import Declarations, Parameters
+
 OPTIONS = ("--std=c++17",)
 
 #: Dynamic shared memory that any CUDA device gives a block without being asked.
@@ -52,23 +54,47 @@ def options(macros: dict[str, str]) -> tuple[str, ...]:
     return OPTIONS + tuple(f"-D{name}={value}" for name, value in sorted(macros.items()))
 
 
+class Kernel:
+    """A compiled `extern "C"` kernel, allowed all the shared memory that the device has."""
+
+    def __init__(self, function: Any, parameters: Parameters) -> None:
+        self._function, self._parameters = function, parameters
+        if shared_bytes() > _DEFAULT_SHARED_BYTES:
+            function.max_dynamic_shared_size_bytes = shared_bytes() - function.shared_size_bytes
+        #: The threads of a thread block, as the kernel's `__launch_bounds__` state them.
+        self.threads: int = function.max_threads_per_block
+
+    def launch(
+        self, n_blocks: int, *, threads: int | None = None, shared_bytes: int = 0, **arguments: Any
+    ) -> None:
+        """Queue `n_blocks` thread blocks, with an argument for each of the kernel's parameters.
+
+        A pointer takes a contiguous CuPy array of its type, or None. A struct takes a dict.
+        """
+        values = self._parameters.in_order(arguments)
+        if n_blocks:
+            self._function((n_blocks,), (threads or self.threads,), values, shared_mem=shared_bytes)
+
+    def blocks_for(self, n_items: int, threads_each: int = 1) -> int:
+        """The thread blocks that give each item so many threads."""
+        return -(-n_items * threads_each // self.threads)
+
+
 @functools.cache
-def _module(path: Path, macros: tuple[tuple[str, str], ...]) -> Any:
+def _module(path: Path, **macros: str) -> tuple[Any, dict[str, Parameters]]:
     import cupy
 
-    if dict(macros) not in variants(path):
-        raise ValueError(f"{path.name} lists no variant {dict(macros)}")
-    return cupy.RawModule(code=source(path), options=options(dict(macros)))
+    if macros not in variants(path):
+        raise ValueError(f"{path.name} lists no variant {macros}")
+    text = source(path)
+    return cupy.RawModule(code=text, options=options(macros)), Declarations(text, macros).kernels()
 
 
 @functools.cache
-def kernel(path: Path, name: str, **macros: object) -> Any:
-    """The `extern "C"` kernel `name`, allowed all the shared memory that the device has."""
-    function = _module(path, tuple((k, str(v)) for k, v in macros.items())).get_function(name)
-    dynamic = shared_bytes() - function.shared_size_bytes
-    if shared_bytes() > _DEFAULT_SHARED_BYTES:
-        function.max_dynamic_shared_size_bytes = dynamic
-    return function
+def kernel(path: Path, name: str, **macros: object) -> Kernel:
+    """The kernel `name` of one variant of a file."""
+    module, parameters = _module(path, **{macro: str(value) for macro, value in macros.items()})
+    return Kernel(module.get_function(name), parameters[name])
 
 
 @functools.cache

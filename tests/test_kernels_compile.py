@@ -1,13 +1,18 @@
-"""Every variant of every kernel compiles with NVRTC, which needs no GPU."""
+"""Every variant of every kernel compiles, and launches are checked. Neither needs a GPU."""
 
 import ctypes
+import struct
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import dask_gpulda
 from dask_gpulda import cuda
+from dask_gpulda.base import signatures
+from dask_gpulda.base.signatures import Declarations
 
 PACKAGE = Path(dask_gpulda.__file__).parent
 OLDEST, HOPPER, NEWEST = "sm_70", "sm_90", "sm_120"
@@ -40,6 +45,8 @@ def compiler_errors(nvrtc, text, options):
 )
 def test_every_variant_compiles_from_volta_to_blackwell(nvrtc, path):
     for macros in cuda.variants(path):
+        kernels = Declarations(cuda.source(path), macros).kernels()
+        assert len(kernels) == cuda.source(path).count("__global__")
         for target in (OLDEST, HOPPER, NEWEST):
             options = (*cuda.options(macros), f"--gpu-architecture={target}")
             assert compiler_errors(nvrtc, cuda.source(path), options) == "", options
@@ -47,3 +54,58 @@ def test_every_variant_compiles_from_volta_to_blackwell(nvrtc, path):
 
 def test_a_broken_kernel_is_reported(nvrtc):
     assert "undefined" in compiler_errors(nvrtc, "__global__ void f() { g(); }", cuda.OPTIONS)
+
+
+SOURCE = """
+typedef COUNT Count;
+struct Span { int first, end; };
+struct Job {
+  const Span *spans, *others;  // a comment, with a comma
+  int n;
+  long long size;
+  __device__ int last() const { return n - 1; }
+};
+extern "C" __global__ void __launch_bounds__(max(32, 64), 1)
+add(Count *__restrict__ counts, int n, float weight, const Job job) {}
+"""
+
+
+@pytest.fixture
+def launch(monkeypatch):
+    """Checks a good launch with some changes. Any object with a dtype counts as a GPU array."""
+    monkeypatch.setattr(signatures, "on_gpu", lambda array: isinstance(array, SimpleNamespace))
+    job = {"spans": on_device("i4", 64), "others": None, "n": 3, "size": 2**40}
+    good = {"job": job, "weight": 2, "n": np.int64(5), "counts": on_device("i8", 128)}
+    parameters = Declarations(SOURCE, {"COUNT": "long long"}).kernels()["add"]
+    return lambda **changes: parameters.in_order(
+        {name: value for name, value in (good | changes).items() if value is not ...}
+    )
+
+
+def on_device(dtype, address=0, contiguous=True):
+    flags, data = SimpleNamespace(c_contiguous=contiguous), SimpleNamespace(ptr=address)
+    return SimpleNamespace(dtype=np.dtype(dtype), flags=flags, data=data)
+
+
+def test_arguments_are_passed_in_the_kernels_order_types_and_layout(launch):
+    passed = b"".join(value.tobytes() for value in launch())
+    assert passed == struct.pack("=Qif QQi4xq", 128, 5, 2.0, 64, 0, 3, 2**40)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"n": ...}, r"add lacks the arguments \['n'\]"),
+        ({"m": 1}, r"takes no \['m'\]"),
+        ({"n": 1.5}, "n of add: 'float'"),
+        ({"n": np.int64(2**31)}, "n of add: .*out of bounds"),
+        ({"weight": "1"}, "weight of add: must be a number"),
+        ({"counts": on_device("i4")}, "counts of add: must hold int64, not int32"),
+        ({"counts": on_device("i8", contiguous=False)}, "contiguous"),
+        ({"counts": np.zeros(1, "i8")}, "CuPy array"),
+        ({"job": {"spans": on_device("f4"), "others": None, "n": 1, "size": 1}}, "spans of Job"),
+    ],
+)
+def test_a_wrong_launch_is_refused_by_name(launch, changes, message):
+    with pytest.raises(TypeError, match=message):
+        launch(**changes)

@@ -20,16 +20,27 @@ class Sampler(Distributions):
     def add_counts(
         self, tokens: tiles.Tokens, state: Array, first_word: int, word_topic: Array
     ) -> None:
-        self._kernels.launch(
-            *("add_words", len(state), tokens.words, tokens.counts, state, self.settings.n_topics),
-            *(float(self.method.unit), first_word, len(word_topic), word_topic),
+        self._kernels["add_words"].launch(
+            len(state),
+            words=tokens.words,
+            counts=tokens.counts,
+            codes=state,
+            n_topics=self.settings.n_topics,
+            unit=self.method.unit,
+            first_word=first_word,
+            n_words=len(word_topic),
+            word_topic=word_topic.view(np.uint64),
         )
 
     def doc_moments(self, tokens: tiles.Tokens, state: Array, first: int, end: int) -> Array:
         doc_topic = cupy.empty((end - first, self.width), np.float32)
-        self._kernels.launch(
-            *("sum_docs", end - first, tokens.doc_start[first:], tokens.counts, state),
-            *(self.settings.n_topics, doc_topic),
+        self._kernels["sum_docs"].launch(
+            end - first,
+            doc_start=tokens.doc_start[first:],
+            counts=tokens.counts,
+            codes=state,
+            n_topics=self.settings.n_topics,
+            doc_topic=doc_topic,
         )
         return doc_topic
 
@@ -44,8 +55,13 @@ class Sampler(Distributions):
         sweep: int,
     ) -> None:
         for grid in tokens.grids_of(block):
-            doc_topic = self.doc_moments(tokens, state, grid.first_doc, grid.end_doc)
             self._kernels.sample(
-                *(tokens, grid, topic_total, doc_topic, word_topic, state),
-                *(*self._kernels.priors(priors), float(self.method.unit)),
+                tokens,
+                grid,
+                topic_total,
+                priors,
+                doc_topic=self.doc_moments(tokens, state, grid.first_doc, grid.end_doc),
+                word_topic=word_topic,
+                codes=state,
+                unit=self.method.unit,
             )

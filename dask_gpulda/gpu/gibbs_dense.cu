@@ -41,10 +41,10 @@ __device__ __forceinline__ int column_of(unsigned topic) {
 
 // A thread owns four topics of one word. The grid also freezes the topics' terms and the counts of
 // the long documents.
-extern "C" __global__ void snapshot(const int *word_topic, int n_words, int n_topics,
-                                    unsigned short *rows, const long long *topic_total,
-                                    const float *alpha, float beta_sum, Terms *terms,
-                                    const int *long_counts, int *long_frozen, long long n_long) {
+extern "C" __global__ void __launch_bounds__(256)
+snapshot(const int *word_topic, int n_words, int n_topics, unsigned short *rows,
+         const long long *topic_total, const float *alpha, float beta_sum, Terms *terms,
+         const int *long_counts, int *long_frozen, long long n_long) {
   long long thread = (long long)blockIdx.x * blockDim.x + threadIdx.x;
   long long n_threads = (long long)gridDim.x * blockDim.x;
   for (long long i = thread; i < n_long; i += n_threads) long_frozen[i] = long_counts[i];

@@ -101,9 +101,9 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *all_words
 // Takes a batch's draws into what it read as frozen. A warp owns a piece, and a lane one token at a
 // time. Changes to the first topics' totals are summed in shared memory, since with few topics
 // every thread would queue for the same addresses.
-extern "C" __global__ void apply(const Piece *pieces, int first_piece, int end_piece, Topic *topics,
-                                 const Topic *drawn, long long *topic_total, int *long_counts,
-                                 int n_topics) {
+extern "C" __global__ void __launch_bounds__(512)
+apply(const Piece *pieces, int first_piece, int end_piece, Topic *topics, const Topic *drawn,
+      long long *topic_total, int *long_counts, int n_topics) {
   constexpr int NEAR = 10240;
   __shared__ int near[NEAR];
   int n_near = min(n_topics, NEAR), n_warps = blockDim.x / 32;

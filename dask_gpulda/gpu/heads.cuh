@@ -40,8 +40,9 @@ __device__ __forceinline__ float widen_phi(unsigned bits) {
 }
 
 // A thread owns a topic.
-extern "C" __global__ void freeze(const long long *topic_total, const float *alpha, float beta_sum,
-                                  int n_topics, Terms *terms, float *scales) {
+extern "C" __global__ void __launch_bounds__(256)
+freeze(const long long *topic_total, const float *alpha, float beta_sum, int n_topics, Terms *terms,
+       float *scales) {
   int k = blockIdx.x * blockDim.x + threadIdx.x;
   if (k >= n_topics) return;
   terms[k] = topic_terms(topic_total[k], alpha[k], beta_sum);

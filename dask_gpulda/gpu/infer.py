@@ -6,13 +6,11 @@ import cupy
 import numpy as np
 
 from dask_gpulda.cells import Cells
-from dask_gpulda.gpu.launch import lanes_for, launcher
+from dask_gpulda.gpu.launch import kernel, lanes_for
 from dask_gpulda.hardware import Array
 
 #: Rows of `word_probs` are padded with zeros to a multiple of this, for 16-byte loads.
 ROW_ALIGNMENT = 4
-
-_THREADS = 256
 
 
 def _padded(rows: Array, stride: int) -> Array:
@@ -34,9 +32,20 @@ def infer(
     lanes = lanes_for(n_topics)
     shares = cupy.empty((cells.n_docs, stride), np.float32)
     ratios = cupy.empty(len(cells.words) if stride > 16 * lanes else 0, np.float32)
-    launcher("infer.cu", "infer", LANES=lanes)(
-        *(cells.n_docs, _THREADS, *cells, word_probs, _padded(alpha, stride), float(alpha.sum())),
-        *(n_topics, stride, most_steps, tolerance, ratios, shares),
+    kernel("infer.cu", "infer", LANES=lanes).launch(
+        cells.n_docs,
+        starts=cells.starts,
+        words=cells.words,
+        counts=cells.counts,
+        word_probs=word_probs,
+        alpha=_padded(alpha, stride),
+        alpha_sum=alpha.sum(),
+        n_topics=n_topics,
+        stride=stride,
+        most_steps=most_steps,
+        tolerance=tolerance,
+        ratios=ratios,
+        all_shares=shares,
     )
     return shares[:, :n_topics]
 
@@ -45,8 +54,13 @@ def cell_probs(cells: Cells, word_probs: Array, shares: Array) -> Array:
     """The probability of each cell's word in its document."""
     stride = word_probs.shape[1]
     probs = cupy.empty(len(cells.words), np.float32)
-    launcher("infer.cu", "cell_probs", LANES=lanes_for(stride))(
-        *(cells.n_docs, _THREADS, cells.starts, cells.words, word_probs),
-        *(_padded(shares, stride), stride, probs),
+    kernel("infer.cu", "cell_probs", LANES=lanes_for(stride)).launch(
+        cells.n_docs,
+        starts=cells.starts,
+        words=cells.words,
+        word_probs=word_probs,
+        all_shares=_padded(shares, stride),
+        stride=stride,
+        probs=probs,
     )
     return probs

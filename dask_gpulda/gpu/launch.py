@@ -1,13 +1,9 @@
-"""Launches this folder's kernels."""
+"""Finds this twin's kernels, and sizes their launches."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from dask_gpulda import cuda
 
@@ -15,26 +11,17 @@ _FOLDER = Path(__file__).parent
 
 
 @functools.cache
-def launcher(file: str, name: str, **macros: object) -> Callable[..., None]:
-    """A function `(n_blocks, n_threads, *args, shared=0)` that launches the kernel.
-
-    A Python int is passed as a C `int` and a float as a `float`; wider values need a NumPy type.
-    """
-    kernel = cuda.kernel(_FOLDER / file, name, **macros)
-    narrow: dict[type, Any] = {int: np.int32, float: np.float32}
-
-    def launch(n_blocks: int, n_threads: int, *args: Any, shared: int = 0) -> None:
-        if n_blocks:
-            args = tuple(narrow[type(a)](a) if type(a) in narrow else a for a in args)
-            kernel((n_blocks,), (n_threads,), args, shared_mem=shared)
-
-    return launch
+def kernel(file: str, name: str, **macros: object) -> cuda.Kernel:
+    return cuda.kernel(_FOLDER / file, name, **macros)
 
 
-def blocks_for(n_items: int, per_block: int) -> int:
-    return -(-n_items // per_block)
+@functools.cache
+def least_variant(file: str, macro: str, needed: int) -> int:
+    """The least value that the file lists for `macro` and that is at least `needed`."""
+    values = (int(macros[macro]) for macros in cuda.variants(_FOLDER / file))
+    return min(value for value in values if value >= needed)
 
 
 def lanes_for(n_topics: int) -> int:
     """How many lanes, at 16 topics each, hold a row: a power of two, 32 at most."""
-    return min(32, 1 << (blocks_for(n_topics, 16) - 1).bit_length())
+    return min(32, 1 << ((n_topics - 1) // 16).bit_length())

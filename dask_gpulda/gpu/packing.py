@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import cupy
 import numpy as np
 
 from dask_gpulda import cuda
-from dask_gpulda.gpu.launch import blocks_for, launcher
+from dask_gpulda.gpu.launch import kernel
 from dask_gpulda.hardware import Array
 
-_THREADS = 256
 
-
-def _grid(counts: Array) -> tuple[int, int]:
-    return min(blocks_for(len(counts), _THREADS), 8 * cuda.multiprocessors()), _THREADS
+def _launch(name: str, counts: Array, index: str, **arguments: Any) -> None:
+    over_counts = kernel("packing.cu", name, COUNT=counts.dtype.name, INDEX=index)
+    n_blocks = min(over_counts.blocks_for(len(counts)), 8 * cuda.multiprocessors())
+    over_counts.launch(n_blocks, counts=counts, n=len(counts), **arguments)
 
 
 def census(counts: Array) -> tuple[int, int, int]:
     """How many counts are not zero, how many do not fit a uint8, and how many not an int8."""
-    found = cupy.zeros(3, np.int64)
-    launcher("packing.cu", "census", COUNT=counts.dtype.name, INDEX="int32")(
-        *_grid(counts), counts, np.int64(len(counts)), found
-    )
+    found = cupy.zeros(3, np.uint64)
+    _launch("census", counts, "int32", found=found)
     # The sampling kernels may still be running. A copy that waited for them in the driver would
     # hold up every other thread's copies, and so the blocks that are on their way.
     cupy.cuda.get_current_stream().synchronize()
@@ -34,7 +34,15 @@ def split(counts: Array, least: int, most: int, low: Array, where: Array, extra:
 
     `where` and `extra` have just the room for that list, whose order varies from run to run.
     """
-    launcher("packing.cu", "split", COUNT=counts.dtype.name, INDEX=where.dtype.name)(
-        *(*_grid(counts), counts, np.int64(len(counts)), least, most),
-        *(low, np.int64(len(low)), where, extra, cupy.zeros(1, np.int64)),
+    _launch(
+        "split",
+        counts,
+        where.dtype.name,
+        least=least,
+        most=most,
+        low=low,
+        n_low=len(low),
+        where=where,
+        extra=extra,
+        n_listed=cupy.zeros(1, np.uint64),
     )

@@ -7,6 +7,7 @@
 #include "random.cuh"
 #include "tiles.cuh"
 
+// The state's type follows from the number of topics, as `topic_type` in assignments.py has it.
 #if TOPICS <= 256
 typedef unsigned char Topic;
 #else
@@ -85,18 +86,18 @@ struct Gibbs {
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_TOGETHER)
 sample(const Cell *cells, const int *tile_start, int n_processors, int n_topics, long long *totals,
-       int *progress, int *doc_topic, int *word_topic, Topic *topics, const float *alpha,
+       int *progress, int *doc_topic, int *word_topic, void *topics, const float *alpha,
        float beta, float beta_sum, Key key, long long first_row) {
-  Gibbs rule{{doc_topic, n_topics}, {word_topic, n_topics}, topics, n_topics, beta, beta_sum,
-             subkey(key, first_row), {}, {}};
+  Gibbs rule{{doc_topic, n_topics}, {word_topic, n_topics}, (Topic *)topics, n_topics, beta,
+             beta_sum, subkey(key, first_row), {}, {}};
   Table<const float, 1, float>{alpha, n_topics}.load(rule.alpha, 0);
   run_grid(rule, {cells, tile_start, n_processors, progress}, Gibbs::Sums{totals, n_topics});
 }
 
 // A block owns a document, and its threads share the tokens.
-extern "C" __global__ void count_docs(const int *doc_start, const Topic *topics, int n_topics,
-                                      int *doc_topic) {
+extern "C" __global__ void __launch_bounds__(THREADS)
+count_docs(const int *doc_start, const void *topics, int n_topics, int *doc_topic) {
   int *row = doc_topic + (long long)blockIdx.x * n_topics, end = doc_start[blockIdx.x + 1];
   for (int token = doc_start[blockIdx.x] + threadIdx.x; token < end; token += blockDim.x)
-    atomicAdd(row + topics[token], 1);
+    atomicAdd(row + ((const Topic *)topics)[token], 1);
 }

@@ -34,9 +34,21 @@ class Sampler(Assignments, tiles.Tiled):
         kernels, n_topics = self._kernels, self.settings.n_topics
         for grid in tokens.grids_of(block):
             doc_topic = cupy.zeros((grid.end_doc - grid.first_doc, n_topics), np.int32)
-            doc_start = tokens.doc_start[grid.first_doc :]
-            kernels.launch("count_docs", len(doc_topic), doc_start, state, n_topics, doc_topic)
+            kernels["count_docs"].launch(
+                len(doc_topic),
+                doc_start=tokens.doc_start[grid.first_doc :],
+                topics=state,
+                n_topics=n_topics,
+                doc_topic=doc_topic,
+            )
             kernels.sample(
-                *(tokens, grid, topic_total, doc_topic, word_topic, state, *kernels.priors(priors)),
-                *(sweep_key(self.settings.seed, sweep), np.int64(tokens.first_row)),
+                tokens,
+                grid,
+                topic_total,
+                priors,
+                doc_topic=doc_topic,
+                word_topic=word_topic,
+                topics=state,
+                key=sweep_key(self.settings.seed, sweep),
+                first_row=tokens.first_row,
             )

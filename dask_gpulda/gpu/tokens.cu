@@ -8,8 +8,8 @@ typedef unsigned char uint8;
 typedef unsigned short uint16;
 
 // A thread owns a cell, and writes its word once for each of its tokens.
-extern "C" __global__ void expand(const int *cell_words, const int *cell_ends, int n_cells,
-                                  int *words) {
+extern "C" __global__ void __launch_bounds__(256)
+expand(const int *cell_words, const int *cell_ends, int n_cells, int *words) {
   int cell = blockIdx.x * blockDim.x + threadIdx.x;
   if (cell >= n_cells) return;
   int word = cell_words[cell], end = cell_ends[cell];
@@ -17,8 +17,9 @@ extern "C" __global__ void expand(const int *cell_words, const int *cell_ends, i
 }
 
 // A thread owns a token, and finds its document by bisection.
-extern "C" __global__ void first_topics(const int *doc_start, int n_docs, long long first_row,
-                                        Key key, int n_topics, TOPIC *topics) {
+extern "C" __global__ void __launch_bounds__(256)
+first_topics(const int *doc_start, int n_docs, long long first_row, Key key, int n_topics,
+             TOPIC *topics) {
   int token = blockIdx.x * blockDim.x + threadIdx.x;
   if (token >= doc_start[n_docs]) return;
   int doc = 0;
@@ -32,8 +33,8 @@ extern "C" __global__ void first_topics(const int *doc_start, int n_docs, long l
 
 // A block owns a span of a long document. The first topics are summed in shared memory, since with
 // few topics every thread would queue for the same few addresses.
-extern "C" __global__ void count_long(const Piece *spans, const TOPIC *topics, int n_topics,
-                                      int *long_counts) {
+extern "C" __global__ void __launch_bounds__(256)
+count_long(const Piece *spans, const TOPIC *topics, int n_topics, int *long_counts) {
   constexpr int NEAR = 1024;
   __shared__ int near[NEAR];
   Piece span = spans[blockIdx.x];

@@ -8,23 +8,27 @@ import numpy as np
 from dask_gpulda import pieces
 from dask_gpulda.assignments import topic_type
 from dask_gpulda.cells import Cells
-from dask_gpulda.gpu.launch import blocks_for, launcher
+from dask_gpulda.gpu.launch import kernel
+from dask_gpulda.gpu.memory import upload
 from dask_gpulda.hardware import Array
 from dask_gpulda.hashing import START, sweep_key
 from dask_gpulda.sampler import Settings
 
-_THREADS = 256
-
 
 def expand(cells: Cells) -> Array:
-    """The word of each token, on the device."""
-    ends = cupy.asarray(cells.counts).astype(np.int32, copy=False)
+    """The word of each token, on the device. The cells may be on either side."""
+    ends = upload(cells.counts).astype(np.int32)
     if not len(ends):
         return ends
     cupy.cumsum(ends, out=ends)
     words = cupy.empty(int(ends[-1]), np.int32)
-    launcher("tokens.cu", "expand", TOPIC="uint8")(
-        blocks_for(len(ends), _THREADS), _THREADS, cupy.asarray(cells.words), ends, len(ends), words
+    repeat = kernel("tokens.cu", "expand", TOPIC="uint8")
+    repeat.launch(
+        repeat.blocks_for(len(ends)),
+        cell_words=upload(cells.words),
+        cell_ends=ends,
+        n_cells=len(ends),
+        words=words,
     )
     return words
 
@@ -32,9 +36,15 @@ def expand(cells: Cells) -> Array:
 def first_topics(settings: Settings, doc_start: Array, n_tokens: int, first_row: int) -> Array:
     """A uniformly drawn topic for each token."""
     topics = cupy.empty(n_tokens, topic_type(settings.n_topics))
-    launcher("tokens.cu", "first_topics", TOPIC=topics.dtype.name)(
-        *(blocks_for(n_tokens, _THREADS), _THREADS, doc_start, len(doc_start) - 1),
-        *(np.int64(first_row), sweep_key(settings.seed, START), settings.n_topics, topics),
+    draw = kernel("tokens.cu", "first_topics", TOPIC=topics.dtype.name)
+    draw.launch(
+        draw.blocks_for(n_tokens),
+        doc_start=doc_start,
+        n_docs=len(doc_start) - 1,
+        first_row=first_row,
+        key=sweep_key(settings.seed, START),
+        n_topics=settings.n_topics,
+        topics=topics,
     )
     return topics
 
@@ -42,7 +52,11 @@ def first_topics(settings: Settings, doc_start: Array, n_tokens: int, first_row:
 def count_long(tokens: pieces.Tokens, topics: Array, n_topics: int) -> Array:
     """`doc_topic` for the long documents."""
     counts = cupy.zeros((tokens.n_long, n_topics), np.int32)
-    launcher("tokens.cu", "count_long", TOPIC=topics.dtype.name)(
-        len(tokens.long_spans), _THREADS, tokens.long_spans, topics, n_topics, counts
+    kernel("tokens.cu", "count_long", TOPIC=topics.dtype.name).launch(
+        len(tokens.long_spans),
+        spans=tokens.long_spans,
+        topics=topics,
+        n_topics=n_topics,
+        long_counts=counts,
     )
     return counts

@@ -15,7 +15,6 @@ from dask_gpulda import cuda
 from dask_gpulda.hardware import Array
 from dask_gpulda.spgemm import limits
 
-_THREADS = 256
 _N_BINS = 64
 
 
@@ -74,16 +73,16 @@ class Bins(NamedTuple):
 
 
 @functools.cache
-def kernel(file: str, name: str, sum_dtype: np.dtype | None = None) -> Any:
+def kernel(file: str, name: str, sum_dtype: np.dtype | None = None) -> cuda.Kernel:
     """A kernel in `kernels/`. An accumulator's is compiled for the type of its sums."""
     macros = {} if sum_dtype is None else {"SUM": sum_dtype.name}
     return cuda.kernel(Path(__file__).with_name("kernels") / f"{file}.cu", name, **macros)
 
 
-def _launch(name: str, n_items: int, *arguments: object) -> None:
-    blocks = max(1, min(-(-n_items // _THREADS), 16 * cuda.multiprocessors()))
-    narrowed = tuple(np.int32(a) if isinstance(a, int) else a for a in arguments)
-    kernel("analysis", name)((blocks,), (_THREADS,), narrowed)
+def _launch(name: str, n_items: int, **arguments: Any) -> None:
+    one_pass = kernel("analysis", name)
+    n_blocks = max(1, min(one_pass.blocks_for(n_items), 16 * cuda.multiprocessors()))
+    one_pass.launch(n_blocks, **arguments)
 
 
 def inspect(*matrices: tuple[Csr, tuple[int, int]]) -> list[Facts]:
@@ -93,8 +92,20 @@ def inspect(*matrices: tuple[Csr, tuple[int, int]]) -> list[Facts]:
     for report, (matrix, shape) in zip(reports, matrices, strict=True):
         n, dtype = len(matrix.columns), limits.column_dtype(shape[1])
         copies.append(cupy.empty(n, dtype) if n == shape[0] else None)
-        details = matrix.values.dtype == np.float64, *shape, n, copies[-1], dtype.itemsize
-        _launch("inspect", max(n, shape[0]), *matrix, *details, report)
+        _launch(
+            "inspect",
+            max(n, shape[0]),
+            indptr=matrix.indptr,
+            columns=matrix.columns,
+            values=matrix.values,
+            is_float64=matrix.values.dtype == np.float64,
+            n_rows=shape[0],
+            n_columns=shape[1],
+            n_entries=n,
+            narrowed=copies[-1],
+            bytes=dtype.itemsize,
+            report=report,
+        )
     facts = []
     for report, copy, (_, shape) in zip(reports.get(), copies, matrices, strict=True):
         flags, descents, longest, _ = report.tolist()
@@ -108,8 +119,8 @@ def inspect(*matrices: tuple[Csr, tuple[int, int]]) -> list[Facts]:
 
 def take_columns(columns: Array, picks: Array) -> Array:
     """`columns[picks]`, with less time and memory than CuPy's indexing."""
-    out = cupy.empty(len(picks), columns.dtype)
-    _launch("take_columns", len(picks), columns, columns.itemsize, picks, len(picks), out)
+    n, out = len(picks), cupy.empty(len(picks), columns.dtype)
+    _launch("take_columns", n, columns=columns, bytes=columns.itemsize, picks=picks, n=n, out=out)
     return out
 
 
@@ -117,7 +128,9 @@ def products_before(a_columns: Array, b_indptr: Array) -> Array:
     """A bound on the intermediate products before each entry of A, and last on all of them."""
     n = len(a_columns)
     products = cupy.zeros(n + 1, np.int64)
-    _launch("measure_entries", n, a_columns, n, b_indptr, products[1:])
+    _launch(
+        "measure_entries", n, a_columns=a_columns, n=n, b_indptr=b_indptr, products=products[1:]
+    )
     return cupy.cumsum(products, out=products)
 
 
@@ -135,8 +148,8 @@ def bin_rows(rows: Rows, chosen: Array | None = None) -> Bins:
     """Group the chosen rows, or all, by the power of two above their size, if that is not 0."""
     n = len(rows.begin if chosen is None else chosen)
     totals, binned = cupy.zeros(2 * _N_BINS, np.int32), cupy.empty(n, np.int32)
-    _launch("bin_rows", n, *rows, chosen, n, totals, None)
-    _launch("bin_rows", n, *rows, chosen, n, totals, binned)
+    for listed in (None, binned):  # the first launch only counts
+        _launch("bin_rows", n, **rows._asdict(), rows=chosen, n=n, totals=totals, binned=listed)
     edges = enumerate(itertools.pairwise([0, *totals.get()[:_N_BINS].cumsum().tolist()]))
     return Bins(binned, {2**b: slice(low, high) for b, (low, high) in edges if b and low < high})
 
@@ -150,8 +163,17 @@ def cut_rows(rows: Rows, chosen: Array, n_pieces: np.ndarray) -> tuple[Array, Ro
     n = int(firsts[-1])
     pieces, own = cupy.empty((3, n), np.int32), cupy.empty((2, len(rows.begin)), np.int32)
     sums = Rows(own[0], own[1])
-    on_device = cupy.asarray(firsts.astype(np.int32))
-    _launch("cut_rows", n, *rows, chosen, len(chosen), on_device, pieces, sums.begin, sums.end)
+    _launch(
+        "cut_rows",
+        n,
+        **rows._asdict(),
+        rows=chosen,
+        n=len(chosen),
+        firsts=cupy.asarray(firsts.astype(np.int32)),
+        pieces=pieces,
+        own_begin=sums.begin,
+        own_end=sums.end,
+    )
     return pieces[0], Rows(pieces[1], pieces[2], rows.before), sums
 
 
@@ -159,15 +181,25 @@ def group_pairs(
     rows: Array, columns: Array, shape: tuple[int, int], rows_sorted: bool
 ) -> tuple[Array, Array]:
     """The index pointer of pairs grouped by row, and their columns in that order."""
-    n = len(rows)
-    pairs = (rows, columns, columns.itemsize, n, *shape)
     indptr, flags = cupy.zeros(shape[0] + 1, np.int32), cupy.zeros(1, np.int32)
-    _launch("group_pairs", n, *pairs, indptr[1:], None, flags)
+    advance = functools.partial(
+        _launch,
+        "group_pairs",
+        len(rows),
+        rows=rows,
+        columns=columns,
+        bytes=columns.itemsize,
+        n=len(rows),
+        n_rows=shape[0],
+        n_columns=shape[1],
+        flags=flags,
+    )
+    advance(cursors=indptr[1:], grouped=None)
     indptr = cupy.cumsum(indptr, dtype=np.int32)
     found = Flag(int(flags[0]))
     limits.check_pairs(shape, Flag.BAD_INDEX in found, rows_sorted and Flag.DESCENDING in found)
     if Flag.DESCENDING not in found:
         return indptr, columns
     grouped = cupy.empty_like(columns)
-    _launch("group_pairs", n, *pairs, indptr.copy(), grouped, flags)
+    advance(cursors=indptr.copy(), grouped=grouped)
     return indptr, grouped

@@ -22,9 +22,6 @@ _SMALL_RESULT = 2**21
 #: Kernels number a row's products, and twice as many hash slots, with 32-bit integers.
 _LONGEST_PIECE = 2**29
 
-#: `Product` in kernels/rows.cuh.
-_ARGUMENT = np.dtype([("pointers", "u8", 13), ("scratch_bytes", "i8"), ("sizes", "i4", 6)])
-
 
 class Operands(NamedTuple):
     """A and B as the kernels take them. Values are None where all are 1.
@@ -164,14 +161,29 @@ def _launch(
         resident = cuda.multiprocessors() * 1024 // shape.threads
         blocks = max(1, min(blocks, resident, _SCRATCH_BYTES // shape.scratch_bytes))
         scratch = cupy.empty(blocks * shape.scratch_bytes, np.uint8)
-    (begin, end, _), a_columns, a_values, b, n_columns, sum_dtype = operands
-    b = b or Csr(None, None, None)
-    if output.values is None:
-        a_values, b = None, b._replace(values=None)
-    arrays = begin, end, a_columns, a_values, *b, rows, *output, scratch
-    is_float64 = output.values is not None and output.values.dtype == np.float64
-    sizes = len(rows), n_columns, a_columns.itemsize, shape.slots, shape.rows_per_block, is_float64
-    pointers = [0 if array is None else array.data.ptr for array in arrays]
-    argument = np.array([(pointers, shape.scratch_bytes, sizes)], _ARGUMENT)
-    kernel = analysis.kernel(method, "accumulate", sum_dtype)
-    kernel((blocks,), (shape.threads,), (argument,), shared_mem=shape.shared_bytes)
+    b, writing = operands.b or Csr(None, None, None), output.values is not None
+    product = {
+        "a_begin": operands.a_rows.begin,
+        "a_end": operands.a_rows.end,
+        "a_columns": operands.a_columns,
+        "a_values": operands.a_values if writing else None,
+        "b_indptr": b.indptr,
+        "b_columns": b.columns,
+        "b_values": b.values if writing else None,
+        "rows": rows,
+        "c_counts": output.counts,
+        "c_begin": output.indptr,
+        "c_columns": output.columns,
+        "c_values": output.values,
+        "scratch": scratch,
+        "scratch_bytes": shape.scratch_bytes,
+        "n_rows": len(rows),
+        "n_columns": operands.n_columns,
+        "a_column_bytes": operands.a_columns.itemsize,
+        "slots": shape.slots,
+        "rows_per_block": shape.rows_per_block,
+        "c_is_float64": output.values is not None and output.values.dtype == np.float64,
+    }
+    analysis.kernel(method, "accumulate", operands.sum_dtype).launch(
+        blocks, threads=shape.threads, shared_bytes=shape.shared_bytes, p=product
+    )

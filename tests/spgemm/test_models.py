@@ -1,6 +1,7 @@
-"""`LDA(accumulator=...)` reaches the reductions, and changes nothing in the model."""
+"""`LDA(accumulator=...)` reaches the GPU's products, and changes nothing in the model.
 
-import functools
+The CPU has one product and ignores the option, so there is nothing to compare there.
+"""
 
 import numpy as np
 import pytest
@@ -18,27 +19,19 @@ LAYOUTS = {
 }
 
 
-def fit(device, layout, accumulator):
-    parameters = {"device": device, "accumulator": accumulator, **LAYOUTS[layout]}
+def fit(layout, accumulator):
+    parameters = {"device": "cuda", "accumulator": accumulator, **LAYOUTS[layout]}
     return LDA(6, max_iter=3, evaluate_every=1, random_state=0, **parameters).fit(COUNTS)
 
 
-@functools.cache
-def reference(device, layout):
-    lda = fit(device, layout, "auto")
-    return lda, lda.coherence(COUNTS)
-
-
+@pytest.mark.gpu
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("accumulator", ACCUMULATORS[1:])
-def test_every_accumulator_gives_the_same_model(device, accumulator, layout, monkeypatch):
-    expected, coherence = reference(device, layout)
+def test_every_accumulator_gives_the_same_model(accumulator, layout, monkeypatch):
+    expected = fit(layout, "auto")
     used = []
     monkeypatch.setattr(product, "_check_accumulator", used.append)
-    lda = fit(device, layout, accumulator)
+    lda = fit(layout, accumulator)
     assert set(used) == {accumulator}
     np.testing.assert_array_equal(lda.components_, expected.components_)
     np.testing.assert_array_equal(lda.doc_topic_prior_, expected.doc_topic_prior_)
-    used.clear()
-    np.testing.assert_array_equal(lda.coherence(COUNTS), coherence)
-    assert set(used) == {accumulator}

@@ -51,9 +51,10 @@ __device__ inline int inspect_values(const Value* values, int n, double& largest
 // Reads a CSR matrix once. The report is: flags, entries that do not ascend within their row, the
 // longest row, and the bits of the largest magnitude other than 1.
 // Given `narrowed`, the columns are copied there in `bytes` bytes each, and order is not checked.
-extern "C" __global__ void inspect(const int* __restrict__ indptr, const int* __restrict__ columns,
-                                   const void* values, int is_float64, int n_rows, int n_columns,
-                                   int n_entries, void* narrowed, int bytes, uint64* report) {
+extern "C" __global__ void __launch_bounds__(256)
+inspect(const int* __restrict__ indptr, const int* __restrict__ columns, const void* values,
+        int is_float64, int n_rows, int n_columns, int n_entries, void* narrowed, int bytes,
+        uint64* report) {
   double largest;
   int flags = is_float64 ? inspect_values((const double*)values, n_entries, largest)
                          : inspect_values((const float*)values, n_entries, largest);
@@ -107,8 +108,8 @@ extern "C" __global__ void inspect(const int* __restrict__ indptr, const int* __
 }
 
 // out = columns[picks].
-extern "C" __global__ void take_columns(const void* columns, int bytes, const int* picks, int n,
-                                        void* out) {
+extern "C" __global__ void __launch_bounds__(256)
+take_columns(const void* columns, int bytes, const int* picks, int n, void* out) {
   for (int64 first = FIRST_ITEM; first < n; first += DEPTH * ALL_THREADS) {
     int taken[DEPTH];
 #pragma unroll
@@ -124,8 +125,9 @@ extern "C" __global__ void take_columns(const void* columns, int bytes, const in
 }
 
 // The products that each entry of A gives. One without any still costs a step, so it counts as 1.
-extern "C" __global__ void measure_entries(const int* __restrict__ a_columns, int n,
-                                           const int* __restrict__ b_indptr, int64* products) {
+extern "C" __global__ void __launch_bounds__(256)
+measure_entries(const int* __restrict__ a_columns, int n, const int* __restrict__ b_indptr,
+                int64* products) {
   for (int64 i = FIRST_ITEM; i < n; i += ALL_THREADS) {
     products[i] = max(1, b_indptr[a_columns[i] + 1] - b_indptr[a_columns[i]]);
   }
@@ -134,8 +136,9 @@ extern "C" __global__ void measure_entries(const int* __restrict__ a_columns, in
 // Bin b takes the rows of size up to 2^b, from b = 3, and bin 0 the empty ones. A row's size is its
 // products, or its entries where `before` is null. Null `rows` is all rows.
 // A first launch counts each bin in `totals`; a second, given `binned`, lists the rows there.
-extern "C" __global__ void bin_rows(const int* begin, const int* end, const int64* before,
-                                    const int* rows, int n, int* totals, int* binned) {
+extern "C" __global__ void __launch_bounds__(256)
+bin_rows(const int* begin, const int* end, const int64* before, const int* rows, int n, int* totals,
+         int* binned) {
   __shared__ int counts[N_BINS];
   int* cursors = binned ? totals + N_BINS : totals;
   int bin_start = 0;
@@ -165,9 +168,9 @@ extern "C" __global__ void bin_rows(const int* begin, const int* end, const int6
 // Cuts rows[r] into the pieces firsts[r] to firsts[r + 1], of about equal products. `pieces` gets
 // three rows: each piece's number, first entry and end. The row's range of pieces is also stored
 // under the row's own number, in `own_begin` and `own_end`.
-extern "C" __global__ void cut_rows(const int* begin, const int* end, const int64* before,
-                                    const int* rows, int n, const int* firsts, int* pieces,
-                                    int* own_begin, int* own_end) {
+extern "C" __global__ void __launch_bounds__(256)
+cut_rows(const int* begin, const int* end, const int64* before, const int* rows, int n,
+         const int* firsts, int* pieces, int* own_begin, int* own_end) {
   const int64 n_pieces = firsts[n];
   for (int64 piece = FIRST_ITEM; piece < n_pieces; piece += ALL_THREADS) {
     const int r = count_below(firsts + 1, n, (int)piece + 1), row = rows[r];
@@ -187,9 +190,9 @@ extern "C" __global__ void cut_rows(const int* begin, const int* end, const int6
 
 // A counting sort of pairs by row: advances each row's cursor by its pairs, and puts their columns
 // there unless `grouped` is null. Neighbouring pairs of one row share an atomic.
-extern "C" __global__ void group_pairs(const int* __restrict__ rows, const void* columns, int bytes,
-                                       int n, int n_rows, int n_columns, int* cursors,
-                                       void* grouped, int* flags) {
+extern "C" __global__ void __launch_bounds__(256)
+group_pairs(const int* __restrict__ rows, const void* columns, int bytes, int n, int n_rows,
+            int n_columns, int* cursors, void* grouped, int* flags) {
   const int lane = threadIdx.x % 32;
   int found = 0;
   for (int64 i = FIRST_ITEM; i - lane < n; i += ALL_THREADS) {

@@ -8,7 +8,7 @@
 
 typedef SUM Sum;
 
-// C = A B for some rows of A. `_ARGUMENT` in engine.py mirrors this.
+// C = A B for some rows of A.
 struct Product {
   const int *a_begin, *a_end;
   const void* a_columns;

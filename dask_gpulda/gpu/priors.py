@@ -1,0 +1,41 @@
+"""The priors as kernels read them."""
+
+from __future__ import annotations
+
+import functools
+
+import cupy
+import numpy as np
+
+from dask_gpulda.aliases import alias_table
+from dask_gpulda.hardware import Array
+from dask_gpulda.sampler import Priors
+
+
+class DevicePriors:
+    """One value of the priors, on the device."""
+
+    def __init__(self, priors: Priors, n_words: int) -> None:
+        self.source = priors
+        self._on_host, self.beta = priors.for_kernels()
+        self.alpha = cupy.asarray(self._on_host)
+        self.alpha_sum = self._on_host.sum(dtype=np.float64)
+        self.beta_sum = float(self.beta) * n_words
+
+    @functools.cached_property
+    def aliases(self) -> Array | None:
+        """Alpha's alias table, or None where all topics have the same."""
+        return cupy.asarray(alias_table(self._on_host)) if np.ptp(self._on_host) else None
+
+
+class PriorCache:
+    """Uploads the priors once for all the sweeps and blocks that share them."""
+
+    def __init__(self, n_words: int) -> None:
+        self._n_words = n_words
+        self._latest: DevicePriors | None = None
+
+    def on_device(self, priors: Priors) -> DevicePriors:
+        if self._latest is None or self._latest.source is not priors:
+            self._latest = DevicePriors(priors, self._n_words)
+        return self._latest
