@@ -4,7 +4,7 @@ import argparse
 from functools import partial
 
 from benchmarks import clusters, cpu, gpu, jobs, quality
-from dask_gpulda.hardware import gpu_problem
+from dask_gpulda.base.devices import gpu_problem
 
 ON_THE_GPU = {
     "sampling": gpu.sampling,

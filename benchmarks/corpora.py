@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from dask_gpulda.hardware import gpu_problem, to_host
+from dask_gpulda.base.devices import gpu_problem, to_host
 
 FOLDER = Path(os.environ.get("GPULDA_CORPORA", Path(__file__).parents[2] / "shared" / "data"))
 

@@ -18,7 +18,7 @@ from sklearn.metrics import normalized_mutual_info_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks import corpora, heldout
-from dask_gpulda import quality
+from dask_gpulda.model import quality
 
 SWEEPS = 200
 

@@ -13,8 +13,8 @@ from scipy import sparse
 from benchmarks import corpora, heldout
 from benchmarks.timing import header, row, timed_fit
 from dask_gpulda.backend import twin
-from dask_gpulda.hardware import resolve_device
-from dask_gpulda.partition import Entries, Partition, partition
+from dask_gpulda.base.client import resolve_device
+from dask_gpulda.sampling.processors import Entries, Partition, partition
 
 TOPICS = 128
 PROCESSORS = (1, 10, 30, 60)

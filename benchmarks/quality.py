@@ -7,7 +7,7 @@ import sys
 from benchmarks import corpora, heldout, peers
 from benchmarks.timing import header, row, timed_fit
 from dask_gpulda import LDA
-from dask_gpulda.hardware import gpu_problem
+from dask_gpulda.base.devices import gpu_problem
 
 SWEEPS = 200
 CORPORA = {

@@ -4,7 +4,7 @@
 // A warp owns one document after another, and a lane every 32nd topic. Shared memory holds the
 // topics' scales and, in 16 bits, each warp's document's counts.
 
-#include "../dask_gpulda/gpu/gibbs.cuh"
+#include "../dask_gpulda/gpu/kernels/gibbs.cuh"
 
 // `totals` is topic_total + V beta, and `scales` its inverse.
 __device__ void sample_document(int doc, const int *doc_start, const int *words, const int *topics,

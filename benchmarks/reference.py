@@ -7,8 +7,8 @@ import cupy
 import numpy as np
 from scipy import sparse
 
-from dask_gpulda import cuda
-from dask_gpulda.hashing import sweep_key
+from dask_gpulda.base import cuda
+from dask_gpulda.sampling.random import sweep_key
 
 BETA = 0.01
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from dask_gpulda.assignments import topic_type
-from dask_gpulda.hardware import DeviceName
-from dask_gpulda.sampler import Sampler, Settings
+from dask_gpulda.base.devices import DeviceName
+from dask_gpulda.sampling.assignments import topic_type
+from dask_gpulda.sampling.protocol import Sampler, Settings
 
 
 @dataclass(frozen=True)

@@ -18,19 +18,18 @@ from sklearn.feature_extraction import text as sklearn_text
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from dask_gpulda import inputs, parameters
-from dask_gpulda.cells import wrong_width
-from dask_gpulda.cluster import apply
+from dask_gpulda.base.cells import wrong_width
+from dask_gpulda.base.client import current_client, resolve_device
+from dask_gpulda.base.storage import Options, Url
 from dask_gpulda.cluster.fit import fit
 from dask_gpulda.cluster.job import Job
 from dask_gpulda.errors import InputError
-from dask_gpulda.fitted import FittedModel
-from dask_gpulda.hardware import current_client, resolve_device
-from dask_gpulda.inference import Topics
-from dask_gpulda.inspection import TopicInspection
-from dask_gpulda.progress import reporting
-from dask_gpulda.sampler import Priors
-from dask_gpulda.storage import Options, Url
+from dask_gpulda.estimator import apply, inputs, parameters
+from dask_gpulda.estimator.fitted import FittedModel
+from dask_gpulda.estimator.inspection import TopicInspection
+from dask_gpulda.estimator.progress import reporting
+from dask_gpulda.model.inference import Topics
+from dask_gpulda.sampling.protocol import Priors
 from dask_gpulda.text import CountVectorizer, default_vectorizer, is_text
 
 

@@ -5,7 +5,7 @@ import dask
 import pytest
 from distributed import Client, LocalCluster
 
-from dask_gpulda.hardware import gpu_problem
+from dask_gpulda.base.devices import gpu_problem
 
 CORPORA = Path(os.environ.get("GPULDA_CORPORA", Path(__file__).parents[2] / "shared" / "data"))
 

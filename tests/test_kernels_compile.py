@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 import dask_gpulda
-from dask_gpulda import cuda
-from dask_gpulda.base import signatures
+from dask_gpulda.base import cuda, signatures
 from dask_gpulda.base.signatures import Declarations
 
 PACKAGE = Path(dask_gpulda.__file__).parent

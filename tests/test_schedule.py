@@ -10,13 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from dask_gpulda import histograms, packing, pieces, schedule
 from dask_gpulda.backend import twin
-from dask_gpulda.cluster import costs, tasks
+from dask_gpulda.base.devices import device_of, to_host
+from dask_gpulda.cluster import costs, tasks, wire
+from dask_gpulda.cluster.parts import joint_fingerprint, make_chunk, survey
 from dask_gpulda.cluster.visit import Block, Shard
-from dask_gpulda.hardware import device_of, to_host
-from dask_gpulda.sampler import Settings
-from dask_gpulda.survey import joint_fingerprint, make_chunk, survey
+from dask_gpulda.sampling import batches, histograms
+from dask_gpulda.sampling import cuts as schedule
+from dask_gpulda.sampling.protocol import Settings
 from tests.corpora import zipfian
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
@@ -73,8 +74,8 @@ def test_pieces_cover_each_token_once_and_with_few_topics_only_long_documents_re
     part = survey(zipfian(20, 50, length, seed), 50, "gibbs", False)
     slots, edges = schedule.number_by_block(schedule.word_blocks(part.frequency, n), n)
     chunk = make_chunk(part.cells, np.diff(part.ends), 0, slots, edges)
-    settings = Settings("cpu", "gibbs", pieces.FEW_TOPICS + (not few), 50, 0, edges)
-    tokens = pieces.cut(chunk, settings, np.repeat(chunk.cells.words, chunk.cells.counts))
+    settings = Settings("cpu", "gibbs", batches.FEW_TOPICS + (not few), 50, 0, edges)
+    tokens = batches.cut(chunk, settings, np.repeat(chunk.cells.words, chunk.cells.counts))
     covered = np.zeros(len(tokens.words), int)
     for block in range(n):
         for first, end in tokens.batches(block):
@@ -94,8 +95,8 @@ def test_a_large_corpus_with_many_topics_is_one_batch_and_a_small_one_never():
     assert (
         work.chunks_per_shard(1) == 1 < dataclasses.replace(work, n_topics=128).chunks_per_shard(1)
     )
-    assert pieces.batch_shape(10**8, 1, 10_000) == (1, pieces.LONGEST_PIECE)
-    assert pieces.batch_shape(10**6, 1, 10_000)[0] > 1
+    assert batches.batch_shape(10**8, 1, 10_000) == (1, batches.LONGEST_PIECE)
+    assert batches.batch_shape(10**6, 1, 10_000)[0] > 1
 
 
 @seeded
@@ -103,9 +104,9 @@ def test_a_large_corpus_with_many_topics_is_one_batch_and_a_small_one_never():
 def test_blocks_of_any_counts_come_back_and_sum_exactly(data, largest):
     counts = arrays(np.int32, (6, 9), elements=st.integers(-largest, largest - 1))
     a, b = data.draw(counts), data.draw(counts)
-    assert np.array_equal(packing.unpack(packing.pack(a)), a)
-    both = tasks.add([Block(packing.pack(a), a.sum(axis=0)), Block(packing.wrap(b), b.sum(axis=0))])
-    assert np.array_equal(packing.view(both.counts), a + b)
+    assert np.array_equal(wire.unpack(wire.pack(a)), a)
+    both = tasks.add([Block(wire.pack(a), a.sum(axis=0)), Block(wire.wrap(b), b.sum(axis=0))])
+    assert np.array_equal(wire.view(both.counts), a + b)
     assert np.array_equal(both.total, (a + b).sum(axis=0))
 
 
@@ -116,12 +117,12 @@ def test_blocks_of_any_counts_come_back_and_sum_exactly(data, largest):
 def test_packed_counts_come_back_and_add_exactly(device, dtype, n_words, density, bounds):
     rng, xp, shape = np.random.default_rng(0), twin(device, "memory").xp, (2, n_words, 37)
     a, b = (rng.integers(*bounds, shape) * (rng.random(shape) < density)).astype(dtype)
-    packed, total = packing.pack(xp.asarray(a)), xp.array(b)
-    assert np.array_equal(to_host(packing.view(packed)), a)
+    packed, total = wire.pack(xp.asarray(a)), xp.array(b)
+    assert np.array_equal(to_host(wire.view(packed)), a)
     assert sum(array.nbytes for array in packed[:3]) <= a.nbytes
-    packing.add_to(total, packed)
+    wire.add_to(total, packed)
     assert np.array_equal(to_host(total), a + b)
-    packing.add_to(total, packing.wrap(xp.asarray(b)), subtract=True)
+    wire.add_to(total, wire.wrap(xp.asarray(b)), subtract=True)
     assert np.array_equal(to_host(total), a)
 
 
@@ -129,9 +130,9 @@ def test_packed_counts_come_back_and_add_exactly(device, dtype, n_words, density
 def test_ordinary_counts_travel_in_a_byte_each_and_sparse_ones_in_less(device, density, most_bytes):
     rng = np.random.default_rng(0)
     counts = (rng.geometric(0.04, (500, 40)) * (rng.random((500, 40)) < density)).astype(np.int32)
-    packed = packing.pack(twin(device, "memory").xp.asarray(counts))
+    packed = wire.pack(twin(device, "memory").xp.asarray(counts))
     assert sum(array.nbytes for array in packed[:3]) < most_bytes * counts.size
-    assert np.array_equal(to_host(packing.unpack(packed)), counts)
+    assert np.array_equal(to_host(wire.unpack(packed)), counts)
 
 
 def test_a_histogram_holds_small_and_huge_counts(device):
@@ -141,20 +142,20 @@ def test_a_histogram_holds_small_and_huge_counts(device):
 
 def test_a_travelling_blocks_arrays_go_through_dasks_cuda_serialisation(device):
     counts = twin(device, "memory").xp.asarray(np.arange(600, dtype=np.int32).reshape(30, 20) % 260)
-    block = Block(packing.pack(counts), np.arange(20))
+    block = Block(wire.pack(counts), np.arange(20))
     header, frames = serialize(block, serializers=("cuda", "dask", "pickle"))
     assert header["serializer"] == "cuda"
     on_device = sum(hasattr(frame, "__cuda_array_interface__") for frame in frames)
     assert on_device == (3 if device == "cuda" else 0)
-    assert (packing.unpack(deserialize(header, frames).counts) == counts).all()
+    assert (wire.unpack(deserialize(header, frames).counts) == counts).all()
 
 
 def test_a_block_sent_through_host_memory_arrives_on_its_device(device):
     counts = twin(device, "memory").xp.asarray(np.arange(600, dtype=np.int32).reshape(30, 20) % 260)
-    sent = Block(packing.pack(counts), np.arange(20))
+    sent = Block(wire.pack(counts), np.arange(20))
     block = deserialize(*serialize(sent, serializers=("dask", "pickle")))
     assert (device_of(block.counts.low), device_of(block.total)) == (device, "cpu")
-    assert (packing.unpack(block.counts) == counts).all()
+    assert (wire.unpack(block.counts) == counts).all()
 
 
 def test_a_shard_that_is_partly_on_the_gpu_weighs_only_that_part_there(device):

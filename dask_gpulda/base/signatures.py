@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_gpulda.hardware import on_gpu
+from dask_gpulda.base.devices import on_gpu
 
 #: Checks one argument, and returns it as CuPy is to pass it.
 Converter = Callable[[Any], Any]

@@ -5,7 +5,7 @@ import re
 import subprocess
 from importlib import metadata
 
-from dask_gpulda.cli import cluster
+from dask_gpulda.cli import connect
 from dask_gpulda.cli.flags import Common, Placement
 from dask_gpulda.cli.log import say
 from dask_gpulda.errors import DeviceError
@@ -18,10 +18,10 @@ _STORES = {"s3fs": "s3://", "gcsfs": "gs://", "adlfs": "abfs://"}
 
 def doctor(placement: Placement, common: Common) -> None:
     """Show the GPUs, libraries and workers that were found, and what to install."""
-    from dask_gpulda.hardware import default_threads
+    from dask_gpulda.base.client import default_threads
 
     installed = _installed()
-    here = cluster.describe()()
+    here = connect.describe()()
     driver, capability = _driver_cuda(), _capability()
     _row("dask-gpulda", __version__)
     _row("Python", f"{platform.python_version()} on {platform.platform()}")
@@ -51,7 +51,7 @@ def advice(
 
     `capability` is the oldest card's compute capability, as 70 for 7.0.
     """
-    from dask_gpulda.hardware import OLDEST_CARD
+    from dask_gpulda.base.devices import OLDEST_CARD
 
     suited = [cuda for cuda, oldest in OLDEST_CARD.items() if oldest <= (capability or oldest)]
     if not suited:
@@ -115,11 +115,11 @@ def _capability() -> int | None:
 
 
 def _show_cluster(placement: Placement) -> None:
-    with cluster.connected(placement) as client:
-        processes = cluster.survey(client, placement)
+    with connect.connected(placement) as client:
+        processes = connect.survey(client, placement)
     say()
     for found in processes:
         gpu = f"; {found.gpu or f'no GPU: {found.problem}'}" if found.works else ""
         say(f"{found}: dask-gpulda {found.version or 'is missing'}{gpu}")
-    cluster.check(processes, placement.device)
+    connect.check(processes, placement.device)
     say("Ready: commands can use this cluster.")

@@ -50,7 +50,7 @@ def read_for(
 
 def same_place(first: str, second: str, storage: Options) -> bool:
     """Whether two paths or URLs name one folder."""
-    from dask_gpulda.storage import Folder
+    from dask_gpulda.base.storage import Folder
 
     places = {Folder(url, storage).url.rstrip("/") for url in (first, second)}
     return len({place if "://" in place else os.path.realpath(place) for place in places}) == 1
@@ -58,8 +58,8 @@ def same_place(first: str, second: str, storage: Options) -> bool:
 
 def is_written(out: str, runs: record.Record, overwrite: bool, storage: Options) -> bool:
     """Whether `out` holds the result of `runs`. If not, raise now unless one can be saved there."""
-    from dask_gpulda.io.model import FORMAT
-    from dask_gpulda.storage import MANIFEST, DamagedError, Folder
+    from dask_gpulda.base.storage import MANIFEST, DamagedError, Folder
+    from dask_gpulda.model.format import FORMAT
 
     folder = Folder(out, storage)
     if MANIFEST in folder.names():

@@ -5,7 +5,7 @@ import time
 from typing import Annotated, Any
 
 from dask_gpulda.cli import flags, models, record, values
-from dask_gpulda.cli.cluster import running_on
+from dask_gpulda.cli.connect import running_on
 from dask_gpulda.cli.groups import flag
 from dask_gpulda.cli.log import event, interactive
 
@@ -159,7 +159,7 @@ def _announce(corpus: Any) -> None:
 
 
 def _conclude(lda: Any, out: str, progress: Any, began: float) -> None:
-    from dask_gpulda.progress import speed
+    from dask_gpulda.estimator.progress import speed
 
     facts = {
         "topics": lda.n_components,

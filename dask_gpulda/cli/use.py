@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from dask_gpulda.cli import flags, models
-from dask_gpulda.cli.cluster import running_on
+from dask_gpulda.cli.connect import running_on
 from dask_gpulda.cli.groups import flag
 from dask_gpulda.cli.log import event, say
 from dask_gpulda.errors import StorageError

@@ -16,7 +16,7 @@ from sklearn.callback import FitCallback
 from dask_gpulda.cli.exits import Terminated, on_sigterm, terminate
 from dask_gpulda.cli.log import event
 from dask_gpulda.errors import InputError
-from dask_gpulda.progress import speed
+from dask_gpulda.estimator.progress import speed
 
 _SECONDS_BETWEEN_LINES = 5
 

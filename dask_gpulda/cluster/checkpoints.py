@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from dask_gpulda.cluster.layout import Layout
+from dask_gpulda.base.devices import to_host
+from dask_gpulda.base.storage import MANIFEST, DamagedError, Folder
+from dask_gpulda.cluster.plan import Layout
+from dask_gpulda.cluster.replicas import History, Saved
 from dask_gpulda.cluster.runner import Runner
-from dask_gpulda.cluster.saved import History, Saved
 from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.cluster.visit import Shard
 from dask_gpulda.errors import StorageError
-from dask_gpulda.hardware import to_host
-from dask_gpulda.sampler import Priors
-from dask_gpulda.storage import MANIFEST, DamagedError, Folder
+from dask_gpulda.sampling.protocol import Priors
 
 FORMAT, VERSION = "dask-gpulda checkpoint", 1
 _KEPT = 2

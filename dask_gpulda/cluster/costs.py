@@ -10,10 +10,11 @@ from dask.utils import format_bytes
 from distributed import Worker
 from distributed.system import MEMORY_LIMIT
 
-from dask_gpulda.assignments import TOKENS_AT_ONCE
 from dask_gpulda.backend import METHODS, Method, twin
+from dask_gpulda.base.client import default_threads
+from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.errors import DeviceError
-from dask_gpulda.hardware import DeviceName, default_threads
+from dask_gpulda.sampling.assignments import TOKENS_AT_ONCE
 
 #: A chunk has about this many tokens at most, and fewer where its state would pass `CHUNK_BYTES`.
 CHUNK_TOKENS = 1 << 26

@@ -15,18 +15,19 @@ import numpy as np
 from distributed import Client
 from scipy import sparse
 
-from dask_gpulda import priors, schedule
 from dask_gpulda.backend import METHODS
-from dask_gpulda.cluster import allreduce, alone, checkpoints, costs, diagonal, tasks
-from dask_gpulda.cluster.corpus import SurveyedCounts
+from dask_gpulda.cluster import checkpoints, costs, tasks
 from dask_gpulda.cluster.job import Job, Progress, Result
-from dask_gpulda.cluster.layout import make_layout
+from dask_gpulda.cluster.plan import make_layout
+from dask_gpulda.cluster.replicas import History, Replicas, Store
 from dask_gpulda.cluster.runner import WorkerLost, make_runner
-from dask_gpulda.cluster.saved import History, Replicas, Store
+from dask_gpulda.cluster.scan import SurveyedCounts
+from dask_gpulda.cluster.schedules import allreduce, diagonal, single
 from dask_gpulda.cluster.shards import Shards, capacities, with_counts
 from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.errors import ClusterError
-from dask_gpulda.sampler import Priors, Settings
+from dask_gpulda.sampling import cuts, priors
+from dask_gpulda.sampling.protocol import Priors, Settings
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -148,7 +149,7 @@ class _Driver:
         )
         learning = priors.Learning(job.doc_topic_prior is None, job.topic_word_prior is None)
         self._shards = Shards(runner, corpus, work, layout, settings, learning, job.memory_limit)
-        self._schedule: Any = alone if n_shards == 1 else SCHEDULES[job.schedule]
+        self._schedule: Any = single if n_shards == 1 else SCHEDULES[job.schedule]
         base = _base_counts(job, corpus.frequency)
         self._base = None if base is None else base[np.argsort(layout.slots)]
 
@@ -273,6 +274,6 @@ class _Driver:
         n_tokens = self._corpus.n_tokens
         return Result(
             *(word_topic, final, state.sweep, n_tokens, len(loads), settings.seed),
-            schedule.balance(np.stack(fetched[len(blocks) :]), n_tokens),
+            cuts.balance(np.stack(fetched[len(blocks) :]), n_tokens),
             self._history,
         )

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dask_gpulda.hardware import DeviceName
-from dask_gpulda.sampler import Priors
-from dask_gpulda.storage import Folder
+from dask_gpulda.base.devices import DeviceName
+from dask_gpulda.base.storage import Folder
+from dask_gpulda.sampling.protocol import Priors
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ from dask.task_spec import List, Task, TaskRef
 from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
+from dask_gpulda.base.client import ask_workers, scheduler_lost, wait_for_workers
 from dask_gpulda.cluster.ahead import after, start
-from dask_gpulda.hardware import ask_workers, scheduler_lost, wait_for_workers
 
 Ref = Any
 T = TypeVar("T")

@@ -10,15 +10,15 @@ import numpy as np
 from scipy import sparse
 
 from dask_gpulda.backend import METHODS
+from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.cluster import costs, tasks
-from dask_gpulda.cluster.corpus import SurveyedCounts
-from dask_gpulda.cluster.layout import Layout
+from dask_gpulda.cluster.plan import Layout
 from dask_gpulda.cluster.runner import Ref, Runner
+from dask_gpulda.cluster.scan import SurveyedCounts
 from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.errors import ClusterError
-from dask_gpulda.hardware import DeviceName
-from dask_gpulda.priors import Learning
-from dask_gpulda.sampler import Priors, Settings
+from dask_gpulda.sampling.priors import Learning
+from dask_gpulda.sampling.protocol import Priors, Settings
 
 
 def capacities(

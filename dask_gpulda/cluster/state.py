@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_gpulda import histograms, priors
 from dask_gpulda.cluster import tasks
-from dask_gpulda.cluster.layout import Layout
+from dask_gpulda.cluster.plan import Layout
 from dask_gpulda.cluster.runner import Ref, Runner
-from dask_gpulda.histograms import Statistics
-from dask_gpulda.sampler import Priors, Settings
+from dask_gpulda.sampling import histograms, priors
+from dask_gpulda.sampling.histograms import Statistics
+from dask_gpulda.sampling.protocol import Priors, Settings
 
 
 class State(NamedTuple):

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dask_gpulda import histograms, packing
 from dask_gpulda.backend import METHODS, make_sampler, twin
-from dask_gpulda.cells import Cells, stack
+from dask_gpulda.base.cells import Cells, stack
+from dask_gpulda.base.devices import Array, DeviceName, array_module, device_of, to_host
+from dask_gpulda.cluster import wire
+from dask_gpulda.cluster.parts import make_chunk
 from dask_gpulda.cluster.visit import Block, Shard
-from dask_gpulda.hardware import Array, DeviceName, array_module, device_of, to_host
-from dask_gpulda.histograms import Statistics
-from dask_gpulda.sampler import Settings, Tokens
-from dask_gpulda.survey import make_chunk
+from dask_gpulda.sampling import histograms
+from dask_gpulda.sampling.histograms import Statistics
+from dask_gpulda.sampling.protocol import Settings, Tokens
 
 #: Entries of a block that are searched for nonzeros at once, to bound the indices' memory.
 _ENTRIES_AT_ONCE = 1 << 24
@@ -104,25 +105,25 @@ def count(
     """One shard's counts of the words from `first` to `end`."""
     word_topic = _zeros(settings, end - first)
     add_counts(settings, chunks, shard.states, first, word_topic)
-    return Block((packing.wrap if alone else packing.pack)(word_topic), _column_sums(word_topic))
+    return Block((wire.wrap if alone else wire.pack)(word_topic), _column_sums(word_topic))
 
 
 def add(parts: list[Block]) -> Block:
     """The exact sum of the parts."""
     with twin(device_of(parts[0].counts.extra), "memory").beside_transfers(urgent=True):
-        word_topic = packing.unpack(parts[0].counts)
+        word_topic = wire.unpack(parts[0].counts)
         for other in parts[1:]:
-            packing.add_to(word_topic, other.counts)
-        return Block(packing.pack(word_topic), np.sum([other.total for other in parts], axis=0))
+            wire.add_to(word_topic, other.counts)
+        return Block(wire.pack(word_topic), np.sum([other.total for other in parts], axis=0))
 
 
 def add_base(settings: Settings, block: Block, base: sparse.csr_matrix) -> Block:
     """The block with whole counts that no token accounts for: earlier fits' and seed words'."""
-    word_topic, entries = packing.unpack(block.counts), base.tocoo()
+    word_topic, entries = wire.unpack(block.counts), base.tocoo()
     xp = array_module(word_topic)
     values = entries.data.astype(word_topic.dtype) * METHODS[settings.method].unit
     word_topic[xp.asarray(entries.row), xp.asarray(entries.col)] += xp.asarray(values)
-    return Block(packing.pack(word_topic), _column_sums(word_topic))
+    return Block(wire.pack(word_topic), _column_sums(word_topic))
 
 
 def _column_sums(word_topic: Array) -> np.ndarray:
@@ -138,7 +139,7 @@ def doc_statistics(settings: Settings, chunks: list[Tokens], shard: Shard) -> St
 
 
 def word_statistics(settings: Settings, block: Block) -> Statistics:
-    counts, unit = packing.view(block.counts)[:, : settings.n_topics], METHODS[settings.method].unit
+    counts, unit = wire.view(block.counts)[:, : settings.n_topics], METHODS[settings.method].unit
     return histograms.of_words(counts if unit == 1 else (counts + unit // 2) // unit)
 
 
@@ -149,7 +150,7 @@ def in_tokens(settings: Settings, totals: list[np.ndarray]) -> np.ndarray:
 
 def sparse_counts(settings: Settings, block: Block) -> sparse.csr_matrix:
     """A block's counts as a SciPy matrix, in the method's units."""
-    counts = packing.view(block.counts)[:, : settings.n_topics]
+    counts = wire.view(block.counts)[:, : settings.n_topics]
     xp, step = array_module(counts), max(1, _ENTRIES_AT_ONCE // settings.n_topics)
     parts = [sparse.csr_matrix((0, settings.n_topics), dtype=counts.dtype)]
     for first in range(0, len(counts), step):

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from dask.sizeof import sizeof
 
-from dask_gpulda import packing
 from dask_gpulda.backend import make_sampler, twin
-from dask_gpulda.hardware import Array, on_gpu, to_host
-from dask_gpulda.packing import Packed
-from dask_gpulda.sampler import Priors, Sampler, Settings, Tokens
+from dask_gpulda.base.devices import Array, on_gpu, to_host
+from dask_gpulda.cluster import wire
+from dask_gpulda.cluster.wire import Packed
+from dask_gpulda.sampling.protocol import Priors, Sampler, Settings, Tokens
 
 
-@packing.sent_by_field
+@wire.sent_by_field
 class Block(NamedTuple):
     """Counts of a range of words, or changes to them."""
 

@@ -11,12 +11,12 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from dask_gpulda import tiles
 from dask_gpulda.cpu.simd import LANES
 from dask_gpulda.cpu.threads import Threads
 from dask_gpulda.cpu.tiles import AHEAD, fetch_row, run_grid
-from dask_gpulda.distributions import CODE_OF_LEAST, DROPPED_BITS, Distributions
-from dask_gpulda.sampler import Priors
+from dask_gpulda.sampling import tiles
+from dask_gpulda.sampling.distributions import CODE_OF_LEAST, DROPPED_BITS, Distributions
+from dask_gpulda.sampling.protocol import Priors
 
 F32 = np.float32
 U64 = np.uint64

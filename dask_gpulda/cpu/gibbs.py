@@ -9,14 +9,14 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from dask_gpulda import pieces
-from dask_gpulda.assignments import Assignments
 from dask_gpulda.cpu.draw import find_lane, find_topic, weigh, workspace
 from dask_gpulda.cpu.simd import U64, atomic_add, prefetch
 from dask_gpulda.cpu.threads import Threads
 from dask_gpulda.cpu.tokens import expand, first_topics
-from dask_gpulda.hashing import subkey, sweep_key, uniform
-from dask_gpulda.sampler import Chunk, Priors
+from dask_gpulda.sampling import batches as pieces
+from dask_gpulda.sampling.assignments import Assignments
+from dask_gpulda.sampling.protocol import Chunk, Priors
+from dask_gpulda.sampling.random import subkey, sweep_key, uniform
 
 F32 = np.float32
 Vector = np.ndarray

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from dask_gpulda.cells import Cells
+from dask_gpulda.base.cells import Cells
 from dask_gpulda.cpu.threads import Threads
 
 F32 = np.float32

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dask_gpulda.cells import Cells
-from dask_gpulda.sampler import Tokens
+from dask_gpulda.base.cells import Cells
+from dask_gpulda.sampling.protocol import Tokens
 
 xp = np
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from dask_gpulda import tiles
-from dask_gpulda.assignments import Assignments
 from dask_gpulda.cpu.draw import find_lane, find_topic, weigh, workspace
 from dask_gpulda.cpu.simd import prefetch
 from dask_gpulda.cpu.tiles import AHEAD, fetch_row, run_grid
-from dask_gpulda.hashing import subkey, sweep_key, uniform
-from dask_gpulda.sampler import Priors
+from dask_gpulda.sampling import tiles
+from dask_gpulda.sampling.assignments import Assignments
+from dask_gpulda.sampling.protocol import Priors
+from dask_gpulda.sampling.random import subkey, sweep_key, uniform
 
 F32 = np.float32
 Vector = np.ndarray

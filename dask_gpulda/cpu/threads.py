@@ -12,7 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from dask_gpulda.hardware import default_threads
+from dask_gpulda.base.client import default_threads
 
 #: Less work than this, in tokens times topics, is quicker to do than to hand to a thread.
 _LEAST_WORK = 1 << 19

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from dask_gpulda import tiles
 from dask_gpulda.cpu.simd import prefetch
 from dask_gpulda.cpu.threads import Threads
-from dask_gpulda.sampler import Priors, Settings
+from dask_gpulda.sampling import tiles
+from dask_gpulda.sampling.protocol import Priors, Settings
 
 #: How many cells ahead rows are fetched.
 AHEAD = 3

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from dask_gpulda.assignments import topic_type
-from dask_gpulda.cells import Cells
-from dask_gpulda.hashing import START, below, subkey, sweep_key
-from dask_gpulda.sampler import Settings
+from dask_gpulda.base.cells import Cells
+from dask_gpulda.sampling.assignments import topic_type
+from dask_gpulda.sampling.protocol import Settings
+from dask_gpulda.sampling.random import START, below, subkey, sweep_key
 
 
 def expand(cells: Cells) -> np.ndarray:

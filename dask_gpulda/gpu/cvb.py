@@ -5,11 +5,11 @@ from __future__ import annotations
 import cupy
 import numpy as np
 
-from dask_gpulda import tiles
-from dask_gpulda.distributions import Distributions
+from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu.tiles import Kernels
-from dask_gpulda.hardware import Array
-from dask_gpulda.sampler import Priors, Settings
+from dask_gpulda.sampling import tiles
+from dask_gpulda.sampling.distributions import Distributions
+from dask_gpulda.sampling.protocol import Priors, Settings
 
 
 class Sampler(Distributions):

@@ -7,15 +7,16 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
-from dask_gpulda import cuda, pieces
-from dask_gpulda.assignments import Assignments
+from dask_gpulda.base import cuda
+from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu import memory
 from dask_gpulda.gpu.launch import kernel, lanes_for
 from dask_gpulda.gpu.priors import DevicePriors, PriorCache
 from dask_gpulda.gpu.tokens import count_long, expand, first_topics
-from dask_gpulda.hardware import Array
-from dask_gpulda.hashing import sweep_key
-from dask_gpulda.sampler import Chunk, Priors, Settings
+from dask_gpulda.sampling import batches as pieces
+from dask_gpulda.sampling.assignments import Assignments
+from dask_gpulda.sampling.protocol import Chunk, Priors, Settings
+from dask_gpulda.sampling.random import sweep_key
 
 #: The sparse kernel's head, for up to so many topics. A longer one takes longer to weigh, and
 #: leaves fewer trials to make.

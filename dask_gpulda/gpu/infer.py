@@ -5,9 +5,9 @@ from __future__ import annotations
 import cupy
 import numpy as np
 
-from dask_gpulda.cells import Cells
+from dask_gpulda.base.cells import Cells
+from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu.launch import kernel, lanes_for
-from dask_gpulda.hardware import Array
 
 #: Rows of `word_probs` are padded with zeros to a multiple of this, for 16-byte loads.
 ROW_ALIGNMENT = 4

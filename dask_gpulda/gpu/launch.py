@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 from pathlib import Path
 
-from dask_gpulda import cuda
+from dask_gpulda.base import cuda
 
-_FOLDER = Path(__file__).parent
+_FOLDER = Path(__file__).with_name("kernels")
 
 
 @functools.cache

@@ -12,9 +12,9 @@ import cupy
 import cupyx
 import numpy as np
 
+from dask_gpulda.base.devices import Array, on_gpu
 from dask_gpulda.gpu import pinned
-from dask_gpulda.hardware import Array, on_gpu
-from dask_gpulda.sampler import Tokens
+from dask_gpulda.sampling.protocol import Tokens
 
 xp = cupy
 

@@ -7,9 +7,9 @@ from typing import Any
 import cupy
 import numpy as np
 
-from dask_gpulda import cuda
+from dask_gpulda.base import cuda
+from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu.launch import kernel
-from dask_gpulda.hardware import Array
 
 
 def _launch(name: str, counts: Array, index: str, **arguments: Any) -> None:

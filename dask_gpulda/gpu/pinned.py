@@ -14,7 +14,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from dask_gpulda.hardware import Array
+from dask_gpulda.base.devices import Array
 
 _idle: defaultdict[int, list[Any]] = defaultdict(list)
 

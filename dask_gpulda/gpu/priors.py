@@ -7,9 +7,9 @@ import functools
 import cupy
 import numpy as np
 
-from dask_gpulda.aliases import alias_table
-from dask_gpulda.hardware import Array
-from dask_gpulda.sampler import Priors
+from dask_gpulda.base.devices import Array
+from dask_gpulda.sampling.aliases import alias_table
+from dask_gpulda.sampling.protocol import Priors
 
 
 class DevicePriors:

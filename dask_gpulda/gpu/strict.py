@@ -5,12 +5,12 @@ from __future__ import annotations
 import cupy
 import numpy as np
 
-from dask_gpulda import tiles
-from dask_gpulda.assignments import Assignments
+from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu.tiles import Kernels
-from dask_gpulda.hardware import Array
-from dask_gpulda.hashing import sweep_key
-from dask_gpulda.sampler import Priors, Settings
+from dask_gpulda.sampling import tiles
+from dask_gpulda.sampling.assignments import Assignments
+from dask_gpulda.sampling.protocol import Priors, Settings
+from dask_gpulda.sampling.random import sweep_key
 
 
 class Sampler(Assignments, tiles.Tiled):

@@ -7,11 +7,12 @@ from typing import Any
 import cupy
 import numpy as np
 
-from dask_gpulda import cuda, tiles
+from dask_gpulda.base import cuda
+from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu.launch import kernel, least_variant
 from dask_gpulda.gpu.priors import PriorCache
-from dask_gpulda.hardware import Array
-from dask_gpulda.sampler import Priors, Settings
+from dask_gpulda.sampling import tiles
+from dask_gpulda.sampling.protocol import Priors, Settings
 
 
 class Kernels:

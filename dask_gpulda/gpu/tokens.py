@@ -5,14 +5,14 @@ from __future__ import annotations
 import cupy
 import numpy as np
 
-from dask_gpulda import pieces
-from dask_gpulda.assignments import topic_type
-from dask_gpulda.cells import Cells
+from dask_gpulda.base.cells import Cells
+from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu.launch import kernel
 from dask_gpulda.gpu.memory import upload
-from dask_gpulda.hardware import Array
-from dask_gpulda.hashing import START, sweep_key
-from dask_gpulda.sampler import Settings
+from dask_gpulda.sampling import batches
+from dask_gpulda.sampling.assignments import topic_type
+from dask_gpulda.sampling.protocol import Settings
+from dask_gpulda.sampling.random import START, sweep_key
 
 
 def expand(cells: Cells) -> Array:
@@ -49,7 +49,7 @@ def first_topics(settings: Settings, doc_start: Array, n_tokens: int, first_row:
     return topics
 
 
-def count_long(tokens: pieces.Tokens, topics: Array, n_topics: int) -> Array:
+def count_long(tokens: batches.Tokens, topics: Array, n_topics: int) -> Array:
     """`doc_topic` for the long documents."""
     counts = cupy.zeros((tokens.n_long, n_topics), np.int32)
     kernel("tokens.cu", "count_long", TOPIC=topics.dtype.name).launch(

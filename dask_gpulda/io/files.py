@@ -16,8 +16,8 @@ from urllib.parse import unquote
 from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 
+from dask_gpulda.base.storage import explained, without_credentials
 from dask_gpulda.errors import InputError
-from dask_gpulda.storage import explained, without_credentials
 
 PathLike = str | os.PathLike[str]
 Item = TypeVar("Item")

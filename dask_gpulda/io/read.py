@@ -12,8 +12,8 @@ import pyarrow as pa
 from dask.delayed import Delayed
 from dask.utils import parse_bytes
 
+from dask_gpulda.base.client import current_client, default_threads
 from dask_gpulda.errors import InputError
-from dask_gpulda.hardware import current_client, default_threads
 from dask_gpulda.io import columns
 from dask_gpulda.io.corpus import Corpus
 from dask_gpulda.io.counts import read_counts

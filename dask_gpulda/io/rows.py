@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import scipy.sparse
 
+from dask_gpulda.base.devices import on_gpu, to_host
 from dask_gpulda.errors import InputError
-from dask_gpulda.hardware import on_gpu, to_host
 
 # Spreadsheets skip leading spaces, and East Asian editions take the full-width signs too.
 _FORMULA = "^([\t\r\n]|[\\s\u00a0\u3000]*[=+@\uff1d\uff0b\uff0d\uff20-])"

@@ -22,9 +22,9 @@ from dask.delayed import Delayed
 from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 
+from dask_gpulda.base.storage import Url, explained, make_folders, without_credentials
 from dask_gpulda.errors import InputError, StorageError
 from dask_gpulda.io.rows import as_text, conformed, output_table, write_csv
-from dask_gpulda.storage import Url, explained, make_folders, without_credentials
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}

@@ -14,9 +14,9 @@ import jinja2
 import numpy as np
 import scipy.sparse
 
-from dask_gpulda import quality
-from dask_gpulda.hardware import Sparse
-from dask_gpulda.report import layout
+from dask_gpulda.base.devices import Sparse
+from dask_gpulda.model import quality
+from dask_gpulda.report import topic_map
 from dask_gpulda.report.words import RELEVANCE_STEPS, SHOWN_WORDS, carried_counts
 from dask_gpulda.version import __version__
 
@@ -67,10 +67,10 @@ def _topics(word_topic: Sparse, words: np.ndarray) -> dict[str, Any]:
     word_totals, shares = quality.totals(word_topic, axis=1), quality.shares(word_topic)
     carried = carried_counts(topic_word, word_totals)
     used, word_ids = np.unique(carried.indices, return_inverse=True)
-    profile = layout.profiles(topic_word)
-    circles = layout.circles(profile, shares)
+    profile = topic_map.profiles(topic_word)
+    circles = topic_map.circles(profile, shares)
     topics = []
-    for topic, similar in enumerate(layout.similar_topics(profile, _SIMILAR_TOPICS)):
+    for topic, similar in enumerate(topic_map.similar_topics(profile, _SIMILAR_TOPICS)):
         own = slice(*carried.indptr[topic : topic + 2])
         order = np.lexsort((word_ids[own], -carried.data[own]))
         topics.append(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse
 
-from dask_gpulda.hardware import Sparse
+from dask_gpulda.base.devices import Sparse
 
 #: The words shown for a topic, and the steps of the relevance slider.
 SHOWN_WORDS = 15

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from dask_gpulda import cuda
+from dask_gpulda.base import cuda
 
 #: Shared memory that the kernels take for themselves: a fixed part, and a part for each thread.
 _STATIC_BYTES = 512

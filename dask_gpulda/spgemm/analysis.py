@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from dask_gpulda import cuda
-from dask_gpulda.hardware import Array
+from dask_gpulda.base import cuda
+from dask_gpulda.base.devices import Array
 from dask_gpulda.spgemm import limits
 
 _N_BINS = 64

@@ -10,8 +10,8 @@ import psutil
 import scipy.sparse
 from distributed.system import MEMORY_LIMIT
 
+from dask_gpulda.base.devices import Sparse
 from dask_gpulda.errors import InputError
-from dask_gpulda.hardware import Sparse
 from dask_gpulda.spgemm import limits
 
 #: The most that SciPy takes for an entry: an index and a value of 64 bits.

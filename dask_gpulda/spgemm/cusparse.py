@@ -10,7 +10,7 @@ import numpy as np
 from cupy_backends.cuda.libs import cusparse
 from cupyx.scipy.sparse import csr_matrix
 
-from dask_gpulda.hardware import Array, Sparse
+from dask_gpulda.base.devices import Array, Sparse
 from dask_gpulda.spgemm import analysis
 from dask_gpulda.spgemm.analysis import Csr, Rows
 

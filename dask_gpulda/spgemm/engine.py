@@ -9,9 +9,9 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
-from dask_gpulda import cuda
+from dask_gpulda.base import cuda
+from dask_gpulda.base.devices import Array
 from dask_gpulda.errors import DeviceError
-from dask_gpulda.hardware import Array
 from dask_gpulda.spgemm import accumulators, analysis, limits
 from dask_gpulda.spgemm.analysis import Bins, Csr, Rows
 

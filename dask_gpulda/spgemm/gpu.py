@@ -9,8 +9,8 @@ import cupy
 import numpy as np
 from cupyx.scipy.sparse import csr_matrix
 
+from dask_gpulda.base.devices import Array, Sparse
 from dask_gpulda.errors import DeviceError, InputError
-from dask_gpulda.hardware import Array, Sparse
 from dask_gpulda.spgemm import analysis, cusparse, engine, limits
 from dask_gpulda.spgemm.analysis import Csr, Facts, Flag
 

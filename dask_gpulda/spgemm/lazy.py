@@ -14,8 +14,8 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
+from dask_gpulda.base.devices import Sparse, on_gpu
 from dask_gpulda.errors import InputError
-from dask_gpulda.hardware import Sparse, on_gpu
 from dask_gpulda.spgemm import cpu
 
 Multiply = Callable[[Sparse, Sparse], Sparse]

@@ -9,8 +9,8 @@ import dask.array as da
 import numpy as np
 import scipy.sparse
 
+from dask_gpulda.base.devices import Array, Sparse, on_gpu
 from dask_gpulda.errors import DeviceError, InputError
-from dask_gpulda.hardware import Array, Sparse, on_gpu
 from dask_gpulda.spgemm import cpu, lazy, limits
 
 #: The ways to merge a row's intermediate products on the GPU.

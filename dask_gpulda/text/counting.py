@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dask_gpulda.base.devices import Array, DeviceName, Sparse, device_of, on_gpu, to_host
 from dask_gpulda.errors import DeviceError, InputError
-from dask_gpulda.hardware import Array, DeviceName, Sparse, device_of, on_gpu, to_host
-from dask_gpulda.text import cpu, documents, tokens
+from dask_gpulda.text import cpu, documents
+from dask_gpulda.text import terms as tokens
 from dask_gpulda.text.documents import STRING, TOKEN_LISTS, Column
 from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules
-from dask_gpulda.text.tokens import Tokens
+from dask_gpulda.text.terms import Tokens
 
 
 def _twin(device: DeviceName) -> ModuleType:

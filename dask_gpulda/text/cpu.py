@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
-from dask_gpulda.text import tokens
+from dask_gpulda.text import terms
 from dask_gpulda.text.documents import Column
 from dask_gpulda.text.rules import Rules
-from dask_gpulda.text.tokens import Tokens
+from dask_gpulda.text.terms import Tokens
 
 #: Text handled at once. Working memory is about twenty times this.
 BATCH_BYTES = 8 << 20
@@ -22,7 +22,7 @@ BATCH_BYTES = 8 << 20
 WORKING = contextlib.nullcontext()
 
 xp = np
-encode = tokens.encode
+encode = terms.encode
 csr_matrix = scipy.sparse.csr_matrix
 
 
@@ -41,8 +41,8 @@ def split(texts: Column, rules: Rules) -> Tokens:
     )
     present = [character for character in rules.uncuttable if character.encode() in raw]
     if not present:
-        return tokens.from_arrow(pc.ascii_split_whitespace(spaced))
+        return terms.from_arrow(pc.ascii_split_whitespace(spaced))
     whole = functools.reduce(pc.or_, (pc.match_substring(texts, mark) for mark in present))
-    runs = tokens.from_arrow(pc.ascii_split_whitespace(pc.if_else(whole, "", spaced)))
+    runs = terms.from_arrow(pc.ascii_split_whitespace(pc.if_else(whole, "", spaced)))
     rows = np.flatnonzero(whole).astype(np.int32)
-    return tokens.concatenate([runs, Tokens(rows, *tokens.encode(texts.filter(whole)))])
+    return terms.concatenate([runs, Tokens(rows, *terms.encode(texts.filter(whole)))])

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
+from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.errors import InputError
-from dask_gpulda.hardware import on_gpu
 
 #: Documents in one process: strings in cuDF or Arrow, token lists in Arrow, or a Python list.
 Column = Any

@@ -14,12 +14,13 @@ import numpy as np
 import pyarrow as pa
 import pylibcudf as plc
 
+from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.errors import InputError
-from dask_gpulda.hardware import on_gpu
-from dask_gpulda.text import tokens, unicode
+from dask_gpulda.text import terms as tokens
+from dask_gpulda.text import unicode
 from dask_gpulda.text.documents import Column, off_gpu, to_arrow
 from dask_gpulda.text.rules import Rules
-from dask_gpulda.text.tokens import Tokens
+from dask_gpulda.text.terms import Tokens
 
 #: Text handled at once. Working memory is about ten times this.
 BATCH_BYTES = 256 << 20

@@ -16,11 +16,11 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.feature_extraction.text import CountVectorizer as _Base
 from sklearn.utils._param_validation import StrOptions
 
+from dask_gpulda.base.devices import DeviceName, Sparse, to_host
 from dask_gpulda.errors import InputError
-from dask_gpulda.hardware import DeviceName, Sparse, to_host
 from dask_gpulda.text import config as saved
 from dask_gpulda.text import counting
-from dask_gpulda.text.corpus import count_dtype, open_corpus
+from dask_gpulda.text.execution import count_dtype, open_corpus
 from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules, compile_pattern, preprocess
 from dask_gpulda.text.stop_words import NO_STOP_WORDS, StopList, named_languages
 from dask_gpulda.text.vocabulary import NOTHING_SEEN, Pruning, Seen, ordered_words, require_words

@@ -12,8 +12,8 @@ import pytest
 import typer
 
 from dask_gpulda import LDA, __version__
+from dask_gpulda.base.devices import card_problem
 from dask_gpulda.cli import app, doctor, flags
-from dask_gpulda.hardware import card_problem
 from dask_gpulda.io import FORMATS
 from dask_gpulda.text import default_vectorizer
 from tests.cli.conftest import BAKING, QUICK, SPACE, command, documents

@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from dask_gpulda import LDA
-from dask_gpulda.hardware import gpu_problem
+from dask_gpulda.base.devices import gpu_problem
 from tests.cli.conftest import QUICK, command, contents
 
 

@@ -14,7 +14,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from dask_gpulda import LDA, __version__
-from dask_gpulda.hardware import gpu_problem
+from dask_gpulda.base.devices import gpu_problem
 from tests.cli.conftest import QUICK, Running, command, documents, write_table
 
 

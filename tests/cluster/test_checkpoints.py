@@ -12,8 +12,9 @@ import pytest
 from distributed import Client
 
 from benchmarks.timing import Watcher
-from dask_gpulda import LDA, storage
+from dask_gpulda import LDA
 from dask_gpulda.backend import METHODS
+from dask_gpulda.base import storage
 from dask_gpulda.errors import ClusterError, StorageError
 from tests.cluster.test_workers import eventually, here, overlap
 from tests.corpora import same_model, zipfian

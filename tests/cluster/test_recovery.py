@@ -23,7 +23,7 @@ from sklearn.base import clone
 
 from benchmarks.timing import Watcher
 from dask_gpulda import LDA
-from dask_gpulda.cluster import saved
+from dask_gpulda.cluster import replicas
 from dask_gpulda.cluster.shards import spread
 from dask_gpulda.errors import ClusterError, DeviceError, InputError
 from tests.cluster.test_workers import here, overlap
@@ -214,9 +214,9 @@ assert same_model(*ThreadPoolExecutor(2).map(fit, range(2)))
 
 def test_a_copy_goes_to_another_host_where_there_is_one():
     workers = [f"tcp://{host}:{port}" for host in ("a", "b") for port in (1, 2)]
-    assert [saved.partner(worker, workers) for worker in workers] == workers[2:] + workers[:2]
-    assert saved.partner(workers[0], workers[:2]) == workers[1]
-    assert saved.partner(workers[0], workers[:1]) is None
+    assert [replicas.partner(worker, workers) for worker in workers] == workers[2:] + workers[:2]
+    assert replicas.partner(workers[0], workers[:2]) == workers[1]
+    assert replicas.partner(workers[0], workers[:1]) is None
 
 
 def test_shards_are_spread_evenly_and_move_only_when_they_must():

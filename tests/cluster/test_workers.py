@@ -13,11 +13,12 @@ from distributed import Client, SchedulerPlugin, wait
 
 from benchmarks.timing import Watcher
 from dask_gpulda import LDA
-from dask_gpulda.cluster import apply, costs
+from dask_gpulda.base.client import default_threads
+from dask_gpulda.cluster import costs
 from dask_gpulda.cluster.runner import DaskRunner
 from dask_gpulda.cluster.visit import Visit
 from dask_gpulda.errors import InputError
-from dask_gpulda.hardware import default_threads
+from dask_gpulda.estimator import apply
 from tests.corpora import lazy, same_model, texts, zipfian
 
 
@@ -28,7 +29,7 @@ def quick(**options):
 def here(lda, X):
     """The fit in this process, although there is a client."""
     with pytest.MonkeyPatch.context() as patch, dask.config.set(scheduler="sync"):
-        patch.setattr("dask_gpulda.hardware.default_client", lambda: None)
+        patch.setattr("dask_gpulda.base.client.default_client", lambda: None)
         return lda.fit(X)
 
 

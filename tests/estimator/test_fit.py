@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.feature_extraction import text as sklearn_text
 
 from dask_gpulda import LDA, CountVectorizer
+from dask_gpulda.base.devices import gpu_problem
 from dask_gpulda.cluster import costs
 from dask_gpulda.errors import DeviceError, InputError
-from dask_gpulda.hardware import gpu_problem
 from tests.corpora import SUBJECTS, lazy, same_model, texts, zipfian
 
 

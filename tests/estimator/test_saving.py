@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dask_gpulda import LDA, CountVectorizer, storage
+from dask_gpulda import LDA, CountVectorizer
+from dask_gpulda.base import storage
 from dask_gpulda.errors import InputError, StorageError
-from dask_gpulda.io import model
+from dask_gpulda.model import format
 from tests.corpora import same_model, texts, zipfian
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -44,7 +45,7 @@ def test_a_model_is_only_json_and_plain_arrays_and_holds_no_credentials(lda, tmp
 
 
 def test_a_large_model_is_written_in_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(model, "_BLOCK_ENTRIES", 200)
+    monkeypatch.setattr(format, "_BLOCK_ENTRIES", 200)
     lda = LDA(5, max_iter=1).fit(zipfian())
     lda.save(tmp_path)
     assert len(list(tmp_path.glob("block-*-counts.*"))) > 3
@@ -96,7 +97,7 @@ def test_damage_to_any_file_is_named(lda, tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade(lda, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(model, "VERSION", model.VERSION + 1)
+        patch.setattr(format, "VERSION", format.VERSION + 1)
         lda.save(tmp_path)
     with pytest.raises(StorageError, match="upgrade dask-gpulda"):
         LDA.load(tmp_path)

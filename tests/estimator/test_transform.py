@@ -17,8 +17,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from dask_gpulda import LDA, CountVectorizer
-from dask_gpulda.cluster import apply
 from dask_gpulda.errors import InputError
+from dask_gpulda.estimator import apply
 from tests.corpora import lazy, same_model, texts, zipfian
 
 PRIOR = np.array([0.1, 0.2, 0.7])

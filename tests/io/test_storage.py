@@ -5,9 +5,9 @@ import fsspec
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
+from dask_gpulda.base.storage import Folder, without_credentials, write_file
 from dask_gpulda.errors import GpuLdaError
 from dask_gpulda.io import read_corpus, write_shares
-from dask_gpulda.storage import Folder, without_credentials, write_file
 
 HEX = "0123456789abcdef" * 2
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from dask_gpulda.backend import METHODS, make_sampler, twin
-from dask_gpulda.distributions import CODE_OF_LEAST, DROPPED_BITS
-from dask_gpulda.hardware import to_host
-from dask_gpulda.sampler import Settings
-from dask_gpulda.survey import make_chunk, survey
+from dask_gpulda.base.devices import to_host
+from dask_gpulda.cluster.parts import make_chunk, survey
+from dask_gpulda.sampling.distributions import CODE_OF_LEAST, DROPPED_BITS
+from dask_gpulda.sampling.protocol import Settings
 
 
 class Chain:

@@ -7,7 +7,7 @@ from benchmarks import corpora
 from benchmarks.paper import as_entries, best_permutation
 from dask_gpulda import LDA
 from dask_gpulda.backend import twin
-from dask_gpulda.partition import Entries, Partition, partition
+from dask_gpulda.sampling.processors import Entries, Partition, partition
 from tests.corpora import zipfian
 from tests.methods.support import Chain
 

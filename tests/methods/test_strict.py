@@ -7,9 +7,9 @@ import pytest
 from scipy import sparse, stats
 from scipy.special import gammaln, softmax
 
-from dask_gpulda import tiles
-from dask_gpulda.hardware import array_module, to_host
-from dask_gpulda.sampler import Priors
+from dask_gpulda.base.devices import array_module, to_host
+from dask_gpulda.sampling import tiles
+from dask_gpulda.sampling.protocol import Priors
 from tests.corpora import zipfian
 from tests.methods.support import Chain
 

@@ -5,10 +5,11 @@ import pytest
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from dask_gpulda import LDA, tiles
+from dask_gpulda import LDA
+from dask_gpulda.base.devices import to_host
 from dask_gpulda.errors import InputError
-from dask_gpulda.hardware import to_host
-from dask_gpulda.sampler import Priors
+from dask_gpulda.sampling import tiles
+from dask_gpulda.sampling.protocol import Priors
 from tests.corpora import planted, purity, zipfian
 from tests.methods.support import Chain, variational_sweep
 

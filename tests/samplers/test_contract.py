@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from dask_gpulda import LDA, schedule
+from dask_gpulda import LDA
 from dask_gpulda.backend import METHODS, make_sampler, twin
-from dask_gpulda.hardware import to_host
-from dask_gpulda.sampler import Priors, Settings
-from dask_gpulda.survey import make_chunk, survey
+from dask_gpulda.base.devices import to_host
+from dask_gpulda.cluster.parts import make_chunk, survey
+from dask_gpulda.sampling import cuts
+from dask_gpulda.sampling.protocol import Priors, Settings
 from tests.corpora import planted, purity, same_model, zipfian
 
 
@@ -23,8 +24,8 @@ class Bench:
     def __init__(self, device, method, counts, n_topics, n_blocks=1):
         n_words, self.xp = counts.shape[1], twin(device, "memory").xp
         part = survey(counts, n_words, method, False)
-        blocks = schedule.word_blocks(part.frequency, n_blocks)
-        self.slots, self.edges = schedule.number_by_block(blocks, n_blocks)
+        blocks = cuts.word_blocks(part.frequency, n_blocks)
+        self.slots, self.edges = cuts.number_by_block(blocks, n_blocks)
         self.sampler = make_sampler(Settings(device, method, n_topics, n_words, 0, self.edges))
         chunk = make_chunk(part.cells, np.diff(part.ends), 0, self.slots, self.edges)
         self.tokens = self.sampler.prepare(chunk)
@@ -148,7 +149,7 @@ def test_one_batch_with_several_pieces_of_a_document_keeps_counts_right_and_repe
     def fit(n_jobs):
         return LDA(300, max_iter=3, device=device, n_jobs=n_jobs, random_state=0).fit(counts)
 
-    monkeypatch.setattr("dask_gpulda.pieces.batch_shape", lambda *sizes: (1, 1024))
+    monkeypatch.setattr("dask_gpulda.sampling.batches.batch_shape", lambda *sizes: (1, 1024))
     counts = zipfian(60, 200, mean_length=1500)
     lda = fit(1)
     assert np.array_equal(lda.word_topic_.sum(axis=1), counts.sum(axis=0).T)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
-from dask_gpulda import pieces
-from dask_gpulda.aliases import alias_table
 from dask_gpulda.backend import make_sampler, twin
-from dask_gpulda.cells import as_cells
-from dask_gpulda.hardware import to_host
-from dask_gpulda.sampler import Priors, Settings
-from dask_gpulda.survey import make_chunk
+from dask_gpulda.base.cells import as_cells
+from dask_gpulda.base.devices import to_host
+from dask_gpulda.cluster.parts import make_chunk
+from dask_gpulda.sampling import batches
+from dask_gpulda.sampling.aliases import alias_table
+from dask_gpulda.sampling.protocol import Priors, Settings
 
 N_DOCS = 20_000
 
@@ -20,7 +20,7 @@ def first_draws(device, doc_topics, word_counts, totals, priors, monkeypatch):
 
     That token is the only one of word 0, which is the only word of the block that is sampled.
     """
-    monkeypatch.setattr(pieces, "batch_shape", lambda *sizes: (1, 128))
+    monkeypatch.setattr(batches, "batch_shape", lambda *sizes: (1, 128))
     xp, n_topics = twin(device, "memory").xp, len(totals)
     settings = Settings(device, "gibbs", n_topics, 2, seed=1, block_edges=(0, 1, 2))
     counts = sparse.csr_matrix(np.tile([1, len(doc_topics) - 1], (N_DOCS, 1)))

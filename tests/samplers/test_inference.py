@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from dask_gpulda import inference
-from dask_gpulda.inference import Topics
-from dask_gpulda.sampler import Priors
+from dask_gpulda.model import inference
+from dask_gpulda.model.inference import Topics
+from dask_gpulda.sampling.protocol import Priors
 from tests.corpora import zipfian
 
 

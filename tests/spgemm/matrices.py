@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from dask_gpulda.hardware import on_gpu, to_host
+from dask_gpulda.base.devices import on_gpu, to_host
 from dask_gpulda.spgemm import ACCUMULATORS, spgemm
 
 #: The CPU has one product, and the GPU one for each accumulator.

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from dask.core import get_deps
 
+from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.errors import InputError
-from dask_gpulda.hardware import on_gpu
 from dask_gpulda.spgemm import spgemm, transpose
 from tests.spgemm.matrices import assert_same, every_method, place, with_row_lengths
 

@@ -6,7 +6,7 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dask_gpulda.hardware import on_gpu, to_host
+from dask_gpulda.base.devices import on_gpu, to_host
 from dask_gpulda.spgemm import ACCUMULATORS, spgemm
 from tests.spgemm.matrices import (
     assert_product_is_exact,

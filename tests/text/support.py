@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer as Reference
 
-from dask_gpulda.hardware import to_host
+from dask_gpulda.base.devices import to_host
 
 #: Each has something that cuDF's or Arrow's own case tables or patterns get wrong, or could.
 AWKWARD = [

@@ -15,9 +15,9 @@ import scipy.sparse
 from distributed import Client, futures_of
 from sklearn.feature_extraction.text import CountVectorizer as Reference
 
+from dask_gpulda.base.devices import on_gpu, to_host
 from dask_gpulda.errors import InputError
-from dask_gpulda.hardware import on_gpu, to_host
-from dask_gpulda.text import CountVectorizer, corpus, default_vectorizer
+from dask_gpulda.text import CountVectorizer, default_vectorizer, execution
 from tests.conftest import start_cluster
 from tests.text.support import AWKWARD, dense
 
@@ -86,8 +86,8 @@ def test_a_tokenizer_runs_on_the_workers_even_for_a_list(client):
 def test_eager_text_from_a_client_with_no_gpu_comes_back_as_scipy(
     container, client, device, monkeypatch
 ):
-    monkeypatch.setattr(corpus, "gpu_problem", lambda: "none here")
-    monkeypatch.setattr(corpus, "_PIECE_BYTES", 200)
+    monkeypatch.setattr(execution, "gpu_problem", lambda: "none here")
+    monkeypatch.setattr(execution, "_PIECE_BYTES", 200)
     vectorizer = CountVectorizer(device=device)
     for count in (vectorizer.fit_transform, vectorizer.transform):
         counts = count(container(AWKWARD))

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 
+from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.errors import InputError
-from dask_gpulda.hardware import on_gpu
 from dask_gpulda.text import CountVectorizer, default_vectorizer, is_text
 from tests.text.support import bags, dense
 

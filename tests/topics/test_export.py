@@ -9,7 +9,7 @@ import pytest
 
 from dask_gpulda import LDA
 from dask_gpulda.errors import InputError
-from dask_gpulda.io import export
+from dask_gpulda.model import export
 
 
 def probabilities(model):

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import optimize, sparse, stats
 
-from dask_gpulda import LDA, histograms, priors
-from dask_gpulda.sampler import Priors
+from dask_gpulda import LDA
+from dask_gpulda.sampling import histograms, priors
+from dask_gpulda.sampling.protocol import Priors
 
 BOTH = priors.Learning(doc_topic=True, topic_word=True)
 ALPHA, BETA = np.array([0.05, 0.1, 0.2, 0.6]), 0.05

@@ -9,8 +9,9 @@ import pytest
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from dask_gpulda import LDA, quality
+from dask_gpulda import LDA
 from dask_gpulda.errors import InputError
+from dask_gpulda.model import quality
 from dask_gpulda.spgemm import ACCUMULATORS
 
 

@@ -14,8 +14,8 @@ from scipy.spatial.distance import pdist, squareform
 
 from dask_gpulda import LDA, read_corpus
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.excerpts import excerpts
-from dask_gpulda.report import layout, render_summary
+from dask_gpulda.report import render_summary, topic_map
+from dask_gpulda.report.excerpts import excerpts
 
 
 def data_of(page):
@@ -125,16 +125,16 @@ def test_the_map_keeps_alike_topics_together_and_circles_apart():
     rng = np.random.default_rng(0)
     family = np.arange(48) % 4
     own_words = family[:, None] == np.arange(120) % 4
-    profile = layout.profiles(sparse.csr_matrix(rng.poisson(3, own_words.shape) * own_words))
+    profile = topic_map.profiles(sparse.csr_matrix(rng.poisson(3, own_words.shape) * own_words))
     shares = rng.dirichlet(np.full(48, 4))
-    circles = layout.circles(profile, shares)
+    circles = topic_map.circles(profile, shares)
     centres, radii = circles[:, :2], circles[:, 2]
     gaps = squareform(pdist(centres)) - radii - radii[:, None] + np.eye(48) * 9
     assert gaps.min() >= 0
     assert (np.abs(centres - 0.5) + radii[:, None]).max() == pytest.approx(0.5)
     np.testing.assert_allclose(radii**2 / (radii**2).sum(), shares, atol=1e-3)
     assert np.mean(family[gaps.argmin(axis=1)] == family) > 0.8
-    for topic, similar in enumerate(layout.similar_topics(profile, 20)):
+    for topic, similar in enumerate(topic_map.similar_topics(profile, 20)):
         assert sorted([topic, *similar]) == np.flatnonzero(family == family[topic]).tolist()
 
 

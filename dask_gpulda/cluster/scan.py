@@ -1,0 +1,138 @@
+"""The input as surveyed parts on the workers, of which the client knows only totals."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from functools import reduce
+from itertools import accumulate
+from operator import attrgetter
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from scipy import sparse
+
+from dask_gpulda.backend import METHODS
+from dask_gpulda.base.cells import Cells
+from dask_gpulda.base.devices import to_host
+from dask_gpulda.cluster.parts import Part, Summary, joint_fingerprint, survey
+from dask_gpulda.cluster.runner import DaskRunner, Ref, Runner
+from dask_gpulda.errors import InputError
+from dask_gpulda.sampling import cuts
+
+#: An eager matrix is sent to a cluster in parts of about this many entries.
+_PART_ENTRIES = 1 << 24
+
+#: Counts by word and topic are 32-bit.
+_COMMONEST_WORD = 2**31 - 1
+
+
+def _summary(part: Part) -> Summary:
+    return part.summary
+
+
+def _frequency(part: Part) -> np.ndarray:
+    return part.frequency
+
+
+def _add(arrays: list[np.ndarray]) -> np.ndarray:
+    return reduce(np.add, arrays)
+
+
+def _nearest_rows(part: Part, targets: list[int]) -> list[int]:
+    return cuts.nearest_rows(part.ends, targets)
+
+
+def _rows(part: Part, expected: Summary, first: int, end: int) -> tuple[Cells, np.ndarray]:
+    identity = attrgetter("n_docs", "fingerprint")
+    if identity(part.summary) != identity(expected):
+        raise InputError(
+            "the input has changed since the fit began, so the tokens of a lost worker cannot be "
+            "rebuilt; fit on files that stay the same"
+        )
+    return part.cells.rows(first, end), np.diff(part.ends[first : end + 1])
+
+
+class SurveyedCounts:
+    """A count matrix, eager or a Dask array with whole rows in each block, surveyed once."""
+
+    def __init__(self, runner: Runner, counts: Any, method: str) -> None:
+        self._runner, self._method = runner, method
+        self.n_words = int(counts.shape[1])
+        self._lazy = isinstance(counts, da.Array)
+        if self._lazy:
+            self._sources = list(counts.to_delayed().ravel())
+        elif isinstance(runner, DaskRunner):
+            self._matrix = sparse.csr_matrix(to_host(counts))
+            entries = cuts.even_targets(self._matrix.nnz, self._matrix.nnz // _PART_ENTRIES + 1)
+            edges = [0, *np.searchsorted(self._matrix.indptr, entries), counts.shape[0]]
+            self._sources = [slice(*pair) for pair in zip(edges, edges[1:], strict=False)]
+        else:
+            self._matrix, self._sources = counts, [None]
+        self._parts: dict[int, Ref] = {}
+
+        parts = self._load(range(len(self._sources)))
+        frequency = runner.tree(_add, [runner.task(_frequency, part) for part in parts])
+        self.frequency, *summaries = runner.fetch(
+            [frequency, *(runner.task(_summary, part) for part in parts)]
+        )
+        self._summaries: list[Summary] = summaries
+        self._first_rows = [0, *accumulate(part.n_docs for part in summaries)]
+        self._first_tokens = [0, *accumulate(part.n_tokens for part in summaries)]
+        self.n_docs, self.n_tokens = self._first_rows[-1], self._first_tokens[-1]
+        self.n_cells = sum(part.n_cells for part in summaries)
+        self.weight = sum(part.weight for part in summaries)
+        self.fingerprint = joint_fingerprint(summaries)
+        if not self.n_tokens:
+            raise InputError(f"there is no token to fit: all {self.n_docs:,} documents are empty")
+        if self.frequency.max() > _COMMONEST_WORD:
+            raise InputError(
+                f"word {self.frequency.argmax()} occurs {self.frequency.max():,} times, and the "
+                f"limit is {_COMMONEST_WORD:,}; drop it as a stop word"
+            )
+
+    def _load(self, wanted: Any) -> list[Ref]:
+        runner = self._runner
+        missing = [i for i in wanted if i not in self._parts]
+        sources = [self._sources[i] for i in missing]
+        if self._lazy:
+            matrices = runner.compute(sources)
+        else:
+            matrices = [runner.put(self._matrix[s] if s else self._matrix) for s in sources]
+        options = self.n_words, self._method, METHODS[self._method].takes_fractions
+        parts, _ = runner.run([runner.task(survey, matrix, *options) for matrix in matrices])
+        self._parts.update(zip(missing, parts, strict=True))
+        return [self._parts[i] for i in wanted]
+
+    def release(self) -> None:
+        """Free the parts. They are read again if `rows` is called."""
+        self._parts = {}
+
+    def cut(self, n_ranges: int) -> list[int]:
+        """The edges of `n_ranges` ranges of rows with about equal tokens."""
+        targets: dict[int, list[int]] = {}
+        for target in cuts.even_targets(self.n_tokens, n_ranges):
+            i = max(bisect_left(self._first_tokens, target) - 1, 0)
+            targets.setdefault(i, []).append(target - self._first_tokens[i])
+        parts = zip(self._load(targets), targets.values(), strict=True)
+        found = self._runner.fetch([self._runner.task(_nearest_rows, *part) for part in parts])
+        pairs = zip(targets, found, strict=True)
+        return [0, *(self._first_rows[i] + row for i, rows in pairs for row in rows), self.n_docs]
+
+    def rows(self, ranges: list[tuple[int, int]]) -> list[list[Ref]]:
+        """For each range of rows, planned refs to the cells and lengths of its stretches."""
+        edges = list(enumerate(zip(self._first_rows, self._first_rows[1:], strict=False)))
+        stretches = [
+            [
+                (i, max(first, low) - low, min(end, high) - low)
+                for i, (low, high) in edges
+                if max(first, low) < min(end, high)
+            ]
+            for first, end in ranges
+        ]
+        self._load(sorted({i for found in stretches for i, _, _ in found}))
+        task = self._runner.task
+        return [
+            [task(_rows, self._parts[i], self._summaries[i], *rows) for i, *rows in found]
+            for found in stretches
+        ]

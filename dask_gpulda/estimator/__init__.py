@@ -1,0 +1,1 @@
+"""Between `LDA` and the rest: its parameters, inputs, outputs and progress."""

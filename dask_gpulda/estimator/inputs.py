@@ -1,0 +1,162 @@
+"""Brings whatever a user passes as `X` into one of the few forms that the rest works on."""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from numbers import Real
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from dask_gpulda.base.cells import wrong_width
+from dask_gpulda.base.devices import on_gpu, to_host
+from dask_gpulda.errors import InputError
+from dask_gpulda.estimator.apply import frame_values, is_table
+from dask_gpulda.io import Corpus
+
+
+def unwrap(
+    X: Any, vocabulary: Iterable[str] | None = None, n_words: int | None = None
+) -> tuple[Any, list[str] | None]:
+    """The documents, in a form that can be read twice, and the words of their columns if known.
+
+    A bag-of-words corpus becomes a matrix, `n_words` wide if it has no vocabulary.
+    """
+    if isinstance(X, Corpus):
+        X, vocabulary = X.documents, X.vocabulary if vocabulary is None else vocabulary
+    if isinstance(X, Iterator):
+        X = list(X)
+    words = None if vocabulary is None else as_words(vocabulary)
+    if _is_bag_of_words(X, if_empty=n_words is not None):
+        X = _bag_of_words_matrix(X, n_words if words is None else len(words))
+    return X, words
+
+
+def as_words(vocabulary: Iterable[Any]) -> list[str]:
+    """The word of each column, from a sequence, a {word: column} or a {column: word}."""
+    if isinstance(vocabulary, str):
+        raise InputError("vocabulary must be the word of each column, not one string")
+    if isinstance(vocabulary, Mapping):
+        vocabulary = _in_column_order(vocabulary)
+    words = [str(word) for word in vocabulary]
+    if len(set(words)) < len(words):
+        raise InputError(f"vocabulary has {Counter(words).most_common(1)[0][0]!r} more than once")
+    return words
+
+
+def _in_column_order(vocabulary: Mapping[Any, Any]) -> list[Any]:
+    if all(isinstance(column, Real) for column in vocabulary.values()):
+        return sorted(vocabulary, key=vocabulary.__getitem__)
+    # JSON turns the keys of a {column: word} into strings of digits.
+    by_column = {str(column): word for column, word in vocabulary.items()}
+    try:
+        return [by_column[str(column)] for column in range(len(by_column))]
+    except KeyError as error:
+        raise InputError(
+            f"vocabulary must have a word for each column from 0 to {len(by_column) - 1}, but has "
+            f"none for {error.args[0]}; a gensim Dictionary closes its gaps with compactify()"
+        ) from None
+
+
+def _is_bag_of_words(X: Any, if_empty: bool) -> bool:
+    """Whether `X` is gensim's kind of corpus, in which a document is a list of (column, count)."""
+    plain = isinstance(X, Iterable) and not isinstance(X, str | bytes | Mapping)
+    if not plain or hasattr(X, "__dask_graph__") or getattr(X, "ndim", 1) != 1 or on_gpu(X):
+        return False
+    for document in X:
+        if not isinstance(document, list | tuple):
+            return False
+        if document:
+            return isinstance(document[0], list | tuple)
+    return if_empty and isinstance(X, list)
+
+
+def _bag_of_words_matrix(corpus: Iterable[Any], n_words: int | None) -> sparse.csr_matrix:
+    starts, columns, counts = [0], array("q"), array("d")
+    for row, document in enumerate(corpus):
+        try:
+            for column, count in document:
+                columns.append(column)
+                counts.append(count)
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                "a bag-of-words document must be a list of (column, count), with whole columns, "
+                f"but document {row} is {repr(document)[:60]}"
+            ) from None
+        starts.append(len(columns))
+    used = np.asarray(columns)
+    width = int(used.max(initial=0)) + 1 if n_words is None else n_words
+    if len(outside := used[(used < 0) | (used >= width)]):
+        raise InputError(
+            f"the bag-of-words corpus has word {outside[0]}, but there are {width} words; give "
+            "fit the dictionary that the corpus was made with as vocabulary="
+        )
+    return sparse.csr_matrix((np.asarray(counts), used, starts), shape=(len(starts) - 1, width))
+
+
+def column_names(X: Any) -> list[str] | None:
+    """The names of a frame's columns, if all are strings."""
+    names = list(X.columns) if is_table(X) and X.ndim == 2 else []
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def _lazy_blocks(parts: list[Any], sizes: Iterable[float], n_columns: int) -> da.Array:
+    meta = sparse.csr_matrix((0, n_columns))
+    pairs = zip(parts, sizes, strict=True)
+    return da.concatenate([da.from_delayed(part, (n, n_columns), meta=meta) for part, n in pairs])
+
+
+def as_matrix(X: Any) -> Any:
+    """Counts as an eager matrix, or as a Dask array whose blocks hold whole rows."""
+    if is_table(X) and X.ndim == 2:
+        if not dask.is_dask_collection(X):
+            return as_matrix(frame_values(X))
+        parts = [dask.delayed(frame_values)(part) for part in X.to_delayed()]
+        return _lazy_blocks(parts, [np.nan] * len(parts), len(X.columns))
+    if not (isinstance(X, da.Array) or on_gpu(X)):
+        try:
+            return check_array(X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=0)
+        except ValueError as error:
+            raise InputError(str(error)) from error
+    if X.ndim != 2 or np.isnan(X.shape[1]):
+        raise InputError(f"counts must be documents by a known number of words, not {X.shape}")
+    return X.rechunk({1: -1}) if isinstance(X, da.Array) and X.numblocks[1] > 1 else X
+
+
+def _moved(matrix: Any, columns: np.ndarray, n_columns: int) -> sparse.csr_matrix:
+    cells = sparse.coo_matrix(to_host(matrix))
+    known = columns[cells.col] >= 0
+    entries = cells.data[known], (cells.row[known], columns[cells.col[known]])
+    return sparse.csr_matrix(entries, shape=(cells.shape[0], n_columns))
+
+
+def aligned(counts: Any, words: list[str], vocabulary: dict[str, int]) -> Any:
+    """Counts of `words` with their columns moved to `vocabulary`'s; other words are left out."""
+    columns = np.array([vocabulary.get(word, -1) for word in words])
+    if np.array_equal(columns, np.arange(len(vocabulary))):
+        return counts
+    if columns.max() < 0:
+        raise InputError("none of the words of X is in the model's vocabulary")
+    if not isinstance(counts, da.Array):
+        return _moved(counts, columns, len(vocabulary))
+    shared = dask.delayed(columns)
+    parts = [dask.delayed(_moved)(p, shared, len(vocabulary)) for p in counts.to_delayed().ravel()]
+    return _lazy_blocks(parts, counts.chunks[0], len(vocabulary))
+
+
+def aligned_frame(frame: Any, words: list[str] | None, n_words: int) -> Any:
+    """A frame of counts with its columns in the model's order, where both have names."""
+    if len(frame.columns) != n_words:
+        raise wrong_width(len(frame.columns), n_words)
+    names = column_names(frame)
+    if names is None or words is None or names == words:
+        return frame
+    if unknown := sorted(set(names) - set(words)):
+        raise InputError(f"the columns of X must be the model's words, but {unknown[:5]} are not")
+    return frame[words]

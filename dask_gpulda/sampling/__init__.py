@@ -1,0 +1,1 @@
+"""What the twins' samplers share: their protocol, cuts, counts, priors and random numbers."""

@@ -1,0 +1,61 @@
+"""Counts from topic assignments, for every Gibbs sampler on either device.
+
+With W (tokens x words), D (tokens x documents) and Z (tokens x topics) as 0/1 matrices,
+`word_topic` is W'Z and `doc_topic` is D'Z.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dask_gpulda.base.devices import Array, Sparse, array_module
+from dask_gpulda.sampling.protocol import Settings, Tokens
+from dask_gpulda.spgemm import count_pairs
+
+#: Tokens in one product. Its working memory is several times that of the tokens themselves.
+TOKENS_AT_ONCE = 1 << 25
+
+
+def topic_type(n_topics: int) -> type:
+    """The narrowest integer that holds a topic."""
+    return np.uint8 if n_topics <= 256 else np.uint16
+
+
+def owners(starts: Array, n_items: int) -> Array:
+    """For each of `n_items` items, the index of the range of `starts` that it lies in."""
+    xp = array_module(starts)
+    steps = xp.zeros(n_items + 1, np.int32)
+    xp.add.at(steps, starts[1:], np.int32(1))
+    return xp.cumsum(steps, out=steps)[:n_items]
+
+
+def add_sparse(dense: Array, counts: Sparse) -> None:
+    """Add a CSR matrix with no duplicate entries to `dense`, in place."""
+    rows = owners(counts.indptr, len(counts.data))
+    dense[rows, counts.indices] += counts.data.astype(dense.dtype)
+
+
+class Assignments:
+    """The counting half of a sampler whose state is a topic for each token.
+
+    Its tokens have `words`, one for each token in document order, and `doc_start`.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def add_counts(self, tokens: Tokens, state: Array, first_word: int, word_topic: Array) -> None:
+        for first in range(0, len(state), TOKENS_AT_ONCE):
+            words = tokens.words[first : first + TOKENS_AT_ONCE]
+            topics = state[first : first + TOKENS_AT_ONCE]
+            if len(word_topic) < self.settings.n_words:
+                inside = (words >= first_word) & (words < first_word + len(word_topic))
+                words, topics = words[inside] - np.int32(first_word), topics[inside]
+            if len(words):
+                counts = count_pairs(words, topics, word_topic.shape, self.settings.accumulator)
+                add_sparse(word_topic, counts)
+
+    def doc_topic(self, tokens: Tokens, state: Array) -> Sparse:
+        docs = owners(tokens.doc_start, len(state))
+        shape = (len(tokens.doc_start) - 1, self.settings.n_topics)
+        return count_pairs(docs, state, shape, self.settings.accumulator, rows_sorted=True)

@@ -1,0 +1,100 @@
+"""What `cluster/` asks of a sampler. Each learning method has one in `cpu/` and one in `gpu/`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from dask_gpulda.base.cells import Cells
+from dask_gpulda.base.devices import Array, DeviceName, Sparse
+
+#: Kernels compute in float32, which holds every product of priors within this range.
+_PRIOR_RANGE = (1e-12, 1e12)
+
+#: A sampler's own NamedTuple for one chunk. Its array fields may be moved between host and device.
+Tokens = Any
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What every task of one fit is told."""
+
+    device: DeviceName
+    method: str
+    n_topics: int
+    n_words: int
+    seed: int
+    #: Block `b` is the words from `block_edges[b]` to `block_edges[b + 1]`.
+    block_edges: tuple[int, ...]
+    n_processors: int | None = None
+    accumulator: str = "auto"
+    n_threads: int | None = None
+
+    @property
+    def n_blocks(self) -> int:
+        return len(self.block_edges) - 1
+
+
+class Priors(NamedTuple):
+    """Alpha, one a topic, and beta."""
+
+    doc_topic: np.ndarray
+    topic_word: float
+
+    def for_kernels(self) -> tuple[np.ndarray, np.float32]:
+        alpha = np.clip(self.doc_topic, *_PRIOR_RANGE).astype(np.float32)
+        return alpha, np.float32(np.clip(self.topic_word, *_PRIOR_RANGE))
+
+
+class Chunk(NamedTuple):
+    """Consecutive documents of one shard, on the host: the unit of set-up and of streaming.
+
+    Words are numbered block by block, and each document's cells are in that order.
+    """
+
+    cells: Cells
+    first_row: int
+    #: A row (document, block, tokens) for each block that a document has tokens in, in order.
+    segments: np.ndarray
+
+
+class Sampler(Protocol):
+    """A learning method on one device, built from `Settings`.
+
+    A chunk's state is one array, opaque outside the sampler. `word_topic` has a row for each word
+    and `Method.width` columns, of which the first `n_topics` count tokens in units of
+    `1 / Method.unit`; `topic_total` is its column sums over all words, as int64. Both are whole
+    numbers and exact sums over the states, so they can be rebuilt from a checkpoint.
+    """
+
+    def prepare(self, chunk: Chunk) -> Tokens:
+        """The chunk as this sampler keeps it, on the device."""
+
+    def loads(self, tokens: Tokens) -> np.ndarray:
+        """For each block, its tokens here plus those that idle processors could have sampled."""
+
+    def start(self, tokens: Tokens) -> Array:
+        """The state before the first sweep."""
+
+    def add_counts(self, tokens: Tokens, state: Array, first_word: int, word_topic: Array) -> None:
+        """Add the chunk's counts to `word_topic`, whose rows begin at `first_word`."""
+
+    def doc_topic(self, tokens: Tokens, state: Array) -> Sparse:
+        """Whole tokens by document and topic, as a CSR matrix."""
+
+    def sample(
+        self,
+        tokens: Tokens,
+        state: Array,
+        block: int,
+        word_topic: Array,
+        topic_total: Array,
+        priors: Priors,
+        sweep: int,
+    ) -> None:
+        """Sample the chunk's tokens in one block, whose rows `word_topic` holds.
+
+        Changes `state`, `word_topic` and `topic_total` in place; tasks pass their own copies.
+        """
