@@ -24,10 +24,11 @@ demo: install  ## Print the topics of the State of the Union addresses
 test: .venv/test$(GPU).installed  ## Run the tests; those that need a GPU are skipped without one
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-lint: .venv/test$(GPU).installed  ## Check style, format and types
+lint: .venv/test$(GPU).installed  ## Check style, format, types and layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 test-install: $(BIN)/python  ## Install a wheel and a git URL, and train with each outside the checkout
 	.ci/test-install $(BIN)/python
