@@ -9,20 +9,32 @@ as its result.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
+from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from dask.sizeof import sizeof
 from distributed import Worker, get_worker, secede
+
+from dask_gpulda.cluster.visit import Shard
 
 _threads: WeakKeyDictionary[Worker, ThreadPoolExecutor] = WeakKeyDictionary()
 
 
 class Handle:
-    def __init__(self, future: Future) -> None:
+    """A result that may not exist yet, and is taken to weigh what the state before it did."""
+
+    def __init__(self, future: Future, before: Shard | Handle | None) -> None:
         self.future = future
+        self._n_bytes: int = sizeof(before)
+        self.on_gpu: bool = before is not None and before.on_gpu
+
+    def __sizeof__(self) -> int:
+        return self._n_bytes
 
     def __reduce__(self) -> tuple:
         return _result, (self.future.result(),)
@@ -36,7 +48,10 @@ def start(function: Callable[..., Any], *args: Any) -> Handle:
     """Queue `function(*args)`. Handles among `args` were queued earlier, so it never waits."""
     thread = _threads.setdefault(get_worker(), ThreadPoolExecutor(1, "gpulda-sampling"))
     # In the task's context, where `get_worker` finds the worker.
-    return Handle(thread.submit(copy_context().run, lambda: function(*map(_result, args))))
+    future = thread.submit(copy_context().run, lambda: function(*map(_result, args)))
+    if dask_cuda := sys.modules.get("dask_cuda.is_device_object"):
+        dask_cuda.is_device_object.register(Handle, attrgetter("on_gpu"))
+    return Handle(future, next((arg for arg in args if isinstance(arg, Shard | Handle)), None))
 
 
 def after(function: Callable[..., Any], *args: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import dask
 import numpy as np
 from dask.utils import format_bytes
 from distributed import Worker
@@ -36,6 +37,9 @@ _COUNTS_PER_SECOND = {"cpu": 6e7, "cuda": 4e9}
 #: Between two workers over TCP.
 _BYTES_PER_SECOND = 0.5e9
 
+#: Host memory for Python and its libraries, and on a GPU for CUDA's and for CuPy's pinned staging.
+_PROCESS_BYTES = {"cpu": 300 << 20, "cuda": 1 << 30}
+
 #: With fewer tokens in a task, a second block for each shard costs more in tasks than it hides.
 _TOKENS_TO_OVERLAP = {"cpu": 4_000_000, "cuda": 100_000_000}
 #: A larger shard is likely to be streamed, and would pass through the GPU once for each half.
@@ -57,7 +61,11 @@ def capacity(device: DeviceName, dask_worker: Worker | None = None) -> Capacity:
     free = twin(device, "memory").free_bytes()
     if dask_worker is None:
         return Capacity(MEMORY_LIMIT, free, default_threads())
-    host = dask_worker.memory_manager.memory_limit or MEMORY_LIMIT
+    manager = dask_worker.memory_manager
+    # Dask pauses a worker, and then kills it, at fractions of its limit.
+    terminate = dask.config.get("distributed.worker.memory.terminate")
+    fraction = manager.memory_pause_fraction or terminate or 1
+    host = int(manager.memory_limit * fraction) if manager.memory_limit else MEMORY_LIMIT
     unspilled = getattr(getattr(dask_worker.data, "device_buffer", None), "n", None)
     return Capacity(host, free, dask_worker.state.nthreads, unspilled)
 
@@ -164,11 +172,13 @@ class Work:
                 fitting = min(fitting, max(room.unspilled - model, 0) // max(results, 1))
             resident, model = min(per_shard, int(fitting) // shards_here), 0
         on_host = model + shards_here * (per_shard - resident) * self.chunk_bytes(n_shards, 2)
+        on_host += _PROCESS_BYTES[self.device]
         if on_host > room.host:
             raise DeviceError(
                 f"a worker needs {format_bytes(on_host)} of host memory for its share of "
                 f"{self.n_tokens:,} tokens, {self.n_words:,} words and {self.n_topics:,} topics, "
-                f"but has {format_bytes(room.host)}; use more workers, or give each more memory"
+                f"but may use {format_bytes(room.host)} before Dask pauses it; use more workers, "
+                "or give each more memory"
             )
         return resident
 

@@ -17,30 +17,23 @@ import dask
 import distributed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import List, Task, TaskRef
-from distributed import Client, Future, KilledWorker
-from distributed.comm import CommClosedError
+from distributed import Client, Future
 
-from dask_gpulda.base.client import ask_workers, scheduler_lost, wait_for_workers
+from dask_gpulda.base import graphs
+from dask_gpulda.base.client import WorkerLost, ask_workers, losses_named, wait_for_workers, watch
 from dask_gpulda.cluster.ahead import after, start
+
+__all__ = ["DaskRunner", "Ref", "Runner", "WorkerLost", "make_runner"]
 
 Ref = Any
 T = TypeVar("T")
-
-#: Seconds between looks at the cluster's membership, while waiting.
-_POLL = 0.2
-#: The most results that one task merges.
-_FAN_IN = 10
-
-
-class WorkerLost(Exception):
-    """Results or pinned tasks went with a worker; the caller can rebuild them."""
 
 
 class Runner:
     """Runs each task at once, in this process."""
 
     def workers(self) -> list[str]:
-        """The workers' addresses, once there is one."""
+        """The addresses of the workers that take tasks, once there is one."""
         return ["this process"]
 
     def ask(self, question: Callable[[], T]) -> dict[str, T]:
@@ -88,9 +81,12 @@ class Runner:
 
     def tree(self, merge: Callable[[list], Any], refs: list[Ref], on: str | None = None) -> Ref:
         """Plan to merge `refs` a few at a time, with the last merge on the worker `on`."""
-        while len(refs) > _FAN_IN:
-            refs = [self.task(merge, refs[i : i + _FAN_IN]) for i in range(0, len(refs), _FAN_IN)]
-        return self.task(merge, refs, on=on)
+        root = graphs.tree(lambda group: self.task(merge, group), refs)
+        self._pin(root, on)
+        return root
+
+    def _pin(self, ref: Ref, worker: str | None) -> None:
+        """Have a planned task run on `worker`."""
 
 
 async def _adopt(key: str) -> Any:
@@ -141,9 +137,12 @@ class DaskRunner(Runner):
             function, args = after, (function, *args)
         self._tasks[key] = Task(key, function, *map(_as_argument, args))
         self._inputs.append(args)  # the scheduler would drop a future that no one holds
-        self._pins[key] = [on] if on else []
-        self._watched.update(self._pins[key])
-        return TaskRef(key)
+        self._pin(ref := TaskRef(key), on)
+        return ref
+
+    def _pin(self, ref: Ref, worker: str | None) -> None:
+        self._pins[ref.key] = [worker] if worker else []
+        self._watched.update(self._pins[ref.key])
 
     def put(self, value: Any, on: str | None = None) -> Ref:
         self._watched.update([on] if on else [])
@@ -153,12 +152,13 @@ class DaskRunner(Runner):
             return await self._client.scatter([value], workers, hash=False, asynchronous=True)
 
         try:
-            return self._client.sync(self._watch, scatter)[0]
+            return watch(self._client, scatter, pinned=self._watched)[0]
         except OSError as error:
             raise WorkerLost(str(error)) from error
 
     def compute(self, delayed: Sequence[Any]) -> list[Ref]:
-        return self._client.compute(list(delayed))
+        with losses_named(self._client):
+            return self._client.compute(list(delayed))
 
     def run(self, keep: Sequence[Ref] = (), fetch: Sequence[Ref] = ()) -> tuple[list[Ref], list]:
         wanted = [ref for ref in fetch if isinstance(ref, TaskRef)]  # the rest are values already
@@ -166,12 +166,11 @@ class DaskRunner(Runner):
         kept, fetched = futures[: len(keep)], futures[len(keep) :]
 
         async def finish() -> list:
-            with suppress(CancelledError):  # `gather` raises it too, and with the reason
-                await distributed.wait(futures)
-            failed = [future for future in kept if future.status in ("error", "cancelled")]
-            return await self._client.gather(fetched + failed, asynchronous=True)
+            # The first error ends the wait: the other tasks may be waiting for the one that failed.
+            await asyncio.gather(*map(self._finished, futures))
+            return await self._client.gather(fetched, asynchronous=True)
 
-        values = iter(self._client.sync(self._watch, finish))
+        values = iter(watch(self._client, finish, futures, self._watched))
         self._running, self._inputs = [], []
         return kept, [next(values) if isinstance(ref, TaskRef) else ref for ref in fetch]
 
@@ -181,7 +180,9 @@ class DaskRunner(Runner):
         return self.run([self.task(_adopt, ref.key, on=worker) for ref, worker in pairs])[0]
 
     def holds(self, ref: Ref) -> bool:
-        return bool(ref.status == "finished" and self._client.who_has([ref]).get(ref.key))
+        if ref.status != "finished":
+            return False
+        return bool(watch(self._client, lambda: self._client.who_has([ref])).get(ref.key))
 
     def reset(self) -> None:
         for future in self._running:
@@ -195,35 +196,16 @@ class DaskRunner(Runner):
         layer = MaterializedLayer(self._tasks, annotations={"workers": self._pins.get})
         self._tasks, self._pins, self._handles = {}, {}, set()
         graph = HighLevelGraph({self._name: layer}, {self._name: set()})
-        futures = iter(self._client.get(graph, keys, sync=False) if keys else ())
+        with losses_named(self._client):
+            futures = iter(self._client.get(graph, keys, sync=False) if keys else ())
         return [ref if isinstance(ref, Future) else next(futures) for ref in refs]
 
-    async def _watch(self, work: Callable[[], Any]) -> Any:
-        """The result of `work()`, unless a worker that it may depend on leaves first."""
-        waiting = asyncio.ensure_future(_with_losses_named(work))
-        try:
-            while not (await asyncio.wait([waiting], timeout=_POLL))[0]:
-                if self._client.status != "running":
-                    raise scheduler_lost()
-                present = set(await self._client.nthreads(asynchronous=True))
-                if gone := self._watched - present:
-                    raise WorkerLost(", ".join(sorted(gone)))
-                if not present:
-                    raise WorkerLost("every worker")
-            return waiting.result()
-        except CommClosedError as error:
-            raise WorkerLost(str(error)) from error
-        finally:
-            waiting.cancel()
-
-
-async def _with_losses_named(work: Callable[[], Any]) -> Any:
-    try:
-        return await work()
-    except (CancelledError, KilledWorker) as error:
-        if getattr(error, "reason", None) in ("scheduler-connection-lost", "scheduler-restart"):
-            raise scheduler_lost() from error
-        raise WorkerLost(str(error)) from error
+    async def _finished(self, future: Future) -> None:
+        """Wait for a result without fetching it, and raise its error."""
+        with suppress(CancelledError):  # `gather` raises it too, and with the reason
+            await distributed.wait([future])
+        if future.status in ("error", "cancelled"):
+            await self._client.gather([future], asynchronous=True)
 
 
 def make_runner(client: Client | None) -> Runner:

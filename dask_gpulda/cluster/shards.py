@@ -24,8 +24,11 @@ from dask_gpulda.sampling.protocol import Priors, Settings
 def capacities(
     runner: Runner, device: DeviceName, memory_limit: int | None
 ) -> dict[str, costs.Capacity]:
-    """What each worker may use."""
-    found = runner.ask(partial(costs.capacity, device))
+    """What each worker that takes tasks may use."""
+    found: dict[str, costs.Capacity] = {}
+    while not found:
+        answers = runner.ask(partial(costs.capacity, device))
+        found = {worker: answers[worker] for worker in runner.workers() if worker in answers}
     return {
         worker: room._replace(device=min(room.device, memory_limit or room.device))
         if room.device is not None
@@ -79,7 +82,9 @@ class Shards:
         """Whether a worker has joined that would take a shard."""
         if len(set(self._workers)) == len(self._workers):
             return False
-        return spread(self._workers, self._runner.workers()) != self._workers
+        # A worker that has paused keeps its shards until a wait gives up on it.
+        workers = {*self._runner.workers(), *filter(None, self._workers)}
+        return spread(self._workers, sorted(workers)) != self._workers
 
     def place(self) -> Placed:
         """Give each shard a living worker, and build the tokens that are not there."""

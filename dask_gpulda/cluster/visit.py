@@ -37,6 +37,10 @@ class Shard(NamedTuple):
     #: What its last task made for other workers.
     sent: tuple[Block, ...] = ()
 
+    @property
+    def on_gpu(self) -> bool:
+        return any(map(on_gpu, self.states))
+
 
 @sizeof.register(Shard)
 def _sizeof_shard(shard: Shard) -> int:

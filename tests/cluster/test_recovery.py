@@ -158,7 +158,7 @@ def test_spilling_and_retiring_change_nothing_and_new_workers_get_shards():
 
 
 def test_a_model_past_a_workers_own_memory_limit_is_refused_before_it_kills_the_worker():
-    refused = pytest.raises(DeviceError, match="host memory.*but has 1.86 GiB")
+    refused = pytest.raises(DeviceError, match="host memory.*but may use 1.49 GiB")
     with start_cluster(1, memory_limit="2GB") as cluster, Client(cluster), refused:
         LDA(10_000, device="cpu").fit(zipfian(n_words=20_000))
 

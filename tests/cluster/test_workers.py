@@ -29,7 +29,7 @@ def quick(**options):
 def here(lda, X):
     """The fit in this process, although there is a client."""
     with pytest.MonkeyPatch.context() as patch, dask.config.set(scheduler="sync"):
-        patch.setattr("dask_gpulda.base.client.default_client", lambda: None)
+        patch.setattr("distributed.default_client", lambda: None)
         return lda.fit(X)
 
 
