@@ -12,7 +12,13 @@ from scipy import sparse
 
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.base.storage import Folder
+from dask_gpulda.sampling.averaging import Averaging
+from dask_gpulda.sampling.priors import HOLD
 from dask_gpulda.sampling.protocol import Priors
+
+#: Unless it is asked for, no average is made that may have more nonzero entries than this. A token
+#: that wanders among topics accounts for a few.
+_MOST_AVERAGED, _ENTRIES_PER_TOKEN = 1 << 28, 4
 
 
 @dataclass(frozen=True)
@@ -46,19 +52,44 @@ class Job:
     earlier_priors: Priors | None = None
     #: Another model's weights by word and topic, in any scale, whose topic numbers are kept.
     start_from: sparse.csr_matrix | None = None
+    #: Whether late samples are averaged.
     average: bool | None = False
     n_init: int = 1
     transport: str = "auto"
 
-    def fingerprint(self, corpus: tuple[int, ...]) -> str:
-        """Of the corpus and of all that shapes the model, but the seed, shards and `max_iter`."""
+    @property
+    def earlier_weights(self) -> sparse.csr_matrix | None:
+        return self.earlier if self.earlier_average is None else self.earlier_average
+
+    @property
+    def n_chains(self) -> int:
+        """Several chains are followed by one from their consensus. An update is always one."""
+        return 1 if self.n_init == 1 or self.earlier is not None else self.n_init + 1
+
+    def averaging(self, n_tokens: int, n_words: int) -> Averaging | None:
+        """Which samples are averaged, on a corpus of this size."""
+        late = Averaging(burn_in=HOLD)
+        if self.average:
+            too_short = self.max_iter < late.around(0)[1]
+            return Averaging(burn_in=self.max_iter // 2) if too_short else late
+        learns = self.doc_topic_prior is None or self.topic_word_prior is None
+        n_entries = min(n_words * self.n_topics, _ENTRIES_PER_TOKEN * n_tokens)
+        suits = learns and self.method.startswith("gibbs") and n_entries <= _MOST_AVERAGED
+        return late if self.average is None and suits else None
+
+    def fingerprint(self, corpus: tuple[int, ...], chain: int = 0) -> str:
+        """Of the corpus and of all that shapes a chain, but the seed, shards and `max_iter`."""
         alpha = None if self.doc_topic_prior is None else self.doc_topic_prior.tolist()
         shaping = [self.device, self.method, self.schedule, self.n_topics, self.n_processors]
         shaping += [alpha, self.topic_word_prior, self.seeds, corpus]
+        # Release 1 knew neither, and its checkpoints are found by their fingerprint.
+        if chain or self.start_from is not None:
+            shaping += [chain, self.start_from is not None]
         digest = hashlib.sha256(json.dumps(shaping).encode())
-        if self.earlier is not None:
-            for array in (self.earlier.indptr, self.earlier.indices, self.earlier.data):
-                digest.update(array.astype(np.float64))
+        for counts in (self.earlier_weights, self.start_from):
+            if counts is not None:
+                for array in (counts.indptr, counts.indices, counts.data):
+                    digest.update(array.astype(np.float64))
         return digest.hexdigest()[:24]
 
 
@@ -94,4 +125,10 @@ class Result(NamedTuple):
     average: sparse.csr_matrix | None = None
     #: For each topic, the share of the chains that found it, if there were several.
     stability: np.ndarray | None = None
-    transport: str = "dask"
+    #: How blocks travelled between workers, if any did.
+    transport: str | None = None
+
+    @property
+    def weights(self) -> sparse.csr_matrix:
+        """The best estimate of the topics."""
+        return self.word_topic if self.average is None else self.average

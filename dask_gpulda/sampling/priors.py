@@ -19,9 +19,9 @@ from scipy.special import digamma, gammaln
 from dask_gpulda.sampling.histograms import Histogram, Statistics
 from dask_gpulda.sampling.protocol import Priors
 
-#: Until sweep `_HOLD`, the document prior is multiplied by `_COOLING` every `_COOL_EVERY` sweeps.
+#: Until sweep `HOLD`, the document prior is multiplied by `_COOLING` every `_COOL_EVERY` sweeps.
 #: Larger steps would leave plateaus between them, which `perp_tol` takes for convergence.
-_HOLD, _COOLING, _COOL_EVERY = 160, 0.92, 5
+HOLD, _COOLING, _COOL_EVERY = 160, 0.92, 5
 
 #: The fixed point stops when no value moves by more than this fraction, or after so many steps.
 _TOLERANCE, _MOST_STEPS = 0.01, 30
@@ -38,19 +38,22 @@ class Learning(NamedTuple):
 
     def cools(self, sweep: int) -> bool:
         """Whether the priors are `cooled` after this sweep."""
-        return self.doc_topic and sweep < _HOLD and sweep % _COOL_EVERY == 0
+        return self.doc_topic and sweep < HOLD and sweep % _COOL_EVERY == 0
 
     def after(self, sweep: int, priors: Priors) -> Priors:
         """The priors for the next sweep of a window: cooler ones, or else the same object."""
         return cooled(priors) if self.cools(sweep) else priors
 
-    def due(self, sweep: int) -> bool:
-        """Whether the priors are `updated` after this sweep: `_HOLD`, twice that, four times...
+    def next_update(self, sweep: int) -> int | None:
+        """The next sweep after which the priors are `updated`: `HOLD`, twice that, four times...
 
         An update costs as much as several sweeps, and more of them gave no better model.
         """
-        multiple, rest = divmod(sweep, _HOLD)
-        return any(self) and rest == 0 and multiple.bit_count() == 1
+        return HOLD << (sweep // HOLD).bit_length() if any(self) else None
+
+    def due(self, sweep: int) -> bool:
+        """The driver learns the priors between windows, so a schedule never does."""
+        return False
 
 
 def starting_priors(n_topics: int, n_tokens: int, n_docs: int, n_words: int) -> Priors:

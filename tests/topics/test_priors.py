@@ -51,7 +51,7 @@ def test_an_update_finds_the_most_likely_priors(planted, start):
 
 
 def test_updates_grow_rarer_and_follow_the_cooling():
-    assert [sweep for sweep in range(1, 1000) if BOTH.due(sweep)] == [160, 320, 640]
+    assert [s for s in range(1, 1000) if BOTH.next_update(s - 1) == s] == [160, 320, 640]
     assert max(sweep for sweep in range(1, 1000) if BOTH.cools(sweep)) < 160
 
 

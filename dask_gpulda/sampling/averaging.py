@@ -1,0 +1,93 @@
+"""The mean of a Gibbs chain's late samples, which predicts better than any one of them.
+
+The sweeps that are sampled do not depend on where the fit ends, so a longer fit can resume a
+shorter one. A sum is kept where the counts are, as lists of its nonzero entries. Each entry is
+added to in the order of the sweeps, so its rounding is the same wherever that happens.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from dask_gpulda.base.devices import Array, array_module, to_host
+
+#: A sum is cut into slabs of rows with at most this many entries, and only one slab at a time is
+#: ever dense. Checkpoints hold the slabs, so this is part of their format.
+_SLAB_ENTRIES = 1 << 24
+
+#: Samples are at least a 32nd of the burn-in apart, and at least an eighth of the sweeps since it.
+_BURN_IN_PER_GAP, _SWEEPS_PER_GAP = 32, 8
+
+
+class Averaging(NamedTuple):
+    """When samples are taken. Each weighs as many sweeps as have passed since the one before."""
+
+    burn_in: int
+
+    def around(self, sweep: int) -> tuple[int, int]:
+        """The last sampled sweep up to `sweep`, or else `burn_in`, and the next.
+
+        Examples
+        --------
+        >>> Averaging(160).around(7), Averaging(160).around(170)
+        ((160, 165), (170, 175))
+        """
+        last = self.burn_in
+        while True:
+            gap = max(1, self.burn_in // _BURN_IN_PER_GAP, (last - self.burn_in) // _SWEEPS_PER_GAP)
+            if last + gap > sweep:
+                return last, last + gap
+            last += gap
+
+
+class Slab(NamedTuple):
+    """The nonzero `values` of some rows of a sum, and `where` they are in the flattened rows."""
+
+    where: Array
+    values: Array
+
+
+class Sum(NamedTuple):
+    """Samples of one block's counts, each times its weight, and the sum of those weights."""
+
+    slabs: tuple[Slab, ...] = ()
+    weight: int = 0
+
+
+def _rows_per_slab(n_topics: int) -> int:
+    return _SLAB_ENTRIES // n_topics
+
+
+def added(total: Sum, word_topic: Array, weight: int) -> Sum:
+    """The sum with one more sample, on the sample's device."""
+    xp, step = array_module(word_topic), _rows_per_slab(word_topic.shape[1])
+    slabs = []
+    for index, first in enumerate(range(0, len(word_topic), step)):
+        dense = word_topic[first : first + step].astype(np.float32).reshape(-1)
+        dense *= np.float32(weight)
+        if total.weight:
+            where, values = map(xp.asarray, total.slabs[index])
+            dense[where] += values
+        where = xp.flatnonzero(dense > 0).astype(np.int32)
+        slabs.append(Slab(where, dense[where]))
+    return Sum(tuple(slabs), total.weight + weight)
+
+
+def on_host(total: Sum) -> Sum:
+    return total._replace(slabs=tuple(Slab(*map(to_host, slab)) for slab in total.slabs))
+
+
+def mean(total: Sum, shape: tuple[int, int]) -> sparse.csr_matrix:
+    """The mean counts of a block of this shape, as a SciPy matrix of float32."""
+    n_words, n_topics = shape
+    step = _rows_per_slab(n_topics)
+    parts = [sparse.csr_matrix((0, n_topics), dtype=np.float32)]
+    for first, (where, values) in zip(range(0, n_words, step), on_host(total).slabs, strict=True):
+        n_rows = min(step, n_words - first)
+        starts = np.searchsorted(where, np.arange(n_rows + 1, dtype=np.int32) * n_topics)
+        entries = values / np.float32(total.weight), where % n_topics, starts
+        parts.append(sparse.csr_matrix(entries, shape=(n_rows, n_topics)))
+    return sparse.vstack(parts, format="csr")
