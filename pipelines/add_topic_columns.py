@@ -29,7 +29,7 @@ def main() -> None:
         corpus = read_corpus(args.inputs, text_column=args.text_column, keep=args.keep)
         shares = lda.transform(corpus, top=args.top)
         n_rows = write_shares(shares, args.out, columns=corpus.columns, overwrite=args.overwrite)
-    print(f"{n_rows:,} rows in {args.out}")
+    print(f"Wrote {n_rows:,} rows")
 
 
 if __name__ == "__main__":

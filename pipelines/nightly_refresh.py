@@ -29,7 +29,7 @@ def main() -> None:
     lda = LDA.load(args.model)
     counted = (lda.metadata_ or {}).get("counted")
     if counted is None:
-        sys.exit(f"{args.model} does not list its files; train it with train_from_bucket.py")
+        sys.exit("the model does not list its files; train it with train_from_bucket.py")
     files = list_files(args.inputs)
     for file in files:
         if counted.get(file.url, file.version) != file.version:

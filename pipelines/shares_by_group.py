@@ -68,7 +68,7 @@ def main() -> None:
     totals = pd.concat(parts).groupby(keys, dropna=False, as_index=False).sum()
     means = totals[lda.get_feature_names_out()].div(totals["documents"], axis=0)
     write_shares(means, args.out, columns=totals[[*keys, "documents"]], overwrite=args.overwrite)
-    print(f"{len(totals):,} groups in {args.out}")
+    print(f"Wrote {len(totals):,} groups")
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def main() -> None:
     counted = {file.url: file.version for file in corpus.files}
     lda.save(args.out, metadata={"counted": counted}, storage_options=args.storage_options)
     for topic, words in enumerate(lda.top_words(8)):
-        print(topic, *words)
+        print(topic, ", ".join(words) or "(empty)")
 
 
 if __name__ == "__main__":

@@ -11,13 +11,14 @@ from typing import Annotated
 import typer
 
 from dask_gpulda.cli import demo, doctor, train, use
-from dask_gpulda.cli.exits import handled
+from dask_gpulda.cli.exits import Commands, handled
 from dask_gpulda.cli.groups import flattened
 from dask_gpulda.version import __version__
 
 __all__ = ["app", "main"]
 
 app = typer.Typer(
+    cls=Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

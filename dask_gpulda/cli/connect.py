@@ -8,6 +8,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dask_gpulda.cli import values
@@ -52,31 +53,30 @@ class Found(NamedTuple):
 def running_on(placement: Placement) -> Iterator[None]:
     """Make the cluster current, once its workers are there and fit for the work."""
     with connected(placement) as client:
-        check(survey(client, placement), placement.device)
+        check(inventory(client, placement), placement.device)
         yield
 
 
 @contextlib.contextmanager
 def connected(placement: Placement) -> Iterator[Client | None]:
     """A client of the cluster that the flags ask for, or None to work in this process."""
+    patience = _patience(placement)
+    start = None if placement.scheduler else _local_cluster(placement)
+    if not (placement.scheduler or start):
+        yield None
+        return
+
     import dask
-    from distributed import Client, KilledWorker
-    from distributed.client import FutureCancelledError
-    from distributed.comm import CommClosedError
+    from distributed import Client
+
+    from dask_gpulda.base.client import losses_named
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(dask.config.set({"gpulda.worker-timeout": _patience(placement)}))
+        stack.enter_context(dask.config.set({"gpulda.worker-timeout": patience}))
         stack.enter_context(_dask_log_in_ours())
-        if placement.scheduler:
-            client = stack.enter_context(_join(placement))
-        elif (cluster := _start(placement)) is not None:
-            client = stack.enter_context(Client(stack.enter_context(cluster)))
-        else:
-            client = None
-        try:
+        client = Client(stack.enter_context(start())) if start else _join(placement)
+        with client, losses_named(client):
             yield client
-        except (CommClosedError, FutureCancelledError, KilledWorker) as error:
-            raise ClusterError(f"the cluster failed during the work: {error}") from error
 
 
 def describe(with_gpu: bool = True) -> Callable[..., dict[str, Any]]:
@@ -103,7 +103,7 @@ def describe(with_gpu: bool = True) -> Callable[..., dict[str, Any]]:
     return description
 
 
-def survey(client: Client | None, placement: Placement) -> list[Found]:
+def inventory(client: Client | None, placement: Placement) -> list[Found]:
     """What the scheduler and each worker have, once the workers that were asked for are there."""
     from dask_gpulda.base.client import ask_workers
 
@@ -149,40 +149,50 @@ def _patience(placement: Placement) -> float:
 def _join(placement: Placement) -> Client:
     from distributed import Client
 
+    from dask_gpulda.base.storage import explained
+
     timeout = min(_CONNECT_SECONDS, _patience(placement))
-    try:
+    with explained("joined", f"the scheduler at {placement.scheduler}", error=ClusterError):
         return Client(placement.scheduler, timeout=timeout)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise ClusterError(
-            f"cannot join the scheduler at {placement.scheduler}: {error}"
-        ) from error
 
 
-def _start(placement: Placement) -> Any:
-    from distributed import LocalCluster
-
-    from dask_gpulda.base.client import default_threads
+def _local_cluster(placement: Placement) -> Callable[[], Any] | None:
+    """What starts the workers on this machine, or None if this process is to do the work."""
     from dask_gpulda.base.devices import gpu_problem
 
     count = placement.workers
     if count == 0:
         return None
     if placement.device == "cpu" or gpu_problem():
-        if count is None:
-            return None
-        threads = max(1, default_threads() // count)
-        return LocalCluster(n_workers=count, threads_per_worker=threads, **_LOCAL)
+        return None if count is None else partial(_start_cpu_workers, count)
+
+    import cupy
+
+    visible = cupy.cuda.runtime.getDeviceCount()
+    if count is None and visible == 1:
+        return None  # A worker would add seconds of starting and importing, and no speed.
+    if count and count > visible:
+        raise DeviceError(f"--workers {count} needs {count} GPUs, and {visible} can be seen")
     if importlib.util.find_spec("dask_cuda") is None:
         message = "dask-cuda is not installed, so one GPU is used; see 'dask-gpulda doctor'"
         event("warning", message, logging.WARNING)
         return None
+    return partial(_start_gpu_workers, count)
 
+
+def _start_cpu_workers(count: int) -> Any:
+    from distributed import LocalCluster
+
+    from dask_gpulda.base.client import default_threads
+
+    threads = max(1, default_threads() // count)
+    return LocalCluster(n_workers=count, threads_per_worker=threads, **_LOCAL)
+
+
+def _start_gpu_workers(count: int | None) -> Any:
     os.environ.setdefault("RAPIDS_NO_INITIALIZE", "1")  # This process needs no CUDA context.
-    import cupy
     from dask_cuda import LocalCUDACluster
 
-    if count and count > (visible := cupy.cuda.runtime.getDeviceCount()):
-        raise DeviceError(f"--workers {count} needs {count} GPUs, and {visible} can be seen")
     # Importing cuDF hands CuPy's memory to RMM, which has no pool unless it is given one.
     pooled = importlib.util.find_spec("rmm") is not None
     return LocalCUDACluster(n_workers=count, rmm_async=pooled, **_LOCAL)

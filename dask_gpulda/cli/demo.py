@@ -45,7 +45,7 @@ def demo(
             text=flags.Text(),
             reading=flags.Reading(),
             placement=placement,
-            job=flags.Job(),
+            running=flags.Running(),
             common=common,
         )
         print_topics(model=model, common=common)

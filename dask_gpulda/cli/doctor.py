@@ -116,7 +116,7 @@ def _capability() -> int | None:
 
 def _show_cluster(placement: Placement) -> None:
     with connect.connected(placement) as client:
-        processes = connect.survey(client, placement)
+        processes = connect.inventory(client, placement)
     say()
     for found in processes:
         gpu = f"; {found.gpu or f'no GPU: {found.problem}'}" if found.works else ""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from dask_gpulda.cli.log import logger, logging_to_stderr
 from dask_gpulda.errors import ClusterError, DeviceError, InputError, StorageError
@@ -54,6 +55,21 @@ def _explain(error: BaseException) -> tuple[int, str]:
     if isinstance(error, MemoryError):
         return code, f"out of memory; try fewer --topics or --max-features. {error}".strip()
     return code, str(error) or "interrupted"
+
+
+class Commands(TyperGroup):
+    """The commands, whose usage errors quote what was typed but for a URL's credentials."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            # The class of these errors is Click's or Typer's own, by Typer's version.
+            if hasattr(error, "message"):
+                from dask_gpulda.base.storage import without_credentials
+
+                error.message = without_credentials(error.message)
+            raise
 
 
 def handled(command: Callable[..., None]) -> Callable[..., None]:

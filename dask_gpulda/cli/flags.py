@@ -167,7 +167,7 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Job:
+class Running:
     """What a long run needs. None of it changes the model."""
 
     checkpoint_dir: Annotated[
@@ -212,7 +212,7 @@ class Placement:
         int | None,
         _cluster(
             "With a scheduler, wait for N workers; without, start N here. The default is one for "
-            "each GPU, or 0, which works in this process.",
+            "each of several GPUs, or else 0, which works in this process.",
             metavar="N",
             min=0,
         ),

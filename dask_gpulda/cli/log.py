@@ -8,11 +8,13 @@ import logging
 import os
 import re
 import sys
+import time
 import warnings
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
+from dask_gpulda.base import steps
 from dask_gpulda.cli.flags import Common
 
 logger = logging.getLogger("dask_gpulda")
@@ -50,19 +52,22 @@ class _Formatter(logging.Formatter):
         self.style = style
 
     def format(self, record: logging.LogRecord) -> str:
-        time = datetime.fromtimestamp(record.created, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        level, message = record.levelname.lower(), record.getMessage()
-        trace = self.formatException(record.exc_info) if record.exc_info else None
+        from dask_gpulda.base.storage import without_credentials
+
+        when = datetime.fromtimestamp(record.created, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        # Every line passes here, Dask's and other libraries' too, so no message need hide its own.
+        level, message = record.levelname.lower(), without_credentials(record.getMessage())
+        trace = record.exc_info and without_credentials(self.formatException(record.exc_info))
         if self.style == "json":
             name = getattr(record, "event", "log")
-            line = {"time": time, "level": level, "event": name, "message": message}
+            line = {"time": when, "level": level, "event": name, "message": message}
             line |= getattr(record, "fields", {}) | ({"traceback": trace} if trace else {})
             return json.dumps(line)
         message = "\n".join(map(_printable, message.split("\n")))
         if record.levelno > logging.INFO:
             message = f"{level}: {message}"
         if self.style == "plain":
-            message = f"{time} {message}"
+            message = f"{when} {message}"
         return f"{trace}\n{message}" if trace else message
 
 
@@ -78,8 +83,20 @@ def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
 
 
 @contextlib.contextmanager
+def _logging_steps() -> Iterator[None]:
+    began = time.monotonic()
+
+    def log(step: str) -> None:
+        seconds = round(time.monotonic() - began, 2)
+        event("step", f"Step: {step}", step=step, seconds=seconds)
+
+    with steps.listening(log):
+        yield
+
+
+@contextlib.contextmanager
 def logging_to_stderr(common: Common) -> Iterator[None]:
-    """Send all logs and Python's warnings to stderr, in the format that was asked for."""
+    """Send all logs, steps and Python's warnings to stderr, in the format that was asked for."""
     style = common.log_format
     if style == "auto" and not sys.stderr.isatty():
         style = "plain"
@@ -92,7 +109,9 @@ def logging_to_stderr(common: Common) -> Iterator[None]:
     logger.setLevel(logging.WARNING if common.quiet else logging.INFO)
     logging.root.addHandler(handler)
     try:
-        with warnings.catch_warnings():
+        # On a terminal, the progress bar names the step.
+        stepping = contextlib.nullcontext() if interactive(common) else _logging_steps()
+        with warnings.catch_warnings(), stepping:
             warnings.showwarning = _show_warning
             yield
     finally:

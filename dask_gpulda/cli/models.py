@@ -18,13 +18,6 @@ if TYPE_CHECKING:
 Options = dict[str, Any]
 
 
-def shown(url: str) -> str:
-    """`url`, fit for a log."""
-    from dask_gpulda.io.files import public_url
-
-    return public_url(url)
-
-
 def load(url: str, tokenizer: str | None, storage: Options) -> LDA:
     """The model at `url`, with the tokenizer that `--tokenizer` names."""
     from dask_gpulda import LDA
@@ -65,7 +58,7 @@ def is_written(out: str, runs: record.Record, overwrite: bool, storage: Options)
     if MANIFEST in folder.names():
         try:
             if record.of(load(out, None, storage)) == runs:
-                message = f"Nothing to do: {shown(out)} is the model of these files and settings"
+                message = f"Nothing to do: {out} is the model of these files and settings"
                 event("unchanged", message)
                 return True
         except DamagedError:
@@ -73,7 +66,7 @@ def is_written(out: str, runs: record.Record, overwrite: bool, storage: Options)
                 raise
         if not overwrite:
             raise StorageError(
-                f"{shown(out)} holds a model of other files or settings; pass --overwrite to "
+                f"{out} holds a model of other files or settings; pass --overwrite to "
                 "replace it, or choose another --out"
             )
     if "://" in folder.url:
@@ -92,15 +85,15 @@ def is_written(out: str, runs: record.Record, overwrite: bool, storage: Options)
 def check_unchanged(url: str, runs: record.Record, storage: Options) -> None:
     """Refuse to replace a model that another run has replaced meanwhile."""
     if record.of(load(url, None, storage)) != runs:
-        raise StorageError(f"another run has changed {shown(url)} during this one; run it again")
+        raise StorageError(f"another run has changed {url} during this one; run it again")
 
 
 def exists(url: str, storage: Options) -> bool:
     """Whether there is a file at `url`."""
     import fsspec
 
-    try:
+    from dask_gpulda.base.storage import explained
+
+    with explained("opened", url):
         fs, path = fsspec.url_to_fs(url, **storage)
-    except (ValueError, ImportError) as error:
-        raise StorageError(f"cannot open {shown(url)}: {error}") from error
-    return bool(fs.exists(path))
+        return bool(fs.exists(path))

@@ -66,11 +66,9 @@ def stamps(files: Iterable[SourceFile], known: Stamps | None = None) -> Stamps:
 
 def _digest(file: SourceFile) -> str:
     """Of the size and both ends: enough to know a file that was fetched again, or renamed."""
-    from dask_gpulda.io.files import reading
-
     digest = hashlib.sha256(str(file.size).encode())
     # Ranges, because an open remote file reads tens of megabytes ahead.
-    with reading(file.url):
+    with file.reading():
         for start in sorted({0, max(0, file.size - _SAMPLE_BYTES)}):
             end = min(start + _SAMPLE_BYTES, file.size)
             digest.update(file.fs.cat_file(file.path, start=start, end=end) if end else b"")

@@ -26,7 +26,7 @@ def fit(
     reading: flags.Reading,
     text: flags.Text,
     placement: flags.Placement,
-    job: flags.Job,
+    running: flags.Running,
     common: flags.Common,
 ) -> None:
     """Learn the topics of a corpus, and save the model."""
@@ -35,7 +35,7 @@ def fit(
     from dask_gpulda.io import list_files
 
     watcher = Watcher(log_progress=not interactive(common))
-    with watcher.serving(job.metrics_address):
+    with watcher.serving(running.metrics_address):
         storage = common.storage_options
         parameters = {**_DEFAULTS, **modelling.arguments(), **sampling.arguments()}
         words = text.arguments(storage)
@@ -57,7 +57,7 @@ def fit(
             # Files may have arrived while the workers were starting.
             runs = record.extended([], settings, record.stamps(corpus.files, files))
             _announce(corpus)
-            with watcher.watching(_for_this_run(lda, placement, job, common)):
+            with watcher.watching(_for_this_run(lda, placement, running, common)):
                 lda.fit(corpus)
             lda.save(out, metadata=record.as_metadata(runs, {}), storage_options=storage)
             _conclude(lda, out, watcher.progress, began)
@@ -80,7 +80,7 @@ def update(
     sampling: flags.Sampling,
     reading: flags.Reading,
     placement: flags.Placement,
-    job: flags.Job,
+    running: flags.Running,
     common: flags.Common,
 ) -> None:
     """Add the files that a model has not counted yet. Topics keep their numbers.
@@ -91,7 +91,7 @@ def update(
     from dask_gpulda.io import list_files
 
     watcher = Watcher(log_progress=not interactive(common))
-    with watcher.serving(job.metrics_address):
+    with watcher.serving(running.metrics_address):
         storage = common.storage_options
         lda = models.load(model, tokenizer, storage)
         earlier, metadata = record.of(lda), lda.metadata_
@@ -112,7 +112,7 @@ def update(
         if not any(stamp["size"] for stamp in new.values()):
             if not in_place:
                 lda.save(out, metadata=record.as_metadata(runs, metadata), storage_options=storage)
-            event("unchanged", f"Nothing to add: {models.shown(out)} has counted every file")
+            event("unchanged", f"Nothing to add: {out} has counted every file")
             return
 
         lda.set_params(**sampling.arguments())
@@ -123,7 +123,7 @@ def update(
             corpus = models.read_for(lda, inputs, reading, storage, exclude=others)
             runs = record.extended(earlier, settings, record.stamps(corpus.files, files))
             _announce(corpus)
-            with watcher.watching(_for_this_run(lda, placement, job, common)):
+            with watcher.watching(_for_this_run(lda, placement, running, common)):
                 lda.partial_fit(corpus, decay=decay, grow_vocabulary=grow_vocabulary)
             if in_place:
                 models.check_unchanged(out, earlier, storage)
@@ -142,10 +142,10 @@ def _reading_settings(reading: flags.Reading, storage: dict[str, Any]) -> dict[s
 
 
 def _for_this_run(
-    lda: Any, placement: flags.Placement, job: flags.Job, common: flags.Common
+    lda: Any, placement: flags.Placement, running: flags.Running, common: flags.Common
 ) -> Any:
     return lda.set_params(
-        **job.arguments(),
+        **running.arguments(),
         device=placement.device,
         storage_options=common.storage_options,
         verbose=int(interactive(common)),
@@ -175,4 +175,4 @@ def _conclude(lda: Any, out: str, progress: Any, began: float) -> None:
     ).format(**facts)
     if progress is not None:
         summary += f", {speed(progress.tokens_per_second)} at the end"
-    event("saved", f"Saved {models.shown(out)}: {summary}", **facts)
+    event("saved", f"Saved {out}: {summary}", **facts)

@@ -48,7 +48,7 @@ def transform(
         rows = write_shares(
             shares, out, columns=corpus.columns, overwrite=overwrite, storage_options=storage
         )
-    event("written", f"Wrote {rows:,} rows to {models.shown(out)}", rows=rows)
+    event("written", f"Wrote {rows:,} rows to {out}", rows=rows)
 
 
 def topics(
@@ -60,14 +60,15 @@ def topics(
 ) -> None:
     """Print each topic's number, share of the corpus and top words."""
     lda = models.load(model, None, common.storage_options)
-    rows = list(enumerate(zip(lda.topic_shares().tolist(), lda.top_words(words), strict=True)))
+    pairs = zip(lda.topic_shares().tolist(), lda.top_words(words), strict=True)
+    rows = list(enumerate(pairs))
     if as_json:
         listed = [{"topic": topic, "share": share, "words": top} for topic, (share, top) in rows]
         say(json.dumps(listed))
         return
     say("topic  share  words")
     for topic, (share, top) in rows:
-        say(f"{topic:>5} {share:>6.1%}  {', '.join(top)}")
+        say(f"{topic:>5} {share:>6.1%}  {', '.join(top) or '(empty)'}")
 
 
 def report(
@@ -88,10 +89,10 @@ def report(
     storage = common.storage_options
     lda = models.load(model, tokenizer, storage).set_params(device=placement.device)
     if not overwrite and models.exists(out, storage):
-        raise StorageError(f"{models.shown(out)} exists; pass --overwrite to replace it")
+        raise StorageError(f"{out} exists; pass --overwrite to replace it")
     if inputs:
         with running_on(placement):
             lda.report(out, models.read_for(lda, inputs, reading, storage), storage_options=storage)
     else:
         lda.report(out, storage_options=storage)
-    event("written", f"Wrote {models.shown(out)}")
+    event("written", f"Wrote {out}")

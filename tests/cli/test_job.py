@@ -115,14 +115,17 @@ def test_workers_without_a_gpu_are_named_before_any_work(client, table, tmp_path
 
 
 @pytest.mark.gpu
-def test_parquet_text_becomes_a_model_through_a_local_cuda_cluster(tmp_path):
+@pytest.mark.parametrize("workers", [[], ["--workers=1"]])
+def test_one_gpu_gets_a_cluster_only_on_request(tmp_path, monkeypatch, workers):
     pytest.importorskip("dask_cuda")
+    first_gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", first_gpu)
     corpus, model = write_table(tmp_path / "corpus.parquet", count=2000), tmp_path / "model"
-    with Running("fit", corpus, "--out", model, "--topics=2", "--sweeps=100") as running:
+    with Running("fit", corpus, "--out", model, "--topics=2", "--sweeps=100", *workers) as running:
         device = running.until("device")
         assert device["device"] == "cuda"
-        assert "worker(s)" in device["message"]
-        assert set(running.listening()) == {"127.0.0.1"}
+        assert ("worker(s)" if workers else "in this process") in device["message"]
+        assert set(running.listening()) == ({"127.0.0.1"} if workers else set())
         assert running.until("saved")["device"] == "cuda"
         assert running.finish() == 0, "".join(running.lines)
     lda = LDA.load(model).set_params(device="cpu")
