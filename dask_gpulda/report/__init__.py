@@ -1,5 +1,8 @@
-"""Plain arrays to HTML: the report page and the notebook summary."""
+"""A model as HTML: the report page and the notebook summary."""
 
-from dask_gpulda.report.page import Document, render_page, render_summary
+from dask_gpulda.report.contents import Findings
+from dask_gpulda.report.excerpts import quoted
+from dask_gpulda.report.page import render_report
+from dask_gpulda.report.until_switched import Document, render_page, render_summary
 
-__all__ = ["Document", "render_page", "render_summary"]
+__all__ = ["Document", "Findings", "quoted", "render_page", "render_report", "render_summary"]

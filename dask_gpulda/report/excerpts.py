@@ -1,4 +1,4 @@
-"""The openings of a few chosen documents, cut to size where the corpus is."""
+"""The text of a few chosen documents, cut to size where the corpus is."""
 
 from __future__ import annotations
 
@@ -9,12 +9,41 @@ import dask
 import numpy as np
 import scipy.sparse
 
-from dask_gpulda.base.devices import Sparse, to_host
-from dask_gpulda.io.corpus import Corpus
+from dask_gpulda.base.devices import to_host
 from dask_gpulda.text.documents import as_column, is_text, only_column, to_list
 
-_CHARACTERS = 360
+#: A passage is sought in this much of a document, so that a book does not travel to the client.
+_CHARACTERS = 10_000
 _COMMONEST_WORDS = 20
+
+
+def quoted(partition: Any, rows: np.ndarray, words: np.ndarray) -> list[str]:
+    """The text of each of `rows` of an eager corpus; if it has only counts, the commonest `words`.
+
+    >>> quoted(["tide", "oven \\n flour"], np.array([1]), np.array([]))
+    ['oven flour']
+    """
+    if not is_text(partition):
+        counts = scipy.sparse.csr_matrix(to_host(partition))[rows]
+        bounds = zip(counts.indptr[:-1], counts.indptr[1:], strict=True)
+        return [_commonest(words[counts.indices[a:b]], counts.data[a:b]) for a, b in bounds]
+    column = as_column(partition)
+    chosen = [column[i] for i in rows] if isinstance(column, list) else to_list(column.take(rows))
+    return [_text(document) for document in chosen]
+
+
+def _text(document: Any) -> str:
+    if isinstance(document, bytes):
+        document = document.decode(errors="replace")
+    # A token list, or a text's words: runs of white space would waste the little room there is.
+    tokens = document.split(maxsplit=_CHARACTERS) if isinstance(document, str) else document
+    text = " ".join([token for token in tokens[:_CHARACTERS] if isinstance(token, str)])
+    return text if len(text) <= _CHARACTERS else text[:_CHARACTERS] + "…"
+
+
+def _commonest(words: np.ndarray, counts: np.ndarray) -> str:
+    order = np.argsort(-counts.astype(float), kind="stable")[:_COMMONEST_WORDS]
+    return ", ".join(f"{words[i]} ×{counts[i]:.6g}" for i in order)
 
 
 def excerpts(X: Any, counts: Any, rows: np.ndarray, words: np.ndarray) -> dict[int, str]:
@@ -23,14 +52,9 @@ def excerpts(X: Any, counts: Any, rows: np.ndarray, words: np.ndarray) -> dict[i
     `counts` is the same corpus as a matrix or a Dask array, whose columns are `words`.
     """
     rows = np.unique(rows)
-    documents = X.documents if isinstance(X, Corpus) else X
-    if is_text(documents):
-        found = _take(_openings, only_column(documents), rows)
-    else:
-        found = [
-            ", ".join(f"{words[column]} ×{count:.6g}" for column, count in cells)
-            for cells in _take(_commonest, counts, rows)
-        ]
+    documents = getattr(X, "documents", X)
+    corpus = only_column(documents) if is_text(documents) else counts
+    found = _take(lambda block, own: quoted(block, own, words), corpus, rows)
     return dict(zip(rows.tolist(), found, strict=True))
 
 
@@ -52,34 +76,3 @@ def _take(pick: Callable[[Any, np.ndarray], list[Any]], corpus: Any, rows: np.nd
 
 def _n_rows(block: Any) -> int:
     return block.shape[0] if hasattr(block, "shape") else len(block)
-
-
-def _openings(texts: Any, rows: np.ndarray) -> list[str]:
-    column = as_column(texts)
-    chosen = (
-        [column[row] for row in rows] if isinstance(column, list) else to_list(column.take(rows))
-    )
-    return [_opening(document) for document in chosen]
-
-
-def _opening(document: Any) -> str:
-    if isinstance(document, bytes):
-        document = document.decode(errors="replace")
-    # A token list, or a text's words: runs of white space would waste the little room there is.
-    tokens = document.split(maxsplit=_CHARACTERS) if isinstance(document, str) else document
-    text = " ".join(
-        token[: _CHARACTERS + 1] for token in tokens[:_CHARACTERS] if isinstance(token, str)
-    )
-    if len(text) <= _CHARACTERS:
-        return text
-    space = text.rfind(" ", _CHARACTERS - 40, _CHARACTERS)  # some languages have none
-    return text[: space if space > 0 else _CHARACTERS] + "…"
-
-
-def _commonest(counts: Sparse, rows: np.ndarray) -> list[list[tuple[int, float]]]:
-    """The (column, count) of each row's commonest words."""
-    cells = []
-    for document in scipy.sparse.csr_matrix(to_host(counts))[rows]:
-        order = np.argsort(-document.data.astype(float), kind="stable")[:_COMMONEST_WORDS]
-        cells.append(list(zip(document.indices[order], document.data[order], strict=True)))
-    return cells

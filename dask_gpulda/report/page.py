@@ -8,29 +8,34 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from importlib import resources
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 import numpy as np
-import scipy.sparse
 
-from dask_gpulda.base.devices import Sparse
-from dask_gpulda.model import quality
-from dask_gpulda.report import topic_map
-from dask_gpulda.report.words import RELEVANCE_STEPS, SHOWN_WORDS, carried_counts
+from dask_gpulda.errors import InputError
+from dask_gpulda.model.topic_model import TopicModel
+from dask_gpulda.report.contents import Findings, page_contents
+from dask_gpulda.report.words import RELEVANCE_STEPS
 from dask_gpulda.version import __version__
 
-_SCRIPTS = ("common.js", "list.js", "topic.js", "map.js", "curve.js", "start.js")
-_SIMILAR_TOPICS = 3
-_SUMMARY_TOPICS = 12
+#: They share one scope, and `start` alone does more than define things.
+_SCRIPTS = "common names query search list address topic map charts export start"
+_SUMMARY_TOPICS, _SUMMARY_WORDS = 12, 8
 
-
-class Document(NamedTuple):
-    """A typical document of a topic."""
-
-    row: int
-    share: float
-    text: str
+#: What the page tells its reader to do, in the spelling of whatever made it.
+_ADVICE = {
+    "python": {
+        "corpus": 'lda.report("report.html", texts)',
+        "curve": "evaluate_every=10",
+        "names": 'lda.set_topic_names(json.load(open("topic-names.json", "rb"))).save(path)',
+    },
+    "command": {
+        "corpus": "dask-gpulda report MODEL INPUT",
+        "curve": "--evaluate-every 10",
+        "names": "dask-gpulda name MODEL topic-names.json",
+    },
+}
 
 
 @functools.cache
@@ -54,104 +59,72 @@ def _inline(*names: str) -> dict[str, str]:
     return {"text": text, "hash": base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}
 
 
-def _short(values: np.ndarray) -> list[float]:
-    """Numbers as JSON writes them shortest: whole ones exactly, others to six digits."""
-    return [int(v) if v.is_integer() else float(f"{v:.6g}") for v in values.astype(float).tolist()]
-
-
-def _topics(word_topic: Sparse, words: np.ndarray) -> dict[str, Any]:
-    """What the page knows of words and topics. A topic's words come commonest first."""
-    topic_word = scipy.sparse.csr_matrix(word_topic.T, dtype=np.float64, copy=True)
-    topic_word.eliminate_zeros()
-    topic_word.sort_indices()
-    word_totals, shares = quality.totals(word_topic, axis=1), quality.shares(word_topic)
-    carried = carried_counts(topic_word, word_totals)
-    used, word_ids = np.unique(carried.indices, return_inverse=True)
-    profile = topic_map.profiles(topic_word)
-    circles = topic_map.circles(profile, shares)
-    topics = []
-    for topic, similar in enumerate(topic_map.similar_topics(profile, _SIMILAR_TOPICS)):
-        own = slice(*carried.indptr[topic : topic + 2])
-        order = np.lexsort((word_ids[own], -carried.data[own]))
-        topics.append(
-            {
-                "share": shares[topic],
-                "circle": circles[topic].round(5).tolist(),
-                "similar": similar,
-                "words": word_ids[own][order].tolist(),
-                "counts": _short(carried.data[own][order]),
-            }
-        )
-    return {"words": words[used].tolist(), "totals": _short(word_totals[used]), "topics": topics}
-
-
-def render_page(
-    word_topic: Sparse,
-    words: np.ndarray,
+def render_report(
+    model: TopicModel,
+    findings: Findings | None = None,
     *,
     n_sweeps: int,
     diversity: float,
     history: Sequence[Mapping[str, Any]] = (),
-    coherence: np.ndarray | None = None,
-    documents: Sequence[Sequence[Document]] | None = None,
+    spelling: str = "python",
 ) -> str:
     """The report, as one HTML page that needs no other file and no network.
 
     Parameters
     ----------
-    word_topic : SciPy sparse matrix
-        Words x topics: the counts, without the prior.
-    words : ndarray of str
+    model : TopicModel
+    findings : Findings, optional
+        What a corpus showed of the topics.
     n_sweeps, diversity
         Shown in the heading.
     history : sequence of mappings
         Those with a `log_likelihood` are drawn against their `sweep`.
-    coherence : ndarray, optional
-        Each topic's NPMI.
-    documents : optional
-        Each topic's typical documents.
+    spelling : {"python", "command"}
+        How the page words its advice.
     """
+    if spelling not in _ADVICE:
+        raise InputError(f"spelling must be 'python' or 'command', not {spelling!r}")
     curve = [(entry["sweep"], entry.get("log_likelihood")) for entry in history]
-    curve = [(int(x), float(y)) for x, y in curve if y is not None and math.isfinite(y)]
     data = {
-        **_topics(word_topic, words),
-        "shownWords": SHOWN_WORDS,
-        "curve": curve,
-        "coherence": None if coherence is None else _short(coherence),
-        "documents": documents,
+        **page_contents(model, findings or Findings()),
+        "curve": [(int(x), float(y)) for x, y in curve if y is not None and math.isfinite(y)],
+        "applyNames": _ADVICE[spelling]["names"],
     }
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(
-            data=data,
-            **_sizes(word_topic),
-            n_sweeps=n_sweeps,
-            diversity=diversity,
-            mean_coherence=None if coherence is None else coherence.mean(),
-            relevance_step=1 / RELEVANCE_STEPS,
-            style=_inline("page.css"),
-            script=_inline(*_SCRIPTS),
-            version=__version__,
-        )
+    scored = [value for value in data["coherence"] or () if value is not None]
+    template = _templates().get_template("page.html")
+    return template.render(
+        data=data,
+        **_sizes(model),
+        n_sweeps=n_sweeps,
+        diversity=diversity,
+        mean_coherence=np.mean(scored) if scored else None,
+        relevance_step=1 / RELEVANCE_STEPS,
+        advice=_ADVICE[spelling],
+        style=_inline("page.css"),
+        script=_inline(*(f"{name}.js" for name in _SCRIPTS.split())),
+        version=__version__,
     )
 
 
-def render_summary(heading: str, word_topic: Sparse, top_words: Any, n_sweeps: int) -> str:
+def render_summary(heading: str, model: TopicModel, n_sweeps: int) -> str:
     """A table of the largest topics for a notebook, with no script and no style sheet."""
-    shares = quality.shares(word_topic)
-    largest = np.argsort(-shares, kind="stable")[:_SUMMARY_TOPICS]
-    rows = [(topic, shares[topic], top_words[topic]) for topic in largest]
+    shares, top_words = model.shares, model.top_words(_SUMMARY_WORDS)
+    largest = np.argsort(-shares, kind="stable")[:_SUMMARY_TOPICS].tolist()
+    rows = [(k, model.given_names.get(k, ""), shares[k], top_words[k]) for k in largest]
     template = _templates().get_template("summary.html")
-    return template.render(heading=heading, rows=rows, n_sweeps=n_sweeps, **_sizes(word_topic))
+    return template.render(
+        heading=heading,
+        rows=rows,
+        has_names=bool(model.given_names),
+        n_sweeps=n_sweeps,
+        **_sizes(model),
+    )
 
 
-def _sizes(word_topic: Sparse) -> dict[str, float]:
-    n_words, n_topics = word_topic.shape
-    tokens = quality.totals(word_topic, axis=0)
+def _sizes(model: TopicModel) -> dict[str, float]:
     return {
-        "n_words": n_words,
-        "n_topics": n_topics,
-        "n_tokens": tokens.sum(),
-        "n_empty": np.count_nonzero(tokens == 0),
+        "n_words": model.n_words,
+        "n_topics": model.n_topics,
+        "n_tokens": model.topic_totals.sum(),
+        "n_empty": model.empty.sum(),
     }

@@ -1,9 +1,10 @@
-"""Chooses the counts that the page carries: a model has far too many to carry them all."""
+"""Chooses the words and counts that the page carries: a large model has too many for it."""
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
-import scipy.sparse
 
 from dask_gpulda.base.devices import Sparse
 
@@ -11,37 +12,58 @@ from dask_gpulda.base.devices import Sparse
 SHOWN_WORDS = 15
 RELEVANCE_STEPS = 10
 
-#: Search also finds this many of the commonest words, each in the topics that hold most of it.
-_SEARCHABLE_WORDS = 20_000
+#: Search finds this many of the commonest words, each in the topics that hold most of it.
+_SEARCHABLE_WORDS = 100_000
 _TOPICS_PER_WORD = 3
+#: The page also has this many of the model's largest counts, which is all of a small model's.
+_LARGEST_COUNTS = 100_000
 
 
 def carried_counts(topic_word: Sparse, word_totals: np.ndarray) -> Sparse:
-    """The entries of `topic_word` (CSR) that the slider or the search can bring up."""
-    carried = _most_relevant(topic_word, word_totals).maximum(_main_topics(topic_word, word_totals))
-    carried.eliminate_zeros()
-    return carried.tocsr()
+    """The entries of `topic_word` (CSR, without zeros) that the slider or the search can show."""
+    largest = topic_word.copy()
+    if largest.nnz > _LARGEST_COUNTS:
+        largest.data[np.argpartition(-largest.data, _LARGEST_COUNTS)[_LARGEST_COUNTS:]] = 0
+    by_word = topic_word.T.tocsr()
+    rare = np.ones(len(word_totals), bool)
+    rare[_searchable(word_totals)] = False
+    by_word.data[np.repeat(rare, np.diff(by_word.indptr))] = 0
+    by_word.eliminate_zeros()
+    main_topics = largest_in_rows(by_word, _TOPICS_PER_WORD).T
+    return _most_relevant(topic_word, word_totals).maximum(main_topics).maximum(largest).tocsr()
+
+
+def carried_words(carried: Sparse, word_totals: np.ndarray) -> np.ndarray:
+    """The columns of the words that the page knows, in order. Some may have no token."""
+    return np.union1d(carried.indices, _searchable(word_totals))
+
+
+def _searchable(word_totals: np.ndarray) -> np.ndarray:
+    return np.argsort(-word_totals, kind="stable")[:_SEARCHABLE_WORDS]
+
+
+def largest_in_rows(matrix: Sparse, n: int) -> Sparse:
+    """A CSR matrix with only the `n` largest entries of each row. Ties go to the earlier column."""
+    kept = matrix.sorted_indices()
+    for row in np.flatnonzero(np.diff(kept.indptr) > n):
+        values = kept.data[kept.indptr[row] : kept.indptr[row + 1]]
+        least = np.partition(values, -n)[-n]
+        values[values < least] = 0
+        values[np.flatnonzero(values == least)[n - np.count_nonzero(values > least) :]] = 0
+    kept.eliminate_zeros()
+    return kept
 
 
 def _most_relevant(topic_word: Sparse, word_totals: np.ndarray) -> Sparse:
     """Each topic's leading words at every step of the slider (Sievert and Shirley, 2014)."""
     kept = topic_word.copy()
-    discounts = np.linspace(0, 1, RELEVANCE_STEPS + 1)[:, None]
-    for start, stop in zip(kept.indptr[:-1], kept.indptr[1:], strict=True):
-        counts = kept.data[start:stop]
-        order = np.argsort(-counts, kind="stable")  # ties go to the commoner word, as on the page
-        relevance = counts[order] / word_totals[kept.indices[start:stop][order]] ** discounts
-        leading = np.argsort(-relevance, axis=1, kind="stable")[:, :SHOWN_WORDS]
-        counts[np.delete(order, leading.ravel())] = 0
-    return kept
-
-
-def _main_topics(topic_word: Sparse, word_totals: np.ndarray) -> Sparse:
-    """The commonest words' counts in the topics that hold most of them."""
-    common = np.zeros(len(word_totals))
-    common[np.argsort(-word_totals, kind="stable")[:_SEARCHABLE_WORDS]] = 1
-    kept = (topic_word @ scipy.sparse.diags(common)).tocsc()
-    for start, stop in zip(kept.indptr[:-1], kept.indptr[1:], strict=True):
-        counts = kept.data[start:stop]
-        counts[np.argsort(-counts, kind="stable")[_TOPICS_PER_WORD:]] = 0
-    return kept.tocsr()
+    # A discount just short of 1 gives a tie to the commoner word, as the page does.
+    discounts = np.linspace(0, 1 - 1e-9, RELEVANCE_STEPS + 1)[1:, None]
+    for start, stop in pairwise(kept.indptr):
+        if stop - start > SHOWN_WORDS:
+            counts = kept.data[start:stop]
+            costs = discounts * np.log(word_totals[kept.indices[start:stop]]) - np.log(counts)
+            leading = np.zeros(len(counts), bool)
+            leading[np.argpartition(costs, SHOWN_WORDS)[:, :SHOWN_WORDS]] = True
+            counts *= leading
+    return kept.maximum(largest_in_rows(topic_word, SHOWN_WORDS))

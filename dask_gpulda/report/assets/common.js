@@ -1,18 +1,21 @@
 // The data, and helpers for the other scripts, which follow this one in a single script element.
-// Words and documents are only ever added as text nodes, never as markup.
+// Words, names and documents are only ever added as text nodes, never as markup.
 "use strict";
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const { words, totals, topics, coherence } = data;
-const folded = words.map(fold);
+const { words, totals, topics, coherence, stability } = data;
 
-// `listed` holds the topics that pass the search, in order; `matched` the words that it found.
-const state = { topic: 0, listed: [], matched: new Set(), zoom: 1 };
-
-function fold(text) {
-  return text.normalize("NFC").toLowerCase();
-}
+const state = {
+  topic: 0,
+  // The topic to go back to when a search, which opens its best match, finds nothing.
+  beforeSearch: 0,
+  // The topics that pass the search, in order; what it found in each; and all that it found.
+  listed: [],
+  hits: [],
+  matched: new Set(),
+  zoom: 1,
+};
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -26,12 +29,16 @@ const svg = (tag, attributes, ...children) =>
 
 const percent = (share) => `${+(100 * share).toPrecision(2)}%`;
 const amount = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const thousands = new Intl.NumberFormat("en").format;
+const counted = (n, noun) => `${thousands(n)} ${noun}${n === 1 ? "" : "s"}`;
+// The isolates keep a right-to-left word from reordering the sentence around it.
+const quoted = (text) => `“\u2068${text}\u2069”`;
 const wordsOf = (k, n) => topics[k].words.slice(0, n).map((w) => words[w]);
-const label = (k) => wordsOf(k, 6).join(", ") || "(empty)";
-const named = (k) => [
-  html("span", { class: "number" }, k),
-  html("span", { class: "label" }, label(k)),
-];
+
+// Tells the reader of something that is no part of the model. An empty text takes it away.
+function announce(text) {
+  byId("notice").textContent = text;
+}
 
 // Relevance (Sievert and Shirley, 2014) orders words as count / total^(1 - lambda) does.
 function byRelevance(k, lambda) {
@@ -42,6 +49,42 @@ function byRelevance(k, lambda) {
 }
 
 function facts(k) {
-  const share = `${percent(topics[k].share)} of tokens`;
-  return coherence ? `${share} · coherence ${coherence[k].toFixed(2)}` : share;
+  if (!topics[k].share) return "No token belongs to this topic.";
+  const parts = [`${percent(topics[k].share)} of tokens`];
+  if (coherence?.[k] != null) parts.push(`coherence ${coherence[k].toFixed(2)}`);
+  if (stability) parts.push(`stability ${percent(stability[k])}`);
+  return parts.join(" · ");
+}
+
+// A topic in two lines, for a list. `dir` puts the ellipsis at the end of right-to-left text too.
+function summary(k, figure) {
+  // A name that is made of the first words is followed by the next ones.
+  const inName = isNamed(k) ? [] : nameOf(k).split(", ");
+  const others = wordsOf(k, 10).filter((word) => !inName.includes(word));
+  const line = others.flatMap((word) => [", ", html("span", {}, word)]).slice(1);
+  return [
+    html("span", { class: "number" }, k),
+    html("span", { class: "label", dir: "auto" }, nameOf(k)),
+    html("span", { class: "figure" }, figure),
+    html("span", { class: "note", dir: "auto" }, ...(topics[k].share ? line : ["no tokens"])),
+  ];
+}
+
+// A row of a bar chart. `width` is of the widest bar, and `part` is the filled part of this one.
+function barRow({ label, width, part, meaning, figure }) {
+  const bar = html("div", { class: "bar", role: "img", "aria-label": meaning }, html("div", {}));
+  bar.style.width = `${100 * width}%`;
+  bar.firstChild.style.width = `${100 * part}%`;
+  const cells = [html("th", { scope: "row" }, label), html("td", {}, bar), html("td", {}, figure)];
+  return html("tr", {}, ...cells);
+}
+
+// Scrolls `box` alone: scrollIntoView would also pull a phone's page away from the reader.
+function reveal(node, box) {
+  if (!node.isConnected) return;
+  const inner = node.getBoundingClientRect();
+  const outer = box.getBoundingClientRect();
+  const beyond = (low, high) =>
+    Math.min(inner[low] - outer[low], 0) || Math.max(inner[high] - outer[high], 0);
+  box.scrollBy(beyond("left", "right"), beyond("top", "bottom"));
 }

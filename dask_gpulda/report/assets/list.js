@@ -1,82 +1,78 @@
-// The list and the search.
+// The list of topics.
 
 const rows = topics.map((_, k) => {
-  const attributes = { id: `option-${k}`, role: "option", "aria-selected": false };
-  const row = html("li", attributes, ...named(k), html("span", { class: "note" }));
+  const attributes = { id: `option-${k}`, class: "summary", role: "option", "aria-selected": false };
+  const row = html("li", attributes);
   row.onclick = () => choose(k);
   return row;
 });
 
-// The words that a term means: itself if it is one, else those that it begins, else any holding it.
-function lookUp(term) {
-  for (const fits of [(w) => w === term, (w) => w.startsWith(term), (w) => w.includes(term)]) {
-    const found = folded.flatMap((word, w) => (fits(word) ? [w] : []));
-    if (found.length) return new Set(found);
-  }
-  return new Set();
+// What the list is ordered by, largest first, and how a row shows it.
+function ordering() {
+  const [order, group] = byId("order").value.split("-");
+  const bySize = { value: (k) => topics[k].share, shown: percent };
+  return {
+    share: bySize,
+    number: { ...bySize, rank: (k) => -k },
+    coherence: { value: (k) => coherence[k], shown: (value) => value?.toFixed(2) ?? "" },
+    stability: { value: (k) => stability[k], shown: percent },
+    group: { value: (k) => data.groups.shares[k][group], shown: percent },
+  }[order];
 }
 
-// A topic's commonest word for each term, or null if it lacks one of the terms.
-function hitsIn(topic, terms) {
-  const places = terms.map((term) => topic.words.findIndex((w) => term.has(w)));
-  if (places.includes(-1)) return null;
-  return places.map((i) => ({ word: topic.words[i], count: topic.counts[i] }));
+function allTopics() {
+  const { value, rank = (k) => value(k) ?? -Number.MAX_VALUE } = ordering();
+  const listed = [...topics.keys()].sort((a, b) => rank(b) - rank(a));
+  return { listed, hits: [], matched: [], report: "" };
 }
 
-function search() {
-  const query = fold(byId("search").value.trim());
-  const phrase = lookUp(query);
-  const terms = !query
-    ? []
-    : phrase.size
-      ? [phrase]
-      : query
-          .split(/[\s,]+/)
-          .filter(Boolean)
-          .map(lookUp);
-  const number = /^\d+$/.test(query) ? Number(query) : -1;
-  const hits = topics.map((topic, k) => hitsIn(topic, terms) ?? (k === number ? [] : null));
-  const weights = hits.map((found, k) =>
-    k === number ? Number.MAX_VALUE : (found ?? []).reduce((sum, hit) => sum + hit.count, 0),
-  );
-  const orders = {
-    share: (k) => topics[k].share,
-    coherence: (k) => coherence[k],
-    number: (k) => -k,
-  };
-  const key = query ? (k) => weights[k] : orders[byId("order").value];
+function fillRow(k) {
+  const hits = state.hits[k];
+  const { value, shown } = ordering();
+  rows[k].replaceChildren(...summary(k, shown(value(k))));
+  if (!hits) return;
+  const parts = hits.map(({ w, count }) => `${percent(count / totals[w])} of ${quoted(words[w])}`);
+  rows[k].lastChild.textContent = parts.join(" · ");
+}
 
-  state.matched = new Set(terms.flatMap((term) => [...term]));
-  state.listed = [...topics.keys()].filter((k) => hits[k]).sort((a, b) => key(b) - key(a));
-  for (const k of state.listed) {
-    const found = hits[k].map(
-      ({ word, count }) => `${percent(count / totals[word])} of “${words[word]}”`,
-    );
-    rows[k].lastChild.textContent = found.join(" · ") || facts(k);
-  }
-  byId("list").replaceChildren(...state.listed.map((k) => rows[k]));
+// Lists the topics that the search and the order ask for. The open topic stays open.
+function showList() {
+  const query = byId("search").value.trim();
+  const { listed, hits, matched, report } = query ? find(query) : allTopics();
+  Object.assign(state, { listed, hits, matched: new Set(matched) });
+  listed.forEach(fillRow);
+  byId("list").replaceChildren(...listed.map((k) => rows[k]));
   byId("list").scrollTop = 0;
+  byId("list").hidden = !listed.length;
   byId("order").disabled = Boolean(query);
-  circles.forEach((circle, k) => circle.classList.toggle("missed", !hits[k]));
-  const n = state.listed.length;
-  byId("found").textContent = !query
-    ? ""
-    : n
-      ? `${n} of ${topics.length.toLocaleString("en")} topics, best match first`
-      : "No topic matches.";
+  byId("found").textContent = report;
+  const passed = new Set(listed);
+  circles.forEach((circle, k) => circle.classList.toggle("missed", !passed.has(k)));
+  showWords();
 }
 
 function searchFor(text) {
   byId("search").value = text;
-  search();
-  choose(text && state.listed.length ? state.listed[0] : state.topic);
+  state.beforeSearch = state.topic;
+  showList();
+}
+
+// A search opens its best match as it is typed, and gives the earlier topic back if it has none.
+function searchAsTyped() {
+  if (!byId("search").value.trim()) return searchFor(byId("search").value);
+  const { beforeSearch } = state;
+  showList();
+  choose(state.listed[0] ?? beforeSearch, { passing: true });
+  state.beforeSearch = beforeSearch;
 }
 
 function moveInList(event) {
   const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10 };
   if (event.target === byId("list")) Object.assign(steps, { End: Infinity, Home: -Infinity });
-  if (!(event.key in steps) || !state.listed.length || event.isComposing) return;
+  if (event.isComposing || event.altKey || !state.listed.length) return;
+  if (event.key === "Enter") choose(state.topic);
+  if (!(event.key in steps)) return;
   event.preventDefault();
   const place = state.listed.indexOf(state.topic) + steps[event.key];
-  choose(state.listed[Math.max(0, Math.min(place, state.listed.length - 1))]);
+  choose(state.listed[Math.max(0, Math.min(place, state.listed.length - 1))], { passing: true });
 }

@@ -1,100 +1,76 @@
-// The chosen topic.
+// The open topic.
 
-function choose(k) {
-  for (const [topic, chosen] of [
-    [state.topic, false],
-    [k, true],
-  ]) {
-    rows[topic].setAttribute("aria-selected", chosen);
-    circles[topic].classList.toggle("chosen", chosen);
-  }
-  state.topic = k;
+function openTopic(k) {
+  rows[state.topic].setAttribute("aria-selected", false);
+  rows[k].setAttribute("aria-selected", true);
   byId("list").setAttribute("aria-activedescendant", rows[k].id);
+  state.topic = k;
   byId("topic-name").textContent = `Topic ${k}`;
+  byId("name").value = nameOf(k);
   byId("topic-share").textContent = percent(topics[k].share);
-  if (coherence) byId("topic-coherence").textContent = coherence[k].toFixed(2);
+  if (coherence) byId("topic-coherence").textContent = coherence[k]?.toFixed(2) ?? "no";
+  if (stability) byId("topic-stability").textContent = percent(stability[k]);
+  byId("no-words").hidden = topics[k].share > 0;
+  byId("contents").hidden = !topics[k].share;
   showWords();
+  if (data.dates) drawDates();
+  if (data.groups) showGroups();
   if (data.documents) showDocuments();
   showSimilar();
-  reveal(rows[k], byId("list"));
-  reveal(circles[k], byId("viewport"));
-  try {
-    history.replaceState(null, "", `#topic=${k}`);
-  } catch {
-    // A sandboxed frame has no address to keep, and Safari limits how often it may change.
-  }
-}
-
-// Chooses a topic from a place that, on a small screen, is far below the topic's words.
-function goTo(k) {
-  choose(k);
+  markOnMap();
   byId("topic").scrollTop = 0;
-  if (byId("topic").getBoundingClientRect().top < 0) byId("topic").scrollIntoView();
+  reveal(rows[k], byId("list"));
 }
 
-// Scrolls `box` alone: scrollIntoView would also pull a phone's page away from the reader.
-function reveal(node, box) {
-  if (!node.isConnected) return;
-  const inner = node.getBoundingClientRect();
-  const outer = box.getBoundingClientRect();
-  const beyond = (low, high) =>
-    Math.min(inner[low] - outer[low], 0) || Math.max(inner[high] - outer[high], 0);
-  box.scrollBy(beyond("left", "right"), beyond("top", "bottom"));
+// A topic's leading words at the slider's relevance, each labelled by `label(w)`.
+function wordRows(k, n, label) {
+  const shown = byRelevance(k, byId("relevance").valueAsNumber).slice(0, n);
+  const widest = Math.max(...shown.map(({ w }) => totals[w]));
+  return shown.map(({ w, count }) =>
+    barRow({
+      label: label(w),
+      width: totals[w] / widest,
+      part: count / totals[w],
+      meaning: `${percent(count / totals[w])} of its tokens`,
+      figure: amount.format(count),
+    }),
+  );
+}
+
+function wordButton(w) {
+  const text = state.matched.has(w) ? html("mark", {}, words[w]) : words[w];
+  const title = `Find ${quoted(words[w])} in all topics`;
+  const button = html("button", { type: "button", dir: "auto", title }, text);
+  button.onclick = () => {
+    searchFor(words[w]);
+    byId("list").focus();
+  };
+  return button;
 }
 
 function showWords() {
-  const lambda = byId("relevance").valueAsNumber;
-  const shown = byRelevance(state.topic, lambda).slice(0, data.shownWords);
-  const widest = Math.max(...shown.map(({ w }) => totals[w]));
-  const lines = shown.map(({ w, count }) => {
-    const text = state.matched.has(w) ? html("mark", {}, words[w]) : words[w];
-    const button = html(
-      "button",
-      { type: "button", class: "label", title: `Find “${words[w]}” in all topics` },
-      text,
-    );
-    button.onclick = () => {
-      searchFor(words[w]);
-      byId("list").focus();
-    };
-    const bar = html(
-      "div",
-      { class: "bar", role: "img", "aria-label": `${percent(count / totals[w])} of its tokens` },
-      html("div", {}),
-    );
-    bar.style.width = `${(100 * totals[w]) / widest}%`;
-    bar.firstChild.style.width = `${(100 * count) / totals[w]}%`;
-    return html(
-      "tr",
-      {},
-      html("th", { scope: "row" }, button),
-      html("td", {}, bar),
-      html("td", {}, amount.format(count)),
-    );
-  });
-  byId("words").tBodies[0].replaceChildren(...lines);
-  byId("no-words").hidden = shown.length > 0;
-  byId("relevance-value").textContent = lambda.toFixed(1);
+  byId("words").tBodies[0].replaceChildren(...wordRows(state.topic, data.shownWords, wordButton));
+  byId("relevance-value").textContent = byId("relevance").valueAsNumber.toFixed(1);
 }
 
 function showDocuments() {
-  const leading = new Set(wordsOf(state.topic, data.shownWords).map(fold));
-  const items = data.documents[state.topic].map(([row, share, text]) => {
-    const pieces = text.split(/([\p{L}\p{M}\p{N}_]+)/u);
-    const marked = pieces.map((piece) => (leading.has(fold(piece)) ? html("b", {}, piece) : piece));
-    const source = html("p", { class: "note" }, `Row ${row} · ${percent(share)} this topic`);
-    return html("li", {}, source, html("blockquote", { dir: "auto" }, ...marked));
+  const items = data.documents[state.topic].map(([label, share, parts]) => {
+    const marked = parts.map((part, i) => (i % 2 ? html("b", {}, part) : part));
+    const source = ["Document ", html("bdi", {}, label), ` · ${percent(share)} this topic`];
+    const passage = html("blockquote", { dir: "auto" }, ...marked);
+    return html("li", {}, html("p", { class: "note" }, ...source), passage);
   });
   if (!items.length) items.push(html("li", { class: "note" }, "The corpus has none."));
   byId("documents").replaceChildren(...items);
 }
 
 function showSimilar() {
-  const items = topics[state.topic].similar.map((k) => {
-    const button = html("button", { type: "button" }, ...named(k));
+  const items = topics[state.topic].similar.map(([k, overlap]) => {
+    const content = summary(k, `${percent(overlap)} alike`);
+    const button = html("button", { type: "button", class: "summary" }, ...content);
     button.onclick = () => {
       goTo(k);
-      byId("topic").focus({ preventScroll: true }); // the button itself has just been replaced
+      byId("topic").focus({ preventScroll: true }); // The button itself has just been replaced.
     };
     return html("li", {}, button);
   });

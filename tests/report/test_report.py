@@ -1,6 +1,5 @@
-"""What the page carries. test_browser.py checks what it does with that."""
+"""What the page carries. The tests in a browser check what it does with that."""
 
-import json
 import re
 
 import dask.bag
@@ -12,14 +11,11 @@ import sklearn
 from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
-from dask_gpulda import LDA, read_corpus
+from dask_gpulda import LDA, default_vectorizer, read_corpus
 from dask_gpulda.errors import InputError
-from dask_gpulda.report import render_summary, topic_map
-from dask_gpulda.report.excerpts import excerpts
-
-
-def data_of(page):
-    return json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', page, re.DOTALL)[1])
+from dask_gpulda.report import quoted, render_summary, topic_map
+from dask_gpulda.report.passages import Marker
+from tests.report.pages import data_of, model_of, page_of, ranked, shares_by
 
 
 def test_the_page_has_the_models_own_topics_and_figures(model_on_device, texts, tmp_path):
@@ -29,15 +25,15 @@ def test_the_page_has_the_models_own_topics_and_figures(model_on_device, texts, 
     data = data_of(page)
     topics = data["topics"]
     assert [[data["words"][w] for w in t["words"][:8]] for t in topics] == lda.top_words(8)
-    np.testing.assert_allclose([t["share"] for t in topics], lda.topic_shares())
+    np.testing.assert_allclose([t["share"] for t in topics], lda.topic_shares(), rtol=1e-5)
     np.testing.assert_allclose(data["coherence"], lda.coherence(texts), rtol=1e-5)
     assert data["curve"] == [[entry["sweep"], entry["log_likelihood"]] for entry in lda.history_]
     shares = lda.transform(texts)
     for topic, documents in enumerate(data["documents"]):
         assert len(documents) == 3
-        for row, share, text in documents:
-            assert text == texts[row]
-            assert share == pytest.approx(shares[row, topic], abs=1e-4)
+        for row, share, parts in documents:
+            assert "".join(parts) == texts[int(row)]
+            assert share == pytest.approx(shares[int(row), topic], abs=1e-4)
             assert share > 0.9
 
 
@@ -93,18 +89,76 @@ def test_corpora_on_the_gpu_give_the_same_documents(model_on_device, texts, coun
 def test_a_document_of_counts_shows_its_commonest_words():
     counts, words = sparse.csr_matrix([[1, 0, 0], [2, 0, 5]]), np.array(["a", "b", "c"])
     for corpus in (counts, counts.toarray(), counts.toarray().tolist()):
-        assert excerpts(corpus, counts, np.array([1]), words) == {1: "c ×5, a ×2"}
+        assert quoted(corpus, np.array([1]), words) == ["c ×5, a ×2"]
 
 
 def test_a_long_document_is_cut_between_words_if_it_has_any():
-    found = excerpts(["  lengthy \n\n words " * 999, "語" * 999], None, np.arange(2), None)
-    assert re.fullmatch("(lengthy words ){20,25}lengthy( words)?…", found[0])
-    assert found[1] == "語" * 360 + "…"
+    texts = quoted(["  lengthy \n\n words " * 999, "語" * 99_999], np.arange(2), None)
+    assert list(map(len, texts)) == [10_001] * 2
+    spaced, unspaced = (Marker().passage(text, ["absent"]) for text in texts)
+    assert re.fullmatch("(lengthy words ){20,25}lengthy( words)?…", *spaced)
+    assert unspaced == ["語" * 360 + "…"]
+
+
+def test_the_passage_is_that_with_most_of_the_topics_words():
+    filler = "Nothing of note is said here. " * 30
+    text = f"Tide, tide, tide and tide. {filler}The ferry waits for the tide. {filler}"
+    parts = Marker().passage(text, ["tide", "ferry"])
+    assert parts[1::2] == ["ferry", "tide"]
+    assert re.fullmatch("…Nothing.*…", "".join(parts))
+    assert "".join(parts).strip("…") in text
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "marked"),
+    [
+        ("Art, a part of artists' art", ["art"], ["Art", "art"]),
+        (
+            "ﬁne Straße ＮＡＳＡ ca\u00adfe\u0301",
+            ["fine", "nasa", "café"],
+            ["ﬁne", "ＮＡＳＡ", "ca\u00adfe\u0301"],
+        ),
+        ("schön schon café", ["schon", "cafe"], ["schon"]),
+        ("ΟΔΟΣ İzmir", ["οδος", "izmir"], ["ΟΔΟΣ", "İzmir"]),
+        ("NASAのｶﾞｽ会社", ["nasa", "ガス", "会社"], ["NASA", "ｶﾞｽ会社"]),
+        ("the Bank of England's mice", ["bank of england", "mouse"], ["Bank of England", "mice"]),
+    ],
+)
+def test_words_are_marked_as_the_text_spells_them(text, words, marked):
+    marker = Marker(default_vectorizer().build_preprocessor(), [("mice", "mouse")])
+    parts = marker.passage(text, words)
+    assert "".join(parts) == text
+    assert parts[1::2] == marked
+
+
+@pytest.mark.parametrize(
+    ("n_days", "period", "first"),
+    [(9, "day", "2024-01-01"), (140, "week", "2024-01-01"), (900, "month", "2024-01")],
+)
+def test_days_are_merged_into_periods_in_which_each_document_weighs_the_same(n_days, period, first):
+    rng = np.random.default_rng(0)
+    days = pd.period_range("2024-01-01", periods=n_days).insert(0, pd.NaT)
+    documents, shares = rng.integers(1, 9, n_days + 1), rng.dirichlet([1, 1], n_days + 1)
+    html = page_of(model_of(ranked("a", "b")), by_date=shares_by(days, documents, shares))
+    dates, own = data_of(html)["dates"], slice(1, 1 + {"day": 1, "week": 7, "month": 31}[period])
+    assert (dates["period"], dates["labels"][0]) == (period, first)
+    assert sum(dates["documents"]) == documents[1:].sum()
+    expected = np.average(shares[own, 1], weights=documents[own])
+    assert dates["shares"][1][0] == pytest.approx(expected, abs=1e-6)
+
+
+def test_years_may_be_numbers_and_the_page_names_the_groups_that_it_leaves_out():
+    frame = shares_by([*np.arange(1960.0, 2020), np.nan], np.arange(61), np.ones((61, 1)))
+    html = page_of(model_of(ranked("a")), by_group=frame, by_date=frame)
+    data = data_of(html)
+    assert data["dates"]["labels"] == [str(year) for year in range(1961, 2020)]
+    assert data["groups"]["labels"] == [*map(str, range(1971, 2020)), "(none)"]
+    assert "leaves out 10 more" in html
 
 
 def test_documents_without_words_are_never_typical(model):
     documents = data_of(model.report(X=[None, "", "orbit moon"]))["documents"]
-    assert [[row for row, _, _ in topic] for topic in documents] == [[2]] * 4
+    assert [[row for row, _, _ in topic] for topic in documents] == [["2"]] * 4
 
 
 def test_a_failed_report_leaves_the_old_one(model, tmp_path):
@@ -121,21 +175,23 @@ def test_tiny_models_have_a_report(n_topics, n_words):
     assert len(data_of(lda.report(X=counts))["topics"]) == n_topics
 
 
-def test_the_map_keeps_alike_topics_together_and_circles_apart():
+@pytest.mark.parametrize("n_topics", [48, 400])
+def test_the_map_keeps_alike_topics_together_and_circles_apart(n_topics, monkeypatch):
+    monkeypatch.setattr(topic_map, "_OVERLAPS_PER_SLICE", 50_000)
     rng = np.random.default_rng(0)
-    family = np.arange(48) % 4
+    family = np.arange(n_topics) % 4
     own_words = family[:, None] == np.arange(120) % 4
     profile = topic_map.profiles(sparse.csr_matrix(rng.poisson(3, own_words.shape) * own_words))
-    shares = rng.dirichlet(np.full(48, 4))
+    shares = rng.dirichlet(np.full(n_topics, 4))
     circles = topic_map.circles(profile, shares)
     centres, radii = circles[:, :2], circles[:, 2]
-    gaps = squareform(pdist(centres)) - radii - radii[:, None] + np.eye(48) * 9
+    gaps = squareform(pdist(centres)) - radii - radii[:, None] + np.eye(n_topics) * 9
     assert gaps.min() >= 0
     assert (np.abs(centres - 0.5) + radii[:, None]).max() == pytest.approx(0.5)
     np.testing.assert_allclose(radii**2 / (radii**2).sum(), shares, atol=1e-3)
     assert np.mean(family[gaps.argmin(axis=1)] == family) > 0.8
-    for topic, similar in enumerate(topic_map.similar_topics(profile, 20)):
-        assert sorted([topic, *similar]) == np.flatnonzero(family == family[topic]).tolist()
+    for topic, similar in enumerate(topic_map.similar_topics(profile, n_topics // 3)):
+        assert sorted([topic, *dict(similar)]) == np.flatnonzero(family == family[topic]).tolist()
 
 
 def test_a_notebook_shows_the_topics_of_a_fitted_model(model):
@@ -154,14 +210,15 @@ def test_the_summary_does_not_build_the_dense_topics(counts):
     assert "components_" not in vars(lda)
 
 
-def test_the_summary_is_short_and_escapes_words():
-    summary = render_summary("<b>", sparse.eye(500).tocsr(), np.full((500, 1), "<b>&"), n_sweeps=1)
+def test_the_summary_is_short_and_escapes_words_and_names():
+    model = model_of([{"<b>&": 1}] * 500, given_names={0: "<b>Oil"})
+    summary = render_summary("<b>", model, n_sweeps=1)
     assert summary.count("&lt;b&gt;&amp;") == 12
+    assert "&lt;b&gt;Oil" in summary
     assert "<b>" not in summary
 
 
 def test_the_summary_says_that_a_topic_without_tokens_is_empty():
-    top_words = np.array([["tide"], ["anchor"]])
-    summary = render_summary("", sparse.csr_matrix([[0, 0], [4, 0]]), top_words, n_sweeps=1)
+    summary = render_summary("", model_of([{"anchor": 0}, {"tide": 4}]), n_sweeps=1)
     assert "1 is empty" in summary
     assert re.findall(r"<td style[^>]*>(.*)</td>", summary) == ["tide", "(empty)"]

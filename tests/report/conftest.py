@@ -1,0 +1,65 @@
+"""A headless browser, which opens reports from files with the network off."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.topics.conftest import counts, model, model_on_device, texts  # noqa: F401
+
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture(scope="package")
+def browser():
+    """Chromium, or the Firefox that GPULDA_FIREFOX names."""
+    playwright = pytest.importorskip("playwright.sync_api")
+    firefox = os.environ.get("GPULDA_FIREFOX")
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if not (firefox or chromium):
+        pytest.skip("neither chromium nor google-chrome is on PATH")
+    with playwright.sync_playwright() as driver:
+        if firefox:
+            yield driver.firefox.launch(channel="moz-firefox", executable_path=firefox)
+        else:
+            yield driver.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture(scope="package")
+def tab(browser):
+    """One for all tests, since a new one costs more than most of them."""
+    return browser.new_context(offline=True).new_page()
+
+
+@pytest.fixture
+def show(tab, tmp_path):
+    """Opens a report. The test fails if the page logs an error or asks for anything else."""
+    problems, files = [], []
+    listeners = {
+        "pageerror": lambda error: problems.append(error),
+        "console": lambda message: problems.append(message.text),
+        "request": lambda r: r.url.startswith(tmp_path.as_uri()) or problems.append(r.url),
+    }
+
+    def open_page(html, fragment="", width=1280, height=720):
+        files.append(tmp_path / f"report-{len(files)}.html")
+        files[-1].write_text(html, encoding="utf-8")
+        tab.set_viewport_size({"width": width, "height": height})
+        tab.goto(files[-1].as_uri() + fragment)
+        return tab
+
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield open_page
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    if files:
+        tab.evaluate("localStorage.clear()")
+    assert problems == []

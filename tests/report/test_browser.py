@@ -1,0 +1,313 @@
+"""Moving about in the report: the list, the history, the map, and small screens."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from dask_gpulda.model.topic_model import TopicModel
+from tests.report.pages import (
+    MARKUP,
+    chosen,
+    data_of,
+    found,
+    listed,
+    model_of,
+    page_of,
+    press,
+    ranked,
+    shares_by,
+    shown_words,
+    typical,
+)
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+PHONE = {"width": 340, "height": 640}
+
+
+@pytest.fixture(scope="module")
+def report(model, texts):
+    return model.report(X=texts)
+
+
+@pytest.fixture(scope="module")
+def full():
+    """A page with every part that a report can have."""
+    topics = ranked(["tide", "ferry"], ["oven", "tide"], ["jury"], [])
+    shares = np.random.default_rng(0).dirichlet(np.ones(4), 10)
+    return page_of(
+        model_of(topics, given_names={1: "Baking"}, stability=np.array([0.5, 1, 0.75, 0])),
+        typical=typical("the tide turned"),
+        coherence=np.array([0.1, 0.2, np.nan, np.nan]),
+        by_group=shares_by(list("abcdefghij"), 5, shares),
+        by_date=shares_by(pd.period_range("2024-02-27", periods=10), 5, shares),
+    )
+
+
+def scrolled(page):
+    return page.locator("#viewport").evaluate("viewport => viewport.scrollLeft")
+
+
+def width_of(page):
+    return page.evaluate("document.documentElement.scrollWidth")
+
+
+def test_the_list_and_the_map_lead_to_the_models_topics(show, report, model, texts):
+    page = show(report)
+    assert listed(page) == np.argsort(-model.topic_shares(), kind="stable").tolist()
+    coherence = model.coherence(texts)
+    for topic, target in enumerate(["#option-0", "#option-1", "#circle-2", "#circle-3"]):
+        page.click(target)
+        assert chosen(page) == topic
+        assert shown_words(page)[:8] == model.top_words(8)[topic]
+        assert page.text_content("#topic-coherence") == f"{coherence[topic]:.2f}"
+        assert page.text_content("#documents blockquote") in texts
+    assert len(page.get_attribute("#curve polyline", "points").split()) == len(model.history_)
+
+    page.click(f"#option-{coherence.argmin()}")
+    page.select_option("#order", "coherence")
+    assert listed(page) == np.argsort(-coherence).tolist()
+    assert chosen(page) == coherence.argmin()
+
+
+def test_all_of_it_works_by_keyboard(show, report, model):
+    page = show(report, "#topic=2")
+    assert chosen(page) == 2
+    order = listed(page)
+    page.focus("#print")
+    press(page, "Tab", "Tab", "Tab", "Home", "ArrowDown")
+    assert chosen(page) == order[1]
+    assert page.get_attribute("#list", "aria-activedescendant") == f"option-{order[1]}"
+    press(page, "End", "Tab", "Tab", "Tab", "ArrowLeft")
+    assert (chosen(page), page.text_content("#relevance-value")) == (order[-1], "0.9")
+    first_word = shown_words(page)[0]
+    press(page, "Tab", "Enter")
+    assert page.input_value("#search") == first_word
+    page.keyboard.type("/ORB")
+    assert model.top_words(1)[chosen(page)] == ["orbit"]
+    assert page.text_content("#words mark") == "orbit"
+    press(page, "Escape")
+    assert listed(page) == order
+
+
+def test_back_retraces_clicks_and_takes_a_run_of_keys_as_one_choice(show, full):
+    page = show(full)
+    page.click("#option-3")
+    page.click("#option-3")
+    page.click("#circle-0")
+    page.focus("#list")
+    press(page, "ArrowDown", "ArrowDown")
+    page.click("#option-1")
+    for topic in [2, 0, 3, 0]:
+        page.evaluate("history.back()")
+        expect(page.locator("#topic-name")).to_have_text(f"Topic {topic}")
+    page.evaluate("history.forward()")
+    expect(page.locator("#topic-name")).to_have_text("Topic 3")
+
+
+@pytest.mark.parametrize("asked", ["999", "-1"])
+def test_an_address_of_no_topic_says_so(show, full, asked):
+    page = show(full, f"#topic={asked}")
+    said = f"There is no topic {asked}: they run from 0 to 3. This is topic 0."
+    assert page.text_content("#notice") == said
+    page.click("#option-1")
+    assert page.text_content("#notice") == ""
+
+
+def test_a_newly_chosen_topic_is_shown_from_its_top(show, report):
+    page = show(report, "#topic=0", height=600)
+    assert page.evaluate("topic.scrollTop = 999, topic.scrollTop") > 0
+    page.click("#option-1")
+    assert page.evaluate("topic.scrollTop") == 0
+
+
+def test_the_map_is_reached_and_moved_by_keyboard(show, report):
+    page = show(report)
+    across = np.array([topic["circle"][0] for topic in data_of(report)["topics"]])
+    page.click(f"#option-{across.argmin()}")
+    page.focus("#zoom-in")
+    press(page, "Tab", *["ArrowRight"] * 3)
+    assert chosen(page) == across.argmax()
+    assert page.get_attribute("#viewport", "aria-activedescendant") == f"circle-{chosen(page)}"
+    press(page, "+", "+")
+    before = scrolled(page)
+    press(page, "Shift+ArrowLeft")
+    assert scrolled(page) == pytest.approx(before - 80, abs=1)
+    assert chosen(page) == across.argmax()
+
+
+def test_dragging_moves_the_map_and_neither_selects_nor_chooses(show, report):
+    page = show(report)
+    first = chosen(page)
+    other = page.locator(f"#circle-{(first + 1) % 4}")
+    page.click("#zoom-in")
+    other.hover()
+    before, box = other.bounding_box(), page.locator("#viewport").bounding_box()
+    step = -60 if scrolled(page) < box["width"] / 2 else 60
+    x, y = before["x"] + before["width"] / 2, before["y"] + before["height"] / 2
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x + step, y, steps=3)
+    page.mouse.up()
+    assert other.bounding_box()["x"] == pytest.approx(before["x"] + step, abs=2)
+    assert (page.evaluate("getSelection().toString()"), chosen(page)) == ("", first)
+
+
+def test_the_map_marks_the_most_similar_topics_wherever_they_lie(show):
+    counts = np.random.default_rng(0).poisson(0.5, (12, 60))
+    page = show(page_of(model_of([{f"w{i}": n for i, n in enumerate(row)} for row in counts])))
+    roots = np.sqrt(counts / counts.sum(axis=1, keepdims=True))
+    for topic in [3, 7]:
+        page.click(f"#option-{topic}")
+        alike = np.argsort(-roots @ roots[topic])[1:4]
+        marked = page.locator("#map .similar").evaluate_all("all => all.map(g => g.id)")
+        assert marked == [f"circle-{k}" for k in sorted(alike)]
+        assert page.get_attribute("#links", "d").count("M") == 3
+        assert page.locator("#similar .number").all_text_contents() == list(map(str, alike))
+
+
+def test_markup_in_words_names_groups_and_documents_stays_text(show):
+    model = model_of(ranked(MARKUP, MARKUP), given_names={0: MARKUP[1]})
+    by_group = shares_by(MARKUP, 1, np.full((6, 2), 0.5))
+    page = show(page_of(model, typical=typical(*MARKUP), by_group=by_group), **PHONE)
+    assert shown_words(page) == MARKUP
+    assert page.locator("#documents blockquote").all_text_contents() == MARKUP
+    assert page.locator("#groups th").all_text_contents() == MARKUP
+    page.fill("#search", MARKUP[1])
+    assert MARKUP[1] in page.text_content("#list .note")
+    assert page.text_content("#list .label") == MARKUP[1]
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
+    assert page.title().startswith("2 topics")
+    assert width_of(page) <= PHONE["width"]
+
+
+def test_on_a_phone_a_circle_of_the_map_brings_its_topic_into_view(show, full):
+    page = show(full, **PHONE)
+    assert width_of(page) <= PHONE["width"]
+    page.click("#circle-1")
+    assert chosen(page) == 1
+    expect(page.locator("#topic-name")).to_be_in_viewport()
+
+
+#: Whether the first `n` characters of an element's text lie within the element.
+IN_SIGHT = """(element, n) => {
+  const text = document.createTreeWalker(element, NodeFilter.SHOW_TEXT).nextNode();
+  const range = new Range();
+  range.setStart(text, 0);
+  range.setEnd(text, n);
+  const [inner, outer] = [range, element].map((box) => box.getBoundingClientRect());
+  return inner.left >= outer.left - 1 && inner.right <= outer.right + 1;
+}"""
+
+
+def test_on_a_phone_no_long_word_is_cut_and_right_to_left_labels_keep_their_start(show):
+    german = ["bundesverfassungsgericht", "donaudampfschifffahrtsgesellschaftskapitän"]
+    hebrew = [letter * 18 for letter in "אבגדהוזח"]
+    page = show(page_of(model_of(ranked(german, hebrew))), "#topic=0", width=390)
+    for button, word in zip(page.locator("#words button").all(), german, strict=True):
+        assert button.evaluate(IN_SIGHT, len(word))
+    assert page.locator("#words .bar").first.bounding_box()["width"] > 50
+    for line in ["#option-1 .label", "#option-1 .note"]:
+        assert page.locator(line).evaluate("line => line.scrollWidth > line.clientWidth")
+        assert page.locator(line).evaluate(IN_SIGHT, 18)
+
+
+def test_a_topic_without_tokens_is_said_to_be_empty(show, full):
+    page = show(full, "#topic=3")
+    assert "it is empty" in page.inner_text("#topic")
+    assert not page.is_visible("#words")
+    assert "(empty)" in page.text_content("#option-3")
+    assert "(empty)" in page.text_content("#circle-3")
+    assert page.locator("header .figures div").first.text_content() == "empty1"
+
+
+@pytest.mark.parametrize(
+    ("spelling", "said", "unsaid"),
+    [
+        ("python", ["lda.report(", "evaluate_every=10", "set_topic_names"], "dask-gpulda"),
+        ("command", ["dask-gpulda report", "--evaluate-every 10", "dask-gpulda name"], "lda."),
+    ],
+)
+def test_advice_is_spelled_for_whatever_made_the_page(show, spelling, said, unsaid):
+    page = show(page_of(model_of(ranked(["tide"])), spelling))
+    page.fill("#name", "Sea")
+    page.click("#download-names")
+    text = page.inner_text("body")
+    assert all(advice in text for advice in said)
+    assert unsaid not in text
+
+
+def test_stability_groups_and_dates_are_those_of_the_open_topic(show, full):
+    data, page = data_of(full), show(full, "#topic=2")
+    shares = np.array(data["groups"]["shares"])
+    assert page.text_content("#topic-stability") == "75%"
+    groups = ["abcdefghij"[i] for i in np.argsort(-shares[2])]
+    assert page.locator("#groups th").all_text_contents() == groups[:8]
+    page.click("#all-groups")
+    assert page.locator("#groups th").all_text_contents() == groups
+    assert page.text_content("#groups td:last-child") == f"{shares[2].max():.0%}"
+
+    points = page.get_attribute("#dates polyline", "points").split()
+    heights = [-float(point.split(",")[1]) for point in points]
+    assert np.corrcoef(heights, shares[2])[0, 1] == pytest.approx(1)
+    peak = pd.Period("2024-02-27") + shares[2].argmax()
+    assert page.text_content("#peak") == f"highest in {peak}: {shares[2].max():.0%} (5 documents)"
+
+    page.select_option("#order", "stability")
+    assert listed(page) == [1, 2, 0, 3]
+    page.select_option("#order", label="In c")
+    assert listed(page) == np.argsort(-shares[:, 2]).tolist()
+
+
+def test_a_passage_from_deep_in_a_japanese_document_has_its_words_marked(show):
+    text = "あ" * 900 + "。日本共産党の議席が増えた。" + "い" * 900
+    page = show(page_of(model_of(ranked(["共産", "産党", "議席"])), typical=typical(text)))
+    assert page.locator("#documents b").all_text_contents() == ["共産党", "議席"]
+    assert page.text_content("#documents blockquote").startswith("…日本共産党の")
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark")])
+def test_axe_finds_no_fault_of_accessibility(show, full, width, scheme):
+    axe = pytest.importorskip("axe_playwright_python.sync_playwright").Axe()
+    page = show(full, "#topic=99", width=width)
+    page.emulate_media(color_scheme=scheme)
+    page.fill("#search", "tide")
+    results = axe.run(page)
+    page.emulate_media(color_scheme="light")
+    assert len(results.response["passes"]) > 20
+    assert results.violations_count == 0, results.generate_report()
+
+
+def test_a_thousand_topics_can_be_ranked_searched_and_zoomed(show):
+    rng = np.random.default_rng(0)
+    cells = (5000 * rng.random(150_000) ** 3).astype(int), rng.integers(1000, size=150_000)
+    counts = sparse.coo_matrix((rng.geometric(0.05, 150_000), cells)).toarray()
+    words = np.array([f"w{column}" for column in range(len(counts))])
+    html = page_of(TopicModel(sparse.csr_matrix(counts), np.ones(1000), 0.01, words.tolist()))
+    assert len(html) < 1_500_000
+    page = show(html)
+    assert len(listed(page)) == page.locator("#map circle").count() == 1000
+
+    page.fill("#search", "777")
+    assert chosen(page) == 777
+    (own,) = counts[:, 777].nonzero()
+    in_topic, in_corpus = counts[:, 777] / counts[:, 777].sum(), counts.sum(axis=1) / counts.sum()
+    for weight in [0, 0.3, 0.6, 1]:
+        page.fill("#relevance", str(weight))
+        lift = in_topic[own] / in_corpus[own]
+        relevance = weight * np.log(in_topic[own]) + (1 - weight) * np.log(lift)
+        by_word = dict(zip(words[own], relevance, strict=True))
+        shown = [by_word[word] for word in shown_words(page)]
+        np.testing.assert_allclose(shown, np.sort(relevance)[::-1][:15])
+
+    page.fill("#search", "w4321")
+    assert chosen(page) == counts[4321].argmax()
+    assert page.locator("#map g:not(.missed)").count() == len(listed(page)) < 50
+    for _ in range(3):
+        page.click("#zoom-in")
+    expect(page.locator("#map .chosen text").first).to_have_text(str(chosen(page)))
+    expect(page.locator("#map .chosen")).to_be_in_viewport()
+    page.fill("#search", "absent")
+    assert listed(page) == []
+    assert found(page).startswith("No topic matches.")

@@ -1,0 +1,107 @@
+"""Naming topics in a browser, and taking them out of it."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.report.pages import listed, model_of, page_of, press, ranked, shares_by
+
+MODEL = model_of(ranked(["tide", "ferry"], ["oven"], ["jury"]), given_names={1: "Baking"})
+FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", '"=1"', "a;=1+1", "＝1"]
+
+
+def names(page):
+    return page.locator("#list .label").all_text_contents()
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        page.click(button)
+    return download.value.suggested_filename, Path(download.value.path()).read_bytes()
+
+
+def test_a_new_name_is_shown_found_and_kept_for_this_model_alone(show):
+    page = show(page_of(MODEL))
+    assert names(page) == MODEL.names
+    page.fill("#name", "")
+    page.keyboard.type("Sea/air")
+    press(page, "Enter")
+    assert "Sea/air" in page.locator("#circle-0 text").all_text_contents()
+    page.reload()
+    assert names(page) == ["Sea/air", "Baking", "jury"]
+    page.fill("#search", "sea")
+    assert listed(page) == [0]
+
+    address = page.url
+    Path(address.removeprefix("file://").partition("#")[0]).write_text(
+        page_of(model_of(ranked(["moon"]))), encoding="utf-8"
+    )
+    page.reload()
+    assert names(page) == ["moon"]
+
+
+def test_the_downloaded_names_are_those_changed_and_the_model_takes_them(show):
+    page = show(page_of(MODEL))
+    page.click("#download-names")
+    assert "No topic has been renamed" in page.text_content("#notice")
+    for topic, name in [(0, "Sjöfart"), (1, "Bread"), (1, " "), (2, ' "法" ')]:
+        page.click(f"#option-{topic}")
+        page.fill("#name", name)
+    file, content = downloaded(page, "#download-names")
+    assert (file, json.loads(content)) == ("topic-names.json", {"0": "Sjöfart", "2": '"法"'})
+    assert MODEL.renamed(json.loads(content)).names == names(page) == ["Sjöfart", "Baking", '"法"']
+
+
+def test_the_csv_file_and_the_copied_table_hold_every_topic_and_no_formula(show):
+    model = model_of(
+        ranked(*([formula, "größe"] for formula in FORMULAS)),
+        given_names={0: 'Oil, "crude"\tand\ngas'},
+        stability=np.full(7, 0.5),
+    )
+    by_group = shares_by(["=north"], 3, [np.arange(7) / 21])
+    page = show(page_of(model, coherence=np.full(7, -0.25), by_group=by_group))
+    page.fill("#search", "topic 2")
+    file, content = downloaded(page, "#download-topics")
+    assert (file, content[:3]) == ("topics.csv", b"\xef\xbb\xbf")
+    header, *rows = table = list(csv.reader(io.StringIO(content.decode("utf-8-sig"))))
+    assert header[:6] == ["topic", "name", "share", "coherence", "stability", "words"]
+    assert header[6:] == ["share in =north"]
+    assert rows[0][1] == 'Oil, "crude" and gas'
+    safe = ["'=1+1", "'+1", "'-1", "'@SUM(A1)", '\'"=1"', "a;'=1+1", "'＝1"]
+    assert [row[5] for row in rows] == [f"{word}, größe" for word in safe]
+    assert [row[1] for row in rows[1:]] == [row[5] for row in rows[1:]]
+    figures = np.array([[row[0], *row[2:5], row[6]] for row in rows], float)
+    expected = [range(7), model.shares, [-0.25] * 7, [0.5] * 7, np.arange(7) / 21]
+    np.testing.assert_allclose(figures.T, expected, atol=1e-6)
+
+    page.click("#copy-topics")
+    assert page.text_content("#notice") == "Copied 7 topics."
+    page.evaluate("""() => document.onpaste = ({ clipboardData }) => {
+      window.pasted = ["text/plain", "text/html"].map((type) => clipboardData.getData(type));
+    }""")
+    page.focus("#search")
+    press(page, "ControlOrMeta+v")
+    text, markup = page.evaluate("pasted")
+    assert list(csv.reader(io.StringIO(text), delimiter="\t")) == table
+    assert markup.count("</tr>") == len(table)
+
+
+def test_paper_has_every_topic_with_its_bars(show, browser):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("Playwright prints only in Chromium")
+    pypdf = pytest.importorskip("pypdf")
+    topics = [{f"t{topic}w{rank}": 20 - rank for rank in range(12)} for topic in range(40)]
+    page = show(page_of(model_of(topics)))
+    page.fill("#name", "Renamed")
+    page.fill("#search", "t0w0")
+    sheets = pypdf.PdfReader(io.BytesIO(page.pdf())).pages
+    text = " ".join(sheet.extract_text() for sheet in sheets).split()
+    assert "Renamed" in text
+    assert {f"t{topic}w{rank}" for topic in range(40) for rank in range(10)} <= set(text)
+    # Browsers leave backgrounds, of which the bars are made, off the paper unless told otherwise.
+    fills = sum(op == b"f" for sheet in sheets for _, op in sheet.get_contents().operations)
+    assert fills >= 40 * 10
