@@ -105,13 +105,14 @@ def _topics(model: TopicModel, topic_word: Sparse, carried: Sparse) -> list[dict
     ]
 
 
-def _documents(model: TopicModel, typical: pd.DataFrame) -> list[list[tuple[str, float, Any]]]:
-    """For each topic, the label, the share and the best passage of its typical documents."""
+def _documents(model: TopicModel, typical: pd.DataFrame) -> list[list[tuple[Any, ...]]]:
+    """Each topic's typical documents: label, share, passage, and the lengths of its parts."""
     preprocess = str if model.vectorizer is None else model.vectorizer.build_preprocessor()
     marker, top_words = Marker(preprocess, _forms(model)), model.top_words(SHOWN_WORDS)
-    documents: list[list[tuple[str, float, Any]]] = [[] for _ in top_words]
+    documents: list[list[tuple[Any, ...]]] = [[] for _ in top_words]
     columns = typical[["topic", "document", "share", "text"]]
     for topic, label, share, text in columns.itertuples(index=False):
-        passage = marker.passage(text, top_words[topic])
-        documents[topic].append((str(label), round(float(share), 4), passage))
+        parts = marker.passage(text, top_words[topic])
+        passage = "".join(parts), list(map(len, parts))
+        documents[topic].append((str(label), round(float(share), 4), *passage))
     return documents

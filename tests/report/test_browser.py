@@ -261,10 +261,10 @@ def test_stability_groups_and_dates_are_those_of_the_open_topic(show, full):
 
 
 def test_a_passage_from_deep_in_a_japanese_document_has_its_words_marked(show):
-    text = "あ" * 900 + "。日本共産党の議席が増えた。" + "い" * 900
+    text = "あ" * 900 + "。𠮷田と共産党の議席が増えた。" + "い" * 900
     page = show(page_of(model_of(ranked(["共産", "産党", "議席"])), typical=typical(text)))
     assert page.locator("#documents b").all_text_contents() == ["共産党", "議席"]
-    assert page.text_content("#documents blockquote").startswith("…日本共産党の")
+    assert page.text_content("#documents blockquote").startswith("…𠮷田と共産党の")
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark")])

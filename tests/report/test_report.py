@@ -31,8 +31,8 @@ def test_the_page_has_the_models_own_topics_and_figures(model_on_device, texts, 
     shares = lda.transform(texts)
     for topic, documents in enumerate(data["documents"]):
         assert len(documents) == 3
-        for row, share, parts in documents:
-            assert "".join(parts) == texts[int(row)]
+        for row, share, text, _ in documents:
+            assert text == texts[int(row)]
             assert share == pytest.approx(shares[int(row), topic], abs=1e-4)
             assert share > 0.9
 
@@ -158,7 +158,7 @@ def test_years_may_be_numbers_and_the_page_names_the_groups_that_it_leaves_out()
 
 def test_documents_without_words_are_never_typical(model):
     documents = data_of(model.report(X=[None, "", "orbit moon"]))["documents"]
-    assert [[row for row, _, _ in topic] for topic in documents] == [["2"]] * 4
+    assert [[row for row, *_ in topic] for topic in documents] == [["2"]] * 4
 
 
 def test_a_failed_report_leaves_the_old_one(model, tmp_path):

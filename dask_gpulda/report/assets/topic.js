@@ -54,7 +54,10 @@ function showWords() {
 }
 
 function showDocuments() {
-  const items = data.documents[state.topic].map(([label, share, parts]) => {
+  const items = data.documents[state.topic].map(([label, share, text, lengths]) => {
+    // Plain and marked parts come in turn, and their lengths count code points.
+    const characters = [...text];
+    const parts = lengths.map((length) => characters.splice(0, length).join(""));
     const marked = parts.map((part, i) => (i % 2 ? html("b", {}, part) : part));
     const source = ["Document ", html("bdi", {}, label), ` · ${percent(share)} this topic`];
     const passage = html("blockquote", { dir: "auto" }, ...marked);
