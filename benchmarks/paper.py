@@ -63,7 +63,7 @@ def balance(options):
 def partitioning(options):
     """The time to partition 100M tokens that are already on the device."""
     header("NYT-shaped: processors", "balance", "seconds")
-    entries = Entries(*map(twin(options.device, "memory").xp.asarray, as_entries(nyt_shaped())))
+    entries = Entries(*map(twin(options.device).xp.asarray, as_entries(nyt_shaped())))
     partition(Entries(*(column[:10_000] for column in entries)), 4)  # compiles
     for n in (30, 60, 128):
         began = time.perf_counter()

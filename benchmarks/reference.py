@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from dask_gpulda.base import cuda
-from dask_gpulda.sampling.random import sweep_key
 
 BETA = 0.01
 
@@ -30,7 +29,7 @@ def fit(counts, n_topics, sweeps, seed=0):
 
     first = cupy.random.default_rng(seed).integers(0, n_topics, len(words), np.int32)
     topics, drawn = move(cupy.full_like(words, -1), first)
-    for key in (sweep_key(seed, sweep) for sweep in range(sweeps)):
+    for key in np.random.SeedSequence(seed).generate_state(sweeps, np.uint64):
         totals = word_topic.sum(axis=0, dtype=np.int32).astype(np.float32) + BETA * n_words
         sample.launch(
             4 * cuda.multiprocessors(),

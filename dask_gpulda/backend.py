@@ -1,64 +1,63 @@
-"""The learning methods, and the one place that chooses between the twins `cpu/` and `gpu/`."""
+"""The one place that chooses between the twins `cpu/` and `gpu/`.
+
+Each twin is imported on first use, so a process with no GPU never imports CuPy.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import functools
 from importlib import import_module
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from dask_gpulda.base.devices import DeviceName
-from dask_gpulda.sampling.assignments import topic_type
+from dask_gpulda.sampling.methods import METHODS, Method  # noqa: F401
 from dask_gpulda.sampling.protocol import Sampler, Settings
+from dask_gpulda.sampling.twins import Inference, Memory, Packing
 
 
-@dataclass(frozen=True)
-class Method:
-    """What must be known of a learning method in a process that has no GPU."""
+class Twin(NamedTuple):
+    """One device's code. mypy checks each of its modules against the protocol named here."""
 
-    #: The file in each twin that holds its `Sampler`.
-    module: str
-    #: Bytes of `Tokens` for a token, and of state for a token at a given number of topics.
-    token_bytes: int
-    state_bytes: Callable[[int], int]
-    #: Whether those sizes are for each cell, however many tokens it stands for.
-    by_cell: bool = False
-    #: `word_topic`'s type, its columns for each topic, and its value for one token.
-    dtype: str = "int32"
-    columns: int = 1
-    unit: int = 1
-    takes_fractions: bool = False
-
-    def width(self, n_topics: int) -> int:
-        return self.columns * n_topics
+    package: str
+    #: NumPy or CuPy.
+    xp: ModuleType
+    memory: Memory
+    packing: Packing
+    infer: Inference
 
 
-def _assignment_bytes(n_topics: int) -> int:
-    return np.dtype(topic_type(n_topics)).itemsize
+@overload
+def twin(device: DeviceName) -> Twin: ...
+@overload
+def twin(device: DeviceName, module: str) -> Any: ...
+def twin(device: DeviceName, module: str | None = None) -> Any:
+    return _twin(device) if module is None else getattr(_twin(device), module)
 
 
-def _distribution_bytes(n_topics: int) -> int:
-    return 2 * n_topics
+@functools.cache
+def _twin(device: DeviceName) -> Twin:
+    return _gpu() if device == "cuda" else _cpu()
 
 
-#: The longest document, 2^30 tokens, is 2^52 of these units, which a float64 holds.
-_VARIATIONAL = Method("cvb", 24, _distribution_bytes, by_cell=True, dtype="int64", unit=1 << 22)
+def _gpu() -> Twin:
+    import cupy
 
-METHODS = {
-    "gibbs": Method("gibbs", token_bytes=4, state_bytes=_assignment_bytes),
-    "gibbs-strict": Method("strict", token_bytes=20, state_bytes=_assignment_bytes),
-    "cvb": replace(_VARIATIONAL, columns=2),
-    "cvb0": replace(_VARIATIONAL, takes_fractions=True),
-}
+    from dask_gpulda.gpu import infer, memory, packing
+
+    return Twin("dask_gpulda.gpu", cupy, memory, packing, infer)
 
 
-def twin(device: DeviceName, module: str) -> Any:
-    """One of the files that `cpu/` and `gpu/` both have."""
-    return import_module(f"dask_gpulda.{'gpu' if device == 'cuda' else 'cpu'}.{module}")
+def _cpu() -> Twin:
+    from dask_gpulda.cpu import infer, memory, packing
+
+    return Twin("dask_gpulda.cpu", np, memory, packing, infer)
 
 
-def make_sampler(settings: Settings) -> Sampler:
-    twin(settings.device, "memory").use_pool()
-    return twin(settings.device, METHODS[settings.method].module).Sampler(settings)
+def make_sampler(settings: Settings) -> Sampler[Any]:
+    """The sampler of the fit's method, on the fit's device."""
+    chosen = twin(settings.device)
+    chosen.memory.use_pool()
+    return import_module(f"{chosen.package}.{METHODS[settings.method].module}").Sampler(settings)

@@ -3,6 +3,9 @@
 A file that takes macros lists their values in a comment, as in `// Variants: LANES=8,16 WIDE=0,1`.
 Only listed values can be compiled, and the tests compile every combination, so no variant first
 meets a compiler on a user's machine.
+
+A constant that Python needs too is defined there, in a module that imports without CuPy, and is
+brought in by a line such as `#pragma constants dask_gpulda.sampling.batches: LONGEST_PIECE`.
 """
 
 from __future__ import annotations
@@ -10,6 +13,7 @@ from __future__ import annotations
 import functools
 import itertools
 import re
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +21,21 @@ from dask_gpulda.base.signatures import Declarations, Parameters
 
 OPTIONS = ("--std=c++17",)
 
-#: Dynamic shared memory that any CUDA device gives a block without being asked.
+#: Dynamic shared memory that any CUDA device gives a thread block without being asked.
 _DEFAULT_SHARED_BYTES = 48 * 1024
 
 
+def _constants(pragma: re.Match[str]) -> str:
+    """Declares the integers that a pragma names, and the members of its enumerations."""
+    values: dict[str, int] = {}
+    for name in pragma[2].split(", "):
+        value = getattr(import_module(pragma[1]), name)
+        values |= getattr(value, "__members__", {name: value})
+    return " ".join(f"constexpr int {name} = {int(value)};" for name, value in values.items())
+
+
 def source(path: Path) -> str:
-    """The file's text with its `#include "..."` lines filled in, each header once.
+    """The file's text with its `#include "..."` lines, each header once, and constants filled in.
 
     CuPy keys its cache on the text alone, so it would miss a change in a header left outside.
     """
@@ -39,7 +52,7 @@ def source(path: Path) -> str:
             flags=re.MULTILINE,
         )
 
-    return expand(path)
+    return re.sub(r"^#pragma constants (\S+): (.+)$", _constants, expand(path), flags=re.MULTILINE)
 
 
 def variants(path: Path) -> list[dict[str, str]]:

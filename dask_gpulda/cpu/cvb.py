@@ -1,4 +1,4 @@
-"""Collapsed variational Bayes (see `distributions.py`), on CPU threads.
+"""Collapsed variational Bayes (see `sampling/distributions.py`), on CPU threads.
 
 A cell's new distribution is proportional to `a b / c`, where `a`, `b` and `c` are the means of the
 document's, the word's and the topic's counts without one of the cell's tokens, each plus its prior.
@@ -8,9 +8,12 @@ That is CVB0 (Asuncion et al. 2009). CVB (Teh, Newman and Welling 2006) multipli
 
 from __future__ import annotations
 
+from typing import final
+
 import numpy as np
 from numba import njit
 
+from dask_gpulda.cpu import tokens as token_kernels
 from dask_gpulda.cpu.simd import LANES
 from dask_gpulda.cpu.threads import Threads
 from dask_gpulda.cpu.tiles import AHEAD, fetch_row, run_grid
@@ -210,14 +213,17 @@ def _add_words(words: Vector, units: Vector, codes: Vector, word_topic: Vector) 
                     word_topic[word, at + k] += _in_units(weight, moment)
 
 
+@final
 class Sampler(Distributions):
+    token_kernels = token_kernels
+
     def add_counts(
-        self, tokens: tiles.Tokens, state: Vector, first_word: int, word_topic: Vector
+        self, tokens: tiles.TiledTokens, state: Vector, first_word: int, word_topic: Vector
     ) -> None:
         units = tokens.counts * F32(self.method.unit)
         _add_words(tokens.words - np.int32(first_word), units, state, word_topic)
 
-    def doc_moments(self, tokens: tiles.Tokens, state: Vector, first: int, end: int) -> Vector:
+    def doc_moments(self, tokens: tiles.TiledTokens, state: Vector, first: int, end: int) -> Vector:
         doc_topic = np.zeros((end - first, self.width), F32)
         threads = Threads(self.settings.n_threads, state.size // 4)
         threads.run(_sum_docs, tokens.doc_start[first:], tokens.counts, state, doc_topic)
@@ -225,7 +231,7 @@ class Sampler(Distributions):
 
     def sample(
         self,
-        tokens: tiles.Tokens,
+        tokens: tiles.TiledTokens,
         state: Vector,
         block: int,
         word_topic: Vector,

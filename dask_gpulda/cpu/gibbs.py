@@ -1,4 +1,4 @@
-"""Collapsed Gibbs sampling in batches (see `pieces.py`), on CPU threads.
+"""Collapsed Gibbs sampling in batches (see `sampling/batches.py`), on CPU threads.
 
 Threads share out a batch's pieces and only read the counts. They then apply the changes by atomic
 integer additions, so timing changes no result.
@@ -6,17 +6,18 @@ integer additions, so timing changes no result.
 
 from __future__ import annotations
 
+from typing import final
+
 import numpy as np
 from numba import njit
 
+from dask_gpulda.cpu import tokens as token_kernels
 from dask_gpulda.cpu.draw import find_lane, find_topic, weigh, workspace
 from dask_gpulda.cpu.simd import U64, atomic_add, prefetch
 from dask_gpulda.cpu.threads import Threads
-from dask_gpulda.cpu.tokens import expand, first_topics
-from dask_gpulda.sampling import batches as pieces
-from dask_gpulda.sampling.assignments import Assignments
-from dask_gpulda.sampling.protocol import Chunk, Priors
-from dask_gpulda.sampling.random import subkey, sweep_key, uniform
+from dask_gpulda.sampling.batches import Batched, BatchedTokens
+from dask_gpulda.sampling.protocol import Priors
+from dask_gpulda.sampling.random import subkey, uniform
 
 F32 = np.float32
 Vector = np.ndarray
@@ -190,19 +191,13 @@ def _count_long(spans: Vector, topics: Vector, long_counts: Vector) -> None:
             long_counts[spans[span, 3], topics[token]] += 1
 
 
-class Sampler(Assignments):
-    def prepare(self, chunk: Chunk) -> pieces.Tokens:
-        return pieces.cut(chunk, self.settings, expand(chunk.cells))
-
-    def loads(self, tokens: pieces.Tokens) -> Vector:
-        return np.array(tokens.block_tokens)
-
-    def start(self, tokens: pieces.Tokens) -> Vector:
-        return first_topics(self.settings, tokens.doc_start, len(tokens.words), tokens.first_row)
+@final
+class Sampler(Batched):
+    token_kernels = token_kernels
 
     def sample(
         self,
-        tokens: pieces.Tokens,
+        tokens: BatchedTokens,
         state: Vector,
         block: int,
         word_topic: Vector,
@@ -216,7 +211,7 @@ class Sampler(Assignments):
         batch_tokens = tokens.block_tokens[block] // len(batches)
         threads = Threads(settings.n_threads, batch_tokens * max(settings.n_topics, 64))
         alpha, beta = priors.for_kernels()
-        key = sweep_key(settings.seed, sweep)
+        key = settings.key(sweep)
         drawn = np.empty_like(state)
         long_counts = np.zeros((tokens.n_long, settings.n_topics), np.int32)
         _count_long(tokens.long_spans, state, long_counts)

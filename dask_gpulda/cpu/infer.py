@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from dask_gpulda.base.cells import Cells
+from dask_gpulda.base.devices import Sparse
 from dask_gpulda.cpu.threads import Threads
 
 F32 = np.float32
@@ -13,6 +14,25 @@ Vector = np.ndarray
 
 #: Rows of `word_probs` are padded with zeros to a multiple of this.
 ROW_ALIGNMENT = 1
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _word_probs(
+    starts: Vector, topics: Vector, counts: Vector, words: Vector, totals: Vector, beta: F32
+) -> Vector:
+    probs, unseen = np.empty((len(words), len(totals)), F32), np.empty_like(totals)
+    for k in range(len(totals)):
+        unseen[k] = beta / totals[k]
+    for row, word in enumerate(words):
+        for k in range(len(totals)):
+            probs[row, k] = unseen[k]
+        for entry in range(starts[word], starts[word + 1]):
+            probs[row, topics[entry]] = (F32(counts[entry]) + beta) / totals[topics[entry]]
+    return probs
+
+
+def word_probs(word_topic: Sparse, words: Vector, totals: Vector, beta: F32) -> Vector:
+    return _word_probs(word_topic.indptr, word_topic.indices, word_topic.data, words, totals, beta)
 
 
 @njit(inline="always")
@@ -71,6 +91,12 @@ def infer(
     threads = Threads(n_threads, 8 * len(cells.words) * len(alpha))
     threads.run(_infer, *cells, word_probs, alpha, most_steps, tolerance, shares)
     return shares
+
+
+def largest(shares: Vector, top: int) -> tuple[Vector, Vector]:
+    """Here a sort costs little beside the steps that found the shares."""
+    topics = np.argsort(-shares, axis=1, kind="stable")[:, :top]
+    return np.take_along_axis(shares, topics, 1), topics.astype(np.int32)
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc", "nsz"})

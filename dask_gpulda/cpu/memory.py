@@ -14,7 +14,7 @@ from dask_gpulda.sampling.protocol import Tokens
 xp = np
 
 
-def beside_transfers(urgent: bool = False) -> nullcontext:
+def beside_transfers(urgent: bool = False) -> nullcontext[None]:
     """Kernels release the GIL, so transfers go on beside them as it is."""
     return nullcontext()
 
@@ -32,6 +32,14 @@ def free_bytes() -> int | None:
     return None
 
 
+def upload(array: np.ndarray) -> np.ndarray:
+    return array
+
+
+def download(arrays: list[np.ndarray]) -> list[np.ndarray]:
+    return arrays
+
+
 def store(value: Any, resident: bool) -> Any:
     """An array or a NamedTuple of them, where it is to stay between tasks."""
     return value.on_host() if isinstance(value, Cells) else value
@@ -47,7 +55,11 @@ def read(chunks: Sequence[Tokens], states: Sequence[Any], work: Callable[..., An
 
 
 def update(
-    chunks: Sequence[Tokens], states: Sequence[Any], work: Callable[..., None], in_place: bool
+    chunks: Sequence[Tokens],
+    states: Sequence[Any],
+    work: Callable[..., None],
+    in_place: bool,
+    block: int | None = None,
 ) -> list[Any]:
     """The states after `work(tokens, state)` has changed each, or a copy of each."""
     states = [state if in_place else state.copy() for state in states]

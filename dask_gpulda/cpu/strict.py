@@ -1,17 +1,20 @@
-"""Collapsed Gibbs sampling on live counts (see `tiles.py`), on CPU threads."""
+"""Collapsed Gibbs sampling on live counts (see `sampling/tiles.py`), on CPU threads."""
 
 from __future__ import annotations
+
+from typing import final
 
 import numpy as np
 from numba import njit
 
+from dask_gpulda.cpu import tokens as token_kernels
 from dask_gpulda.cpu.draw import find_lane, find_topic, weigh, workspace
 from dask_gpulda.cpu.simd import prefetch
 from dask_gpulda.cpu.tiles import AHEAD, fetch_row, run_grid
 from dask_gpulda.sampling import tiles
 from dask_gpulda.sampling.assignments import Assignments
 from dask_gpulda.sampling.protocol import Priors
-from dask_gpulda.sampling.random import subkey, sweep_key, uniform
+from dask_gpulda.sampling.random import subkey, uniform
 
 F32 = np.float32
 Vector = np.ndarray
@@ -79,13 +82,13 @@ def _count_docs(doc_start: Vector, topics: Vector, doc_topic: Vector) -> None:
             doc_topic[doc, topics[token]] += 1
 
 
-class Sampler(Assignments, tiles.Tiled):
-    def start(self, tokens: tiles.Tokens) -> Vector:
-        return self.first_topics(tokens)
+@final
+class Sampler(Assignments[tiles.TiledTokens], tiles.Tiled):
+    token_kernels = token_kernels
 
     def sample(
         self,
-        tokens: tiles.Tokens,
+        tokens: tiles.TiledTokens,
         state: Vector,
         block: int,
         word_topic: Vector,
@@ -99,5 +102,5 @@ class Sampler(Assignments, tiles.Tiled):
             _count_docs(tokens.doc_start[grid.first_doc :], state, doc_topic)
             run_grid(
                 *(_sample, settings, tokens, grid, topic_total, priors, doc_topic, word_topic),
-                *(state, sweep_key(settings.seed, sweep), tokens.first_row),
+                *(state, settings.key(sweep), tokens.first_row),
             )

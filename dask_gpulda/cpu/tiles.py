@@ -1,4 +1,4 @@
-"""Works through the epochs of one grid (see `tiles.py`). Threads share out each epoch's tiles."""
+"""Works through one grid (see `sampling/tiles.py`). Threads share out each epoch's tiles."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def fetch_row(rows: np.ndarray, row: int) -> None:
 def run_grid(
     kernel: Callable[..., None],
     settings: Settings,
-    tokens: tiles.Tokens,
+    tokens: tiles.TiledTokens,
     grid: tiles.Grid,
     topic_total: np.ndarray,
     priors: Priors,

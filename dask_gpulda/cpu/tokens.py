@@ -6,9 +6,11 @@ import numpy as np
 from numba import njit
 
 from dask_gpulda.base.cells import Cells
-from dask_gpulda.sampling.assignments import topic_type
+from dask_gpulda.sampling.methods import topic_type
 from dask_gpulda.sampling.protocol import Settings
-from dask_gpulda.sampling.random import START, below, subkey, sweep_key
+from dask_gpulda.sampling.random import below, subkey
+
+xp = np
 
 
 def expand(cells: Cells) -> np.ndarray:
@@ -31,5 +33,5 @@ def first_topics(
 ) -> np.ndarray:
     """A uniformly drawn topic for each token."""
     topics: np.ndarray = np.empty(n_tokens, topic_type(settings.n_topics))
-    _draw(doc_start, first_row, sweep_key(settings.seed, START), settings.n_topics, topics)
+    _draw(doc_start, first_row, settings.key(0), settings.n_topics, topics)
     return topics

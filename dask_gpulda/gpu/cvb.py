@@ -1,24 +1,30 @@
-"""Collapsed variational Bayes (see `distributions.py`), with a thread block for a processor."""
+"""Collapsed variational Bayes (see `sampling/distributions.py`), on the GPU."""
 
 from __future__ import annotations
+
+from typing import final
 
 import cupy
 import numpy as np
 
 from dask_gpulda.base.devices import Array
+from dask_gpulda.gpu import tokens as token_kernels
 from dask_gpulda.gpu.tiles import Kernels
 from dask_gpulda.sampling import tiles
 from dask_gpulda.sampling.distributions import Distributions
 from dask_gpulda.sampling.protocol import Priors, Settings
 
 
+@final
 class Sampler(Distributions):
+    token_kernels = token_kernels
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._kernels = Kernels(settings, "cvb.cu", COLUMNS=self.method.columns)
 
     def add_counts(
-        self, tokens: tiles.Tokens, state: Array, first_word: int, word_topic: Array
+        self, tokens: tiles.TiledTokens, state: Array, first_word: int, word_topic: Array
     ) -> None:
         self._kernels["add_words"].launch(
             len(state),
@@ -32,7 +38,7 @@ class Sampler(Distributions):
             word_topic=word_topic.view(np.uint64),
         )
 
-    def doc_moments(self, tokens: tiles.Tokens, state: Array, first: int, end: int) -> Array:
+    def doc_moments(self, tokens: tiles.TiledTokens, state: Array, first: int, end: int) -> Array:
         doc_topic = cupy.empty((end - first, self.width), np.float32)
         self._kernels["sum_docs"].launch(
             end - first,
@@ -46,7 +52,7 @@ class Sampler(Distributions):
 
     def sample(
         self,
-        tokens: tiles.Tokens,
+        tokens: tiles.TiledTokens,
         state: Array,
         block: int,
         word_topic: Array,

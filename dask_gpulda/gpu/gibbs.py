@@ -1,22 +1,20 @@
-"""Collapsed Gibbs sampling in batches (see `pieces.py`), by a dense or a sparse kernel."""
+"""Collapsed Gibbs sampling in batches (see `sampling/batches.py`), on the GPU."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, final
 
 import cupy
 import numpy as np
 
 from dask_gpulda.base import cuda
 from dask_gpulda.base.devices import Array
-from dask_gpulda.gpu import memory
+from dask_gpulda.gpu import tokens as token_kernels
 from dask_gpulda.gpu.launch import kernel, lanes_for
 from dask_gpulda.gpu.priors import DevicePriors, PriorCache
-from dask_gpulda.gpu.tokens import count_long, expand, first_topics
-from dask_gpulda.sampling import batches as pieces
-from dask_gpulda.sampling.assignments import Assignments
-from dask_gpulda.sampling.protocol import Chunk, Priors, Settings
-from dask_gpulda.sampling.random import sweep_key
+from dask_gpulda.gpu.tokens import count_long
+from dask_gpulda.sampling.batches import FEW_TOPICS, LONGEST_PIECE, Batched, BatchedTokens
+from dask_gpulda.sampling.protocol import Priors, Settings
 
 #: The sparse kernel's head, for up to so many topics. A longer one takes longer to weigh, and
 #: leaves fewer trials to make.
@@ -25,13 +23,13 @@ _HEADS = ((64, 1536), (128, 4096), (256, 14_000), (512, np.inf))
 _LEVEL_FLOATS = 20
 
 #: The sparse kernel's shared memory, apart from the topic counts.
-_PIECE_BYTES = 2 * pieces.LONGEST_PIECE
+_PIECE_BYTES = 2 * LONGEST_PIECE
 
 
 class _Visit(NamedTuple):
     """What either kernel needs to sample one block of one chunk."""
 
-    tokens: pieces.Tokens
+    tokens: BatchedTokens
     batches: list[tuple[int, int]]
     topics: Array
     long_counts: Array
@@ -168,24 +166,17 @@ def _sample_sparse(visit: _Visit) -> None:
         )
 
 
-class Sampler(Assignments):
+@final
+class Sampler(Batched):
+    token_kernels = token_kernels
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._priors = PriorCache(settings.n_words)
 
-    def prepare(self, chunk: Chunk) -> pieces.Tokens:
-        tokens = pieces.cut(chunk, self.settings, expand(chunk.cells))
-        return memory.store(tokens, resident=True)
-
-    def loads(self, tokens: pieces.Tokens) -> np.ndarray:
-        return np.array(tokens.block_tokens)
-
-    def start(self, tokens: pieces.Tokens) -> Array:
-        return first_topics(self.settings, tokens.doc_start, len(tokens.words), tokens.first_row)
-
     def sample(
         self,
-        tokens: pieces.Tokens,
+        tokens: BatchedTokens,
         state: Array,
         block: int,
         word_topic: Array,
@@ -203,6 +194,6 @@ class Sampler(Assignments):
             first_word=settings.block_edges[block],
             topic_total=topic_total,
             priors=self._priors.on_device(priors),
-            key=sweep_key(settings.seed, sweep),
+            key=settings.key(sweep),
         )
-        (_sample_dense if settings.n_topics <= pieces.FEW_TOPICS else _sample_sparse)(visit)
+        (_sample_dense if settings.n_topics <= FEW_TOPICS else _sample_sparse)(visit)

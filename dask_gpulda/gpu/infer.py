@@ -6,17 +6,33 @@ import cupy
 import numpy as np
 
 from dask_gpulda.base.cells import Cells
-from dask_gpulda.base.devices import Array
+from dask_gpulda.base.devices import Array, Sparse
 from dask_gpulda.gpu.launch import kernel, lanes_for
+from dask_gpulda.gpu.memory import upload
 
 #: Rows of `word_probs` are padded with zeros to a multiple of this, for 16-byte loads.
 ROW_ALIGNMENT = 4
 
 
-def _padded(rows: Array, stride: int) -> Array:
-    padded = cupy.zeros((*rows.shape[:-1], stride), np.float32)
-    padded[..., : rows.shape[-1]] = cupy.asarray(rows)
-    return padded
+def word_probs(
+    word_topic: Sparse, words: np.ndarray, totals: np.ndarray, beta: np.float32
+) -> Array:
+    rows = word_topic if len(words) == word_topic.shape[0] else word_topic[words]
+    probs = cupy.empty((len(words), -(-len(totals) // ROW_ALIGNMENT) * ROW_ALIGNMENT), np.float32)
+    spread = kernel("shares.cu", "word_probs")
+    spread.launch(
+        spread.blocks_for(len(words), threads_each=32),
+        starts=upload(rows.indptr.astype(np.int64)),
+        topics=upload(rows.indices.astype(np.int32, copy=False)),
+        counts=upload(rows.data.astype(np.float32, copy=False)),
+        totals=upload(totals),
+        beta=beta,
+        n_words=len(words),
+        n_topics=len(totals),
+        stride=probs.shape[1],
+        probs=probs,
+    )
+    return probs
 
 
 def infer(
@@ -38,7 +54,7 @@ def infer(
         words=cells.words,
         counts=cells.counts,
         word_probs=word_probs,
-        alpha=_padded(alpha, stride),
+        alpha=upload(np.pad(alpha, (0, stride - n_topics))),
         alpha_sum=alpha.sum(),
         n_topics=n_topics,
         stride=stride,
@@ -50,16 +66,34 @@ def infer(
     return shares[:, :n_topics]
 
 
+def largest(shares: Array, top: int) -> tuple[Array, Array]:
+    n_docs, n_topics = shares.shape
+    values, topics = cupy.empty((n_docs, top), np.float32), cupy.empty((n_docs, top), np.int32)
+    select = kernel("shares.cu", "largest")
+    select.launch(
+        select.blocks_for(n_docs, threads_each=32),
+        all_shares=cupy.ascontiguousarray(shares),
+        n_docs=n_docs,
+        n_topics=n_topics,
+        top=top,
+        values=values,
+        topics=topics,
+    )
+    return values, topics
+
+
 def cell_probs(cells: Cells, word_probs: Array, shares: Array) -> Array:
     """The probability of each cell's word in its document."""
     stride = word_probs.shape[1]
+    padded = cupy.zeros((len(shares), stride), np.float32)
+    padded[:, : shares.shape[1]] = shares
     probs = cupy.empty(len(cells.words), np.float32)
     kernel("infer.cu", "cell_probs", LANES=lanes_for(stride)).launch(
         cells.n_docs,
         starts=cells.starts,
         words=cells.words,
         word_probs=word_probs,
-        all_shares=_padded(shares, stride),
+        all_shares=padded,
         stride=stride,
         probs=probs,
     )

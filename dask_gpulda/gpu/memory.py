@@ -6,23 +6,19 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import cupy
 import cupyx
 import numpy as np
 
 from dask_gpulda.base.devices import Array, on_gpu
-from dask_gpulda.gpu import pinned
+from dask_gpulda.gpu import pinned, words_by_block
+from dask_gpulda.gpu.streaming import is_resident, map_arrays, stream
 from dask_gpulda.sampling.protocol import Tokens
 
 xp = cupy
 
-#: One chunk arrives while another is sampled and a third leaves.
-_SLABS = 3
-_ALIGNMENT = 256
-#: A shorter array is not worth narrowing.
-_LONG_ARRAY = 1000
 #: The most bytes of a copy that pass through CuPy's pinned pool, which rounds up and keeps them.
 _MOST_STAGED = 1 << 26
 
@@ -93,13 +89,13 @@ def beside_transfers(urgent: bool = False) -> Iterator[None]:
     hold up those copies, and the worker's event loop with them. `urgent` kernels go ahead of the
     others on the device.
     """
-    stream = _side_stream(urgent)
-    stream.wait_event(cupy.cuda.get_current_stream().record())
-    with stream:
+    side = _side_stream(urgent)
+    side.wait_event(cupy.cuda.get_current_stream().record())
+    with side:
         try:
             yield
         finally:
-            stream.synchronize()
+            side.synchronize()
 
 
 def download(arrays: list[Array]) -> list[np.ndarray]:
@@ -124,49 +120,6 @@ def upload(array: Array) -> Array:
     return on_device
 
 
-class _ThreeBytes(NamedTuple):
-    """A long int32 array, such as the tokens' words, without its top bytes, which are zero.
-
-    Streaming is as fast as the bus, so this gains what it saves.
-    """
-
-    low: Array
-    high: Array
-
-    def widened(self) -> Array:
-        whole = self.high.astype(np.int32)
-        whole <<= 16
-        whole |= self.low
-        return whole
-
-
-def _narrowed(array: Array) -> Array | _ThreeBytes:
-    long = array.dtype == np.int32 and array.size >= _LONG_ARRAY
-    if long and 0 <= int(array.min()) <= int(array.max()) < 1 << 24:
-        return _ThreeBytes(array.astype(np.uint16), (array >> 16).astype(np.uint8))
-    return array
-
-
-def _widened(value: Any) -> Any:
-    """An array or `Tokens` on the device, as the sampler made it."""
-    if _is_array(value):
-        return value
-    return type(value)(*(f.widened() if isinstance(f, _ThreeBytes) else f for f in value))
-
-
-def _is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray | cupy.ndarray)
-
-
-def _map_arrays(function: Callable[[Array], Any], value: Any) -> Any:
-    """`function` of an array, or of each array in a NamedTuple such as `Tokens`."""
-    if _is_array(value):
-        return function(value)
-    if hasattr(value, "_fields"):
-        return type(value)(*(_map_arrays(function, field) for field in value))
-    return value
-
-
 def _pin(array: Array) -> np.ndarray:
     copy = pinned.empty_like(array)
     if on_gpu(array):
@@ -179,89 +132,21 @@ def _pin(array: Array) -> np.ndarray:
 def store(value: Any, resident: bool) -> Any:
     """An array or `Tokens`, where it is to stay between tasks."""
     if resident:
-        return _widened(_map_arrays(upload, value))
-    return _map_arrays(_pin, value if _is_array(value) else _map_arrays(_narrowed, value))
-
-
-def is_resident(tokens: Tokens) -> bool:
-    return any(on_gpu(field) for field in tokens)
-
-
-def _room(value: Any) -> int:
-    """The bytes that an array, or those of a NamedTuple, take in a slab."""
-    if _is_array(value):
-        return -(-value.nbytes // _ALIGNMENT) * _ALIGNMENT
-    return sum(map(_room, value)) if hasattr(value, "_fields") else 0
-
-
-class _Slab:
-    """Device memory for one streamed chunk at a time, and the stream that fills and drains it."""
-
-    def __init__(self, n_bytes: int) -> None:
-        self._memory = cupy.empty(n_bytes, np.uint8)
-        self.stream = cupy.cuda.Stream(non_blocking=True)
-        self.follow()  # kernels still queued may be using the memory under its last owner
-
-    def follow(self) -> None:
-        """Hold this slab's next copies until the kernels queued so far are done."""
-        self.stream.wait_event(cupy.cuda.get_current_stream().record())
-
-    def fill(self, *values: Any) -> list[Any]:
-        """Start to upload arrays or `Tokens`, and return their device twins."""
-        offset = 0
-
-        def upload(array: Array) -> Array:
-            nonlocal offset
-            if on_gpu(array) or not array.size:
-                return cupy.asarray(array)
-            view = self._memory[offset : offset + array.nbytes].view(array.dtype)
-            offset += _room(array)
-            view.set(array.reshape(-1), stream=self.stream)
-            return view.reshape(array.shape)
-
-        return [_map_arrays(upload, value) for value in values]
-
-
-def _stream(
-    chunks: Sequence[Tokens],
-    states: Sequence[Array],
-    work: Callable[..., Any],
-    outputs: Sequence[Array] | None,
-) -> list[Any]:
-    """Run `work` on each chunk in order; streamed states are then downloaded into `outputs`."""
-    waiting = [i for i, tokens in enumerate(chunks) if not is_resident(tokens)]
-    sizes = [_room(chunks[i]) + _room(states[i]) for i in waiting]
-    idle = [_Slab(max(sizes)) for _ in waiting[:_SLABS]]
-    filling: dict[int, tuple[_Slab, list[Any]]] = {}
-    results = []
-    try:
-        for i, arguments in enumerate(zip(chunks, states, strict=True)):
-            while waiting and idle:
-                slab, ahead = idle.pop(0), waiting.pop(0)
-                filling[ahead] = slab, slab.fill(chunks[ahead], states[ahead])
-            if i not in filling:
-                results.append(work(*arguments))
-                continue
-            slab, (tokens, state) = filling[i]
-            cupy.cuda.get_current_stream().wait_event(slab.stream.record())
-            results.append(work(_widened(tokens), state))
-            slab.follow()
-            if outputs is not None:
-                state.get(stream=slab.stream, out=outputs[i], blocking=False)
-            idle.append(slab)
-    finally:
-        for slab, _ in filling.values():
-            slab.stream.synchronize()
-    return results
+        return words_by_block.unpacked(map_arrays(upload, value))
+    return map_arrays(_pin, words_by_block.packed(value))
 
 
 def read(chunks: Sequence[Tokens], states: Sequence[Any], work: Callable[..., Any]) -> list[Any]:
     """The result of `work(tokens, state)` for each chunk, which it sees on the device."""
-    return _stream(chunks, states, work, None)
+    return stream(chunks, states, work, None)
 
 
 def update(
-    chunks: Sequence[Tokens], states: Sequence[Any], work: Callable[..., None], in_place: bool
+    chunks: Sequence[Tokens],
+    states: Sequence[Any],
+    work: Callable[..., None],
+    in_place: bool,
+    block: int | None = None,
 ) -> list[Any]:
     """The states after `work(tokens, state)` has changed each, or a copy of each."""
     inputs, outputs = [], []
@@ -275,5 +160,6 @@ def update(
         else:
             outputs.append(pinned.empty_like(state))
         inputs.append(state)
-    _stream(chunks, inputs, work, outputs)
+    needed = [t if is_resident(t) else words_by_block.only(t, block) for t in chunks]
+    stream(needed, inputs, work, outputs)
     return outputs

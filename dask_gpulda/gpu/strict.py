@@ -1,29 +1,31 @@
-"""Collapsed Gibbs sampling on live counts (see `tiles.py`), with a thread block for a processor."""
+"""Collapsed Gibbs sampling on live counts (see `sampling/tiles.py`), on the GPU."""
 
 from __future__ import annotations
+
+from typing import final
 
 import cupy
 import numpy as np
 
 from dask_gpulda.base.devices import Array
+from dask_gpulda.gpu import tokens as token_kernels
 from dask_gpulda.gpu.tiles import Kernels
 from dask_gpulda.sampling import tiles
 from dask_gpulda.sampling.assignments import Assignments
 from dask_gpulda.sampling.protocol import Priors, Settings
-from dask_gpulda.sampling.random import sweep_key
 
 
-class Sampler(Assignments, tiles.Tiled):
+@final
+class Sampler(Assignments[tiles.TiledTokens], tiles.Tiled):
+    token_kernels = token_kernels
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._kernels = Kernels(settings, "strict.cu")
 
-    def start(self, tokens: tiles.Tokens) -> Array:
-        return self.first_topics(tokens)
-
     def sample(
         self,
-        tokens: tiles.Tokens,
+        tokens: tiles.TiledTokens,
         state: Array,
         block: int,
         word_topic: Array,
@@ -49,6 +51,6 @@ class Sampler(Assignments, tiles.Tiled):
                 doc_topic=doc_topic,
                 word_topic=word_topic,
                 topics=state,
-                key=sweep_key(self.settings.seed, sweep),
+                key=self.settings.key(sweep),
                 first_row=tokens.first_row,
             )

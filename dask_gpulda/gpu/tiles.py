@@ -28,7 +28,12 @@ class Kernels:
         return kernel(self._file, name, **self._macros)
 
     def sample(
-        self, tokens: tiles.Tokens, grid: tiles.Grid, topic_total: Array, priors: Priors, **own: Any
+        self,
+        tokens: tiles.TiledTokens,
+        grid: tiles.Grid,
+        topic_total: Array,
+        priors: Priors,
+        **own: Any,
     ) -> None:
         """Run all the epochs of one grid. `own` are the arguments that only this file takes."""
         on_device = self._priors.on_device(priors)

@@ -10,9 +10,10 @@ from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu.launch import kernel
 from dask_gpulda.gpu.memory import upload
 from dask_gpulda.sampling import batches
-from dask_gpulda.sampling.assignments import topic_type
+from dask_gpulda.sampling.methods import topic_type
 from dask_gpulda.sampling.protocol import Settings
-from dask_gpulda.sampling.random import START, sweep_key
+
+xp = cupy
 
 
 def expand(cells: Cells) -> Array:
@@ -42,14 +43,14 @@ def first_topics(settings: Settings, doc_start: Array, n_tokens: int, first_row:
         doc_start=doc_start,
         n_docs=len(doc_start) - 1,
         first_row=first_row,
-        key=sweep_key(settings.seed, START),
+        key=settings.key(0),
         n_topics=settings.n_topics,
         topics=topics,
     )
     return topics
 
 
-def count_long(tokens: batches.Tokens, topics: Array, n_topics: int) -> Array:
+def count_long(tokens: batches.BatchedTokens, topics: Array, n_topics: int) -> Array:
     """`doc_topic` for the long documents."""
     counts = cupy.zeros((tokens.n_long, n_topics), np.int32)
     kernel("tokens.cu", "count_long", TOPIC=topics.dtype.name).launch(

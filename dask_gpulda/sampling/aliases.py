@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 _INDEX_BITS, _SHARE_BITS = 15, 17
+ALIAS_MASK = 2**_INDEX_BITS - 1
 
 
 def alias_table(weights: np.ndarray) -> np.ndarray:
-    """A uint32 for each of up to 32,768 equally likely slots.
+    """A uint32 for each of up to 32,768 equally likely entries.
 
-    Its high 17 bits are the chance that the slot gives its own index, and its low 15 the index that
-    it gives otherwise.
+    Its high 17 bits are the chance that the entry gives its own index, and its low 15 the index
+    that it gives otherwise.
     """
     shares = weights.astype(np.float64)
     shares /= shares.mean()

@@ -6,19 +6,16 @@ With W (tokens x words), D (tokens x documents) and Z (tokens x topics) as 0/1 m
 
 from __future__ import annotations
 
+from typing import Protocol, TypeVar
+
 import numpy as np
 
 from dask_gpulda.base.devices import Array, Sparse, array_module
-from dask_gpulda.sampling.protocol import Settings, Tokens
+from dask_gpulda.sampling.protocol import Sampler
 from dask_gpulda.spgemm import count_pairs
 
 #: Tokens in one product. Its working memory is several times that of the tokens themselves.
 TOKENS_AT_ONCE = 1 << 25
-
-
-def topic_type(n_topics: int) -> type:
-    """The narrowest integer that holds a topic."""
-    return np.uint8 if n_topics <= 256 else np.uint16
 
 
 def owners(starts: Array, n_items: int) -> Array:
@@ -35,16 +32,23 @@ def add_sparse(dense: Array, counts: Sparse) -> None:
     dense[rows, counts.indices] += counts.data.astype(dense.dtype)
 
 
-class Assignments:
-    """The counting half of a sampler whose state is a topic for each token.
+class _InDocumentOrder(Protocol):
+    @property
+    def words(self) -> Array:
+        """The word of each token."""
 
-    Its tokens have `words`, one for each token in document order, and `doc_start`.
-    """
+    @property
+    def doc_start(self) -> Array:
+        """Where each document's tokens start, and where the last one's end."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
 
-    def add_counts(self, tokens: Tokens, state: Array, first_word: int, word_topic: Array) -> None:
+T = TypeVar("T", bound=_InDocumentOrder)
+
+
+class Assignments(Sampler[T]):
+    """The counting half of a sampler whose state is a topic for each token."""
+
+    def add_counts(self, tokens: T, state: Array, first_word: int, word_topic: Array) -> None:
         for first in range(0, len(state), TOKENS_AT_ONCE):
             words = tokens.words[first : first + TOKENS_AT_ONCE]
             topics = state[first : first + TOKENS_AT_ONCE]
@@ -55,7 +59,7 @@ class Assignments:
                 counts = count_pairs(words, topics, word_topic.shape, self.settings.accumulator)
                 add_sparse(word_topic, counts)
 
-    def doc_topic(self, tokens: Tokens, state: Array) -> Sparse:
+    def doc_topic(self, tokens: T, state: Array) -> Sparse:
         docs = owners(tokens.doc_start, len(state))
         shape = (len(tokens.doc_start) - 1, self.settings.n_topics)
         return count_pairs(docs, state, shape, self.settings.accumulator, rows_sorted=True)

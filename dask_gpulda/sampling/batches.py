@@ -19,7 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_gpulda.base.devices import Array
+from dask_gpulda.sampling.assignments import Assignments
 from dask_gpulda.sampling.protocol import Chunk, Settings
+from dask_gpulda.sampling.twins import TokenKernels
 
 #: The sparse kernel keeps a piece's topics in shared memory.
 LONGEST_PIECE = 1024
@@ -37,7 +39,7 @@ _ONE_BATCH = 1 << 24
 _SPAN = 4096
 
 
-class Tokens(NamedTuple):
+class BatchedTokens(NamedTuple):
     """A chunk, ready to sample."""
 
     words: Array
@@ -81,8 +83,8 @@ def _split(starts: np.ndarray, lengths: np.ndarray, longest: int) -> tuple[np.nd
     return owner, rank, starts + lengths * rank // n_parts, starts + lengths * (rank + 1) // n_parts
 
 
-def cut(chunk: Chunk, settings: Settings, words: Array) -> Tokens:
-    """Plan the chunk's batches. `words` is stored as given; the other arrays are on the host."""
+def cut(chunk: Chunk, settings: Settings, kernels: TokenKernels) -> BatchedTokens:
+    """Plan the chunk's batches on the host, and put the result on the device."""
     docs, blocks, lengths = chunk.segments.astype(np.int64).T
     doc_lengths = np.bincount(docs, lengths, chunk.cells.n_docs).astype(np.int64)
     doc_start = np.concatenate([[0], np.cumsum(doc_lengths)])
@@ -102,13 +104,16 @@ def cut(chunk: Chunk, settings: Settings, words: Array) -> Tokens:
     # Empty documents are not counted, or a regular pattern of them could leave batches unused.
     turn = np.cumsum(doc_lengths > 0)[doc] + rank
     batch = blocks[segment] * n_batches + turn % n_batches
-    order = np.argsort(batch * (longest + 1) - (end - start), kind="stable")
+    # In 16 bits, which are nearly always enough, NumPy sorts by radix.
+    keys = batch * longest + longest - (end - start)
+    order = np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
+    pieces = np.stack([doc, start, end, long_row[doc]], axis=1, dtype=np.int32).take(order, axis=0)
     edges = np.searchsorted(batch[order], np.arange(n_blocks * n_batches + 1)).tolist()
-    return Tokens(
-        words=words,
-        doc_start=doc_start.astype(np.int32),
-        pieces=np.stack([doc, start, end, long_row[doc]], axis=1, dtype=np.int32)[order],
-        long_spans=long_spans,
+    return BatchedTokens(
+        words=kernels.expand(chunk.cells),
+        doc_start=kernels.xp.asarray(doc_start.astype(np.int32)),
+        pieces=kernels.xp.asarray(pieces),
+        long_spans=kernels.xp.asarray(long_spans),
         n_long=len(long_docs),
         batch_edges=tuple(
             tuple(edges[block * n_batches : (block + 1) * n_batches + 1])
@@ -117,3 +122,19 @@ def cut(chunk: Chunk, settings: Settings, words: Array) -> Tokens:
         block_tokens=tuple(np.bincount(blocks, lengths, n_blocks).astype(np.int64).tolist()),
         first_row=chunk.first_row,
     )
+
+
+class Batched(Assignments[BatchedTokens]):
+    """All of `"gibbs"` but the sampling itself."""
+
+    token_kernels: TokenKernels
+
+    def prepare(self, chunk: Chunk) -> BatchedTokens:
+        return cut(chunk, self.settings, self.token_kernels)
+
+    def loads(self, tokens: BatchedTokens) -> np.ndarray:
+        return np.array(tokens.block_tokens)
+
+    def start(self, tokens: BatchedTokens) -> Array:
+        draw = self.token_kernels.first_topics
+        return draw(self.settings, tokens.doc_start, len(tokens.words), tokens.first_row)

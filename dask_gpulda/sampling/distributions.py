@@ -11,12 +11,11 @@ afresh for each visit. Both have the means in their first `n_topics` columns, th
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from importlib import import_module
 
 import numpy as np
 
-from dask_gpulda.backend import METHODS
 from dask_gpulda.base.devices import Array, Sparse, array_module
 from dask_gpulda.sampling import tiles
 from dask_gpulda.sampling.protocol import Settings
@@ -35,25 +34,25 @@ def encode(probability: float) -> int:
     return max(((bits + (1 << DROPPED_BITS - 1)) >> DROPPED_BITS) - CODE_OF_LEAST, 0)
 
 
-class Distributions(tiles.Tiled, ABC):
+class Distributions(tiles.Tiled):
     """What the two devices' variational samplers share."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.method = settings, METHODS[settings.method]
+        super().__init__(settings)
         self.width = self.method.width(settings.n_topics)
 
     @abstractmethod
-    def doc_moments(self, tokens: tiles.Tokens, state: Array, first: int, end: int) -> Array:
+    def doc_moments(self, tokens: tiles.TiledTokens, state: Array, first: int, end: int) -> Array:
         """`doc_topic` for the documents from `first` to `end`."""
 
-    def start(self, tokens: tiles.Tokens) -> Array:
+    def start(self, tokens: tiles.TiledTokens) -> Array:
         xp, n_topics = array_module(tokens.words), self.settings.n_topics
         even = (1 - _FIRST_SHARE) / n_topics
         state = xp.full((len(tokens.words), n_topics), encode(even), np.uint16)
-        state[xp.arange(len(state)), self.first_topics(tokens)] = encode(even + _FIRST_SHARE)
+        state[xp.arange(len(state)), super().start(tokens)] = encode(even + _FIRST_SHARE)
         return state
 
-    def doc_topic(self, tokens: tiles.Tokens, state: Array) -> Sparse:
+    def doc_topic(self, tokens: tiles.TiledTokens, state: Array) -> Sparse:
         """Expected counts, made whole by systematic sampling, which keeps the documents' lengths.
 
         Plain rounding would drop every count under a half, and the learned priors would shrink.

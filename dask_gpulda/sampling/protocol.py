@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from dask_gpulda.base.cells import Cells
 from dask_gpulda.base.devices import Array, DeviceName, Sparse
+from dask_gpulda.sampling.methods import METHODS
 
 #: Kernels compute in float32, which holds every product of priors within this range.
 _PRIOR_RANGE = (1e-12, 1e12)
 
 #: A sampler's own NamedTuple for one chunk. Its array fields may be moved between host and device.
 Tokens = Any
+OwnTokens = TypeVar("OwnTokens")
+
+
+def _mix(bits: int) -> int:
+    bits %= 2**64
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
+    return bits ^ bits >> 31
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,13 @@ class Settings:
     def n_blocks(self) -> int:
         return len(self.block_edges) - 1
 
+    def key(self, sweep: int) -> np.uint64:
+        """The key from which all of a sweep's draws derive. First topics are drawn in sweep 0.
+
+        This is `subkey(mix(seed), sweep)` of `random.py`, for which a GPU would have to load Numba.
+        """
+        return np.uint64(_mix(_mix(int(self.seed)) + 0x9E3779B97F4A7C15 * (int(sweep) + 1)))
+
 
 class Priors(NamedTuple):
     """Alpha, one a topic, and beta."""
@@ -49,9 +66,10 @@ class Priors(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """Consecutive documents of one shard, on the host: the unit of set-up and of streaming.
+    """Consecutive documents of one shard: the unit of set-up and of streaming.
 
-    Words are numbered block by block, and each document's cells are in that order.
+    Words are numbered block by block, and each document's cells are in that order. The cells
+    are on the host or on the fit's device, and the segments on the host.
     """
 
     cells: Cells
@@ -60,8 +78,8 @@ class Chunk(NamedTuple):
     segments: np.ndarray
 
 
-class Sampler(Protocol):
-    """A learning method on one device, built from `Settings`.
+class Sampler(ABC, Generic[OwnTokens]):
+    """A learning method on one device. Mark a subclass `@final`, and mypy finds what it lacks.
 
     A chunk's state is one array, opaque outside the sampler. `word_topic` has a row for each word
     and `Method.width` columns, of which the first `n_topics` count tokens in units of
@@ -69,24 +87,35 @@ class Sampler(Protocol):
     numbers and exact sums over the states, so they can be rebuilt from a checkpoint.
     """
 
-    def prepare(self, chunk: Chunk) -> Tokens:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.method = settings, METHODS[settings.method]
+
+    @abstractmethod
+    def prepare(self, chunk: Chunk) -> OwnTokens:
         """The chunk as this sampler keeps it, on the device."""
 
-    def loads(self, tokens: Tokens) -> np.ndarray:
+    @abstractmethod
+    def loads(self, tokens: OwnTokens) -> np.ndarray:
         """For each block, its tokens here plus those that idle processors could have sampled."""
 
-    def start(self, tokens: Tokens) -> Array:
+    @abstractmethod
+    def start(self, tokens: OwnTokens) -> Array:
         """The state before the first sweep."""
 
-    def add_counts(self, tokens: Tokens, state: Array, first_word: int, word_topic: Array) -> None:
+    @abstractmethod
+    def add_counts(
+        self, tokens: OwnTokens, state: Array, first_word: int, word_topic: Array
+    ) -> None:
         """Add the chunk's counts to `word_topic`, whose rows begin at `first_word`."""
 
-    def doc_topic(self, tokens: Tokens, state: Array) -> Sparse:
+    @abstractmethod
+    def doc_topic(self, tokens: OwnTokens, state: Array) -> Sparse:
         """Whole tokens by document and topic, as a CSR matrix."""
 
+    @abstractmethod
     def sample(
         self,
-        tokens: Tokens,
+        tokens: OwnTokens,
         state: Array,
         block: int,
         word_topic: Array,
@@ -97,4 +126,5 @@ class Sampler(Protocol):
         """Sample the chunk's tokens in one block, whose rows `word_topic` holds.
 
         Changes `state`, `word_topic` and `topic_total` in place; tasks pass their own copies.
+        Returns without waiting for the device.
         """

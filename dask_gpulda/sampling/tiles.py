@@ -1,6 +1,6 @@
 """How `"gibbs-strict"`, `"cvb"` and `"cvb0"` cut a chunk into grids of tiles, on either device.
 
-A grid is the cells of one word block, partitioned for its processors (see `partition.py`). The
+A grid is the cells of one word block, partitioned for its processors (see `processors.py`). The
 tiles of one epoch share no document and no word, so they all change the one live copy of
 `doc_topic` and `word_topic`. Each starts from the epoch's topic totals and sees only its own
 changes to them, which are summed when the epoch ends.
@@ -16,11 +16,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_gpulda.backend import METHODS, twin
 from dask_gpulda.base.devices import Array, array_module, to_host
 from dask_gpulda.sampling.assignments import owners
+from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.processors import Entries, most_processors, partition
-from dask_gpulda.sampling.protocol import Chunk, Settings
+from dask_gpulda.sampling.protocol import Chunk, Sampler, Settings
+from dask_gpulda.sampling.twins import TokenKernels
 
 #: Of one band's `doc_topic`, at four bytes each.
 BAND_ENTRIES = 1 << 26
@@ -34,14 +35,14 @@ class Grid(NamedTuple):
     first_doc: int
     end_doc: int
     n_processors: int
-    #: Where its tiles begin in `Tokens.tile_start`.
+    #: Where its tiles begin in `TiledTokens.tile_start`.
     first_tile: int
     n_tokens: int
     #: Its tokens, plus those that idle processors could have taken.
     load: float
 
 
-class Tokens(NamedTuple):
+class TiledTokens(NamedTuple):
     """A chunk, ready to sample. An item has a state: it is a token under Gibbs, else a cell."""
 
     #: Each item's word, in document order, and where each document's items start.
@@ -89,9 +90,9 @@ def _arrange(entries: Entries, wanted: int | None) -> tuple[Array, Array, int, f
     return order, starts, n, groups.balance(entries) * n / wanted
 
 
-def cut(chunk: Chunk, settings: Settings) -> Tokens:
+def cut(chunk: Chunk, settings: Settings, kernels: TokenKernels) -> TiledTokens:
     """Partition the chunk, on the device."""
-    xp, method = twin(settings.device, "memory").xp, METHODS[settings.method]
+    xp, method = kernels.xp, METHODS[settings.method]
     n_docs, counts = chunk.cells.n_docs, xp.asarray(chunk.cells.counts)
     present = counts > 0
     docs = owners(xp.asarray(chunk.cells.starts), len(counts))[present]
@@ -121,8 +122,8 @@ def cut(chunk: Chunk, settings: Settings) -> Tokens:
             )
             tile_start.append((starts + n_placed).astype(np.int32))
             n_placed, n_tiles = n_placed + len(order), n_tiles + len(starts)
-    return Tokens(
-        words=words if method.by_cell else twin(settings.device, "tokens").expand(chunk.cells),
+    return TiledTokens(
+        words=words if method.by_cell else kernels.expand(chunk.cells),
         doc_start=items[cell_start],
         counts=stored.view(np.float32) if method.by_cell else xp.empty(0, np.float32),
         cells=cells,
@@ -132,21 +133,21 @@ def cut(chunk: Chunk, settings: Settings) -> Tokens:
     )
 
 
-class Tiled:
+class Tiled(Sampler[TiledTokens]):
     """The planning half of a sampler that works through tiles."""
 
-    settings: Settings
+    token_kernels: TokenKernels
 
-    def prepare(self, chunk: Chunk) -> Tokens:
-        return cut(chunk, self.settings)
+    def prepare(self, chunk: Chunk) -> TiledTokens:
+        return cut(chunk, self.settings, self.token_kernels)
 
-    def loads(self, tokens: Tokens) -> np.ndarray:
+    def loads(self, tokens: TiledTokens) -> np.ndarray:
         loads = np.zeros(self.settings.n_blocks)
         for grid in tokens.grids:
             loads[grid.block] += grid.load
         return loads
 
-    def first_topics(self, tokens: Tokens) -> Array:
+    def start(self, tokens: TiledTokens) -> Array:
         """A uniformly drawn topic for each item."""
-        draw = twin(self.settings.device, "tokens").first_topics
+        draw = self.token_kernels.first_topics
         return draw(self.settings, tokens.doc_start, len(tokens.words), tokens.first_row)

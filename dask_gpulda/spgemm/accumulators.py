@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dask_gpulda.base import cuda
+from dask_gpulda.spgemm.limits import THREAD_BYTES
 
-#: Shared memory that the kernels take for themselves: a fixed part, and a part for each thread.
+#: Shared memory that the kernels take for themselves, beside `THREAD_BYTES` for each thread.
 _STATIC_BYTES = 512
-_THREAD_BYTES = 16
 
 
 class Launch(NamedTuple):
@@ -23,7 +23,7 @@ class Launch(NamedTuple):
 
     @property
     def shared_bytes(self) -> int:
-        return _THREAD_BYTES * self.threads + self.table_bytes
+        return THREAD_BYTES * self.threads + self.table_bytes
 
 
 def _threads(wanted: int) -> int:
@@ -31,7 +31,7 @@ def _threads(wanted: int) -> int:
 
 
 def _room(threads: int) -> int:
-    return cuda.shared_bytes() - _STATIC_BYTES - _THREAD_BYTES * threads
+    return cuda.shared_bytes() - _STATIC_BYTES - THREAD_BYTES * threads
 
 
 def _in_workspace(threads: int, slots: int, slot_bytes: int) -> Launch:

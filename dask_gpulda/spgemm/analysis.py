@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import functools
 import itertools
 from pathlib import Path
@@ -14,18 +13,7 @@ import numpy as np
 from dask_gpulda.base import cuda
 from dask_gpulda.base.devices import Array
 from dask_gpulda.spgemm import limits
-
-_N_BINS = 64
-
-
-class Flag(enum.IntFlag):
-    """What a pass found in its input."""
-
-    BAD_INDEX = 1
-    FRACTIONAL = 2
-    NOT_ONE = 4
-    NOT_POSITIVE = 8
-    DESCENDING = 16
+from dask_gpulda.spgemm.limits import N_BINS, Flag
 
 
 class Csr(NamedTuple):
@@ -147,10 +135,10 @@ def refuse_if_hopeless(rows: Rows) -> None:
 def bin_rows(rows: Rows, chosen: Array | None = None) -> Bins:
     """Group the chosen rows, or all, by the power of two above their size, if that is not 0."""
     n = len(rows.begin if chosen is None else chosen)
-    totals, binned = cupy.zeros(2 * _N_BINS, np.int32), cupy.empty(n, np.int32)
+    totals, binned = cupy.zeros(2 * N_BINS, np.int32), cupy.empty(n, np.int32)
     for listed in (None, binned):  # the first launch only counts
         _launch("bin_rows", n, **rows._asdict(), rows=chosen, n=n, totals=totals, binned=listed)
-    edges = enumerate(itertools.pairwise([0, *totals.get()[:_N_BINS].cumsum().tolist()]))
+    edges = enumerate(itertools.pairwise([0, *totals.get()[:N_BINS].cumsum().tolist()]))
     return Bins(binned, {2**b: slice(low, high) for b, (low, high) in edges if b and low < high})
 
 

@@ -1,4 +1,7 @@
-"""Products on the CPU: SciPy's own in 64 bits, and a dense accumulator for counts."""
+"""Products on the CPU: SciPy's own in 64 bits, and a dense accumulator for counts.
+
+There is one way to compute each, so `accumulator` is ignored.
+"""
 
 from __future__ import annotations
 
@@ -16,11 +19,6 @@ from dask_gpulda.spgemm import limits
 
 #: The most that SciPy takes for an entry: an index and a value of 64 bits.
 _ENTRY_BYTES = 16
-
-
-def result_dtype(a: Sparse, b: Sparse) -> np.dtype:
-    """int64 for two matrices of integers or booleans, else float64."""
-    return np.dtype(np.int64 if {a.dtype.kind, b.dtype.kind} <= set("biu") else np.float64)
 
 
 def _check_indices(matrix: Sparse) -> None:
@@ -75,12 +73,12 @@ def _check_memory(a: Sparse, b: Sparse) -> None:
         raise limits.too_large(n_entries, "this machine's free memory")
 
 
-def multiply(a: Sparse, b: Sparse) -> Sparse:
+def multiply(a: Sparse, b: Sparse, accumulator: str) -> Sparse:
     """The product of two SciPy CSR matrices, of the same class as `a`."""
     _check_indices(a)
     _check_indices(b)
     _check_memory(a, b)
-    dtype = result_dtype(a, b)
+    dtype = limits.result_dtype(a, b)
     if dtype == np.int64:
         _check_overflow(a, b)
     a, b = (_with_values(m, m.data.astype(dtype, copy=False)) for m in (a, b))
@@ -144,7 +142,11 @@ def _count(
 
 
 def count_pairs(
-    rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int], rows_sorted: bool
+    rows: np.ndarray,
+    columns: np.ndarray,
+    shape: tuple[int, int],
+    accumulator: str,
+    rows_sorted: bool,
 ) -> Sparse:
     """The int32 counts of (row, column) pairs."""
     if not len(rows):

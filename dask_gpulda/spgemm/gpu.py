@@ -12,7 +12,8 @@ from cupyx.scipy.sparse import csr_matrix
 from dask_gpulda.base.devices import Array, Sparse
 from dask_gpulda.errors import DeviceError, InputError
 from dask_gpulda.spgemm import analysis, cusparse, engine, limits
-from dask_gpulda.spgemm.analysis import Csr, Facts, Flag
+from dask_gpulda.spgemm.analysis import Csr, Facts
+from dask_gpulda.spgemm.limits import Flag
 
 _INT32, _INT64, _FLOAT64 = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.float64)
 

@@ -16,7 +16,7 @@ from dask.task_spec import Task, TaskRef
 
 from dask_gpulda.base.devices import Sparse, on_gpu
 from dask_gpulda.errors import InputError
-from dask_gpulda.spgemm import cpu
+from dask_gpulda.spgemm import limits
 
 Multiply = Callable[[Sparse, Sparse], Sparse]
 
@@ -73,7 +73,7 @@ def product(a: Any, b: Any, multiply: Multiply) -> da.Array:
         graph[name, i, j] = Task((name, i, j), *calls[0])
 
     # The client may have no GPU, so the metadata stays on the host.
-    dtype = np.float64 if on_gpu(a._meta) or on_gpu(b._meta) else cpu.result_dtype(a, b)
+    dtype = np.float64 if on_gpu(a._meta) or on_gpu(b._meta) else limits.result_dtype(a, b)
     meta = scipy.sparse.csr_matrix((0, 0), dtype=dtype)
     layers = HighLevelGraph.from_collections(name, graph, dependencies=[a, b])
     return da.Array(layers, name, (a.chunks[0], b.chunks[1]), meta=meta)

@@ -2,18 +2,41 @@
 
 from __future__ import annotations
 
+import enum
+
 import numpy as np
 from dask.utils import format_bytes
 
+from dask_gpulda.base.devices import Sparse
 from dask_gpulda.errors import DeviceError, InputError
 
 #: The most rows, columns or entries that 32-bit indices can address.
 MAX_INDEX = 2**31 - 1
 
+#: Rows are binned by the power of two above their size.
+N_BINS = 64
+#: The shared memory that each thread takes to expand a row into its products.
+THREAD_BYTES = 16
+
+
+class Flag(enum.IntFlag):
+    """What a pass found in its input."""
+
+    BAD_INDEX = 1
+    FRACTIONAL = 2
+    NOT_ONE = 4
+    NOT_POSITIVE = 8
+    DESCENDING = 16
+
 
 def column_dtype(n_columns: int) -> np.dtype:
     """The narrowest of the kernels' three column types that holds `n_columns` columns."""
     return np.dtype(np.uint8 if n_columns <= 2**8 else np.uint16 if n_columns <= 2**16 else "i4")
+
+
+def result_dtype(a: Sparse, b: Sparse) -> np.dtype:
+    """int64 for two matrices of integers or booleans, else float64."""
+    return np.dtype(np.int64 if {a.dtype.kind, b.dtype.kind} <= set("biu") else np.float64)
 
 
 def malformed(shape: tuple[int, ...]) -> InputError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, Protocol
 
 import dask.array as da
 import numpy as np
@@ -11,10 +11,36 @@ import scipy.sparse
 
 from dask_gpulda.base.devices import Array, Sparse, on_gpu
 from dask_gpulda.errors import DeviceError, InputError
-from dask_gpulda.spgemm import cpu, lazy, limits
+from dask_gpulda.spgemm import lazy, limits
 
 #: The ways to merge a row's intermediate products on the GPU.
 ACCUMULATORS = ("auto", "dense", "sort", "merge", "heap", "hash", "hybrid", "cusparse")
+
+
+class _Products(Protocol):
+    """What `cpu.py` and `gpu.py` both offer."""
+
+    def multiply(self, a: Sparse, b: Sparse, accumulator: str) -> Sparse: ...
+
+    def count_pairs(
+        self,
+        rows: Array,
+        columns: Array,
+        shape: tuple[int, int],
+        accumulator: str,
+        rows_sorted: bool,
+    ) -> Sparse: ...
+
+
+def _products_for(*operands: object) -> _Products:
+    """A product runs where its operands are. One device needs CuPy, and the other Numba."""
+    if any(map(on_gpu, operands)):
+        from dask_gpulda.spgemm import gpu
+
+        return gpu
+    from dask_gpulda.spgemm import cpu
+
+    return cpu
 
 
 def _check_accumulator(accumulator: str) -> None:
@@ -80,11 +106,7 @@ def spgemm(a: Sparse, b: Sparse, accumulator: str = "auto") -> Sparse:
     if isinstance(a, da.Array) or isinstance(b, da.Array):
         return lazy.product(a, b, functools.partial(spgemm, accumulator=accumulator))
     a, b = a.tocsr(), b.tocsr()
-    if on_gpu(a) or on_gpu(b):
-        from dask_gpulda.spgemm import gpu
-
-        return gpu.multiply(a, b, accumulator)
-    return cpu.multiply(a, b)
+    return _products_for(a, b).multiply(a, b, accumulator)
 
 
 def count_pairs(
@@ -132,12 +154,7 @@ def count_pairs(
             f"the shape and the number of pairs must be from 0 to {limits.MAX_INDEX:,}, "
             f"not {shape} and {len(rows):,}"
         )
-    if on_gpu(rows):
-        from dask_gpulda.spgemm import gpu
-
-        counts = gpu.count_pairs(rows, columns, shape, accumulator, rows_sorted)
-    else:
-        counts = cpu.count_pairs(rows, columns, shape, rows_sorted)
+    counts = _products_for(rows).count_pairs(rows, columns, shape, accumulator, rows_sorted)
     if (total := int(counts.data.sum())) != len(rows):
         raise DeviceError(f"accumulator {accumulator!r} counted {total:,} of {len(rows):,} pairs")
     return counts

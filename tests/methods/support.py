@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from dask_gpulda.backend import METHODS, make_sampler, twin
+from dask_gpulda.backend import make_sampler, twin
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.cluster.parts import make_chunk, survey
 from dask_gpulda.sampling.distributions import CODE_OF_LEAST, DROPPED_BITS
+from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import Settings
 
 
@@ -14,7 +15,7 @@ class Chain:
 
     def __init__(self, device, method, counts, n_topics, n_processors, base=None):
         self.method, n_words = METHODS[method], counts.shape[1]
-        self._xp, edges = twin(device, "memory").xp, (0, n_words)
+        self._xp, edges = twin(device).xp, (0, n_words)
         settings = Settings(device, method, n_topics, n_words, 0, edges, n_processors)
         part = survey(counts, n_words, method, self.method.takes_fractions)
         self.sampler = make_sampler(settings)

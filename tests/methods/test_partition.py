@@ -34,7 +34,7 @@ def test_it_balances_the_corpora_of_the_paper(name, corpus_file):
 
 
 def test_the_groups_are_the_same_on_any_device_and_in_any_order_of_cells(device):
-    entries, xp = as_entries(zipfian()), twin(device, "memory").xp
+    entries, xp = as_entries(zipfian()), twin(device).xp
     backwards = Entries(*(xp.asarray(column[::-1].copy()) for column in entries))
     for ours, theirs in zip(partition(entries, 9), partition(backwards, 9), strict=True):
         assert np.array_equal(ours, theirs)

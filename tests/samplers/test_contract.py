@@ -5,10 +5,11 @@ import pytest
 from scipy import sparse
 
 from dask_gpulda import LDA
-from dask_gpulda.backend import METHODS, make_sampler, twin
+from dask_gpulda.backend import make_sampler, twin
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.cluster.parts import make_chunk, survey
 from dask_gpulda.sampling import cuts
+from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import Priors, Settings
 from tests.corpora import planted, purity, same_model, zipfian
 
@@ -22,7 +23,7 @@ class Bench:
     """One chunk and its counts, outside any cluster."""
 
     def __init__(self, device, method, counts, n_topics, n_blocks=1):
-        n_words, self.xp = counts.shape[1], twin(device, "memory").xp
+        n_words, self.xp = counts.shape[1], twin(device).xp
         part = survey(counts, n_words, method, False)
         blocks = cuts.word_blocks(part.frequency, n_blocks)
         self.slots, self.edges = cuts.number_by_block(blocks, n_blocks)

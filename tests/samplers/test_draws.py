@@ -11,6 +11,7 @@ from dask_gpulda.cluster.parts import make_chunk
 from dask_gpulda.sampling import batches
 from dask_gpulda.sampling.aliases import alias_table
 from dask_gpulda.sampling.protocol import Priors, Settings
+from dask_gpulda.sampling.random import mix, subkey
 
 N_DOCS = 20_000
 
@@ -21,7 +22,7 @@ def first_draws(device, doc_topics, word_counts, totals, priors, monkeypatch):
     That token is the only one of word 0, which is the only word of the block that is sampled.
     """
     monkeypatch.setattr(batches, "batch_shape", lambda *sizes: (1, 128))
-    xp, n_topics = twin(device, "memory").xp, len(totals)
+    xp, n_topics = twin(device).xp, len(totals)
     settings = Settings(device, "gibbs", n_topics, 2, seed=1, block_edges=(0, 1, 2))
     counts = sparse.csr_matrix(np.tile([1, len(doc_topics) - 1], (N_DOCS, 1)))
     lengths, slots = np.full(N_DOCS, len(doc_topics)), np.arange(2, dtype=np.int32)
@@ -118,6 +119,13 @@ def test_the_test_notices_a_token_that_is_left_in_its_own_counts(device, monkeyp
     own = np.arange(7) == doc_topics[0]
     wrong = conditional(doc_topics, word_counts + own, totals + own, priors)
     assert p_value(first_draws(device, *case, monkeypatch), wrong) < 1e-9
+
+
+@pytest.mark.parametrize("seed", [0, 12345, 2**64 - 1])
+def test_a_sweeps_key_is_the_kernels_hash_of_the_seed(seed):
+    with np.errstate(over="ignore"):
+        expected = subkey(mix(np.uint64(seed)), 7)
+    assert Settings("cpu", "gibbs", 2, 2, seed, (0, 2)).key(7) == expected
 
 
 @pytest.mark.parametrize("n_topics", [1, 2, 300, 32_768])

@@ -9,7 +9,7 @@
 
 typedef unsigned short Code;
 
-constexpr int DROPPED_BITS = 12, CODE_OF_LEAST = 96 << 11;
+#pragma constants dask_gpulda.sampling.distributions: DROPPED_BITS, CODE_OF_LEAST
 
 __device__ __forceinline__ int encode(float probability) {
   int bits = __float_as_int(probability) + (1 << (DROPPED_BITS - 1));

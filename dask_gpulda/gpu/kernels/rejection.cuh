@@ -11,7 +11,9 @@
 
 typedef unsigned short Topic;
 
-constexpr int LONGEST_PIECE = 1024;
+#pragma constants dask_gpulda.sampling.batches: LONGEST_PIECE
+#pragma constants dask_gpulda.sampling.aliases: ALIAS_MASK
+
 constexpr int ROUNDS = 32;  // of trials; after those a token's whole row is weighed
 
 // A trial's outcome is a topic, NONE, or where it fell in the directly weighed part: a float's bits
@@ -40,7 +42,7 @@ struct Model {
     unsigned k = __umulhi(bits, n_topics);
     if (!aliases) return k;
     unsigned slot = __ldg(aliases + k);
-    return bits * n_topics < (slot & ~0x7fffu) ? k : slot & 0x7fff;
+    return bits * n_topics < (slot & ~ALIAS_MASK) ? k : slot & ALIAS_MASK;
   }
 
   // `offset` is twice the topic. Equal alphas are all read from one address.

@@ -8,9 +8,9 @@ template <int WIDTH> __device__ __forceinline__ float group_sum(float value) {
   return value;
 }
 
-__device__ __forceinline__ float warp_max(float value) {
+template <class T> __device__ __forceinline__ T warp_max(T value) {
 #pragma unroll
-  for (int step = 16; step; step /= 2) value = fmaxf(value, __shfl_xor_sync(ALL, value, step));
+  for (int step = 16; step; step /= 2) value = max(value, __shfl_xor_sync(ALL, value, step));
   return value;
 }
 

@@ -9,10 +9,8 @@
 
 // Streaming kernels load this many items before they use any, to keep the memory busy.
 constexpr int DEPTH = 8;
-constexpr int N_BINS = 64;
 
-// Mirrored by `Flag` in analysis.py.
-enum Flag { BAD_INDEX = 1, FRACTIONAL = 2, NOT_ONE = 4, NOT_POSITIVE = 8, DESCENDING = 16 };
+#pragma constants dask_gpulda.spgemm.limits: N_BINS, Flag
 
 __device__ inline void store_column(void* columns, int bytes, int64 i, int column) {
   if (bytes == 1) ((unsigned char*)columns)[i] = column;

@@ -1,10 +1,12 @@
 // What all accumulators share: their argument, the expansion of a row into its intermediate
 // products, and the writing of its entries. A kernel runs twice: to count each row's entries, and,
 // once the result is allocated, to write them.
-// Shared memory starts with 16 bytes a thread for the expansion; the accumulator has the rest.
+// Shared memory starts with THREAD_BYTES a thread for the expansion; the accumulator has the rest.
 // Variants: SUM=int32,int64,float64
 
 #include "common.cuh"
+
+#pragma constants dask_gpulda.spgemm.limits: THREAD_BYTES
 
 typedef SUM Sum;
 
@@ -44,7 +46,7 @@ struct Product {
 
 extern __shared__ __align__(16) char shared_memory[];
 
-__device__ inline char* shared_space() { return shared_memory + 16 * blockDim.x; }
+__device__ inline char* shared_space() { return shared_memory + THREAD_BYTES * blockDim.x; }
 
 // The block's own memory: shared where the row fits there, else global.
 __device__ inline char* workspace(const Product& p) {
