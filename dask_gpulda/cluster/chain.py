@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from dask_gpulda.backend import METHODS
 from dask_gpulda.base import steps
 from dask_gpulda.cluster import tasks, window
 from dask_gpulda.cluster.job import Job, Progress, Result
@@ -23,6 +22,7 @@ from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.cluster.window import Position
 from dask_gpulda.sampling import cuts, priors
 from dask_gpulda.sampling.guides import guide
+from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import Priors
 
 logger = logging.getLogger(__name__)

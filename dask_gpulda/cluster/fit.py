@@ -9,9 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from distributed import Client
 from scipy import sparse
 
 from dask_gpulda.base import steps
@@ -29,6 +28,9 @@ from dask_gpulda.errors import ClusterError
 from dask_gpulda.sampling.consensus import Chains
 from dask_gpulda.sampling.priors import Learning
 from dask_gpulda.sampling.protocol import Priors, Settings
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)

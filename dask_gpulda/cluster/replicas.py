@@ -6,8 +6,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from distributed.comm import get_address_host
-
 from dask_gpulda.cluster import tasks
 from dask_gpulda.cluster.runner import Ref
 from dask_gpulda.cluster.state import Placed
@@ -42,6 +40,8 @@ class Store(Protocol):
 
 def partner(worker: str, workers: list[str]) -> str | None:
     """The worker that keeps a copy for `worker`: on another host where there is one."""
+    from distributed.comm import get_address_host  # a fit in one process does without it
+
     others = [other for other in workers if other != worker]
     host = get_address_host(worker)
     others = [other for other in others if get_address_host(other) != host] or others
