@@ -15,7 +15,7 @@ import numpy as np
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.sampling.methods import METHODS, Method  # noqa: F401
 from dask_gpulda.sampling.protocol import Sampler, Settings
-from dask_gpulda.sampling.twins import Inference, Memory, Packing
+from dask_gpulda.sampling.twins import Inference, Memory, Packing, Scanning
 
 
 class Twin(NamedTuple):
@@ -27,6 +27,7 @@ class Twin(NamedTuple):
     memory: Memory
     packing: Packing
     infer: Inference
+    scan: Scanning
 
 
 @overload
@@ -45,15 +46,15 @@ def _twin(device: DeviceName) -> Twin:
 def _gpu() -> Twin:
     import cupy
 
-    from dask_gpulda.gpu import infer, memory, packing
+    from dask_gpulda.gpu import infer, memory, packing, scan
 
-    return Twin("dask_gpulda.gpu", cupy, memory, packing, infer)
+    return Twin("dask_gpulda.gpu", cupy, memory, packing, infer, scan)
 
 
 def _cpu() -> Twin:
-    from dask_gpulda.cpu import infer, memory, packing
+    from dask_gpulda.cpu import infer, memory, packing, scan
 
-    return Twin("dask_gpulda.cpu", np, memory, packing, infer)
+    return Twin("dask_gpulda.cpu", np, memory, packing, infer, scan)
 
 
 def make_sampler(settings: Settings) -> Sampler[Any]:

@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import arrays
 from dask_gpulda.backend import twin
 from dask_gpulda.base.devices import device_of, to_host
 from dask_gpulda.cluster import costs, tasks, wire
-from dask_gpulda.cluster.parts import joint_fingerprint, make_chunk, survey
+from dask_gpulda.cluster.parts import joint_fingerprint, make_chunk, scan
 from dask_gpulda.cluster.visit import Block, Shard
 from dask_gpulda.sampling import batches, histograms
 from dask_gpulda.sampling import cuts as schedule
@@ -58,7 +58,7 @@ def test_balance_is_the_ideal_time_over_the_sum_of_each_epochs_longest_task():
 @given(st.lists(st.integers(0, 300), max_size=6))
 def test_the_fingerprint_ignores_partitions_and_notices_order(cuts):
     def fingerprint(*parts):
-        return joint_fingerprint([survey(part, 400, "gibbs", False).summary for part in parts])
+        return joint_fingerprint([scan([part], 400, "gibbs", "cpu").summary for part in parts])
 
     counts, edges = zipfian(), [0, *sorted(cuts), 300]
     parts = [counts[first:end] for first, end in zip(edges, edges[1:], strict=False)]
@@ -71,7 +71,7 @@ def test_the_fingerprint_ignores_partitions_and_notices_order(cuts):
 def test_pieces_cover_each_token_once_and_with_few_topics_only_long_documents_repeat_in_a_batch(
     seed, n, length, few
 ):
-    part = survey(zipfian(20, 50, length, seed), 50, "gibbs", False)
+    part = scan([zipfian(20, 50, length, seed)], 50, "gibbs", "cpu")
     slots, edges = schedule.number_by_block(schedule.word_blocks(part.frequency, n), n)
     chunk = make_chunk(part.cells, np.diff(part.ends), 0, slots, edges)
     settings = Settings("cpu", "gibbs", batches.FEW_TOPICS + (not few), 50, 0, edges)

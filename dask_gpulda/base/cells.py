@@ -5,13 +5,13 @@ SciPy copies on every row slice and CuPy's matrices hold no integers, so the fit
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from dask_gpulda.base.devices import Array, on_gpu, to_host
+from dask_gpulda.base.devices import Array, array_module, on_gpu, to_host
 from dask_gpulda.errors import InputError
 
 #: A chunk holds whole documents and numbers its tokens in 32 bits.
@@ -38,13 +38,35 @@ class Cells(NamedTuple):
         cells = slice(int(starts[0]), int(starts[-1]))
         return Cells(starts - starts[0], self.words[cells], self.counts[cells])
 
+    def in_ranges(self, most_cells: int) -> Iterator[tuple[int, Cells]]:
+        """Each range's first row and its documents: those that fit `most_cells`, or else one."""
+        starts, first = to_host(self.starts), 0
+        while first < self.n_docs:
+            fitting = int(np.searchsorted(starts, starts[first] + most_cells, side="right")) - 1
+            end = max(first + 1, fitting)
+            yield first, self.rows(first, end)
+            first = end
+
     def on_host(self) -> Cells:
         return Cells(*map(to_host, self))
 
 
+class Sums(NamedTuple):
+    """What one pass over cells finds. Tokens are the counts rounded up; the arrays are NumPy's."""
+
+    #: The tokens of each document, and of each word.
+    lengths: np.ndarray
+    frequency: np.ndarray
+    #: A hash of the documents in their order, the same on either device.
+    fingerprint: int
+    #: The sum of the counts, and the largest that is not whole, or 0.
+    weight: float
+    fraction: float
+
+
 def as_cells(matrix: Any) -> Cells:
     """A dense or sparse matrix with its words sorted and merged, on the device that holds it."""
-    if on_gpu(matrix) and getattr(matrix, "format", None) != "csr":
+    if on_gpu(matrix) and (getattr(matrix, "format", None) != "csr" or matrix.dtype.kind != "f"):
         matrix = matrix.get()
     if not on_gpu(matrix):
         if matrix.dtype.kind not in "biuf":
@@ -59,15 +81,20 @@ def as_cells(matrix: Any) -> Cells:
     return Cells(matrix.indptr.astype(np.int64), words, matrix.data)
 
 
+def _joined(arrays: list[Array]) -> Array:
+    xp = array_module(next(filter(on_gpu, arrays), None))
+    return xp.concatenate([xp.asarray(array) for array in arrays])
+
+
 def stack(parts: Sequence[Cells]) -> Cells:
-    """The documents of all `parts`, which are on the host, in order."""
+    """The documents of all `parts`, whose `starts` are on the host; on the GPU if any part is."""
     if len(parts) == 1:
         return parts[0]
     sizes = np.concatenate([[0], *(np.diff(part.starts) for part in parts)])
     return Cells(
         np.cumsum(sizes, dtype=np.int64),
-        np.concatenate([np.empty(0, np.int32), *(part.words for part in parts)]),
-        np.concatenate([part.counts for part in parts] or [np.empty(0, np.int32)]),
+        _joined([part.words for part in parts]),
+        _joined([part.counts for part in parts]),
     )
 
 

@@ -31,7 +31,10 @@ def _constants(pragma: re.Match[str]) -> str:
     for name in pragma[2].split(", "):
         value = getattr(import_module(pragma[1]), name)
         values |= getattr(value, "__members__", {name: value})
-    return " ".join(f"constexpr int {name} = {int(value)};" for name, value in values.items())
+    return " ".join(
+        f"constexpr auto {name} = {int(value)}{'ull' if value >= 2**32 else ''};"
+        for name, value in values.items()
+    )
 
 
 def source(path: Path) -> str:

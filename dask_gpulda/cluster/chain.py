@@ -16,7 +16,7 @@ from dask_gpulda.cluster import tasks, window
 from dask_gpulda.cluster.job import Job, Progress, Result
 from dask_gpulda.cluster.replicas import History, Store
 from dask_gpulda.cluster.runner import DaskRunner
-from dask_gpulda.cluster.scan import SurveyedCounts
+from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.cluster.shards import Shards, with_counts
 from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.cluster.window import Position
@@ -40,7 +40,7 @@ class Chain:
         job: Job,
         *,
         seed: int,
-        corpus: SurveyedCounts,
+        corpus: ScannedCounts,
         shards: Shards,
         store: Store,
         report: Callable[[Progress], bool],

@@ -20,7 +20,7 @@ from dask_gpulda.cluster.job import Job, Progress, Result
 from dask_gpulda.cluster.plan import make_layout
 from dask_gpulda.cluster.replicas import Replicas, Store
 from dask_gpulda.cluster.runner import WorkerLost, make_runner
-from dask_gpulda.cluster.scan import SurveyedCounts
+from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.cluster.schedules import allreduce, diagonal, single
 from dask_gpulda.cluster.shards import Shards, capacities
 from dask_gpulda.cluster.state import Placed
@@ -89,7 +89,7 @@ class _Driver:
         vars(self).clear()
 
     def run(self, counts: Any) -> Result:
-        scan = partial(SurveyedCounts, self._runner, counts, self._job.method)
+        scan = partial(ScannedCounts, self._runner, counts, self._job.method, self._job.device)
         self._corpus = self._surviving(scan)
         self._surviving(self._plan)
         result = self._run_chain(0, self._job) if self._job.n_chains == 1 else self._consensus()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_gpulda.cluster import costs
-from dask_gpulda.cluster.scan import SurveyedCounts
+from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.sampling import cuts
 
 
@@ -34,7 +34,7 @@ class Layout:
         return (block * self.n_shards // len(self.blocks) + 1) % self.n_shards
 
 
-def make_layout(corpus: SurveyedCounts, work: costs.Work, n_shards: int) -> Layout:
+def make_layout(corpus: ScannedCounts, work: costs.Work, n_shards: int) -> Layout:
     per_shard = work.chunks_per_shard(n_shards)
     edges = corpus.cut(n_shards * per_shard)
     ranges = list(zip(edges, edges[1:], strict=False))

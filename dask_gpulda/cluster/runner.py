@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import dask
 import distributed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.sizeof import sizeof
 from dask.task_spec import List, Task, TaskRef
 from distributed import Client, Future
 
@@ -68,6 +69,10 @@ class Runner:
     def detach(self, refs: Sequence[Ref], workers: Sequence[str]) -> list[Ref]:
         """Refs to the same results, held by `workers`, that do not keep their history alive."""
         return list(refs)
+
+    def sizes(self, refs: Sequence[Ref]) -> list[int]:
+        """The bytes of each of `compute`'s results, by Dask's estimate. This waits for them."""
+        return [sizeof(ref) for ref in refs]
 
     def holds(self, ref: Ref) -> bool:
         """Whether the result of a kept ref still exists."""
@@ -178,6 +183,12 @@ class DaskRunner(Runner):
         # The scheduler remembers every ancestor of a result. These tasks have none.
         pairs = zip(refs, workers, strict=True)
         return self.run([self.task(_adopt, ref.key, on=worker) for ref, worker in pairs])[0]
+
+    def sizes(self, refs: Sequence[Ref]) -> list[int]:
+        self.run(refs)
+        keys = [ref.key for ref in refs]
+        found = watch(self._client, lambda: self._client.scheduler.nbytes(keys=keys, summary=False))
+        return [found[key] for key in keys]
 
     def holds(self, ref: Ref) -> bool:
         if ref.status != "finished":

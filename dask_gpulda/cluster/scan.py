@@ -1,27 +1,31 @@
-"""The input as surveyed parts on the workers, of which the client knows only totals."""
+"""The input as scanned parts on the workers, of which the client knows only totals."""
 
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Collection, Sequence
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from operator import attrgetter
 from typing import Any
 
-import dask.array as da
+import dask
 import numpy as np
 from scipy import sparse
 
-from dask_gpulda.backend import METHODS
+from dask_gpulda.base import steps
 from dask_gpulda.base.cells import Cells
-from dask_gpulda.base.devices import to_host
-from dask_gpulda.cluster.parts import Part, Summary, joint_fingerprint, survey
+from dask_gpulda.base.devices import DeviceName, to_host
+from dask_gpulda.cluster.parts import Part, Summary, joint_fingerprint, scan
 from dask_gpulda.cluster.runner import DaskRunner, Ref, Runner
 from dask_gpulda.errors import InputError
 from dask_gpulda.sampling import cuts
 
 #: An eager matrix is sent to a cluster in parts of about this many entries.
 _PART_ENTRIES = 1 << 24
+
+#: Small partitions are joined into parts, so that thousands of them do not each cost several tasks.
+_PART_BYTES, _MOST_JOINED = 1 << 25, 64
 
 #: Counts by word and topic are 32-bit.
 _COMMONEST_WORD = 2**31 - 1
@@ -53,25 +57,46 @@ def _rows(part: Part, expected: Summary, first: int, end: int) -> tuple[Cells, n
     return part.cells.rows(first, end), np.diff(part.ends[first : end + 1])
 
 
-class SurveyedCounts:
-    """A count matrix, eager or a Dask array with whole rows in each block, surveyed once."""
+def _runs(sizes: Sequence[int]) -> list[range]:
+    """Runs of partitions, each of which is one large partition or several small ones."""
+    edges, held = [0], 0
+    for index, size in enumerate(sizes):
+        if index and (held + size > _PART_BYTES or index - edges[-1] == _MOST_JOINED):
+            edges.append(index)
+            held = 0
+        held += size
+    return [range(first, end) for first, end in pairwise([*edges, len(sizes)])]
 
-    def __init__(self, runner: Runner, counts: Any, method: str) -> None:
-        self._runner, self._method = runner, method
+
+def _row_ranges(matrix: sparse.csr_matrix) -> list[slice]:
+    entries = cuts.even_targets(matrix.nnz, matrix.nnz // _PART_ENTRIES + 1)
+    edges = [0, *np.searchsorted(matrix.indptr, entries), matrix.shape[0]]
+    return [slice(first, end) for first, end in pairwise(edges)]
+
+
+class ScannedCounts:
+    """A count matrix, eager or a Dask array with whole rows in each partition, scanned once."""
+
+    def __init__(self, runner: Runner, counts: Any, method: str, device: DeviceName) -> None:
+        steps.begin("checking counts")
+        self._runner, self._method, self._device = runner, method, device
         self.n_words = int(counts.shape[1])
-        self._lazy = isinstance(counts, da.Array)
+        self._lazy = dask.is_dask_collection(counts)
         if self._lazy:
             self._sources = list(counts.to_delayed().ravel())
         elif isinstance(runner, DaskRunner):
             self._matrix = sparse.csr_matrix(to_host(counts))
-            entries = cuts.even_targets(self._matrix.nnz, self._matrix.nnz // _PART_ENTRIES + 1)
-            edges = [0, *np.searchsorted(self._matrix.indptr, entries), counts.shape[0]]
-            self._sources = [slice(*pair) for pair in zip(edges, edges[1:], strict=False)]
+            self._sources = _row_ranges(self._matrix)
         else:
             self._matrix, self._sources = counts, [None]
-        self._parts: dict[int, Ref] = {}
 
-        parts = self._load(range(len(self._sources)))
+        matrices = self._read(range(len(self._sources)))
+        #: The partitions that make up each part.
+        self._runs = [range(i, i + 1) for i in matrices]
+        if self._lazy and len(matrices) > _MOST_JOINED:
+            self._runs = _runs(runner.sizes(list(matrices.values())))
+        self._parts = self._scan(range(len(self._runs)), matrices)
+        parts = self._parts.values()
         frequency = runner.tree(_add, [runner.task(_frequency, part) for part in parts])
         self.frequency, *summaries = runner.fetch(
             [frequency, *(runner.task(_summary, part) for part in parts)]
@@ -91,17 +116,24 @@ class SurveyedCounts:
                 f"limit is {_COMMONEST_WORD:,}; drop it as a stop word"
             )
 
-    def _load(self, wanted: Any) -> list[Ref]:
-        runner = self._runner
-        missing = [i for i in wanted if i not in self._parts]
-        sources = [self._sources[i] for i in missing]
+    def _read(self, partitions: Sequence[int]) -> dict[int, Ref]:
+        sources = [self._sources[i] for i in partitions]
         if self._lazy:
-            matrices = runner.compute(sources)
+            matrices = self._runner.compute(sources)
         else:
-            matrices = [runner.put(self._matrix[s] if s else self._matrix) for s in sources]
-        options = self.n_words, self._method, METHODS[self._method].takes_fractions
-        parts, _ = runner.run([runner.task(survey, matrix, *options) for matrix in matrices])
-        self._parts.update(zip(missing, parts, strict=True))
+            matrices = [self._runner.put(self._matrix[s] if s else self._matrix) for s in sources]
+        return dict(zip(partitions, matrices, strict=True))
+
+    def _scan(self, wanted: Sequence[int], matrices: dict[int, Ref]) -> dict[int, Ref]:
+        options = self.n_words, self._method, self._device
+        groups = [[matrices[partition] for partition in self._runs[i]] for i in wanted]
+        parts, _ = self._runner.run([self._runner.task(scan, group, *options) for group in groups])
+        return dict(zip(wanted, parts, strict=True))
+
+    def _load(self, wanted: Collection[int]) -> list[Ref]:
+        if missing := [i for i in wanted if i not in self._parts]:
+            matrices = self._read([partition for i in missing for partition in self._runs[i]])
+            self._parts |= self._scan(missing, matrices)
         return [self._parts[i] for i in wanted]
 
     def release(self) -> None:
@@ -121,7 +153,7 @@ class SurveyedCounts:
 
     def rows(self, ranges: list[tuple[int, int]]) -> list[list[Ref]]:
         """For each range of rows, planned refs to the cells and lengths of its stretches."""
-        edges = list(enumerate(zip(self._first_rows, self._first_rows[1:], strict=False)))
+        edges = list(enumerate(pairwise(self._first_rows)))
         stretches = [
             [
                 (i, max(first, low) - low, min(end, high) - low)

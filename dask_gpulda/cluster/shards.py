@@ -14,7 +14,7 @@ from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.cluster import costs, tasks
 from dask_gpulda.cluster.plan import Layout
 from dask_gpulda.cluster.runner import Ref, Runner
-from dask_gpulda.cluster.scan import SurveyedCounts
+from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.errors import ClusterError
 from dask_gpulda.sampling.priors import Learning
@@ -65,7 +65,7 @@ class Shards:
     def __init__(
         self,
         runner: Runner,
-        corpus: SurveyedCounts,
+        corpus: ScannedCounts,
         work: costs.Work,
         layout: Layout,
         settings: Settings,

@@ -45,7 +45,7 @@ def prepare(
 ) -> Tokens:
     cells = stack([cells for cells, _ in stretches])
     lengths = np.concatenate([lengths for _, lengths in stretches])
-    chunk = make_chunk(cells, lengths, first_row, slots, settings.block_edges)
+    chunk = make_chunk(cells, lengths, first_row, slots, settings.block_edges, settings.device)
     return twin(settings.device, "memory").store(make_sampler(settings).prepare(chunk), resident)
 
 

@@ -12,6 +12,9 @@ from dask_gpulda.base.cells import Cells
 from dask_gpulda.base.devices import Array, DeviceName, Sparse
 from dask_gpulda.sampling.methods import METHODS
 
+#: 2^64 over the golden ratio: the step between the keys of the hash in `random.py`.
+GOLDEN = 0x9E3779B97F4A7C15
+
 #: Kernels compute in float32, which holds every product of priors within this range.
 _PRIOR_RANGE = (1e-12, 1e12)
 
@@ -51,7 +54,7 @@ class Settings:
 
         This is `subkey(mix(seed), sweep)` of `random.py`, for which a GPU would have to load Numba.
         """
-        return np.uint64(_mix(_mix(int(self.seed)) + 0x9E3779B97F4A7C15 * (int(sweep) + 1)))
+        return np.uint64(_mix(_mix(int(self.seed)) + GOLDEN * (int(sweep) + 1)))
 
 
 class Priors(NamedTuple):

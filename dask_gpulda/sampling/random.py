@@ -8,7 +8,9 @@ that document, and on nothing else, so it is the same on whichever thread or wor
 import numpy as np
 from numba.extending import register_jitable
 
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+from dask_gpulda.sampling import protocol
+
+GOLDEN = np.uint64(protocol.GOLDEN)
 
 
 @register_jitable

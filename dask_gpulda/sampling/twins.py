@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from dask_gpulda.base.cells import Cells
+from dask_gpulda.base.cells import Cells, Sums
 from dask_gpulda.base.devices import Array, Sparse
 from dask_gpulda.sampling.protocol import Settings, Tokens
 
@@ -74,6 +74,21 @@ class Packing(Protocol):
         """List the counts outside `least` to `most`, and put the rest in `low`, unless it is empty.
 
         `where` and `extra` take that list, in any order.
+        """
+
+
+class Scanning(Protocol):
+    """The passes over bare counts before sampling. Only `starts` has to be on the host."""
+
+    def add_up(self, cells: Cells, n_words: int) -> Sums:
+        """The cells' sums. Raises `InputError` for a count or a word that is out of range."""
+
+    def regroup(
+        self, cells: Cells, blocks: np.ndarray, slots: np.ndarray, n_blocks: int
+    ) -> tuple[Cells, np.ndarray]:
+        """Each document's cells in block order, with `slots` for words; and `Chunk.segments`.
+
+        `blocks` has each word's block. Within a block, cells keep their order.
         """
 
 

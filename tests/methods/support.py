@@ -4,7 +4,7 @@ import numpy as np
 
 from dask_gpulda.backend import make_sampler, twin
 from dask_gpulda.base.devices import to_host
-from dask_gpulda.cluster.parts import make_chunk, survey
+from dask_gpulda.cluster.parts import make_chunk, scan
 from dask_gpulda.sampling.distributions import CODE_OF_LEAST, DROPPED_BITS
 from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import Settings
@@ -17,7 +17,7 @@ class Chain:
         self.method, n_words = METHODS[method], counts.shape[1]
         self._xp, edges = twin(device).xp, (0, n_words)
         settings = Settings(device, method, n_topics, n_words, 0, edges, n_processors)
-        part = survey(counts, n_words, method, self.method.takes_fractions)
+        part = scan([counts], n_words, method, "cpu")
         self.sampler = make_sampler(settings)
         self.tokens = self.sampler.prepare(
             make_chunk(part.cells, np.diff(part.ends), 0, None, edges)

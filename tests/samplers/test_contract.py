@@ -7,7 +7,7 @@ from scipy import sparse
 from dask_gpulda import LDA
 from dask_gpulda.backend import make_sampler, twin
 from dask_gpulda.base.devices import to_host
-from dask_gpulda.cluster.parts import make_chunk, survey
+from dask_gpulda.cluster.parts import make_chunk, scan
 from dask_gpulda.sampling import cuts
 from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import Priors, Settings
@@ -24,7 +24,7 @@ class Bench:
 
     def __init__(self, device, method, counts, n_topics, n_blocks=1):
         n_words, self.xp = counts.shape[1], twin(device).xp
-        part = survey(counts, n_words, method, False)
+        part = scan([counts], n_words, method, "cpu")
         blocks = cuts.word_blocks(part.frequency, n_blocks)
         self.slots, self.edges = cuts.number_by_block(blocks, n_blocks)
         self.sampler = make_sampler(Settings(device, method, n_topics, n_words, 0, self.edges))

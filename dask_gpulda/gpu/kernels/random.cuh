@@ -1,9 +1,11 @@
-// The twin of hashing.py: every random number is a hash of its place in the fit.
+// The twin of sampling/random.py: every random number is a hash of its place in the fit.
 
 typedef unsigned long long Key;
 
+#pragma constants dask_gpulda.sampling.protocol: GOLDEN
+
 __device__ __forceinline__ Key subkey(Key key, long long index) {
-  Key bits = key + 0x9E3779B97F4A7C15ull * (Key)(index + 1);
+  Key bits = key + GOLDEN * (Key)(index + 1);
   bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ull;
   bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBull;
   return bits ^ (bits >> 31);
