@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -18,7 +19,12 @@ QUIET = [
 
 
 @pytest.fixture(scope="package")
-def browser():
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="package")
+def browser(downloads):
     """Chromium, or the Firefox that GPULDA_FIREFOX names."""
     playwright = pytest.importorskip("playwright.sync_api")
     firefox = os.environ.get("GPULDA_FIREFOX")
@@ -27,7 +33,9 @@ def browser():
         pytest.skip("neither chromium nor google-chrome is on PATH")
     with playwright.sync_playwright() as driver:
         if firefox:
-            yield driver.firefox.launch(channel="moz-firefox", executable_path=firefox)
+            yield driver.firefox.launch(
+                channel="moz-firefox", executable_path=firefox, downloads_path=downloads
+            )
         else:
             yield driver.chromium.launch(executable_path=chromium, args=QUIET)
 
@@ -36,6 +44,30 @@ def browser():
 def tab(browser):
     """One for all tests, since a new one costs more than most of them."""
     return browser.new_context(offline=True).new_page()
+
+
+@pytest.fixture
+def download(browser, tab, downloads):
+    """Clicks a button, and returns the name and the bytes of the file that it saves."""
+
+    def by_event(button):
+        with tab.expect_download() as event:
+            tab.click(button)
+        return event.value.suggested_filename, Path(event.value.path()).read_bytes()
+
+    def by_folder(button):
+        # Playwright misses Firefox's event. The file is empty until a whole one takes its place.
+        tab.click(button)
+        while not (files := [f for f in downloads.iterdir() if is_whole(f)]):
+            tab.wait_for_timeout(50)
+        content = files[0].read_bytes()
+        files[0].unlink()
+        return files[0].name, content
+
+    def is_whole(file):
+        return file.suffix != ".part" and file.stat().st_size > 0
+
+    return by_folder if browser.browser_type.name == "firefox" else by_event
 
 
 @pytest.fixture

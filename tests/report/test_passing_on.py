@@ -18,12 +18,6 @@ def names(page):
     return page.locator("#list .label").all_text_contents()
 
 
-def downloaded(page, button):
-    with page.expect_download() as download:
-        page.click(button)
-    return download.value.suggested_filename, Path(download.value.path()).read_bytes()
-
-
 def test_a_new_name_is_shown_found_and_kept_for_this_model_alone(show):
     page = show(page_of(MODEL))
     assert names(page) == MODEL.names
@@ -44,19 +38,19 @@ def test_a_new_name_is_shown_found_and_kept_for_this_model_alone(show):
     assert names(page) == ["moon"]
 
 
-def test_the_downloaded_names_are_those_changed_and_the_model_takes_them(show):
+def test_the_downloaded_names_are_those_changed_and_the_model_takes_them(show, download):
     page = show(page_of(MODEL))
     page.click("#download-names")
     assert "No topic has been renamed" in page.text_content("#notice")
     for topic, name in [(0, "Sjöfart"), (1, "Bread"), (1, " "), (2, ' "法" ')]:
         page.click(f"#option-{topic}")
         page.fill("#name", name)
-    file, content = downloaded(page, "#download-names")
+    file, content = download("#download-names")
     assert (file, json.loads(content)) == ("topic-names.json", {"0": "Sjöfart", "2": '"法"'})
     assert MODEL.renamed(json.loads(content)).names == names(page) == ["Sjöfart", "Baking", '"法"']
 
 
-def test_the_csv_file_and_the_copied_table_hold_every_topic_and_no_formula(show):
+def test_the_csv_file_and_the_copied_table_hold_every_topic_and_no_formula(show, download):
     model = model_of(
         ranked(*([formula, "größe"] for formula in FORMULAS)),
         given_names={0: 'Oil, "crude"\tand\ngas'},
@@ -65,7 +59,7 @@ def test_the_csv_file_and_the_copied_table_hold_every_topic_and_no_formula(show)
     by_group = shares_by(["=north"], 3, [np.arange(7) / 21])
     page = show(page_of(model, coherence=np.full(7, -0.25), by_group=by_group))
     page.fill("#search", "topic 2")
-    file, content = downloaded(page, "#download-topics")
+    file, content = download("#download-topics")
     assert (file, content[:3]) == ("topics.csv", b"\xef\xbb\xbf")
     header, *rows = table = list(csv.reader(io.StringIO(content.decode("utf-8-sig"))))
     assert header[:6] == ["topic", "name", "share", "coherence", "stability", "words"]
