@@ -7,13 +7,16 @@ from dask_gpulda.version import __version__
 
 if TYPE_CHECKING:
     from dask_gpulda.io import Corpus, read_corpus, write_shares
-    from dask_gpulda.lda import LDA
+    from dask_gpulda.lda import LDA, LatentDirichletAllocation
+    from dask_gpulda.model.topic_model import TopicModel
     from dask_gpulda.text import CountVectorizer, default_vectorizer
 
 __all__ = [
     "LDA",
     "Corpus",
     "CountVectorizer",
+    "LatentDirichletAllocation",
+    "TopicModel",
     "__version__",
     "default_vectorizer",
     "read_corpus",
@@ -23,6 +26,8 @@ __all__ = [
 # Imported on first use: the command's `--help` should not wait for scikit-learn, Dask and Numba.
 _HOMES = {
     "LDA": "lda",
+    "LatentDirichletAllocation": "lda",
+    "TopicModel": "model.topic_model",
     "Corpus": "io",
     "read_corpus": "io",
     "write_shares": "io",

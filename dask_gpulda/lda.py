@@ -1,47 +1,34 @@
-"""The estimator: parameters and scikit-learn's conventions, and no algorithm."""
+"""The estimator: its methods and their documentation, and no algorithm."""
 
 from __future__ import annotations
 
-import copy
-import dataclasses
+import functools
 import math
-from collections.abc import Iterable, Mapping
-from numbers import Real
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn import get_config
-from sklearn.base import BaseEstimator, TransformerMixin, clone
-from sklearn.callback import CallbackSupportMixin, with_callbacks
-from sklearn.feature_extraction import text as sklearn_text
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from dask_gpulda.base.cells import wrong_width
-from dask_gpulda.base.client import current_client, resolve_device
-from dask_gpulda.base.storage import Options, Url
-from dask_gpulda.cluster.fit import fit
-from dask_gpulda.cluster.job import Job
-from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import apply, inputs, parameters
-from dask_gpulda.estimator.fitted import FittedModel
-from dask_gpulda.estimator.inspection import TopicInspection
-from dask_gpulda.estimator.progress import reporting
-from dask_gpulda.model.inference import Topics
-from dask_gpulda.sampling.protocol import Priors
-from dask_gpulda.text import CountVectorizer, default_vectorizer, is_text
+from dask_gpulda import estimator
+from dask_gpulda.base.storage import Folder, Options, Url, write_file
+from dask_gpulda.estimator.base import BaseLDA
+from dask_gpulda.estimator.checks import whole
+from dask_gpulda.model import export
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from dask_gpulda.model.drift import Drift
+
+Words = Iterable[str] | None
 
 
-class LDA(  # type: ignore[call-arg]
-    FittedModel,
-    TopicInspection,
-    CallbackSupportMixin,
-    TransformerMixin,
-    BaseEstimator,
-    auto_wrap_output_keys=None,  # scikit-learn's wrapper would compute a lazy result
-):
+# scikit-learn's wrapper of `transform` would compute a lazy result.
+class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Latent Dirichlet allocation, on GPUs or CPUs, in this process or on the current Dask client.
+
+    A corpus `X` is text, token lists, a documents by words matrix, gensim's bag of words or a
+    `Corpus`, eager or Dask. A `path` may be an fsspec URL. ``docs/topics.md`` has the details.
 
     Parameters
     ----------
@@ -51,9 +38,15 @@ class LDA(  # type: ignore[call-arg]
     topic_word_prior : float, optional
         A given prior stays fixed; one left at None is learned.
     learning_method : {"gibbs", "gibbs-strict", "cvb", "cvb0"}
-        Only "cvb0" takes fractional counts.
+        Only "cvb0" takes fractional counts. With scikit-learn's "batch" or "online", one of these
+        is chosen, and `max_iter` counts passes of 50 sweeps.
     max_iter : int
         Sweeps over all tokens.
+    average : "auto" or bool
+        Whether the topics are the mean of late samples; "auto" is yes for Gibbs sampling with
+        learned priors.
+    n_init : int
+        Chains to run. With several, the model is fitted from their consensus.
     evaluate_every : int
         Record the log-likelihood and the speed in `history_` every so many sweeps; 0 is never.
     perp_tol : float, optional
@@ -64,6 +57,9 @@ class LDA(  # type: ignore[call-arg]
         CPU threads; None is the worker's threads, or all cores without a cluster.
     schedule : {"diagonal", "allreduce"}
         How shards share the word-topic counts.
+    transport : {"auto", "nccl", "peer", "dask"}
+        How counts pass between workers; "auto" is the fastest way that works and keeps the
+        cluster's encryption. All give the same model.
     n_shards : int, optional
         Document shards; None is one for each worker, and fewer where that is faster.
     n_processors : int, optional
@@ -75,7 +71,7 @@ class LDA(  # type: ignore[call-arg]
     checkpoint_every : str or int
         A duration or a number of sweeps. Without `checkpoint_dir`, state is copied between workers.
     storage_options : dict, optional
-        Passed to fsspec for `checkpoint_dir`.
+        Passed to fsspec for `checkpoint_dir`, and never saved.
     memory_limit : str or int, optional
         Device memory that a worker may use, such as "8GB". Past it, tokens are streamed.
     vectorizer : CountVectorizer, optional
@@ -85,16 +81,24 @@ class LDA(  # type: ignore[call-arg]
     random_state : int or RandomState, optional
     verbose : int
         Whether to show progress, speed and time left on standard error.
+    learning_decay, learning_offset, batch_size, total_samples, mean_change_tol, max_doc_update_iter
+        scikit-learn's. They have no effect, and draw one warning.
 
     Attributes
     ----------
+    model_ : TopicModel
+        The fitted model as a plain value.
     components_ : ndarray of shape (n_components, n_features_in_)
-        Counts plus the prior.
+        A dense copy of the topics: counts, averaged if the fit averages, plus the prior.
     word_topic_ : sparse matrix of shape (n_features_in_, n_components)
-        The counts alone.
+        The counts of the last sweep.
+    topic_names_ : list of str
+        Made from the top words, until `set_topic_names` is called.
+    stability_ : ndarray or None
+        For each topic, the share of the chains that found it; None if `n_init` is 1.
     vocabulary_, vectorizer_
         None if the model was fitted on bare counts.
-    doc_topic_prior_, topic_word_prior_, n_iter_, n_tokens_, n_features_in_, history_
+    doc_topic_prior_, topic_word_prior_, n_iter_, n_tokens_, n_features_in_, history_, transport_
     device_, n_shards_, seed_
         What the fit chose. With the data and the parameters, these fix the model bit for bit.
     balance_ : float
@@ -104,80 +108,21 @@ class LDA(  # type: ignore[call-arg]
     --------
     >>> texts = ["rocket orbit launch rocket", "bread flour oven bread"] * 20
     >>> lda = LDA(n_components=2, max_iter=50, random_state=0).fit(texts)
-    >>> sorted(words[0] for words in lda.top_words(1))
-    ['bread', 'rocket']
+    >>> sorted(lda.topic_names_)
+    ['bread, flour, oven', 'rocket, launch, orbit']
+    >>> lda.shares_by(texts, ["space", "food"] * 20)["documents"].to_dict()
+    {'food': 20, 'space': 20}
     """
 
-    def __init__(
-        self,
-        n_components: int = 10,
-        *,
-        doc_topic_prior: Any = None,
-        topic_word_prior: float | None = None,
-        learning_method: str = "gibbs",
-        max_iter: int = 500,
-        evaluate_every: int = 0,
-        perp_tol: float | None = None,
-        device: str = "auto",
-        n_jobs: int | None = None,
-        schedule: str = "diagonal",
-        n_shards: int | None = None,
-        n_processors: int | None = None,
-        accumulator: str = "auto",
-        checkpoint_dir: Url | None = None,
-        checkpoint_every: str | int = "60s",
-        storage_options: Options = None,
-        memory_limit: str | int | None = None,
-        vectorizer: CountVectorizer | None = None,
-        seed_words: Mapping[int, Iterable[str]] | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.doc_topic_prior = doc_topic_prior
-        self.topic_word_prior = topic_word_prior
-        self.learning_method = learning_method
-        self.max_iter = max_iter
-        self.evaluate_every = evaluate_every
-        self.perp_tol = perp_tol
-        self.device = device
-        self.n_jobs = n_jobs
-        self.schedule = schedule
-        self.n_shards = n_shards
-        self.n_processors = n_processors
-        self.accumulator = accumulator
-        self.checkpoint_dir = checkpoint_dir
-        self.checkpoint_every = checkpoint_every
-        self.storage_options = storage_options
-        self.memory_limit = memory_limit
-        self.vectorizer = vectorizer
-        self.seed_words = seed_words
-        self.random_state = random_state
-        self.verbose = verbose
-
-    @with_callbacks
-    def fit(self, X: Any, y: None = None, *, vocabulary: Iterable[str] | None = None) -> Self:
+    def fit(
+        self, X: Any, y: None = None, *, vocabulary: Words = None, start_from: LDA | None = None
+    ) -> Self:
         """Learn the topics.
 
-        Parameters
-        ----------
-        X : text, token lists, a documents by words matrix, or a `Corpus`; eager or Dask
-        y : ignored
-        vocabulary : sequence of str, optional
-            The word of each column, when `X` is counts.
+        `vocabulary` is the word of each column of counts: a sequence, or a mapping either way.
+        With `start_from`, each topic of that model keeps its number and its given name.
         """
-        job, names = self._job(), None
-        X, words = inputs.unwrap(X, vocabulary)
-        if is_text(X):
-            vectorizer = self._new_vectorizer(words)
-            counts = vectorizer.fit_transform(X)
-            words = vectorizer.get_feature_names_out().tolist()
-        else:
-            vectorizer, counts, names = None, inputs.as_matrix(X), inputs.column_names(X)
-        self._fit(counts, words or names, vectorizer, job)
-        self.__dict__.pop("feature_names_in_", None)
-        if names:
-            self.feature_names_in_ = np.array(names, dtype=object)
+        estimator.fitting.fit(self, X, vocabulary, start_from)
         return self
 
     def partial_fit(
@@ -187,188 +132,241 @@ class LDA(  # type: ignore[call-arg]
         *,
         decay: float = 1.0,
         grow_vocabulary: bool = False,
-        vocabulary: Iterable[str] | None = None,
+        vocabulary: Words = None,
     ) -> Self:
         """Add documents to the model, for `max_iter` sweeps. Topics keep their numbers and priors.
 
-        Parameters
-        ----------
-        X, y, vocabulary : as for `fit`, which the first call is
-        decay : float in (0, 1]
-            What the model's counts are multiplied by first, so that old documents fade.
-        grow_vocabulary : bool
-            Whether to add the new words of `X`; otherwise they are left out.
+        The model's counts are first multiplied by `decay`, so that old documents fade. New words
+        are left out unless `grow_vocabulary` is set. The first call is `fit`.
         """
-        if not isinstance(decay, Real) or not 0 < float(decay) <= 1:
-            raise InputError(f"decay must be above 0 and at most 1, not {decay!r}")
+        decay = estimator.fitting.check_decay(decay)
         if not self.__sklearn_is_fitted__():
             return self.fit(X, vocabulary=vocabulary)
-        return self._update(
-            *inputs.unwrap(X, vocabulary, self.n_features_in_), float(decay), grow_vocabulary
-        )
+        estimator.fitting.update(self, X, vocabulary, decay, grow_vocabulary)
+        return self
 
-    def transform(self, X: Any, top: int | None = None) -> Any:
+    def transform(
+        self, X: Any, top: int | None = None, *, names: bool = False, normalize: bool = True
+    ) -> Any:
         """Each document's topic shares, which sum to 1. Lazy if `X` is.
 
-        Parameters
-        ----------
-        X : as for `fit`
-        top : int, optional
-            Keep only this many shares a document.
-
-        Returns
-        -------
-        A float32 array, or for a Series or a frame, a frame with its index and the columns
-        ``topic_0``, ... With `top`, a CSR matrix or the columns ``top_topic_1``, ``top_share_1``...
+        The result is a float32 array, or for a Series a frame with its index and the columns
+        ``topic_0``, ... With `top` it keeps that many shares a document, in a CSR matrix or the
+        columns ``top_topic_1``, ``top_share_1``, ..., which are null if no word is known. `names`
+        gives a frame with the topics' names, and ``normalize=False`` expected counts plus alpha.
         """
-        X, scorer = self._scorer(X)
-        if top is not None:
-            top = min(parameters.whole("top", top), self.word_topic_.shape[1])
-        return self._as_configured(apply.transform(current_client(), X, scorer, top), top)
+        return estimator.apply.transform(self, X, top, names, normalize)
 
-    def fit_transform(self, X: Any, y: None = None, **fit_params: Any) -> Any:
+    def fit_transform(self, X: Any, y: None = None, *, normalize: bool = True, **fit: Any) -> Any:
         """`fit`, then `transform`."""
-        X = list(X) if hasattr(X, "__next__") else X
-        return self.fit(X, **fit_params).transform(X)
-
-    def score(self, X: Any, y: None = None) -> float:
-        """The log-likelihood of a hidden token, by document completion; higher is better.
-
-        Each document's tokens are dealt into two halves by a hash of its content. Its topic shares
-        are inferred from one half, and the other is scored.
-        """
-        log_likelihood, n_hidden = apply.completion(current_client(), *self._scorer(X))
-        if not n_hidden:
-            raise InputError("there is no token to score: X has too few words that the model knows")
-        return log_likelihood / n_hidden
-
-    def perplexity(self, X: Any) -> float:
-        """``exp(-score(X))``; lower is better."""
-        return math.exp(-self.score(X))
+        X = list(X) if isinstance(X, Iterator) else X
+        return self.fit(X, **fit).transform(X, normalize=normalize)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """``topic_0``, ``topic_1``, ..."""
-        check_is_fitted(self)
-        return np.array(apply.topic_names(self.word_topic_.shape[1]), dtype=object)
+        return np.array(self.model_.column_names(), dtype=object)
 
-    def set_output(self, *, transform: str | None = None) -> Self:
-        """Have `transform` return "pandas" or "polars" frames; lazy results become Dask frames."""
-        if transform not in (None, "default", "pandas", "polars"):
-            raise InputError(
-                f"transform must be 'default', 'pandas' or 'polars', not {transform!r}"
-            )
-        if transform is not None:
-            self._sklearn_output_config = {"transform": transform}  # the name that `clone` copies
+    def score(self, X: Any, y: None = None) -> float:
+        """The log-likelihood of a token in one half of a document, given the other half."""
+        return estimator.asking.score(self, X)
+
+    def perplexity(self, X: Any, sub_sampling: bool = False) -> float:
+        """``exp(-score(X))``; lower is better. `sub_sampling` is scikit-learn's, and unused."""
+        return math.exp(-estimator.asking.score(self, X))
+
+    def top_words(self, n_words: int = 10) -> list[list[str]]:
+        """Each topic's commonest words, in order; none for an empty topic."""
+        return self.model_.top_words(whole("n_words", n_words))
+
+    def set_topic_names(self, names: Mapping[Any, str | None] | Sequence[str | None]) -> Self:
+        """Name topics, as in ``{3: "Oil"}``. None takes a name back. Names are saved."""
+        self._model = self.model_.renamed(names)
         return self
 
-    def set_params(self, **params: Any) -> Self:
-        """As in scikit-learn. ``vectorizer__min_df`` and the like also reach the default one."""
-        nested = any(name.startswith("vectorizer__") for name in params)
-        if nested and params.get("vectorizer", self.vectorizer) is None:
-            params["vectorizer"] = default_vectorizer()
-        return super().set_params(**params)
+    def topic_shares(self) -> np.ndarray:
+        """Each topic's share of the tokens that the model was fitted on. They sum to 1."""
+        return self.model_.shares
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = True
-        tags.transformer_tags.preserves_dtype = ["float32"]
-        return tags
+    def topic_diversity(self, n_words: int = 25) -> float:
+        """The part of all topics' top `n_words` that is distinct: 1 if no two topics share one."""
+        return self.model_.diversity(whole("n_words", n_words))
 
-    def _job(self) -> Job:
-        job = parameters.make_job(self, "cpu")  # a wrong parameter is named before any waiting
-        return dataclasses.replace(job, device=resolve_device(self.device, current_client()))
+    def coherence(
+        self, X: Any, measure: str = "c_npmi", n_words: int = 10, *, window: int | None = None
+    ) -> np.ndarray:
+        """How much each topic's top words keep company in `X`; NaN if it has fewer than two.
 
-    def _new_vectorizer(self, words: list[str] | None) -> CountVectorizer:
-        given = default_vectorizer() if self.vectorizer is None else self.vectorizer
-        if type(given) is sklearn_text.CountVectorizer:
-            given = CountVectorizer(**given.get_params())
-        if not isinstance(given, CountVectorizer):
-            raise InputError(f"vectorizer must be a CountVectorizer, not {type(given).__name__}")
-        vectorizer = self._on_device(clone(given))
-        return vectorizer if words is None else vectorizer.set_params(vocabulary=words)
+        `measure` is gensim's "c_npmi", "u_mass" or "c_v". Words meet in a whole document, or in a
+        sliding `window` of tokens, which for "c_v" is 110 unless given.
+        """
+        return estimator.asking.coherence(self, X, measure, n_words, window)
 
-    def _on_device(self, vectorizer: CountVectorizer) -> CountVectorizer:
-        """Text stays off the GPU if the model does. Otherwise it takes cuDF where there is one."""
-        return (
-            copy.copy(vectorizer).set_params(device="cpu") if self.device == "cpu" else vectorizer
-        )
+    def typical_documents(self, X: Any, n: int = 5, *, quote: bool = False) -> pd.DataFrame:
+        """Each topic's `n` best distinct documents: topic, rank, document, share, name, row.
 
-    def _fit(
-        self, counts: Any, words: list[str] | None, vectorizer: CountVectorizer | None, job: Job
+        `document` is the index label, or else the row. `quote` adds the documents' `text`.
+        """
+        return estimator.asking.typical_documents(self, X, n, quote)
+
+    def similar_documents(
+        self, text: Any, X: Any, n: int = 5, *, quote: bool = False
+    ) -> pd.DataFrame:
+        """The `n` documents whose shares are most like those of `text`, as `typical_documents`."""
+        return estimator.asking.similar_documents(self, text, X, n, quote)
+
+    def shares_by(
+        self,
+        X: Any,
+        groups: Any,
+        *,
+        period: str | None = None,
+        date_format: str | None = None,
+        names: bool = False,
+    ) -> pd.DataFrame:
+        """A row a group: its `documents`, those `without_topic`, and the former's mean shares.
+
+        `groups` is a column, a frame, or names of a corpus's kept columns. Dates are grouped by
+        `period`: "day", "week", "month" (the default), "quarter" or "year". With `period` or
+        `date_format`, the first column is read as dates even if it is text.
+        """
+        return estimator.asking.shares_by(self, X, groups, period, date_format, names)
+
+    def drift(self, X: Any) -> Drift:
+        """How far `X` is from the model: unknown words, perplexity and topics' shares."""
+        return estimator.asking.drift_of(self, X)
+
+    def match(self, other: LDA) -> pd.DataFrame:
+        """Pair topics with those of any other model: topic, other_topic, similarity and names."""
+        return estimator.asking.match(self, other)
+
+    def report(
+        self,
+        path: Url | None = None,
+        X: Any = None,
+        *,
+        groups: Any = None,
+        dates: Any = None,
+        date_format: str | None = None,
+        spelling: str = "python",
+        storage_options: Options = None,
+    ) -> str:
+        """One HTML page for exploring the topics, which works offline, also written to `path`.
+
+        With `X` it has coherence and quotes typical documents, and with `groups` or `dates`, which
+        are as for `shares_by`, the shares by those. Its advice is in "python" or for the "command".
+        """
+        page = estimator.showing.report(self, X, groups, dates, date_format, spelling)
+        return _written(page, path, storage_options)
+
+    def topics_frame(self, n_words: int = 10) -> pd.DataFrame:
+        """A row for each top word of each topic: topic, rank, word, probability, count and name."""
+        return export.topics_frame(self.model_, whole("n_words", n_words))
+
+    def to_parquet(self, path: Url, n_words: int = 10, *, storage_options: Options = None) -> None:
+        """Write `topics_frame(n_words)` as one Parquet file."""
+        write_file(path, self.topics_frame(n_words).to_parquet(index=False), storage_options)
+
+    def to_mallet_keys(
+        self, path: Url | None = None, n_words: int = 20, *, storage_options: Options = None
+    ) -> str:
+        """The text of MALLET's topic-keys file, which is also written to `path` if one is given."""
+        keys = export.mallet_keys(self.model_, whole("n_words", n_words))
+        return _written(keys, path, storage_options)
+
+    def to_pyldavis(self, X: Any) -> dict[str, Any]:
+        """The arguments for ``pyLDAvis.prepare(**arguments)``, with the model's topic numbers."""
+        return estimator.asking.pyldavis_inputs(self, X)
+
+    def to_gensim(self) -> Any:
+        """A ``gensim.models.LdaModel`` with the same topics, priors and words. Needs gensim."""
+        return export.gensim_model(self.model_)
+
+    def save(
+        self,
+        path: Url,
+        *,
+        overwrite: bool = True,
+        metadata: dict[str, Any] | None = None,
+        storage_options: Options = None,
     ) -> None:
-        if words is not None and len(words) != counts.shape[1]:
-            raise InputError(f"there are {len(words)} words for {counts.shape[1]} columns")
-        if self.seed_words:
-            columns = None if words is None else {word: i for i, word in enumerate(words)}
-            job = dataclasses.replace(job, seeds=parameters.seed_pairs(self.seed_words, columns))
-        with reporting(self, job.device, job.max_iter) as report:
-            result = fit(current_client(), counts, job, report)._asdict()
-            result["doc_topic_prior"], result["topic_word_prior"] = result.pop("priors")
-            self._hold(words=words, vectorizer=vectorizer, device=job.device, **result)
+        """Write the model as a folder. A crash on the way leaves an earlier model there whole.
 
-    @with_callbacks
-    def _update(self, X: Any, named: list[str] | None, decay: float, grow: bool) -> Self:
-        job, words, vectorizer = self._job(), self._words, self.vectorizer_
-        if job.n_topics != self.word_topic_.shape[1]:
-            raise InputError(
-                f"n_components is {job.n_topics}, but the model has {self.word_topic_.shape[1]} "
-                "topics; partial_fit cannot change their number"
-            )
-        if not grow:
-            counts = self._as_counts(X, named)
-        elif is_text(X):
-            vectorizer = self._on_device(self._text_vectorizer()).grown(X)
-            counts, words = vectorizer.transform(X), vectorizer.get_feature_names_out().tolist()
-        elif words is not None and vectorizer is None and named is not None:
-            words = list(dict.fromkeys(words + named))
-            counts = inputs.aligned(inputs.as_matrix(X), named, {w: i for i, w in enumerate(words)})
-        else:
-            raise InputError("grow_vocabulary needs the kind of input, with words, that was fitted")
-        earlier = sparse.csr_matrix(self.word_topic_ * (1 if decay == 1 else decay), copy=True)
-        earlier.resize(counts.shape[1], job.n_topics)
-        alpha, beta = self.doc_topic_prior_, self.topic_word_prior_
-        self._fit(counts, words, vectorizer, dataclasses.replace(job, earlier=earlier))
-        # The new documents alone may be too few to learn priors from.
-        if job.doc_topic_prior is None:
-            self.doc_topic_prior_ = alpha
-        if job.topic_word_prior is None:
-            self.topic_word_prior_ = beta
-        return self
+        `metadata` is JSON to keep with the model, in place of `metadata_`.
+        """
+        estimator.saving.save(self, Folder(path, storage_options), overwrite, metadata)
 
-    def _text_vectorizer(self) -> CountVectorizer:
-        if self.vectorizer_ is None:
-            raise InputError("X is text, but the model was fitted on counts and has no vectorizer")
-        return self.vectorizer_
+    @classmethod
+    def load(
+        cls,
+        path: Url,
+        *,
+        tokenizer: Callable[[str], Iterable[Any]] | None = None,
+        storage_options: Options = None,
+    ) -> Self:
+        """Read what `save` wrote. It runs no code from the folder, and needs no GPU.
 
-    def _as_counts(self, X: Any, vocabulary: list[str] | None = None) -> Any:
-        """`X` as counts in the model's columns."""
-        check_is_fitted(self)
-        X, words = inputs.unwrap(X, vocabulary, self.n_features_in_)
-        if is_text(X):
-            return self._on_device(self._text_vectorizer()).transform(X)
-        counts, words = inputs.as_matrix(X), words or inputs.column_names(X)
-        if words is not None and self.vocabulary_ is not None and len(words) == counts.shape[1]:
-            return inputs.aligned(counts, words, self.vocabulary_)
-        if counts.shape[1] != self.n_features_in_:
-            raise wrong_width(counts.shape[1], self.n_features_in_)
-        return counts
+        `tokenizer` is the function that the vectorizer was given, of which only the name is saved.
+        The loaded model has ``device="auto"``, unless it was saved with ``"cpu"``.
+        """
+        return estimator.saving.load(cls, Folder(path, storage_options), tokenizer)
 
-    def _scorer(self, X: Any) -> tuple[Any, apply.Scorer]:
-        """The documents, and the model in the form in which it is applied to them."""
-        check_is_fitted(self)
-        priors = Priors(self.doc_topic_prior_, self.topic_word_prior_)
-        device = resolve_device(self.device, current_client())
-        topics = Topics(self.word_topic_, priors, device, parameters.n_threads(self.n_jobs))
-        documents, words = inputs.unwrap(X, n_words=self.n_features_in_)
-        if is_text(documents):
-            return documents, apply.Scorer(topics, self._text_vectorizer())
-        if apply.is_table(documents) and documents.ndim == 2:
-            return inputs.aligned_frame(documents, self._words, self.n_features_in_), apply.Scorer(
-                topics, None
-            )
-        return self._as_counts(documents, words), apply.Scorer(topics, None)
+    @classmethod
+    def from_topic_word(
+        cls, weights: Any, vocabulary: Words, doc_topic_prior: Any = None, *, vectorizer: Any = None
+    ) -> Self:
+        """A fitted model from topics by words, as counts or probabilities.
 
-    def _as_configured(self, shares: Any, top: int | None) -> Any:
-        configured = getattr(self, "_sklearn_output_config", {}).get("transform")
-        library = configured or get_config()["transform_output"]
-        return shares if library == "default" else apply.in_library(shares, top, library)
+        `vectorizer` has the rules by which text is cut into these words; None takes plain words.
+        """
+        bring = estimator.bringing.from_topic_word
+        return bring(cls, weights, vocabulary, doc_topic_prior, vectorizer)
+
+    @classmethod
+    def from_gensim(cls, model: Any, *, vectorizer: Any = None) -> Self:
+        """A fitted model from gensim's `LdaModel` or `LdaMulticore`."""
+        return estimator.bringing.from_gensim(cls, model, vectorizer)
+
+    @classmethod
+    def from_sklearn(cls, model: Any, vectorizer: Any = None) -> Self:
+        """A fitted model from scikit-learn's, and the fitted vectorizer that made its counts."""
+        return estimator.bringing.from_sklearn(cls, model, vectorizer)
+
+    @classmethod
+    def from_mallet(
+        cls, state_file: Url, *, vectorizer: Any = None, storage_options: Options = None
+    ) -> Self:
+        """A fitted model from the file that MALLET's ``--output-state`` writes."""
+        return estimator.bringing.from_mallet(cls, state_file, vectorizer, storage_options)
+
+    def _html_repr(self) -> str:
+        """What scikit-learn's `_repr_html_` and `_repr_mimebundle_` show in a notebook."""
+        return estimator.showing.summary(self)
+
+
+class LatentDirichletAllocation(LDA):
+    """`LDA` with scikit-learn's defaults and attributes, for a script that was written for it.
+
+    Examples
+    --------
+    >>> lda = LatentDirichletAllocation(n_components=2, max_iter=5).fit([[4, 0], [0, 4]] * 9)
+    >>> lda.n_iter_, lda.exp_dirichlet_component_.shape
+    (250, (2, 2))
+    """
+
+    __init__ = functools.partialmethod(LDA.__init__, learning_method="batch", max_iter=10)
+
+    @property
+    def exp_dirichlet_component_(self) -> np.ndarray:
+        """Each topic's probability of each word."""
+        return self.components_ / self.components_.sum(axis=1, keepdims=True)
+
+    @property
+    def n_batch_iter_(self) -> int:
+        """The sweeps."""
+        return self.n_iter_
+
+
+def _written(text: str, path: Url | None, storage_options: Options) -> str:
+    if path is not None:
+        write_file(path, text.encode(), storage_options)
+    return text

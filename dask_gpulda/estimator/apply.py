@@ -2,191 +2,127 @@
 
 from __future__ import annotations
 
-import math
-import pickle
-import uuid
-from dataclasses import dataclass
-from importlib import import_module
-from typing import Any
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import cloudpickle
-import dask
-import dask.array as da
-import dask.dataframe as dd
 import numpy as np
-import pandas as pd
-from dask.utils import apply
-from distributed import Client
-from scipy import sparse
+from sklearn import get_config
 
+from dask_gpulda import estimator
+from dask_gpulda.base.cells import wrong_width
+from dask_gpulda.base.client import current_client, resolve_device
 from dask_gpulda.base.devices import gpu_problem, on_gpu
-from dask_gpulda.model.inference import Topics
+from dask_gpulda.errors import InputError
+from dask_gpulda.estimator import checks, inputs
+from dask_gpulda.estimator.base import BaseLDA
+from dask_gpulda.estimator.outputs import Output
+from dask_gpulda.model.inference import Inference
+from dask_gpulda.text import is_text
 
-#: A larger model goes to a cluster in parts, each under Dask's warning of large graphs.
-_GRAPH_BYTES = _PART_BYTES = 8_000_000
+if TYPE_CHECKING:
+    from distributed import Client
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Scorer:
-    """Topics, and the fitted vectorizer if the documents are text."""
+    """All that a task needs to apply a model to a partition of one corpus."""
 
-    topics: Topics
-    vectorizer: Any
+    inference: Inference
+    is_text: bool = False
+    #: For counts in another vocabulary: its words, and the model's column of each or -1.
+    words: list[str] | None = None
+    columns: np.ndarray | None = None
 
     def counts(self, documents: Any) -> Any:
-        if self.vectorizer is not None:
-            return self.vectorizer.count_partition(documents, self.topics.device)
-        return frame_values(documents) if is_table(documents) else documents
+        """A partition as counts in the model's columns."""
+        model = self.inference.model
+        if self.is_text:
+            return inputs.vectorizer_of(model).count_partition(documents, self.inference.device)
+        if inputs.is_table(documents):
+            documents = inputs.frame_values(documents)
+        if self.columns is None:
+            return documents
+        return inputs.moved(documents, self.columns, model.n_words)
 
 
-def is_table(X: Any) -> bool:
-    """Whether `X` is a Series or a frame of pandas, cuDF or Dask."""
-    return hasattr(X, "iloc") or (hasattr(X, "map_partitions") and hasattr(X, "divisions"))
+class Bound(NamedTuple):
+    """A corpus, and the model that is to be applied to it."""
+
+    client: Client | None
+    documents: Any
+    scorer: Scorer
+
+    def at_once(self, task: Callable[..., Any], *arguments: Any) -> Any:
+        """`task` of eager documents: here, unless only the workers have the device."""
+        if self.client is None or self.scorer.inference.device == "cpu" or not gpu_problem():
+            return task(self.documents, *arguments)
+        return estimator.partitions.on_worker(
+            self.client, partial(task, self.documents, *arguments)
+        )
 
 
-def frame_values(frame: Any) -> Any:
-    """The numbers of an eager frame, as a sparse matrix if that is how the frame keeps them."""
-    frame = frame.to_pandas() if on_gpu(frame) else frame
-    if frame.ndim == 2 and frame.shape[1] and hasattr(frame, "sparse"):
-        return frame.sparse.to_coo()
-    return frame.to_numpy(np.float64, na_value=np.nan)
+def bind(lda: BaseLDA, X: Any, any_words: bool = False) -> Bound:
+    """Check `X` against the model. With `any_words`, it need not know any of a corpus's words."""
+    model, client = lda.model_, current_client()
+    device = resolve_device(lda.device, client)
+    documents, words = inputs.unwrap(X, device, n_words=model.n_words)
+    if model.average is not None and inputs.is_lazy(documents):
+        model = dataclasses.replace(model, counts=model.average, average=None)  # less to send
+    inference = Inference(model, device, checks.n_threads(lda.n_jobs))
+    if is_text(documents):
+        inputs.vectorizer_of(model)
+        return Bound(client, documents, Scorer(inference, is_text=True))
+    if inputs.is_table(documents) and documents.ndim == 2:
+        frame = inputs.aligned_frame(documents, model.words, model.n_words)
+        return Bound(client, frame, Scorer(inference))
+    counts = inputs.as_matrix(documents)
+    if words is not None and model.vocabulary is not None and words != model.words:
+        if len(words) != counts.shape[1]:
+            raise InputError(f"there are {len(words)} words for {counts.shape[1]} columns")
+        columns = inputs.columns_of(words, model.vocabulary)
+        if not any_words:
+            inputs.require_known(columns)
+        return Bound(client, counts, Scorer(inference, words=words, columns=columns))
+    if counts.shape[1] != model.n_words:
+        raise wrong_width(counts.shape[1], model.n_words)
+    return Bound(client, counts, Scorer(inference))
 
 
-def topic_names(n_topics: int) -> list[str]:
-    return [f"topic_{topic}" for topic in range(n_topics)]
-
-
-def as_frame(shares: Any, top: int | None, like: Any = None) -> Any:
-    """Shares as a frame with the library and the index of `like`."""
-    if top is None:
-        frame = pd.DataFrame(shares, columns=topic_names(shares.shape[1]), copy=False)
-    else:
-        known, columns = np.diff(shares.indptr) > 0, {}
-        for rank in range(top):
-            topic, share = np.zeros(len(known), np.int32), np.full(len(known), np.nan, np.float32)
-            topic[known], share[known] = shares.indices[rank::top], shares.data[rank::top]
-            columns[f"top_topic_{rank + 1}"] = pd.arrays.IntegerArray(topic, ~known)
-            columns[f"top_share_{rank + 1}"] = share
-        frame = pd.DataFrame(columns)
-    if on_gpu(like):
-        import cudf
-
-        frame = cudf.from_pandas(frame)
-    if like is not None:
-        frame.index = like.index
-    return frame
-
-
-def _no_shares(n_topics: int, top: int | None) -> Any:
-    shares = np.empty((0, n_topics), np.float32)
-    return shares if top is None else sparse.csr_matrix(shares)
-
-
-def _transform(documents: Any, scorer: Scorer, top: int | None) -> Any:
-    shares = scorer.topics.shares(scorer.counts(documents), top)
-    return _described(
-        as_frame(shares, top, documents) if is_table(documents) else shares, scorer, top
+def transform(lda: BaseLDA, X: Any, top: int | None, names: bool, normalize: bool) -> Any:
+    """Topic shares, in the kind of container that `X` is or that `set_output` asks for."""
+    model, bound = lda.model_, bind(lda, X)
+    documents = bound.documents
+    if top is not None:
+        top = min(checks.whole("top", top), model.n_topics)
+        if not normalize:
+            raise InputError("top keeps the largest shares, so it needs normalize=True")
+    configured = getattr(lda, "_sklearn_output_config", {}).get("transform")
+    library = configured or get_config()["transform_output"]
+    output = Output(
+        prior_shares=bound.scorer.inference.prior_shares(),
+        top=top,
+        names=(model.names if top else model.column_names(named=True)) if names else None,
+        as_frame=names or library != "default" or inputs.is_table(documents),
+        # A partition may be decoded on the GPU for a client that has none.
+        in_cudf=library == "default" and on_gpu(getattr(documents, "_meta", documents)),
     )
+    task = partial(_transform, bound.scorer, output, normalize)
+    if inputs.is_lazy(documents):
+        return output.described(estimator.partitions.mapped(bound, task, output))
+    shares = bound.at_once(task)
+    if library == "polars":
+        import polars
 
-
-class _Shares(np.ndarray):
-    """An array that can have `attrs`, as a frame does."""
-
-    attrs: dict[str, Any]
-
-
-def _described(shares: Any, scorer: Scorer, top: int | None) -> Any:
-    """`shares`, with `attrs` by which `write_shares` knows the documents that have no topic."""
-    prior = scorer.topics.prior_shares()
-    if top is None and len(prior) == 1:
-        return shares  # Every row is the prior.
-    if isinstance(shares, np.ndarray):
-        if not (shares == prior).all(axis=1).any():
-            return shares
-        shares = shares.view(_Shares)
-    shares.attrs = {"prior_shares": prior.tolist()} if top is None else {"top": top}
+        return polars.from_pandas(shares)
     return shares
 
 
-def _completion(documents: Any, scorer: Scorer) -> tuple[float, float]:
-    return scorer.topics.completion(scorer.counts(documents))
-
-
-def _shared(client: Client | None, scorer: Scorer) -> Any:
-    """The scorer as one key that every partition's task depends on.
-
-    It is made by tasks, which the scheduler runs again for a lost worker. Scattered data would be
-    gone, since Dask's memory manager keeps only one copy of it.
-    """
-    name = f"model-{uuid.uuid4().hex}"
-    counts = scorer.topics.word_topic
-    if client is None or counts.data.nbytes + counts.indices.nbytes <= _GRAPH_BYTES:
-        return dask.delayed(scorer, name=name, traverse=False)
-    data = cloudpickle.dumps(scorer)
-    parts = [
-        client.submit(bytes, data[start : start + _PART_BYTES], key=f"{name}-{start}")
-        for start in range(0, len(data), _PART_BYTES)
-    ]
-    return dask.delayed(client.submit(_unpickled, *parts, key=name))
-
-
-def _unpickled(*parts: bytes) -> Any:
-    return pickle.loads(b"".join(parts))
-
-
-def _partitions(X: Any) -> list[Any]:
-    return list(np.ravel(X.to_delayed())) if isinstance(X, da.Array) else X.to_delayed()
-
-
-def _at_once(client: Client | None, function: Any, X: Any, scorer: Scorer, *args: Any) -> Any:
-    """Run on eager documents: here, unless only the workers have the device."""
-    if client is None or scorer.topics.device == "cpu" or gpu_problem() is None:
-        return function(X, scorer, *args)
-    (sent,) = client.scatter([(X, scorer, *args)], hash=False)
-    return client.submit(apply, function, sent, pure=False).result()
-
-
-def transform(client: Client | None, X: Any, scorer: Scorer, top: int | None) -> Any:
-    """Topic shares in the kind of container that `X` is."""
-    if not dask.is_dask_collection(X):
-        return _at_once(client, _transform, X, scorer, top)
-    return _described(_lazy_transform(client, X, scorer, top), scorer, top)
-
-
-def _lazy_transform(client: Client | None, X: Any, scorer: Scorer, top: int | None) -> Any:
-    shared, n_topics = _shared(client, scorer), scorer.topics.word_topic.shape[1]
-    empty = _no_shares(n_topics, top)
-    if is_table(X):
-        meta = as_frame(empty, top, X._meta)
-        return X.map_partitions(_transform, shared, top, meta=meta, enforce_metadata=False)
-    parts = _partitions(X)
-    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
-    return da.concatenate(
-        [
-            da.from_delayed(
-                dask.delayed(_transform)(part, shared, top), (size, n_topics), meta=empty
-            )
-            for part, size in zip(parts, sizes, strict=True)
-        ]
-    )
-
-
-def completion(client: Client | None, X: Any, scorer: Scorer) -> tuple[float, float]:
-    """The hidden tokens' log-likelihood, and their number."""
-    if not dask.is_dask_collection(X):
-        return _at_once(client, _completion, X, scorer)
-    shared = _shared(client, scorer)
-    parts = dask.compute(*(dask.delayed(_completion)(part, shared) for part in _partitions(X)))
-    return math.fsum(part[0] for part in parts), math.fsum(part[1] for part in parts)
-
-
-def in_library(shares: Any, top: int | None, library: str) -> Any:
-    """What `transform` gave, as a frame of "pandas" or "polars"; a lazy result stays lazy."""
-    if isinstance(shares, da.Array):
-        parts = [dask.delayed(as_frame)(part, top) for part in _partitions(shares)]
-        return dd.from_delayed(parts, meta=as_frame(_no_shares(shares.shape[1], top), top))
-    if dask.is_dask_collection(shares):
-        return shares
-    frame = shares if is_table(shares) else as_frame(shares, top)
-    frame = frame.to_pandas() if on_gpu(frame) else frame
-    return import_module("polars").from_pandas(frame) if library == "polars" else frame
+def _transform(scorer: Scorer, output: Output, normalize: bool, documents: Any) -> Any:
+    counts, inference = scorer.counts(documents), scorer.inference
+    if output.top is None:
+        shares = inference.shares(counts, normalize)
+    else:
+        shares = inference.top_shares(counts, output.top)
+    return output.described(output.shaped(shares, documents))

@@ -2,34 +2,58 @@
 
 from __future__ import annotations
 
+import sys
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
-import dask
-import dask.array as da
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
 from dask_gpulda.base.cells import wrong_width
-from dask_gpulda.base.devices import on_gpu, to_host
+from dask_gpulda.base.devices import DeviceName, on_gpu, to_host
+from dask_gpulda.base.graphs import csr_meta, row_array
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator.apply import frame_values, is_table
-from dask_gpulda.io import Corpus
+from dask_gpulda.model.topic_model import TopicModel
+from dask_gpulda.text import CountVectorizer
+
+
+def is_lazy(X: Any) -> bool:
+    """Whether `X` is a Dask collection. Dask is not imported for the answer."""
+    return hasattr(type(X), "__dask_graph__")
+
+
+def is_corpus(X: Any) -> bool:
+    """Whether `X` is what `read_corpus` returns. The readers are not imported for the answer."""
+    module = sys.modules.get("dask_gpulda.io.corpus")
+    return module is not None and isinstance(X, module.Corpus)
+
+
+def is_table(X: Any) -> bool:
+    """Whether `X` is a Series or a frame of pandas, cuDF or Dask."""
+    return hasattr(X, "iloc") or (hasattr(X, "map_partitions") and hasattr(X, "divisions"))
+
+
+def frame_values(frame: Any) -> Any:
+    """The numbers of an eager frame, as a sparse matrix if that is how the frame keeps them."""
+    frame = frame.to_pandas() if on_gpu(frame) else frame
+    if frame.ndim == 2 and frame.shape[1] and hasattr(frame, "sparse"):
+        return frame.sparse.to_coo()
+    return frame.to_numpy(np.float64, na_value=np.nan)
 
 
 def unwrap(
-    X: Any, vocabulary: Iterable[str] | None = None, n_words: int | None = None
+    X: Any, device: DeviceName, vocabulary: Iterable[str] | None = None, n_words: int | None = None
 ) -> tuple[Any, list[str] | None]:
     """The documents, in a form that can be read twice, and the words of their columns if known.
 
     A bag-of-words corpus becomes a matrix, `n_words` wide if it has no vocabulary.
     """
-    if isinstance(X, Corpus):
-        X, vocabulary = X.documents, X.vocabulary if vocabulary is None else vocabulary
+    if is_corpus(X):
+        X, vocabulary = X.documents_on(device), X.vocabulary if vocabulary is None else vocabulary
     if isinstance(X, Iterator):
         X = list(X)
     words = None if vocabulary is None else as_words(vocabulary)
@@ -67,7 +91,7 @@ def _in_column_order(vocabulary: Mapping[Any, Any]) -> list[Any]:
 def _is_bag_of_words(X: Any, if_empty: bool) -> bool:
     """Whether `X` is gensim's kind of corpus, in which a document is a list of (column, count)."""
     plain = isinstance(X, Iterable) and not isinstance(X, str | bytes | Mapping)
-    if not plain or hasattr(X, "__dask_graph__") or getattr(X, "ndim", 1) != 1 or on_gpu(X):
+    if not plain or is_lazy(X) or getattr(X, "ndim", 1) != 1 or on_gpu(X):
         return False
     for document in X:
         if not isinstance(document, list | tuple):
@@ -106,48 +130,59 @@ def column_names(X: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
-def _lazy_blocks(parts: list[Any], sizes: Iterable[float], n_columns: int) -> da.Array:
-    meta = sparse.csr_matrix((0, n_columns))
-    pairs = zip(parts, sizes, strict=True)
-    return da.concatenate([da.from_delayed(part, (n, n_columns), meta=meta) for part, n in pairs])
-
-
 def as_matrix(X: Any) -> Any:
-    """Counts as an eager matrix, or as a Dask array whose blocks hold whole rows."""
+    """Counts as an eager matrix, or as a Dask array whose partitions hold whole rows."""
     if is_table(X) and X.ndim == 2:
-        if not dask.is_dask_collection(X):
+        if not is_lazy(X):
             return as_matrix(frame_values(X))
-        parts = [dask.delayed(frame_values)(part) for part in X.to_delayed()]
-        return _lazy_blocks(parts, [np.nan] * len(parts), len(X.columns))
-    if not (isinstance(X, da.Array) or on_gpu(X)):
+        return _mapped(frame_values, X.to_delayed(), None, len(X.columns))
+    if not (is_lazy(X) or on_gpu(X)):
         try:
             return check_array(X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=0)
         except ValueError as error:
             raise InputError(str(error)) from error
     if X.ndim != 2 or np.isnan(X.shape[1]):
         raise InputError(f"counts must be documents by a known number of words, not {X.shape}")
-    return X.rechunk({1: -1}) if isinstance(X, da.Array) and X.numblocks[1] > 1 else X
+    return X.rechunk({1: -1}) if is_lazy(X) and X.numblocks[1] > 1 else X
 
 
-def _moved(matrix: Any, columns: np.ndarray, n_columns: int) -> sparse.csr_matrix:
+def _mapped(function: Any, parts: Iterable[Any], n_rows: Any, n_columns: int, *shared: Any) -> Any:
+    from dask import delayed
+
+    constants = [delayed(value) for value in shared]
+    results = [delayed(function)(part, *constants) for part in parts]
+    return row_array(results, n_rows, n_columns, csr_meta())
+
+
+def columns_of(words: list[str], vocabulary: Mapping[str, int]) -> np.ndarray:
+    """The column that `vocabulary` gives each of `words`, or -1."""
+    return np.array([vocabulary.get(word, -1) for word in words])
+
+
+def moved(matrix: Any, columns: np.ndarray, n_columns: int) -> sparse.csr_matrix:
+    """An eager matrix with each column put at `columns`, or left out for -1."""
     cells = sparse.coo_matrix(to_host(matrix))
     known = columns[cells.col] >= 0
     entries = cells.data[known], (cells.row[known], columns[cells.col[known]])
     return sparse.csr_matrix(entries, shape=(cells.shape[0], n_columns))
 
 
-def aligned(counts: Any, words: list[str], vocabulary: dict[str, int]) -> Any:
+def aligned(counts: Any, words: list[str], vocabulary: Mapping[str, int]) -> Any:
     """Counts of `words` with their columns moved to `vocabulary`'s; other words are left out."""
-    columns = np.array([vocabulary.get(word, -1) for word in words])
-    if np.array_equal(columns, np.arange(len(vocabulary))):
+    columns, n_columns = columns_of(words, vocabulary), len(vocabulary)
+    if np.array_equal(columns, np.arange(n_columns)):
         return counts
+    require_known(columns)
+    if not is_lazy(counts):
+        return moved(counts, columns, n_columns)
+    parts = counts.to_delayed().ravel()
+    return _mapped(moved, parts, counts.chunks[0], n_columns, columns, n_columns)
+
+
+def require_known(columns: np.ndarray) -> None:
+    """Refuse words of which `columns_of` has found none."""
     if columns.max() < 0:
         raise InputError("none of the words of X is in the model's vocabulary")
-    if not isinstance(counts, da.Array):
-        return _moved(counts, columns, len(vocabulary))
-    shared = dask.delayed(columns)
-    parts = [dask.delayed(_moved)(p, shared, len(vocabulary)) for p in counts.to_delayed().ravel()]
-    return _lazy_blocks(parts, counts.chunks[0], len(vocabulary))
 
 
 def aligned_frame(frame: Any, words: list[str] | None, n_words: int) -> Any:
@@ -160,3 +195,21 @@ def aligned_frame(frame: Any, words: list[str] | None, n_words: int) -> Any:
     if unknown := sorted(set(names) - set(words)):
         raise InputError(f"the columns of X must be the model's words, but {unknown[:5]} are not")
     return frame[words]
+
+
+def vectorizer_of(model: TopicModel) -> CountVectorizer:
+    """The model's vectorizer, for an `X` that is text."""
+    if model.vectorizer is None:
+        raise InputError("X is text, but the model was fitted on counts and has no vectorizer")
+    return model.vectorizer
+
+
+def as_model(name: str, value: Any) -> TopicModel:
+    """The model of an argument that is to be a fitted `LDA`."""
+    model = getattr(value, "model_", value)
+    if not isinstance(model, TopicModel):
+        raise InputError(
+            f"{name} must be a fitted LDA, which this {type(value).__name__} is not; see LDA.load, "
+            "LDA.from_gensim and LDA.from_sklearn"
+        )
+    return model

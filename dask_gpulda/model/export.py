@@ -3,74 +3,107 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from dask_gpulda.base.devices import Sparse
+from dask_gpulda.base.devices import to_host
 from dask_gpulda.errors import InputError
-from dask_gpulda.model.quality import totals
+from dask_gpulda.model.topic_model import EMPTY, TopicModel
+
+if TYPE_CHECKING:
+    from dask_gpulda.model.inference import Slice
+    from dask_gpulda.model.questions import Partition
 
 
-def topics_frame(
-    word_topic: Sparse, words: np.ndarray, top_columns: np.ndarray, topic_word_prior: float
-) -> pd.DataFrame:
-    """A row for each top word of each topic: topic, rank, word, probability and count."""
-    topic, rank = np.indices(top_columns.shape).reshape(2, -1)
-    column = top_columns.ravel()
-    count = np.asarray(word_topic[column, topic], dtype=np.float64).ravel()
-    total = totals(word_topic, axis=0) + topic_word_prior * len(words)
-    probability = (count + topic_word_prior) / total[topic]
-    return pd.DataFrame(
-        {
-            "topic": topic,
-            "rank": rank,
-            "word": words[column],
-            "probability": probability,
-            "count": count,
-        }
-    )
+def topics_frame(model: TopicModel, n_words: int) -> pd.DataFrame:
+    """A row for each top word of each topic. An empty topic has one, with no word."""
+    top_columns = model.top_columns(n_words, filled=True)
+    topic, rank = np.nonzero((top_columns >= 0) | (np.arange(top_columns.shape[1]) == 0))
+    column, prior = top_columns[topic, rank], model.topic_word_prior
+    count = np.asarray(model.word_topic[column, topic], dtype=np.float64).ravel()
+    probability = (count + prior) / (model.topic_totals[topic] + prior * model.n_words)
+    frame = {
+        "topic": topic,
+        "rank": rank,
+        "word": np.where(column >= 0, model.word_names[column], np.array(None)),
+        "probability": np.where(column >= 0, probability, np.nan),
+        "count": count,
+        "name": np.array(model.names, dtype=object)[topic],
+    }
+    if model.stability is not None:
+        frame["stability"] = model.stability[topic]
+    return pd.DataFrame(frame)
 
 
-def mallet_keys(top_words: np.ndarray, doc_topic_prior: np.ndarray) -> str:
+def mallet_keys(model: TopicModel, n_words: int) -> str:
     """The text of MALLET's `--output-topic-keys`: topic, prior and words, between tabs."""
     lines = []
-    for topic, (prior, words) in enumerate(zip(doc_topic_prior, top_words, strict=True)):
+    for topic, words in enumerate(model.top_words(n_words)):
         # White space separates fields, words and topics there, so a phrase cannot keep its own.
-        keys = "".join(re.sub(r"\s", "_", word) + " " for word in words)
+        keys = "".join(re.sub(r"\s", "_", word) + " " for word in words or [EMPTY])
+        prior = model.doc_topic_prior[topic]
         weight = np.format_float_positional(prior, precision=5, fractional=False, trim="-")
         lines.append(f"{topic}\t{weight}\t{keys}\n")
     return "".join(lines)
 
 
-def pyldavis_inputs(
-    components: np.ndarray,
-    words: np.ndarray,
-    word_counts: np.ndarray,
-    doc_lengths: np.ndarray,
-    doc_topic: np.ndarray,
-) -> dict[str, Any]:
+class Documents(NamedTuple):
+    lengths: np.ndarray
+    doc_topic: np.ndarray
+
+
+@dataclass(frozen=True)
+class DocumentShares:
+    """Asks for each document's length and shares, or with `as_one` for those of all as one."""
+
+    as_one: bool
+
+    def answer(self, documents: Slice, partition: Partition) -> Documents:
+        return self.merge([Documents(to_host(documents.lengths), to_host(documents.shares))])
+
+    def merge(self, answers: Sequence[Documents]) -> Documents:
+        lengths, doc_topic = map(np.concatenate, zip(*answers, strict=True))
+        if not self.as_one:
+            return Documents(lengths, doc_topic)
+        tokens = lengths @ doc_topic
+        return Documents(tokens.sum(keepdims=True), tokens[None] / (tokens.sum() or 1))
+
+
+def pyldavis_inputs(model: TopicModel, documents: Documents) -> dict[str, Any]:
     """The keyword arguments of `pyLDAvis.prepare`."""
-    if not doc_lengths.any():
+    if not documents.lengths.any():
         raise InputError("no document of the corpus holds a word that the model knows")
-    topic_word = components.astype(np.float64)
-    topic_word /= topic_word.sum(axis=1, keepdims=True)
+    weights, words, frequency = model.components(), model.word_names.tolist(), model.word_totals
+    if model.empty.any():
+        # pyLDAvis draws words for every topic, so an empty one gets a word that says what it is.
+        weight = model.topic_word_prior * np.where(model.empty, 1e3 * model.n_words, 1e-3)
+        weights = np.column_stack([weights, weight])
+        words, frequency = [*words, EMPTY], np.append(frequency, 0)
     return {
-        "topic_term_dists": topic_word,
-        "doc_topic_dists": doc_topic.astype(np.float64),
-        "doc_lengths": doc_lengths,
-        "vocab": words.tolist(),
-        "term_frequency": word_counts,
+        "topic_term_dists": weights / weights.sum(axis=1, keepdims=True),
+        "doc_topic_dists": documents.doc_topic.astype(np.float64),
+        "doc_lengths": documents.lengths,
+        "vocab": words,
+        "term_frequency": frequency,
+        "mds": _real_coordinates,
         # Left alone, pyLDAvis numbers the topics by size, from 1.
         "sort_topics": False,
         "start_index": 0,
     }
 
 
-def gensim_model(
-    components: np.ndarray, words: np.ndarray, doc_topic_prior: np.ndarray, topic_word_prior: float
-) -> Any:
+def _real_coordinates(topic_word: np.ndarray) -> np.ndarray:
+    """pyLDAvis's own map. Equal topics give it complex numbers, which it cannot write."""
+    import pyLDAvis
+
+    return np.real(pyLDAvis.js_PCoA(topic_word))
+
+
+def gensim_model(model: TopicModel) -> Any:
     """A gensim `LdaModel` with these topics and priors, and a `Dictionary` as its `id2word`."""
     try:
         from gensim.corpora import Dictionary
@@ -79,14 +112,15 @@ def gensim_model(
         raise ImportError("to_gensim needs gensim: pip install gensim") from error
 
     dictionary = Dictionary()
-    dictionary.token2id = {word: column for column, word in enumerate(words.tolist())}
-    model = LdaModel(
-        num_topics=len(components),
+    dictionary.token2id = {word: column for column, word in enumerate(model.word_names.tolist())}
+    theirs = LdaModel(
+        num_topics=model.n_topics,
         id2word=dictionary,
-        alpha=np.array(doc_topic_prior),
-        eta=float(topic_word_prior),
+        alpha=np.array(model.doc_topic_prior),
+        eta=float(model.topic_word_prior),
         random_state=0,
     )
-    model.state.sstats[...] = np.maximum(components - topic_word_prior, 0)
-    model.sync_state()
-    return model
+    theirs.state.sstats[...] = model.word_topic.T.toarray()
+    theirs.sync_state()
+    theirs.topic_names = list(model.names)
+    return theirs

@@ -1,210 +1,124 @@
-"""Measures of topics: coherence, diversity, shares and typical documents.
-
-Whatever needs a corpus is summed up a block of documents at a time, where the block lives, so only
-arrays of the size of the topics reach the caller.
-"""
+"""Coherence: how much each topic's top words keep company in a corpus."""
 
 from __future__ import annotations
 
-import functools
-import operator
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-import dask
-import dask.array as da
 import numpy as np
-import scipy.sparse
 
-from dask_gpulda.base.devices import Sparse, array_module, on_gpu, to_host
+from dask_gpulda.base.cells import Cells, as_cells
+from dask_gpulda.base.devices import array_module, to_host
 from dask_gpulda.errors import InputError
-from dask_gpulda.spgemm import spgemm
+from dask_gpulda.model.inference import Slice
+from dask_gpulda.model.questions import Partition
 
-T = TypeVar("T")
-
-MEASURES = ("c_npmi", "u_mass")
+MEASURES = ("c_npmi", "u_mass", "c_v")
 
 #: Added to joint probabilities, as in Röder et al. (2015) and gensim, to keep logarithms finite.
 _EPSILON = 1e-12
-#: Only pairs within a topic matter, so topics are multiplied in groups of about this many words.
-_WORDS_PER_PRODUCT = 512
-#: Documents x topics shares that are held at once for a corpus in memory.
-_SHARES_PER_SLICE = 2**25
-#: A document of this many tokens has its shares halved when typical documents are ranked.
-_SHORT_DOCUMENT = 25
-_FAN_IN = 8
+
+#: Topics are compared a few at a time, with about this many 64-bit words of their bit sets.
+_WORDS_AT_ONCE = 1 << 23
 
 
-def _fold(
-    summarise: Callable[..., T], merge: Callable[[T, T], T], matrices: Sequence[Any], *shared: Any
-) -> T:
-    """Merge `summarise(*blocks, *shared)` over the row blocks of `matrices`, in row order."""
-    if not isinstance(matrices[0], da.Array):
-        return summarise(*matrices, *shared)
-    constants = [dask.delayed(value) for value in shared]  # once in the graph, not once a task
-    # Unoptimised, so that a block which two of the matrices need is made once.
-    blocks = zip(*(m.to_delayed(optimize_graph=False).ravel() for m in matrices), strict=True)
-    parts = [dask.delayed(summarise)(*block, *constants) for block in blocks]
-    while len(parts) > 1:
-        groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
-        parts = [dask.delayed(functools.reduce)(merge, group) for group in groups]
-    return parts[0].compute()
+class Together(NamedTuple):
+    """How often each topic's top words meet in a window, which may be a whole document."""
+
+    n_windows: int
+    #: Topics by ranks by ranks: the windows that hold both words.
+    pairs: np.ndarray
 
 
-def _fold_shares(
-    summarise: Callable[..., T],
-    merge: Callable[[T, T], T],
-    counts: Any,
-    transform: Callable[[Any], Any],
-    n_topics: int,
-) -> T:
-    """Like `_fold`, over blocks of counts and of their topic shares."""
-    if isinstance(counts, da.Array):
-        return _fold(summarise, merge, [counts, transform(counts)])
-    counts, step = _as_csr(counts), max(_SHARES_PER_SLICE // n_topics, 1)
-    slices = (counts[start : start + step] for start in range(0, counts.shape[0], step))
-    return functools.reduce(merge, (summarise(part, transform(part)) for part in slices))
+def summed(parts: Sequence[Together]) -> Together:
+    """The meetings in all `parts`."""
+    return Together(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
 
 
-def _as_csr(counts: Any) -> Sparse:
-    """A block in any format as CSR. One that is CSR on the GPU stays there."""
-    if on_gpu(counts) and getattr(counts, "format", None) == "csr":
-        return counts
-    return scipy.sparse.csr_matrix(to_host(counts))
+def numbered(top_columns: np.ndarray, n_words: int) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers from 1 for the distinct top words, by column and by (topic, rank); 0 for others.
 
-
-class _Cooccurrence(NamedTuple):
-    n_documents: int
-    #: Topics x words x words: the documents that hold both words.
-    together: np.ndarray
-
-    def merge(self, other: _Cooccurrence) -> _Cooccurrence:
-        return _Cooccurrence(self.n_documents + other.n_documents, self.together + other.together)
-
-
-def _cooccurrence(counts: Sparse, top_columns: np.ndarray, accumulator: str) -> _Cooccurrence:
-    """The product B'B, where B says which of a block's documents hold which top words."""
-    counts, (n_topics, n_words) = _as_csr(counts), top_columns.shape
-    together = np.zeros((n_topics, n_words, n_words), dtype=np.int64)
-    if counts.nnz == 0:
-        return _Cooccurrence(counts.shape[0], together)
-    xp = array_module(counts)
-    by_word = counts.T.tocsr()
-    by_word.sum_duplicates()
-    by_word.data = (by_word.data > 0).astype(xp.float64)
-    step = max(_WORDS_PER_PRODUCT // n_words, 1)
-    for start in range(0, n_topics, step):
-        words, place = np.unique(top_columns[start : start + step], return_inverse=True)
-        present = by_word[xp.asarray(words)]
-        if present.nnz:
-            pairs = to_host(spgemm(present, present.T.tocsr(), accumulator=accumulator).toarray())
-            together[start : start + step] = pairs[place[:, :, None], place[:, None, :]]
-    return _Cooccurrence(counts.shape[0], together)
-
-
-def coherence(
-    counts: Any, top_columns: np.ndarray, measure: str = "c_npmi", accumulator: str = "auto"
-) -> np.ndarray:
-    """Each topic's mean score over the pairs of its top words, from the documents they share.
-
-    Parameters
-    ----------
-    counts : matrix, or Dask array cut into rows only
-        Documents x words.
-    top_columns : ndarray
-        Topics x words: each topic's columns of `counts`, most probable first.
-    measure : {"c_npmi", "u_mass"}
-    accumulator : str
-        The SpGEMM method.
+    The first array has one more entry, so that the column -1 gets 0 too.
     """
-    if top_columns.shape[1] < 2:
-        raise InputError("coherence needs at least 2 words a topic")
-    found = _fold(_cooccurrence, _Cooccurrence.merge, [counts], top_columns, accumulator)
-    if not found.together.any():
+    words = np.unique(top_columns[top_columns >= 0])
+    by_column = np.zeros(n_words + 1, np.int32)
+    by_column[words] = np.arange(1, len(words) + 1)
+    return by_column, by_column[top_columns]
+
+
+def in_documents(cells: Cells, top_columns: np.ndarray, n_words: int) -> Together:
+    """Count meetings in whole documents, on the device that holds `cells`.
+
+    Each top word gets a bit for each document, so a pair's count is the ones in an AND of two rows.
+    """
+    xp = array_module(cells.words)
+    by_column, by_rank = numbered(top_columns, n_words)
+    word = xp.asarray(by_column)[cells.words]
+    (kept,) = xp.nonzero((word > 0) & (cells.counts > 0))
+    document = xp.searchsorted(cells.starts[1:], kept, side="right")
+    width = cells.n_docs // 64 + 1
+    bits = xp.zeros((int(by_rank.max()) + 1, width), np.uint64)
+    # A document has a word in one cell only, so adding a bit sets it.
+    bit = np.uint64(1) << (document % 64).astype(np.uint64)
+    xp.add.at(bits.ravel(), word[kept].astype(np.int64) * width + document // 64, bit)
+
+    n_topics, n_ranks = top_columns.shape
+    pairs = xp.empty((n_topics, n_ranks, n_ranks), np.int64)
+    step = max(_WORDS_AT_ONCE // (n_ranks * width), 1)
+    for first in range(0, n_topics, step):
+        own = bits[xp.asarray(by_rank[first : first + step])]
+        for rank in range(n_ranks):
+            both = xp.bitwise_count(own & own[:, rank, None])
+            pairs[first : first + step, rank] = both.sum(axis=2, dtype=np.int64)
+    return Together(cells.n_docs, to_host(pairs))
+
+
+@dataclass(frozen=True)
+class Cooccurrence:
+    """Asks in how many documents each topic's top words meet."""
+
+    top_columns: np.ndarray
+
+    def answer(self, documents: Slice, partition: Partition) -> Together:
+        return in_documents(documents.cells, self.top_columns, partition.counts.shape[1])
+
+    def merge(self, answers: Sequence[Together]) -> Together:
+        return summed(answers)
+
+
+def scores(together: Together, top_columns: np.ndarray, measure: str) -> np.ndarray:
+    """Each topic's coherence by one of `MEASURES`; NaN for one with fewer than two words."""
+    if not together.pairs.any():
         raise InputError("no document of the corpus holds any of the topics' top words")
-    probability = found.together / found.n_documents
-    later, earlier = np.tril_indices(top_columns.shape[1], k=-1)
-    joint = probability[:, later, earlier] + _EPSILON
-    alone = probability[:, earlier, earlier]
-    if measure == "c_npmi":
-        alone = alone * probability[:, later, later]
+    probability = together.pairs / together.n_windows
+    joint, alone = probability + _EPSILON, np.diagonal(probability, axis1=1, axis2=2)
+    expected = alone[:, None, :] * (1 if measure == "u_mass" else alone[:, :, None])
     # A word that the corpus lacks is no evidence either way: its pairs score 0.
-    scores = np.log(np.divide(joint, alone, out=np.ones_like(joint), where=alone > 0))
-    if measure == "c_npmi":
-        scores /= -np.log(joint)
-    return scores.mean(axis=1)
+    by_pair = np.log(np.divide(joint, expected, out=np.ones_like(joint), where=expected > 0))
+    if measure != "u_mass":
+        by_pair /= -np.log(joint)
+    has_word = top_columns >= 0
+    if measure == "c_v":
+        total, n_terms = _cosines(by_pair).sum(axis=1), has_word.sum(axis=1)
+    else:
+        # Each word is scored against those that rank above it.
+        scored = np.tri(has_word.shape[1], k=-1, dtype=bool) & has_word[:, :, None]
+        total, n_terms = by_pair.sum(axis=(1, 2), where=scored), scored.sum(axis=(1, 2))
+    return np.where(has_word.sum(axis=1) > 1, total / np.maximum(n_terms, 1), np.nan)
 
 
-def diversity(top_columns: np.ndarray) -> float:
-    """The part of all topics' top words that is distinct (Dieng, Ruiz and Blei, 2020)."""
-    return np.unique(top_columns).size / top_columns.size
+def _cosines(npmi: np.ndarray) -> np.ndarray:
+    """How alike each word's NPMIs with the top words are to those of all the top words."""
+    whole = npmi.sum(axis=1, keepdims=True)
+    norms = np.linalg.norm(npmi, axis=2) * np.linalg.norm(whole, axis=2)
+    return np.divide((npmi * whole).sum(axis=2), norms, out=np.zeros_like(norms), where=norms > 0)
 
 
-def totals(word_topic: Sparse, axis: int) -> np.ndarray:
-    """Tokens of each topic (`axis=0`) or of each word (`axis=1`), without overflow."""
-    ones = np.ones(word_topic.shape[axis])
-    return word_topic @ ones if axis else ones @ word_topic
+def coherence(counts: Any, top_columns: np.ndarray, measure: str = "c_npmi") -> np.ndarray:
+    """The `scores` of any program's topics on the whole documents of a matrix in memory.
 
-
-def shares(word_topic: Sparse) -> np.ndarray:
-    """Each topic's share of the tokens counted in `word_topic` (words x topics)."""
-    tokens = totals(word_topic, axis=0)
-    return tokens / tokens.sum()
-
-
-def _on_host(counts: Sparse, doc_topic: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The lengths and the topic shares of a block's documents, as NumPy arrays."""
-    counts = _as_csr(counts)
-    lengths = counts.sum(axis=1) if counts.nnz else np.zeros(counts.shape[0])
-    return np.asarray(to_host(lengths), dtype=np.float64).ravel(), np.asarray(to_host(doc_topic))
-
-
-class Typical(NamedTuple):
-    """Each topic's best documents, best first. The arrays are documents x topics."""
-
-    n_documents: int
-    rows: np.ndarray
-    shares: np.ndarray
-    #: What they are ranked by; 0 for a document with no known word.
-    scores: np.ndarray
-
-    def best(self, n: int) -> Typical:
-        order = np.argsort(-self.scores, axis=0, kind="stable")[:n]
-        return Typical(self.n_documents, *(np.take_along_axis(a, order, axis=0) for a in self[1:]))
-
-
-def _typical(n: int, counts: Sparse, doc_topic: Any) -> Typical:
-    lengths, doc_topic = _on_host(counts, doc_topic)
-    # Three words can be all of one topic and still show nothing of it.
-    scores = doc_topic * (lengths / (lengths + _SHORT_DOCUMENT)).astype(np.float32)[:, None]
-    rows = np.broadcast_to(np.arange(len(lengths))[:, None], scores.shape)
-    return Typical(len(lengths), rows, doc_topic, scores).best(n)
-
-
-def _merge_typical(n: int, first: Typical, second: Typical) -> Typical:
-    second = second._replace(rows=second.rows + first.n_documents)
-    arrays = (np.concatenate(pair) for pair in zip(first[1:], second[1:], strict=True))
-    return Typical(first.n_documents + second.n_documents, *arrays).best(n)
-
-
-def typical_documents(
-    counts: Any, transform: Callable[[Any], Any], n_topics: int, n: int
-) -> Typical:
-    """The `n` rows of `counts` with most of each topic, very short ones held back."""
-    summarise, merge = functools.partial(_typical, n), functools.partial(_merge_typical, n)
-    return _fold_shares(summarise, merge, counts, transform, n_topics)
-
-
-def _topic_tokens(counts: Sparse, doc_topic: Any) -> np.ndarray:
-    lengths, doc_topic = _on_host(counts, doc_topic)
-    return lengths @ doc_topic
-
-
-def document_shares(
-    counts: Any, transform: Callable[[Any], Any], n_topics: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The length and the topic shares of each document; a Dask array counts as one document."""
-    if not isinstance(counts, da.Array):
-        return _on_host(counts, transform(counts))
-    tokens: np.ndarray = _fold_shares(_topic_tokens, operator.add, counts, transform, n_topics)
-    return tokens.sum(keepdims=True), tokens[None] / (tokens.sum() or 1)
+    `top_columns` is topics by ranks: each topic's columns of `counts`, most probable first.
+    """
+    together = in_documents(as_cells(counts), top_columns, counts.shape[1])
+    return scores(together, top_columns, measure)

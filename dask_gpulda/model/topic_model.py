@@ -129,6 +129,11 @@ class TopicModel:
         """Each topic's commonest words: fewer if it has fewer, and none if it is empty."""
         return [self.word_names[top[top >= 0]].tolist() for top in self.top_columns(n_words)]
 
+    def diversity(self, n_words: int) -> float:
+        """The part of all topics' top words that is distinct (Dieng, Ruiz and Blei, 2020)."""
+        top_columns = self.top_columns(n_words, filled=True)[~self.empty]
+        return np.unique(top_columns).size / top_columns.size
+
     @cached_property
     def _leading(self) -> np.ndarray:
         return self._ranked(min(_KEPT_RANKS, self.n_words))
@@ -157,7 +162,7 @@ class TopicModel:
 
     def column_names(self, named: bool = False) -> list[str]:
         """A distinct heading for each topic: ``topic_0``, ..., or with `named` the names."""
-        return _distinct(self.names) if named else [f"topic_{k}" for k in range(self.n_topics)]
+        return _distinct(self.names) if named else numbered_topics(self.n_topics)
 
     def renamed(self, names: Mapping[Any, str | None] | Sequence[str | None]) -> TopicModel:
         """This model with names by topic number, or one for each topic. None takes a name back."""
@@ -198,6 +203,11 @@ class TopicModel:
         (shared,) = np.nonzero(rows >= 0)
         entries = np.ones(len(shared), self.word_topic.dtype), (shared, rows[shared])
         return sparse.csr_matrix(entries, shape=(n_words, self.n_words)) @ self.word_topic
+
+
+def numbered_topics(n_topics: int) -> list[str]:
+    """``topic_0``, ``topic_1``, ..."""
+    return [f"topic_{topic}" for topic in range(n_topics)]
 
 
 def _distinct(names: list[str]) -> list[str]:

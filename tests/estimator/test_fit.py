@@ -145,10 +145,11 @@ def test_a_vocabulary_pruned_to_nothing_is_named():
     [
         *(("n_components", 0), ("n_components", 40_000), ("n_components", 2.5), ("max_iter", -1)),
         *(("doc_topic_prior", 0), ("doc_topic_prior", [1, 2]), ("topic_word_prior", np.nan)),
-        *(("learning_method", "online"), ("schedule", "ring"), ("accumulator", "tree")),
+        *(("learning_method", "exact"), ("schedule", "ring"), ("accumulator", "tree")),
         *(("n_shards", 0), ("n_jobs", 0), ("memory_limit", "much"), ("checkpoint_every", "soon")),
-        *(("random_state", -1), ("perp_tol", 0.1), ("seed_words", {9: ["moon"]})),
+        *(("random_state", -1), ("perp_tol", -0.1), ("seed_words", {9: ["moon"]})),
         *(("vectorizer", "english"), ("device", "tpu")),
+        *(("average", "yes"), ("n_init", 0), ("transport", "post")),
     ],
 )
 def test_a_bad_parameter_is_named(name, value):

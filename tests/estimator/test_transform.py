@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 
 from dask_gpulda import LDA, CountVectorizer
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import apply
+from dask_gpulda.estimator import partitions
 from tests.corpora import lazy, same_model, texts, zipfian
 
 PRIOR = np.array([0.1, 0.2, 0.7])
@@ -155,8 +155,8 @@ def test_a_document_with_no_known_word_has_no_top_topic(lda):
 
 
 def test_a_large_model_is_sent_again_when_the_workers_have_lost_it(client, monkeypatch):
-    monkeypatch.setattr(apply, "_GRAPH_BYTES", 0)
-    monkeypatch.setattr(apply, "_PART_BYTES", 2000)
+    monkeypatch.setattr(partitions, "_GRAPH_BYTES", 0)
+    monkeypatch.setattr(partitions, "_PART_BYTES", 2000)
     counts = zipfian(30)
     lda = LDA(4, max_iter=2, device="cpu").fit(counts)
     shares = lda.transform(lazy(counts, [10]))

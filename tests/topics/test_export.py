@@ -9,7 +9,6 @@ import pytest
 
 from dask_gpulda import LDA
 from dask_gpulda.errors import InputError
-from dask_gpulda.model import export
 
 
 def probabilities(model):
@@ -18,7 +17,7 @@ def probabilities(model):
 
 def test_the_frame_holds_each_topics_top_words_and_their_probabilities(model):
     frame = model.topics_frame(n_words=5)
-    assert list(frame) == ["topic", "rank", "word", "probability", "count"]
+    assert list(frame) == ["topic", "rank", "word", "probability", "count", "name"]
     assert frame.groupby("topic")["word"].agg(list).tolist() == model.top_words(5)
     assert frame["rank"].tolist() == list(range(5)) * 4
     expected = probabilities(model)[frame["topic"], frame["word"].map(model.vocabulary_)]
@@ -46,7 +45,7 @@ def test_mallet_keys_hold_topic_prior_and_words(model, tmp_path):
 
 
 def test_a_phrase_stays_one_mallet_key_and_a_tiny_prior_is_not_zero():
-    text = export.mallet_keys(np.array([["new york", "a\tb\nc"]]), np.array([1e-7]))
+    text = LDA.from_topic_word([[3, 2, 0]], ["new york", "a\tb\nc", "d"], 1e-7).to_mallet_keys()
     assert text == "0\t0.0000001\tnew_york a_b_c \n"
 
 

@@ -1,6 +1,5 @@
 import itertools
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -11,8 +10,9 @@ from sklearn.exceptions import NotFittedError
 
 from dask_gpulda import LDA
 from dask_gpulda.errors import InputError
-from dask_gpulda.model import quality
-from dask_gpulda.spgemm import ACCUMULATORS
+from dask_gpulda.model import inference, quality
+from dask_gpulda.model.topic_model import TopicModel
+from tests.corpora import lazy
 
 
 def moved(matrix, device):
@@ -23,16 +23,9 @@ def moved(matrix, device):
     return cupyx.scipy.sparse.csr_matrix(matrix.astype(np.float32))
 
 
-def in_blocks(matrix, cuts, device="cpu"):
-    """A Dask array that does not know the heights of its blocks."""
-    shape, meta = (np.nan, matrix.shape[1]), sparse.csr_matrix((0, 0))
-    blocks = [dask.delayed(moved)(matrix[a:b], device) for a, b in itertools.pairwise(cuts)]
-    return da.concatenate([da.from_delayed(block, shape, meta=meta) for block in blocks])
-
-
 @pytest.fixture(scope="module")
 def random_case():
-    """Counts, and enough overlapping topics to need several products."""
+    """Counts, and enough overlapping topics to be compared in several steps."""
     rng = np.random.default_rng(1)
     counts = sparse.csr_matrix(rng.poisson(np.geomspace(1, 0.02, 150), (200, 150)))
     return counts, np.array([rng.permutation(150)[:10] for _ in range(60)])
@@ -48,7 +41,7 @@ def npmi_by_definition(counts, top_columns):
     return [np.mean([pair(*ab) for ab in itertools.combinations(top, 2)]) for top in top_columns]
 
 
-@pytest.mark.parametrize("measure", quality.MEASURES)
+@pytest.mark.parametrize("measure", ["c_npmi", "u_mass"])
 def test_coherence_equals_gensims(model, texts, measure):
     gensim = pytest.importorskip("gensim")
     tokens = [text.split() for text in texts]
@@ -64,27 +57,25 @@ def test_coherence_equals_gensims(model, texts, measure):
     np.testing.assert_allclose(model.coherence(texts, measure, n_words=12), theirs, rtol=1e-9)
 
 
-def test_coherence_follows_its_definition_whole_and_in_blocks(random_case, device):
+def test_coherence_follows_its_definition(random_case, device, monkeypatch):
+    monkeypatch.setattr(quality, "_WORDS_AT_ONCE", 1000)
     counts, top_columns = random_case
     expected = npmi_by_definition(counts, top_columns)
-    blocks = in_blocks(counts, [0, 0, 1, *range(20, 201, 20)], device)
     np.testing.assert_allclose(quality.coherence(moved(counts, device), top_columns), expected)
-    np.testing.assert_allclose(quality.coherence(blocks, top_columns), expected)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("accumulator", ACCUMULATORS)
-def test_every_accumulator_gives_the_same_coherence(random_case, accumulator):
-    counts, top_columns = random_case
-    found = quality.coherence(moved(counts, "cuda"), top_columns, accumulator=accumulator)
-    np.testing.assert_array_equal(found, quality.coherence(counts, top_columns))
+def test_partitions_and_slices_change_no_coherence(model_on_device, counts, monkeypatch):
+    expected = model_on_device.coherence(counts)
+    monkeypatch.setattr(inference, "_MOST_ENTRIES", 64 * 50)
+    parts = lazy(counts, [0, 1, *range(20, 201, 20)])
+    np.testing.assert_array_equal(model_on_device.coherence(parts), expected)
 
 
 def test_text_and_counts_give_the_same_coherence(model_on_device, texts, counts):
-    lazy = dd.from_pandas(pd.Series(texts), npartitions=3)
+    series = dd.from_pandas(pd.Series(texts), npartitions=3)
     expected = model_on_device.coherence(counts)
     np.testing.assert_array_equal(model_on_device.coherence(texts), expected)
-    np.testing.assert_array_equal(model_on_device.coherence(lazy), expected)
+    np.testing.assert_array_equal(model_on_device.coherence(series), expected)
 
 
 @pytest.mark.parametrize(
@@ -101,13 +92,11 @@ def test_counts_may_come_in_any_form(model, counts, form):
     assert model.report(X=form(counts)) == model.report(X=counts)
 
 
-def test_a_cluster_gives_the_same_coherence(random_case, client):
-    counts, top_columns = random_case
-    found = quality.coherence(in_blocks(counts, [0, 90, 90, 200]), top_columns)
-    np.testing.assert_array_equal(found, quality.coherence(counts, top_columns))
+def test_a_cluster_gives_the_same_coherence(model, counts, client):
+    np.testing.assert_array_equal(model.coherence(lazy(counts, [90, 90])), model.coherence(counts))
 
 
-@pytest.mark.parametrize("measure", quality.MEASURES)
+@pytest.mark.parametrize("measure", ["c_npmi", "u_mass"])
 def test_words_that_never_meet_or_never_occur_score_finitely(measure, device):
     counts = sparse.csr_matrix([[1, 2, 0, 0], [0, 0, 1, 0], [0, 0, 3, 0]])
     top_columns = np.array([[0, 1], [0, 2], [3, 0]])
@@ -128,10 +117,12 @@ def test_stored_zeros_and_repeated_cells_do_not_count():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"measure": "c_v"}, "measure must be .* not 'c_v'"),
+        ({"measure": "c_uci"}, "measure must be .* not 'c_uci'"),
+        ({"measure": "u_mass", "window": 10}, "takes no window"),
+        ({"measure": "c_v", "X": np.ones((2, 40))}, "needs their order"),
         ({"n_words": 1}, "at least 2 words"),
-        ({"n_words": 0}, "n_words must be a positive integer"),
-        ({"n_words": 2.5}, "n_words must be a positive integer"),
+        ({"n_words": 0}, "n_words must be a whole number of at least 1"),
+        ({"n_words": 2.5}, "n_words must be a whole number of at least 1"),
         ({"X": ["nothing known here"]}, "no document of the corpus holds"),
     ],
 )
@@ -147,23 +138,12 @@ def test_diversity_falls_as_topics_share_words(model):
 
 def test_shares_are_parts_of_the_tokens_even_past_32_bits():
     word_topic = sparse.csr_matrix([[2**31 - 1, 0, 0]] * 3 + [[0, 2**31 - 1, 0]], dtype=np.int32)
-    assert quality.shares(word_topic).tolist() == [0.75, 0.25, 0]
+    assert TopicModel(word_topic, np.ones(3), 1).shares.tolist() == [0.75, 0.25, 0]
 
 
 def test_topic_shares_agree_with_the_documents(model, counts):
     tokens = np.asarray(counts.sum(axis=1)).ravel() @ model.transform(counts)
     np.testing.assert_allclose(model.topic_shares(), tokens / tokens.sum(), atol=0.03)
-
-
-def test_a_long_document_is_more_typical_than_a_tiny_pure_one(monkeypatch):
-    monkeypatch.setattr(quality, "_SHARES_PER_SLICE", 4)
-    counts = sparse.csr_matrix([[0, 0], [2, 0], [0, 50], [90, 10], [60, 40]])
-
-    def transform(block):
-        return (block.toarray() + 0.01) / (block.toarray() + 0.01).sum(axis=1, keepdims=True)
-
-    best = quality.typical_documents(counts, transform, n_topics=2, n=3)
-    assert best.rows.T.tolist() == [[3, 4, 1], [2, 4, 3]]
 
 
 @pytest.mark.parametrize(

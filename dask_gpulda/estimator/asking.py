@@ -1,0 +1,196 @@
+"""Puts the questions of `model/` to a user's corpus, wherever it is."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dask_gpulda import estimator
+from dask_gpulda.base.devices import to_host
+from dask_gpulda.errors import InputError
+from dask_gpulda.estimator import grouping, inputs
+from dask_gpulda.estimator.apply import Bound, Scorer, bind
+from dask_gpulda.estimator.base import BaseLDA
+from dask_gpulda.estimator.checks import one_of, whole
+from dask_gpulda.model import (
+    completion,
+    drift,
+    export,
+    groups,
+    matching,
+    quality,
+    questions,
+    ranking,
+    windows,
+)
+from dask_gpulda.model.questions import Partition, Question
+
+#: `score` warns if it leaves out at least this share of the documents.
+_MANY_LEFT_OUT = 0.05
+
+#: gensim's window for "c_v", from Röder et al. (2015).
+_C_V_WINDOW = 110
+
+
+class _Asked(NamedTuple):
+    questions: Sequence[Question]
+    #: The names of the frames that come with each partition.
+    frame_names: list[str]
+    #: Whether the documents' index means anything. That of a `Corpus` starts anew in each file.
+    labelled: bool
+    count_unknown: bool
+
+
+def ask(
+    lda: BaseLDA,
+    X: Any,
+    asked: Sequence[Question],
+    frames: Mapping[str, Any] | None = None,
+    count_unknown: bool = False,
+) -> list[Any]:
+    """Each question's answer, from one pass over `X`. `frames` go with `X` row for row."""
+    bound, frames = bind(lda, X, any_words=count_unknown), frames or {}
+    labelled = inputs.is_table(bound.documents) and not inputs.is_corpus(X)
+    task = partial(_answers, bound.scorer, _Asked(asked, list(frames), labelled, count_unknown))
+    answers = _fold(bound, task, partial(questions.merged, asked), list(frames.values()))
+    if not answers:
+        raise InputError("X has no documents")
+    return answers
+
+
+def _fold(
+    bound: Bound, task: Callable[..., Any], merge: Callable[..., Any], frames: Sequence[Any] = ()
+) -> Any:
+    if inputs.is_lazy(bound.documents):
+        return estimator.partitions.folded(bound, task, merge, frames)
+    return bound.at_once(task, *map(grouping.eager, frames))
+
+
+def _answers(scorer: Scorer, asked: _Asked, documents: Any, *frames: Any) -> list[Any]:
+    if asked.count_unknown:
+        counts, unknown = _counts_and_unknown(scorer, documents)
+    else:
+        counts, unknown = scorer.counts(documents), None
+    labels = documents.index if asked.labelled else None
+    columns = {
+        name: grouping.paired(frame, counts.shape[0], labels)
+        for name, frame in zip(asked.frame_names, frames, strict=True)
+    }
+    partition = Partition(counts, documents if scorer.is_text else counts, labels, columns, unknown)
+    return questions.answers(asked.questions, scorer.inference, partition)
+
+
+def _counts_and_unknown(scorer: Scorer, documents: Any) -> tuple[Any, pa.Table]:
+    if scorer.is_text:
+        vectorizer = inputs.vectorizer_of(scorer.inference.model)
+        return vectorizer.unknown_partition(documents, scorer.inference.device)
+    terms, tokens = [], np.empty(0)
+    if scorer.words is not None and scorer.columns is not None:
+        totals = np.asarray(to_host(documents).sum(axis=0), np.float64).ravel()
+        (unknown,) = np.nonzero((scorer.columns < 0) & (totals > 0))
+        terms, tokens = [scorer.words[column] for column in unknown], totals[unknown]
+    table = pa.table({"term": pa.array(terms, pa.large_string()), "tokens": tokens})
+    return scorer.counts(documents), table
+
+
+def score(lda: BaseLDA, X: Any) -> float:
+    (found,) = ask(lda, X, [completion.Completion()])
+    if not found.n_hidden:
+        raise InputError("there is no token to score: X has too few words that the model knows")
+    if found.n_without_topic >= _MANY_LEFT_OUT * found.n_documents:
+        warnings.warn(
+            f"{found.n_without_topic:,.0f} of {found.n_documents:,.0f} documents have no word that "
+            "the model knows, and are left out of the score; drift(X) names the unknown words",
+            stacklevel=3,
+        )
+    return float(found.log_likelihood / found.n_hidden)
+
+
+def drift_of(lda: BaseLDA, X: Any) -> drift.Drift:
+    asked: list[Question] = [drift.TokenUse(), completion.Completion()]
+    usage, likelihood = ask(lda, X, asked, count_unknown=True)
+    return drift.drift(lda.model_, usage, likelihood)
+
+
+def coherence(lda: BaseLDA, X: Any, measure: str, n_words: int, window: int | None) -> np.ndarray:
+    one_of("measure", measure, quality.MEASURES)
+    top_columns = lda.model_.top_columns(whole("n_words", n_words))
+    if top_columns.shape[1] < 2:
+        raise InputError("coherence needs at least 2 words a topic")
+    if window is None and measure != "c_v":
+        (together,) = ask(lda, X, [quality.Cooccurrence(top_columns)])
+        return quality.scores(together, top_columns, measure)
+    if measure == "u_mass":
+        raise InputError("'u_mass' counts whole documents, so it takes no window")
+    window = _C_V_WINDOW if window is None else whole("window", window, 2)
+    bound = bind(lda, X)
+    if not bound.scorer.is_text:
+        raise InputError(
+            f"{measure!r} with a window of {window} tokens needs their order, so X must be text or "
+            "token lists, not counts"
+        )
+    together = _fold(bound, partial(_in_windows, bound.scorer, top_columns, window), quality.summed)
+    return quality.scores(together, top_columns, measure)
+
+
+def _in_windows(scorer: Scorer, top_columns: np.ndarray, window: int, documents: Any) -> Any:
+    model, device = scorer.inference.model, scorer.inference.device
+    starts, columns = inputs.vectorizer_of(model).sequence_partition(documents, device)
+    return windows.in_windows(starts, columns, top_columns, model.n_words, window)
+
+
+def typical_documents(lda: BaseLDA, X: Any, n: int, quote: bool) -> pd.DataFrame:
+    question = ranking.Typical(
+        whole("n", n), estimator.showing.quoter(lda.model_) if quote else None
+    )
+    (leaders,) = ask(lda, X, [question])
+    return question.frame(leaders, lda.model_)
+
+
+def similar_documents(lda: BaseLDA, document: Any, X: Any, n: int, quote: bool) -> pd.DataFrame:
+    n = whole("n", n)
+    bound = bind(lda, document if getattr(document, "ndim", 1) == 2 else [document])
+    shares = bound.at_once(partial(_all_shares, bound.scorer))
+    if shares.shape[0] != 1:
+        raise InputError(f"documents are compared with one document, not with {shares.shape[0]}")
+    if not shares.nnz:
+        raise InputError("the given document has no word that the model knows")
+    question = ranking.Similar(
+        n, estimator.showing.quoter(lda.model_) if quote else None, shares.toarray()[0]
+    )
+    (leaders,) = ask(lda, X, [question])
+    return question.frame(leaders)
+
+
+def _all_shares(scorer: Scorer, documents: Any) -> Any:
+    return scorer.inference.top_shares(scorer.counts(documents), scorer.inference.model.n_topics)
+
+
+def shares_by(
+    lda: BaseLDA, X: Any, by: Any, period: str | None, date_format: str | None, names: bool
+) -> pd.DataFrame:
+    question = groups.ByGroup(
+        frame_name="groups",
+        period="month" if period is None else one_of("period", period, groups.PERIODS),
+        first_is_date=period is not None or date_format is not None,
+        date_format=date_format,
+    )
+    (sums,) = ask(lda, X, [question], {"groups": grouping.as_frame("groups", by, X)})
+    return question.frame(sums, lda.model_.column_names(names))
+
+
+def pyldavis_inputs(lda: BaseLDA, X: Any) -> dict[str, Any]:
+    # pyLDAvis uses documents only to size the topics, so one long document draws the same picture.
+    as_one = inputs.is_lazy(X) or inputs.is_corpus(X)
+    (documents,) = ask(lda, X, [export.DocumentShares(as_one)])
+    return export.pyldavis_inputs(lda.model_, documents)
+
+
+def match(lda: BaseLDA, other: Any) -> pd.DataFrame:
+    return matching.match(lda.model_, inputs.as_model("other", other))

@@ -1,0 +1,252 @@
+"""What `LDA` holds, its parameters and its fitted attributes, by scikit-learn's conventions."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.callback import CallbackSupportMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from dask_gpulda.base.storage import Options, Url, without_credentials
+from dask_gpulda.estimator.checks import one_of
+from dask_gpulda.model.topic_model import TopicModel
+from dask_gpulda.text import CountVectorizer, default_vectorizer
+
+#: What a fit records beside the model, with the values of a model that was not fitted here. Each
+#: is an attribute with an underscore after it, and is saved.
+FACTS = {
+    "n_iter": 0,
+    "n_tokens": 0,
+    "n_shards": None,
+    "seed": None,
+    "balance": None,
+    "history": [],
+    "device": None,
+    "transport": None,
+}
+
+#: The parameters that a model or a pickle of release 1 lacks, where today's default would not do.
+RELEASE_1_PARAMETERS = {"average": False}
+
+
+class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
+    """The state of an `LDA`, whose docstring describes the parameters and attributes."""
+
+    n_iter_: int
+    n_tokens_: int
+    seed_: int | None
+    history_: list[dict[str, Any]]
+    metadata_: dict[str, Any]
+
+    def __init__(
+        self,
+        n_components: int = 10,
+        *,
+        doc_topic_prior: Any = None,
+        topic_word_prior: float | None = None,
+        learning_method: str = "gibbs",
+        max_iter: int = 500,
+        average: bool | str = "auto",
+        n_init: int = 1,
+        evaluate_every: int = 0,
+        perp_tol: float | None = None,
+        device: str = "auto",
+        n_jobs: int | None = None,
+        schedule: str = "diagonal",
+        transport: str = "auto",
+        n_shards: int | None = None,
+        n_processors: int | None = None,
+        accumulator: str = "auto",
+        checkpoint_dir: Url | None = None,
+        checkpoint_every: str | int = "60s",
+        storage_options: Options = None,
+        memory_limit: str | int | None = None,
+        vectorizer: CountVectorizer | None = None,
+        seed_words: Mapping[int, Iterable[str]] | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        learning_decay: float | None = None,
+        learning_offset: float | None = None,
+        batch_size: int | None = None,
+        total_samples: float | None = None,
+        mean_change_tol: float | None = None,
+        max_doc_update_iter: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.doc_topic_prior = doc_topic_prior
+        self.topic_word_prior = topic_word_prior
+        self.learning_method = learning_method
+        self.max_iter = max_iter
+        self.average = average
+        self.n_init = n_init
+        self.evaluate_every = evaluate_every
+        self.perp_tol = perp_tol
+        self.device = device
+        self.n_jobs = n_jobs
+        self.schedule = schedule
+        self.transport = transport
+        self.n_shards = n_shards
+        self.n_processors = n_processors
+        self.accumulator = accumulator
+        self.checkpoint_dir = checkpoint_dir
+        self.checkpoint_every = checkpoint_every
+        self.storage_options = storage_options
+        self.memory_limit = memory_limit
+        self.vectorizer = vectorizer
+        self.seed_words = seed_words
+        self.random_state = random_state
+        self.verbose = verbose
+        self.learning_decay = learning_decay
+        self.learning_offset = learning_offset
+        self.batch_size = batch_size
+        self.total_samples = total_samples
+        self.mean_change_tol = mean_change_tol
+        self.max_doc_update_iter = max_doc_update_iter
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. ``vectorizer__min_df`` and the like also reach the default one."""
+        nested = any(name.startswith("vectorizer__") for name in params)
+        if nested and params.get("vectorizer", self.vectorizer) is None:
+            params["vectorizer"] = default_vectorizer()
+        return super().set_params(**params)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Have `transform` return "pandas" or "polars" frames; lazy results become Dask frames."""
+        if transform is not None:
+            library = one_of("transform", transform, ("default", "pandas", "polars"))
+            self._sklearn_output_config = {"transform": library}  # the name that `clone` copies
+        return self
+
+    def _hold(self, model: TopicModel, facts: Mapping[str, Any]) -> Self:
+        """Become fitted. `facts` has those of `FACTS` that are known."""
+        vars(self).pop("_components", None)
+        self._model, self.metadata_ = model, {}
+        for name, unknown in FACTS.items():
+            setattr(self, f"{name}_", facts.get(name, copy.copy(unknown)))
+        return self
+
+    def _change(self, **fields: Any) -> None:
+        self._model = dataclasses.replace(self.model_, **fields)
+        vars(self).pop("_components", None)
+
+    @property
+    def model_(self) -> TopicModel:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first")
+        return self._model
+
+    @property
+    def word_topic_(self) -> sparse.csr_matrix:
+        return self.model_.counts
+
+    @word_topic_.setter
+    def word_topic_(self, counts: Any) -> None:
+        self._change(counts=sparse.csr_matrix(counts), average=None)
+
+    @property
+    def doc_topic_prior_(self) -> np.ndarray:
+        return self.model_.doc_topic_prior
+
+    @doc_topic_prior_.setter
+    def doc_topic_prior_(self, prior: Any) -> None:
+        self._change(doc_topic_prior=np.full(self.model_.n_topics, prior, np.float64))
+
+    @property
+    def topic_word_prior_(self) -> float:
+        return self.model_.topic_word_prior
+
+    @topic_word_prior_.setter
+    def topic_word_prior_(self, prior: float) -> None:
+        self._change(topic_word_prior=prior)
+
+    @property
+    def vectorizer_(self) -> CountVectorizer | None:
+        return self.model_.vectorizer
+
+    @vectorizer_.setter
+    def vectorizer_(self, vectorizer: CountVectorizer | None) -> None:
+        self._change(vectorizer=vectorizer)
+
+    @property
+    def components_(self) -> np.ndarray:
+        if "_components" not in vars(self):
+            self._components = self.model_.components()
+        return self._components
+
+    @components_.setter
+    def components_(self, components: np.ndarray) -> None:
+        warnings.warn(
+            "components_ is a copy, so transform, top_words and save ignore what is assigned to "
+            "it; LDA.from_topic_word(weights, vocabulary) makes a model of other topics",
+            stacklevel=2,
+        )
+        self._components = components
+
+    @property
+    def vocabulary_(self) -> dict[str, int] | None:
+        return self.model_.vocabulary
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.model_.n_words
+
+    @property
+    def topic_names_(self) -> list[str]:
+        return list(self.model_.names)
+
+    @property
+    def stability_(self) -> np.ndarray | None:
+        return self.model_.stability
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name != "_components"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state if "n_init" in state else _from_release_1(state))
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return BaseEstimator.__repr__(self._without_credentials(), N_CHAR_MAX)
+
+    def _without_credentials(self) -> Self:
+        """A copy that may be shown."""
+        shown = copy.copy(self)
+        if isinstance(self.checkpoint_dir, str | os.PathLike):
+            shown.checkpoint_dir = without_credentials(os.fspath(self.checkpoint_dir))
+        if self.storage_options:
+            shown.storage_options = dict.fromkeys(self.storage_options, "...")
+        return shown
+
+
+def _from_release_1(pickled: dict[str, Any]) -> dict[str, Any]:
+    """Today's state for that of a release in which the model's fields were attributes."""
+    state = {**vars(BaseLDA()), **RELEASE_1_PARAMETERS, **pickled}
+    if "word_topic_" in state:
+        state["_model"] = TopicModel(
+            counts=state.pop("word_topic_"),
+            doc_topic_prior=state.pop("doc_topic_prior_"),
+            topic_word_prior=state.pop("topic_word_prior_"),
+            words=state.pop("_words"),
+            vectorizer=state.pop("vectorizer_"),
+        )
+        state["transport_"] = None
+        del state["n_features_in_"]
+    return state

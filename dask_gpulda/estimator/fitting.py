@@ -1,0 +1,212 @@
+"""From a user's corpus to a fitted `LDA`: a first fit, or an update."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import warnings
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.callback import with_callbacks
+
+from dask_gpulda.base.cells import wrong_width
+from dask_gpulda.base.client import current_client, resolve_device
+from dask_gpulda.cluster import fit as driver
+from dask_gpulda.cluster.job import Job
+from dask_gpulda.errors import InputError
+from dask_gpulda.estimator import inputs, parameters, scikit_learn
+from dask_gpulda.estimator.base import BaseLDA
+from dask_gpulda.estimator.progress import Report, reporting
+from dask_gpulda.model.matching import changed_topics
+from dask_gpulda.model.topic_model import TopicModel
+from dask_gpulda.sampling.protocol import Priors
+from dask_gpulda.text import CountVectorizer, default_vectorizer, is_text
+
+Words = Iterable[str] | None
+
+_TOPICS_IN_A_WARNING = 5
+
+
+class Counted(NamedTuple):
+    """A corpus as counts. `LDA.fit` takes one, so that several fits can share one tokenising."""
+
+    counts: Any
+    words: list[str] | None
+    vectorizer: CountVectorizer | None = None
+    #: The names of the columns, if the corpus was a frame of counts.
+    feature_names: list[str] | None = None
+
+
+def make_job(lda: BaseLDA) -> Job:
+    """The checked parameters, for the device that the workers have."""
+    # A wrong parameter is named before any waiting for workers.
+    job = parameters.make_job(scikit_learn.translated(lda), "cpu")
+    return dataclasses.replace(job, device=resolve_device(lda.device, current_client()))
+
+
+def counted(lda: BaseLDA, job: Job, X: Any, vocabulary: Words = None) -> Counted:
+    """`X` as counts; text by a newly fitted copy of the estimator's vectorizer."""
+    if isinstance(X, Counted):
+        return X
+    X, words = inputs.unwrap(X, job.device, vocabulary)
+    if not is_text(X):
+        names = inputs.column_names(X)
+        return Counted(inputs.as_matrix(X), words or names, feature_names=names)
+    given = default_vectorizer() if lda.vectorizer is None else lda.vectorizer
+    vectorizer = _on_device(lda, scikit_learn.own_vectorizer(given))
+    if words is not None:
+        vectorizer.set_params(vocabulary=words)
+    counts = vectorizer.fit_transform(X)
+    return Counted(counts, vectorizer.get_feature_names_out().tolist(), vectorizer)
+
+
+@with_callbacks
+def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any) -> None:
+    """Give `lda` a new model."""
+    job = make_job(lda)
+    start = None if start_from is None else _starting_model(start_from, job)
+    scikit_learn.warn_of_differences(lda)
+    with reporting(lda, job.device, job.max_iter) as report:
+        corpus = _checked(counted(lda, job, X, vocabulary))
+        if start is not None:
+            job = dataclasses.replace(job, start_from=_starting_weights(start, corpus, job))
+        _run(lda, job, corpus, report, given_names=dict(start.given_names) if start else {})
+    vars(lda).pop("feature_names_in_", None)
+    if corpus.feature_names:
+        lda.feature_names_in_ = np.array(corpus.feature_names, dtype=object)
+    if (empty := np.flatnonzero(lda.model_.empty)).size:
+        warnings.warn(
+            f"{len(empty)} of the {job.n_topics} topics are empty, such as topic {empty[0]}: the "
+            "corpus has no tokens for them, and a smaller n_components may suit it",
+            stacklevel=4,
+        )
+
+
+def check_decay(decay: Any) -> float:
+    if not isinstance(decay, Real) or not 0 < float(decay) <= 1:
+        raise InputError(f"decay must be above 0 and at most 1, not {decay!r}")
+    return float(decay)
+
+
+@with_callbacks
+def update(lda: BaseLDA, X: Any, vocabulary: Words, decay: float, grow: bool) -> None:
+    """Add the documents `X` to the model of `lda`."""
+    job, before = make_job(lda), lda.model_
+    if job.n_topics != before.n_topics:
+        raise InputError(
+            f"n_components is {job.n_topics}, but the model has {before.n_topics} topics; "
+            "partial_fit cannot change their number"
+        )
+    with reporting(lda, job.device, job.max_iter) as report:
+        X, named = inputs.unwrap(X, job.device, vocabulary, before.n_words)
+        corpus = _checked(_counted_for_update(lda, X, named, grow))
+        shape = corpus.counts.shape[1], job.n_topics
+        job = dataclasses.replace(
+            job,
+            earlier=_faded(before.counts, decay, shape),
+            earlier_average=None
+            if before.average is None
+            else _faded(before.average, decay, shape),
+            earlier_priors=Priors(before.doc_topic_prior, before.topic_word_prior),
+        )
+        _run(lda, job, corpus, report, given_names=before.given_names, stability=before.stability)
+    _warn_of_changes(before, lda.model_)
+
+
+def _checked(corpus: Counted) -> Counted:
+    n_columns = corpus.counts.shape[1]
+    if corpus.words is not None and len(corpus.words) != n_columns:
+        raise InputError(f"there are {len(corpus.words)} words for {n_columns} columns")
+    return corpus
+
+
+def _run(lda: BaseLDA, job: Job, corpus: Counted, report: Report, **carried: Any) -> None:
+    """Fit, and have `lda` hold the result with the fields `carried` over from an earlier model."""
+    job = dataclasses.replace(
+        job,
+        method=scikit_learn.translated(lda, corpus.counts).learning_method,
+        seeds=parameters.seed_pairs(lda.seed_words, corpus.words),
+    )
+    result = driver.fit(current_client(), corpus.counts, job, report)
+    model = TopicModel(
+        counts=result.word_topic,
+        doc_topic_prior=np.array(result.priors.doc_topic, np.float64),
+        topic_word_prior=result.priors.topic_word,
+        words=corpus.words,
+        average=result.average,
+        stability=result.stability,
+        vectorizer=corpus.vectorizer,
+    )
+    lda._hold(dataclasses.replace(model, **carried), {**result._asdict(), "device": job.device})
+
+
+def _on_device(lda: BaseLDA, vectorizer: CountVectorizer) -> CountVectorizer:
+    """Text stays off the GPU if the model does. Otherwise it takes cuDF where there is one."""
+    return copy.copy(vectorizer).set_params(device="cpu") if lda.device == "cpu" else vectorizer
+
+
+def _starting_model(start_from: Any, job: Job) -> TopicModel:
+    model = inputs.as_model("start_from", start_from)
+    if model.n_topics > job.n_topics:
+        raise InputError(
+            f"start_from has {model.n_topics} topics, which cannot all keep their numbers among "
+            f"n_components={job.n_topics}"
+        )
+    return model
+
+
+def _starting_weights(start: TopicModel, corpus: Counted, job: Job) -> sparse.csr_matrix:
+    n_words = corpus.counts.shape[1]
+    weights = start.aligned(corpus.words, n_words).copy()
+    if not weights.nnz:
+        raise InputError("start_from has none of the words of X")
+    weights.resize(n_words, job.n_topics)
+    return weights
+
+
+def _counted_for_update(lda: BaseLDA, X: Any, named: list[str] | None, grow: bool) -> Counted:
+    """`X` as counts whose first columns are the model's."""
+    model = lda.model_
+    if is_text(X):
+        vectorizer = _on_device(lda, inputs.vectorizer_of(model))
+        if not grow:
+            return Counted(vectorizer.transform(X), model.words, model.vectorizer)
+        vectorizer = vectorizer.grown(X)
+        words = vectorizer.get_feature_names_out().tolist()
+        return Counted(vectorizer.transform(X), words, vectorizer)
+    counts, named = inputs.as_matrix(X), named or inputs.column_names(X)
+    all_words = model.words
+    if grow:
+        if all_words is None or named is None or model.vectorizer is not None:
+            raise InputError("grow_vocabulary needs the kind of input, with words, that was fitted")
+        all_words = list(dict.fromkeys(all_words + named))
+    if all_words is not None and named is not None:
+        _checked(Counted(counts, named))
+        counts = inputs.aligned(counts, named, {word: i for i, word in enumerate(all_words)})
+    elif counts.shape[1] != model.n_words:
+        raise wrong_width(counts.shape[1], model.n_words)
+    return Counted(counts, all_words, model.vectorizer)
+
+
+def _faded(counts: sparse.csr_matrix, decay: float, shape: tuple[int, int]) -> sparse.csr_matrix:
+    faded = counts.copy() if decay == 1 else counts * decay
+    faded.resize(shape)
+    return faded
+
+
+def _warn_of_changes(before: TopicModel, after: TopicModel) -> None:
+    if changed := changed_topics(before, after):
+        old, new = before.top_words(3), after.top_words(3)
+        shown = "; ".join(
+            f"topic {topic} was '{', '.join(old[topic])}' and is now '{', '.join(new[topic])}'"
+            for topic in changed[:_TOPICS_IN_A_WARNING]
+        )
+        warnings.warn(
+            f"partial_fit has changed the meaning of {len(changed)} of {after.n_topics} topics, "
+            f"which lost most of their top words: {shown}",
+            stacklevel=5,
+        )

@@ -1,0 +1,83 @@
+"""The forms in which `transform` returns topic shares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from dask_gpulda.base.devices import on_gpu
+from dask_gpulda.estimator.inputs import is_table
+from dask_gpulda.model.topic_model import numbered_topics
+
+
+class _Shares(np.ndarray):
+    """An array that can have `attrs`, as a frame does."""
+
+    attrs: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """An array, a CSR matrix of the `top` shares, or a frame of either."""
+
+    #: The row of a document with no known word.
+    prior_shares: np.ndarray
+    top: int | None
+    #: The topics' names, if they were asked for.
+    names: list[str] | None
+    as_frame: bool
+    in_cudf: bool
+
+    def empty(self, documents: Any) -> Any:
+        """The result for no documents, which Dask calls the meta."""
+        shares = np.empty((0, len(self.prior_shares)), np.float32)
+        return self.shaped(shares if self.top is None else sparse.csr_matrix(shares), documents)
+
+    def shaped(self, shares: Any, documents: Any) -> Any:
+        """`shares` in this form; a frame gets the index of `documents`, if they have one."""
+        if not self.as_frame:
+            return shares
+        if self.top is None:
+            columns = self.names or numbered_topics(shares.shape[1])
+            frame = pd.DataFrame(shares, columns=columns, copy=False)
+        else:
+            frame = self._ranks(shares, self.top)
+        index = documents.index if is_table(documents) else frame.index
+        if self.in_cudf:
+            import cudf
+
+            frame = cudf.from_pandas(frame)
+        elif on_gpu(index):
+            index = index.to_pandas()
+        frame.index = index
+        return frame
+
+    def _ranks(self, shares: sparse.csr_matrix, top: int) -> pd.DataFrame:
+        known, columns = np.diff(shares.indptr) > 0, {}
+        for rank in range(top):
+            topic, share = np.full(len(known), -1, np.int32), np.full(len(known), np.nan, "f4")
+            topic[known], share[known] = shares.indices[rank::top], shares.data[rank::top]
+            columns[f"top_topic_{rank + 1}"] = pd.arrays.IntegerArray(topic, ~known)
+            columns[f"top_share_{rank + 1}"] = share
+            if self.names is not None:
+                names = pd.array(self.names, "string")
+                columns[f"top_name_{rank + 1}"] = names.take(topic, allow_fill=True)
+        return pd.DataFrame(columns, copy=False)
+
+    def described(self, shares: Any) -> Any:
+        """`shares` with the `attrs` by which `write_shares` knows its columns and empty rows."""
+        if self.top is not None:
+            return shares
+        attrs = {"names": self.names} if self.names else {}
+        if len(self.prior_shares) > 1:  # With one topic, every row is the prior.
+            attrs["prior_shares"] = self.prior_shares.tolist()
+        if isinstance(shares, np.ndarray):
+            if not attrs or not (shares == self.prior_shares).all(axis=1).any():
+                return shares
+            shares = shares.view(_Shares)
+        shares.attrs = attrs
+        return shares

@@ -1,0 +1,91 @@
+"""Reads the parameters and vectorizers of a script that was written for scikit-learn."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.feature_extraction import text as sklearn_text
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.estimator.base import BaseLDA
+from dask_gpulda.estimator.checks import whole
+from dask_gpulda.estimator.inputs import is_lazy
+from dask_gpulda.text import CountVectorizer
+
+_METHODS = ("batch", "online")
+
+#: These tune variational Bayes, which nothing here runs.
+_WITHOUT_MEANING = (
+    "learning_decay",
+    "learning_offset",
+    "batch_size",
+    "total_samples",
+    "mean_change_tol",
+    "max_doc_update_iter",
+)
+
+#: A pass of scikit-learn's becomes this many sweeps, within the range in which sweeps pay.
+_SWEEPS_A_PASS, _FEWEST_SWEEPS, _MOST_SWEEPS = 50, 200, 1000
+
+
+def _tuning(lda: BaseLDA) -> list[str]:
+    return [name for name in _WITHOUT_MEANING if getattr(lda, name) is not None]
+
+
+def _counts_passes(lda: BaseLDA) -> bool:
+    """Whether the parameters are scikit-learn's, so that `max_iter` is a few long passes."""
+    return lda.learning_method in _METHODS or (
+        lda.learning_method == "gibbs" and bool(_tuning(lda))
+    )
+
+
+def translated(lda: BaseLDA, counts: Any = None) -> BaseLDA:
+    """`lda` with our parameters for scikit-learn's, which also takes weights such as TF-IDF."""
+    if not _counts_passes(lda):
+        return lda
+    n_passes, every = whole("max_iter", lda.max_iter, 0), lda.evaluate_every
+    return copy.copy(lda).set_params(
+        learning_method="cvb0" if _has_fractions(counts) else "gibbs",
+        max_iter=n_passes and min(max(n_passes * _SWEEPS_A_PASS, _FEWEST_SWEEPS), _MOST_SWEEPS),
+        evaluate_every=max(whole("evaluate_every", every, -1), 0) * _SWEEPS_A_PASS,
+        perp_tol=None,  # There it is a difference of perplexities, and here a fraction.
+    )
+
+
+def _has_fractions(counts: Any) -> bool:
+    if counts is None or is_lazy(counts) or counts.dtype.kind != "f":
+        return False
+    values = counts.tocsr().data if sparse.issparse(counts) or hasattr(counts, "nnz") else counts
+    return bool(np.any(values != values.round()))
+
+
+def warn_of_differences(lda: BaseLDA) -> None:
+    """One warning that names all the given parameters that do not mean what they did."""
+    ignored, remarks = _tuning(lda), []
+    if lda.perp_tol is not None and (_counts_passes(lda) or lda.evaluate_every < 1):
+        ignored.append("perp_tol")
+    if ignored:
+        remarks.append(f"these parameters have no effect here: {', '.join(ignored)}")
+    if _counts_passes(lda) and (ignored or lda.learning_method != type(lda)().learning_method):
+        remarks.append(
+            f"learning_method={lda.learning_method!r} with max_iter={lda.max_iter} is read as "
+            f"scikit-learn's, and becomes {translated(lda).max_iter} sweeps of collapsed inference"
+        )
+    elif ignored == ["perp_tol"]:
+        remarks.append("perp_tol needs evaluate_every of at least 1")
+    if remarks:
+        warnings.warn("; ".join(remarks), stacklevel=5)
+
+
+def own_vectorizer(vectorizer: Any) -> CountVectorizer:
+    """An unfitted copy of our `CountVectorizer`, or one like scikit-learn's."""
+    if type(vectorizer) is sklearn_text.CountVectorizer:
+        vectorizer = CountVectorizer(**vectorizer.get_params())
+    if not isinstance(vectorizer, CountVectorizer):
+        raise InputError(f"vectorizer must be a CountVectorizer, not {type(vectorizer).__name__}")
+    return clone(vectorizer)

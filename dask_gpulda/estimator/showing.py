@@ -1,0 +1,72 @@
+"""Gathers what the report and the notebook summary show."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from sklearn.utils import estimator_html_repr
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.estimator import grouping
+from dask_gpulda.estimator.asking import ask
+from dask_gpulda.estimator.base import BaseLDA
+from dask_gpulda.estimator.checks import one_of
+from dask_gpulda.model import quality
+from dask_gpulda.model.groups import ByGroup
+from dask_gpulda.model.ranking import Quote, Typical
+from dask_gpulda.model.topic_model import TopicModel
+from dask_gpulda.report import Findings, quoted, render_report, render_summary
+
+_TYPICAL_DOCUMENTS, _COHERENCE_WORDS, _DIVERSITY_WORDS = 3, 10, 25
+
+
+def report(
+    lda: BaseLDA, X: Any, groups: Any, dates: Any, date_format: str | None, spelling: str
+) -> str:
+    one_of("spelling", spelling, ("python", "command"))
+    if X is None and (groups is not None or dates is not None):
+        raise InputError("groups and dates belong to documents, so the report needs X too")
+    return render_report(
+        lda.model_,
+        None if X is None else _findings(lda, X, groups, dates, date_format),
+        n_sweeps=lda.n_iter_,
+        diversity=lda.model_.diversity(_DIVERSITY_WORDS),
+        history=lda.history_,
+        spelling=spelling,
+    )
+
+
+def _findings(lda: BaseLDA, X: Any, groups: Any, dates: Any, date_format: str | None) -> Findings:
+    """All that the page shows of a corpus, from one pass over it."""
+    model, frames, by = lda.model_, {}, []
+    if groups is not None:
+        frames["by_group"] = grouping.as_frame("groups", groups, X)
+        by.append(ByGroup("by_group"))
+    if dates is not None:
+        frames["by_date"] = grouping.as_frame("dates", dates, X)
+        # Numbers, such as years, stand as they are.
+        as_dates = date_format is not None or frames["by_date"].dtypes.iloc[0].kind not in "iuf"
+        by.append(ByGroup("by_date", "day", as_dates, date_format))
+    top_columns = model.top_columns(_COHERENCE_WORDS)
+    typical = Typical(_TYPICAL_DOCUMENTS, quoter(model))
+    asked = [typical, quality.Cooccurrence(top_columns), *by]
+    leaders, together, *sums = ask(lda, X, asked, frames)
+    columns = model.column_names()
+    return Findings(
+        typical=typical.frame(leaders, model),
+        coherence=quality.scores(together, top_columns, "c_npmi") if model.n_words > 1 else None,
+        **{one.frame_name: one.frame(own, columns) for one, own in zip(by, sums, strict=True)},
+    )
+
+
+def quoter(model: TopicModel) -> Quote:
+    """What gives documents' texts, or for counts their commonest words."""
+    return partial(quoted, words=model.word_names)
+
+
+def summary(lda: BaseLDA) -> str:
+    if not lda.__sklearn_is_fitted__():
+        return str(estimator_html_repr(lda._without_credentials()))
+    # scikit-learn's diagram reads every fitted attribute, which would build `components_`.
+    return render_summary(repr(lda), lda.model_, lda.n_iter_)

@@ -1,0 +1,63 @@
+"""Held-out likelihood by document completion: one half of a document predicts the other."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from dask_gpulda.base.devices import to_host
+from dask_gpulda.model.inference import Slice
+from dask_gpulda.model.questions import Partition
+from dask_gpulda.sampling.random import mix, subkey
+
+#: In a larger count, only this many tokens are dealt one by one; the rest are halved.
+_DEALT = 1024
+
+
+@njit(nogil=True, cache=True)
+def hidden_counts(starts: np.ndarray, words: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Deal each token to the hidden half or not, by a hash of its document's content."""
+    hidden = np.zeros_like(counts)
+    for doc in range(len(starts) - 1):
+        content = np.uint64(0)
+        for cell in range(starts[doc], starts[doc + 1]):
+            if counts[cell] > 0:
+                content += subkey(np.float64(counts[cell]).view(np.uint64), words[cell])
+        for cell in range(starts[doc], starts[doc + 1]):
+            key, dealt = subkey(mix(content), words[cell]), min(counts[cell], _DEALT)
+            hidden[cell] = (counts[cell] - dealt) / 2
+            for repeat in range(int(np.ceil(dealt))):
+                if subkey(key, repeat) >> np.uint64(63):
+                    hidden[cell] += min(1, dealt - repeat)
+    return hidden
+
+
+class Likelihood(NamedTuple):
+    #: Of all hidden tokens together.
+    log_likelihood: float
+    n_hidden: float
+    n_documents: float
+    #: Documents with no word that the model knows.
+    n_without_topic: float
+
+
+class Completion:
+    """Asks how likely the hidden halves are."""
+
+    def answer(self, documents: Slice, partition: Partition) -> Likelihood:
+        cells = documents.cells.on_host()
+        hidden = hidden_counts(*cells)
+        probs = to_host(documents.with_counts(cells.counts - hidden).cell_probs())
+        return Likelihood(
+            log_likelihood=float((np.log(probs, dtype=np.float64) * hidden).sum()),
+            n_hidden=float(hidden.sum(dtype=np.float64)),
+            n_documents=cells.n_docs,
+            n_without_topic=int((documents.lengths == 0).sum()),
+        )
+
+    def merge(self, answers: Sequence[Likelihood]) -> Likelihood:
+        return Likelihood(*map(math.fsum, zip(*answers, strict=True)))

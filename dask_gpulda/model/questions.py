@@ -1,0 +1,56 @@
+"""Questions that a corpus answers under a model, a slice of documents at a time.
+
+Answers are merged where the documents are, so only something of the size of the topics reaches the
+caller. Any number of questions share one pass, in which text is tokenised and inferred once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import pandas as pd
+import pyarrow as pa
+
+from dask_gpulda.model.inference import Inference, Slice
+
+
+class Partition(NamedTuple):
+    """Documents in one process, and what goes with them row for row."""
+
+    #: In the model's columns.
+    counts: Any
+    #: As the user gave them if they are text, and otherwise `counts`.
+    documents: Any
+    #: The documents' labels, if they have any.
+    labels: Any
+    #: Frames by the name under which a question asks for them.
+    columns: Mapping[str, pd.DataFrame]
+    #: Each `term` that the model lacks and its `tokens`, if that was asked for.
+    unknown: pa.Table | None
+
+
+class Question(Protocol):
+    def answer(self, documents: Slice, partition: Partition) -> Any:
+        """The answer for a slice of the partition, in host memory."""
+
+    def merge(self, answers: Sequence[Any]) -> Any:
+        """One answer from those of consecutive documents."""
+
+
+def answers(questions: Sequence[Question], inference: Inference, partition: Partition) -> list[Any]:
+    """Each question's answer for a partition; none at all if it has no documents."""
+    by_slice = [
+        [question.answer(documents, partition) for question in questions]
+        for documents in inference.slices(inference.cells(partition.counts))
+    ]
+    return merged(questions, by_slice)
+
+
+def merged(questions: Sequence[Question], parts: Sequence[list[Any]]) -> list[Any]:
+    """The `answers` of consecutive parts of a corpus as those of the whole."""
+    parts = [part for part in parts if part]
+    if len(parts) < 2:
+        return parts[0] if parts else []
+    by_question = zip(*parts, strict=True)
+    return [question.merge(own) for question, own in zip(questions, by_question, strict=True)]
