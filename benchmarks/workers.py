@@ -19,9 +19,16 @@ def cuda_workers(n_workers):
         command += ["--memory-limit", "0"]
         environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "0"}
         environment["DASK_LOGGING__DISTRIBUTED"] = "error"
+        # NCCL refuses two ranks on one GPU unless it takes them for two hosts. They then talk
+        # through sockets, and each one's waiting kernels take turns on the GPU with the sampling.
+        environment["NCCL_SOCKET_IFNAME"] = "lo"
         processes = [
-            subprocess.Popen([*command, "--name", f"gpu-{i}"], env=environment, process_group=0)
-            for i in range(n_workers)
+            subprocess.Popen(
+                [*command, "--name", name],
+                env={**environment, "NCCL_HOSTID": name},
+                process_group=0,
+            )
+            for name in (f"gpu-{i}" for i in range(n_workers))
         ]
         try:
             client.wait_for_workers(n_workers, timeout=120)

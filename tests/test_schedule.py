@@ -115,7 +115,7 @@ def test_blocks_of_any_counts_come_back_and_sum_exactly(data, largest):
 @pytest.mark.parametrize("density", [0, 0.05, 1])
 @pytest.mark.parametrize("bounds", [(0, 260), (-130, 130), (-(2**30), 2**30)])
 def test_packed_counts_come_back_and_add_exactly(device, dtype, n_words, density, bounds):
-    rng, xp, shape = np.random.default_rng(0), twin(device, "memory").xp, (2, n_words, 37)
+    rng, xp, shape = np.random.default_rng(0), twin(device).xp, (2, n_words, 37)
     a, b = (rng.integers(*bounds, shape) * (rng.random(shape) < density)).astype(dtype)
     packed, total = wire.pack(xp.asarray(a)), xp.array(b)
     assert np.array_equal(to_host(wire.view(packed)), a)
@@ -130,18 +130,18 @@ def test_packed_counts_come_back_and_add_exactly(device, dtype, n_words, density
 def test_ordinary_counts_travel_in_a_byte_each_and_sparse_ones_in_less(device, density, most_bytes):
     rng = np.random.default_rng(0)
     counts = (rng.geometric(0.04, (500, 40)) * (rng.random((500, 40)) < density)).astype(np.int32)
-    packed = wire.pack(twin(device, "memory").xp.asarray(counts))
+    packed = wire.pack(twin(device).xp.asarray(counts))
     assert sum(array.nbytes for array in packed[:3]) < most_bytes * counts.size
     assert np.array_equal(to_host(wire.unpack(packed)), counts)
 
 
 def test_a_histogram_holds_small_and_huge_counts(device):
-    found = histograms.tally(twin(device, "memory").xp.asarray([3, 0, 2**40, 3, 1, 2**40]))
+    found = histograms.tally(twin(device).xp.asarray([3, 0, 2**40, 3, 1, 2**40]))
     assert (found.values.tolist(), found.times.tolist()) == ([1, 3, 2**40], [1, 2, 2])
 
 
 def test_a_travelling_blocks_arrays_go_through_dasks_cuda_serialisation(device):
-    counts = twin(device, "memory").xp.asarray(np.arange(600, dtype=np.int32).reshape(30, 20) % 260)
+    counts = twin(device).xp.asarray(np.arange(600, dtype=np.int32).reshape(30, 20) % 260)
     block = Block(wire.pack(counts), np.arange(20))
     header, frames = serialize(block, serializers=("cuda", "dask", "pickle"))
     assert header["serializer"] == "cuda"
@@ -151,7 +151,7 @@ def test_a_travelling_blocks_arrays_go_through_dasks_cuda_serialisation(device):
 
 
 def test_a_block_sent_through_host_memory_arrives_on_its_device(device):
-    counts = twin(device, "memory").xp.asarray(np.arange(600, dtype=np.int32).reshape(30, 20) % 260)
+    counts = twin(device).xp.asarray(np.arange(600, dtype=np.int32).reshape(30, 20) % 260)
     sent = Block(wire.pack(counts), np.arange(20))
     block = deserialize(*serialize(sent, serializers=("dask", "pickle")))
     assert (device_of(block.counts.low), device_of(block.total)) == (device, "cpu")
@@ -159,6 +159,6 @@ def test_a_block_sent_through_host_memory_arrives_on_its_device(device):
 
 
 def test_a_shard_that_is_partly_on_the_gpu_weighs_only_that_part_there(device):
-    near, far = twin(device, "memory").xp.zeros(10_000, np.uint8), np.zeros(90_000, np.uint8)
+    near, far = twin(device).xp.zeros(10_000, np.uint8), np.zeros(90_000, np.uint8)
     weight = sizeof(Shard([near, far], np.zeros(1)))
     assert weight == pytest.approx(10_000 if device == "cuda" else 100_000, abs=100)

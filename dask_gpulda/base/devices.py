@@ -67,3 +67,12 @@ def gpu_problem() -> str | None:
         return card_problem(capability, cuda=cupy.cuda.runtime.runtimeGetVersion() // 1000)
     except RuntimeError as error:
         return f"CUDA finds no usable device ({error})"
+
+
+def nccl_problem() -> str | None:
+    """Why this process, which has a GPU, cannot use NCCL, or None if it can."""
+    from cupy.cuda import nccl
+
+    if not nccl.available:
+        return "CuPy finds no NCCL; install the cu12 or cu13 extra"
+    return None

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_gpulda.cluster import costs
 from dask_gpulda.cluster.scan import ScannedCounts
+from dask_gpulda.cluster.schedules.protocol import Schedule
 from dask_gpulda.sampling import cuts
 
 
@@ -15,7 +15,7 @@ from dask_gpulda.sampling import cuts
 class Layout:
     #: For each shard, the ranges of rows that are its chunks.
     chunks: list[list[tuple[int, int]]]
-    #: Each word's number in the fit, in which every block is a range.
+    #: Each word's slot: its number in the fit, in which every block is a range.
     slots: np.ndarray
     #: The blocks in which the counts are kept, and those that a task samples one of.
     stored_edges: tuple[int, ...]
@@ -34,17 +34,16 @@ class Layout:
         return (block * self.n_shards // len(self.blocks) + 1) % self.n_shards
 
 
-def make_layout(corpus: ScannedCounts, work: costs.Work, n_shards: int) -> Layout:
-    per_shard = work.chunks_per_shard(n_shards)
+def make_layout(corpus: ScannedCounts, schedule: Schedule) -> Layout:
+    n_shards, n_blocks, n_parts = schedule.n_shards, schedule.n_blocks, schedule.n_parts
+    per_shard = schedule.work.chunks_per_shard(n_shards)
     edges = corpus.cut(n_shards * per_shard)
     ranges = list(zip(edges, edges[1:], strict=False))
     chunks = [
         [(first, end) for first, end in ranges[at : at + per_shard] if end > first]
         for at in range(0, len(ranges), per_shard)
     ]
-    n_blocks = work.n_blocks(n_shards)
     slots, sampled = cuts.number_by_block(cuts.word_blocks(corpus.frequency, n_blocks), n_blocks)
-    n_parts = max(1, min(n_shards, costs.MERGE_BLOCKS) // n_blocks)
     stored = [
         first + (end - first) * part // n_parts
         for first, end in zip(sampled, sampled[1:], strict=False)

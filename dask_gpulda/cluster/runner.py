@@ -123,6 +123,7 @@ class DaskRunner(Runner):
         self._handles: set[Any] = set()
         self._inputs: list[Any] = []
         self._running: list[Future] = []
+        self._leases: list[Future] = []
         self._watched: set[str] = set()
 
     def workers(self) -> list[str]:
@@ -190,12 +191,24 @@ class DaskRunner(Runner):
         found = watch(self._client, lambda: self._client.scheduler.nbytes(keys=keys, summary=False))
         return [found[key] for key in keys]
 
+    def lease(self, refs: Sequence[Ref]) -> tuple[list[Ref], list]:
+        """Run and fetch tasks, and hold their results only until the next lease or `reset`."""
+        self._end_leases()
+        self._leases = self._submit(list(refs))
+        return self._leases, self.run(fetch=self._leases)[1]
+
+    def _end_leases(self) -> None:
+        for future in self._leases:
+            future.release()
+        self._leases = []
+
     def holds(self, ref: Ref) -> bool:
         if ref.status != "finished":
             return False
         return bool(watch(self._client, lambda: self._client.who_has([ref])).get(ref.key))
 
     def reset(self) -> None:
+        self._end_leases()
         for future in self._running:
             if self._name in str(future.key) and not future.done():
                 future.release()

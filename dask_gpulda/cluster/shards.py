@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import random
 from collections import Counter
 from functools import partial
@@ -9,16 +10,22 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from dask_gpulda.backend import METHODS
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.cluster import costs, tasks
-from dask_gpulda.cluster.plan import Layout
-from dask_gpulda.cluster.runner import Ref, Runner
+from dask_gpulda.cluster.budget import Budget, best_shards
+from dask_gpulda.cluster.job import Job
+from dask_gpulda.cluster.plan import Layout, make_layout
+from dask_gpulda.cluster.runner import DaskRunner, Ref, Runner
 from dask_gpulda.cluster.scan import ScannedCounts
+from dask_gpulda.cluster.schedules import make_schedule
 from dask_gpulda.cluster.state import Placed, State
-from dask_gpulda.errors import ClusterError
+from dask_gpulda.cluster.transports.ring import Ring, open_ring
+from dask_gpulda.errors import ClusterError, DeviceError
+from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.priors import Learning
 from dask_gpulda.sampling.protocol import Priors, Settings
+
+logger = logging.getLogger(__name__)
 
 
 def capacities(
@@ -59,21 +66,56 @@ def spread(current: list[str | None], workers: list[str]) -> list[str]:
     return [worker or idlest() for worker in kept]
 
 
+def _work(corpus: ScannedCounts, job: Job) -> costs.Work:
+    return costs.Work(
+        n_tokens=corpus.n_tokens,
+        n_cells=corpus.n_cells,
+        n_docs=corpus.n_docs,
+        n_words=corpus.n_words,
+        n_topics=job.n_topics,
+        device=job.device,
+        method=job.method,
+    )
+
+
+def choose_shards(runner: Runner, corpus: ScannedCounts, job: Job) -> int:
+    """The number of shards that suits the workers that there are now."""
+    rooms = capacities(runner, job.device, job.memory_limit)
+    return best_shards(_work(corpus, job), job.schedule, list(rooms.values()))
+
+
 class Shards:
-    """The tokens of one fit."""
+    """The tokens of one fit, cut as `layout` says if a checkpoint has one."""
 
     def __init__(
         self,
         runner: Runner,
         corpus: ScannedCounts,
-        work: costs.Work,
-        layout: Layout,
-        settings: Settings,
-        learning: Learning,
-        memory_limit: int | None,
+        job: Job,
+        *,
+        seed: int,
+        n_shards: int,
+        layout: Layout | None = None,
     ) -> None:
-        self._runner, self._corpus, self._work, self._layout = runner, corpus, work, layout
-        self._settings, self._learning, self._memory_limit = settings, learning, memory_limit
+        if job.transport == "nccl" and job.device != "cuda":
+            raise DeviceError("transport='nccl' needs GPUs, but this fit runs on the CPU")
+        self._runner, self._corpus, self._job = runner, corpus, job
+        schedule = make_schedule(job.schedule, _work(corpus, job), n_shards)
+        self.layout = layout = layout or make_layout(corpus, schedule)
+        averages = job.averaging(corpus.n_tokens, corpus.n_words) is not None
+        self._budget = Budget(schedule, max(map(len, layout.chunks)), averages)
+        self._settings = Settings(
+            device=job.device,
+            method=job.method,
+            n_topics=job.n_topics,
+            n_words=corpus.n_words,
+            seed=seed,
+            block_edges=layout.sampled_edges,
+            n_processors=job.n_processors,
+            accumulator=job.accumulator,
+            n_threads=job.n_threads,
+        )
+        self._ring: Ring | None = None
         self._workers: list[str | None] = [None] * layout.n_shards
         self._tokens: list[list[Ref]] = [[] for _ in layout.chunks]
         self._room: dict[str, costs.Capacity] = {}
@@ -88,14 +130,14 @@ class Shards:
 
     def place(self) -> Placed:
         """Give each shard a living worker, and build the tokens that are not there."""
-        runner, layout = self._runner, self._layout
-        present = capacities(runner, self._settings.device, self._memory_limit)
+        runner, job, layout = self._runner, self._job, self.layout
+        present = capacities(runner, job.device, job.memory_limit)
         # What was free before this fit took any of it.
         self._room = {worker: self._room.get(worker, room) for worker, room in present.items()}
         workers = spread(self._workers, list(present))
         loads = Counter(workers)
         resident = {
-            worker: self._work.resident_chunks(layout.n_shards, n, self._room[worker])
+            worker: self._budget.resident_chunks(n, self._room[worker])
             for worker, n in loads.items()
         }
         for shard, (worker, tokens) in enumerate(zip(workers, self._tokens, strict=True)):
@@ -111,7 +153,30 @@ class Shards:
         if wanted:
             self._build(wanted, workers, resident)
         self._workers = list(workers)
-        return Placed(runner, self._settings, layout, self._learning, workers, list(self._tokens))
+        placed = Placed(
+            runner=runner,
+            settings=self._settings,
+            layout=layout,
+            learning=Learning(job.doc_topic_prior is None, job.topic_word_prior is None),
+            workers=workers,
+            tokens=list(self._tokens),
+            schedule=self._budget.schedule,
+            ring=self._link(workers),
+        )
+        if wanted and placed.transport:
+            message = "Sampling %d shards on %d workers, with transport %r"
+            logger.info(message, len(workers), len(loads), placed.transport)
+        return placed
+
+    def _link(self, workers: list[str]) -> Ring | None:
+        """An open ring of the workers, if the fit uses one."""
+        runner, job = self._runner, self._job
+        if len(workers) == 1 or job.transport == "dask" or not isinstance(runner, DaskRunner):
+            return None
+        if self._ring is None or not self._ring.serves(workers):
+            rooms = {worker: self._room[worker] for worker in workers}
+            self._ring = open_ring(runner, rooms, job.device, job.transport)
+        return self._ring
 
     def _build(
         self,
@@ -120,7 +185,7 @@ class Shards:
         resident: dict[str, int],
     ) -> None:
         runner, homes = self._runner, [workers[shard] for shard, _, _ in wanted]
-        slots = runner.put(self._layout.slots)
+        slots = runner.put(self.layout.slots)
         stretches = self._corpus.rows([rows for _, _, rows in wanted])
         planned = [
             runner.task(

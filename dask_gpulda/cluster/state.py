@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +9,9 @@ import numpy as np
 
 from dask_gpulda.cluster import tasks
 from dask_gpulda.cluster.plan import Layout
-from dask_gpulda.cluster.runner import Ref, Runner
+from dask_gpulda.cluster.runner import DaskRunner, Ref, Runner
+from dask_gpulda.cluster.schedules.protocol import Schedule, Window
+from dask_gpulda.cluster.transports.ring import Ring
 from dask_gpulda.sampling import histograms, priors
 from dask_gpulda.sampling.histograms import Statistics
 from dask_gpulda.sampling.protocol import Priors, Settings
@@ -47,6 +48,21 @@ class Placed:
     #: For each shard, its worker and its chunks' tokens.
     workers: list[str]
     tokens: list[list[Ref]]
+    schedule: Schedule
+    #: Without one, blocks move as the results of tasks.
+    ring: Ring | None = None
+
+    @property
+    def transport(self) -> str | None:
+        """How counts pass between workers; None with one shard, or without a cluster."""
+        if self.ring is not None:
+            return self.ring.transport
+        return "dask" if len(self.workers) > 1 and isinstance(self.runner, DaskRunner) else None
+
+    @property
+    def longest_window(self) -> int:
+        """The most sweeps to plan at once."""
+        return self.schedule.longest_window(self)
 
     @property
     def shards(self) -> list[tuple[int, str, list[Ref]]]:
@@ -89,20 +105,8 @@ class Placed:
         inputs = state.priors, self.statistics(state), self.topic_total(state)
         return self.runner.task(learn_priors, self.settings, self.learning, *inputs)
 
-    def sweep_by_sweep(
-        self, plan: Callable[[Placed, State], State], state: State, end: int
-    ) -> State:
-        """Plan each sweep up to `end` with `plan`, and the priors' changes between them."""
-        while state.sweep < end:
-            state = self._after_sweep(plan(self, state))
-        # Sampling tasks end before their work does; these wait for it.
-        ended = [self.runner.task(tasks.part, state.shards[s], on=w) for s, w, _ in self.shards]
-        return state._replace(shards=ended)
-
-    def _after_sweep(self, state: State) -> State:
-        """Plan the priors' change, if one is due."""
-        if self.learning.cools(state.sweep):
-            return state._replace(priors=self.runner.task(priors.cooled, state.priors))
-        if self.learning.due(state.sweep):
-            return state._replace(priors=self.learned_priors(state))
-        return state
+    def advance(self, state: State, end: int) -> State:
+        """Plan the sweeps after the state's, up to `end`. Priors cool, but are not learned."""
+        window = Window(range(state.sweep + 1, end + 1), self.learning)
+        shards, blocks = self.schedule.sample(self, state, window)
+        return State(end, shards, blocks, window.plan_priors(self.runner, state.priors))

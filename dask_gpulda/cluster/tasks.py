@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dask_gpulda.backend import METHODS, make_sampler, twin
+from dask_gpulda.backend import make_sampler, twin
 from dask_gpulda.base.cells import Cells, stack
 from dask_gpulda.base.devices import Array, DeviceName, array_module, device_of, to_host
 from dask_gpulda.cluster import wire
@@ -15,6 +15,7 @@ from dask_gpulda.cluster.parts import make_chunk
 from dask_gpulda.cluster.visit import Block, Shard
 from dask_gpulda.sampling import histograms
 from dask_gpulda.sampling.histograms import Statistics
+from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import Settings, Tokens
 
 #: Entries of a block that are searched for nonzeros at once, to bound the indices' memory.
@@ -46,7 +47,7 @@ def prepare(
     cells = stack([cells for cells, _ in stretches])
     lengths = np.concatenate([lengths for _, lengths in stretches])
     chunk = make_chunk(cells, lengths, first_row, slots, settings.block_edges, settings.device)
-    return twin(settings.device, "memory").store(make_sampler(settings).prepare(chunk), resident)
+    return twin(settings.device).memory.store(make_sampler(settings).prepare(chunk), resident)
 
 
 def loads(settings: Settings, chunks: list[Tokens]) -> np.ndarray:
@@ -56,7 +57,7 @@ def loads(settings: Settings, chunks: list[Tokens]) -> np.ndarray:
 
 def start(settings: Settings, chunks: list[Tokens]) -> Shard:
     """A shard before the first sweep, still without its totals."""
-    memory, sampler = twin(settings.device, "memory"), make_sampler(settings)
+    memory, sampler = twin(settings.device).memory, make_sampler(settings)
     states = [
         memory.store(sampler.start(memory.store(tokens, True)), memory.is_resident(tokens))
         for tokens in chunks
@@ -71,13 +72,13 @@ def with_totals(settings: Settings, shard: Shard, totals: np.ndarray) -> Shard:
 
 def place(settings: Settings, chunks: list[Tokens], shard: Shard) -> Shard:
     """A saved or moved shard, with its states put where their tokens are."""
-    memory = twin(settings.device, "memory")
+    memory = twin(settings.device).memory
     pairs = zip(chunks, shard.states, strict=True)
     return Shard([memory.store(s, memory.is_resident(tokens)) for tokens, s in pairs], shard.totals)
 
 
 def release_memory(device: DeviceName) -> None:
-    twin(device, "memory").release()
+    twin(device).memory.release()
 
 
 def host_copy(shard: Shard) -> Shard:
@@ -87,14 +88,14 @@ def host_copy(shard: Shard) -> Shard:
 def _zeros(settings: Settings, n_words: int) -> Array:
     method = METHODS[settings.method]
     shape = n_words, method.width(settings.n_topics)
-    return twin(settings.device, "memory").xp.zeros(shape, method.dtype)
+    return twin(settings.device).xp.zeros(shape, method.dtype)
 
 
 def add_counts(
     settings: Settings, chunks: list[Tokens], states: list[Array], first: int, word_topic: Array
 ) -> None:
     sampler = make_sampler(settings)
-    twin(settings.device, "memory").read(
+    twin(settings.device).memory.read(
         chunks, states, lambda tokens, state: sampler.add_counts(tokens, state, first, word_topic)
     )
 
@@ -110,7 +111,7 @@ def count(
 
 def add(parts: list[Block]) -> Block:
     """The exact sum of the parts."""
-    with twin(device_of(parts[0].counts.extra), "memory").beside_transfers(urgent=True):
+    with twin(device_of(parts[0].counts.extra)).memory.beside_transfers(urgent=True):
         word_topic = wire.unpack(parts[0].counts)
         for other in parts[1:]:
             wire.add_to(word_topic, other.counts)
@@ -132,7 +133,7 @@ def _column_sums(word_topic: Array) -> np.ndarray:
 
 def doc_statistics(settings: Settings, chunks: list[Tokens], shard: Shard) -> Statistics:
     sampler = make_sampler(settings)
-    found = twin(settings.device, "memory").read(
+    found = twin(settings.device).memory.read(
         chunks, shard.states, lambda *chunk: histograms.of_documents(sampler.doc_topic(*chunk))
     )
     return histograms.merge([histograms.NOTHING, *found])

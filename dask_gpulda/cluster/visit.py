@@ -6,16 +6,19 @@ those of every block as it last saw them, so no shard waits for the others' tota
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from dask.sizeof import sizeof
 
 from dask_gpulda.backend import make_sampler, twin
-from dask_gpulda.base.devices import Array, on_gpu, to_host
+from dask_gpulda.base.devices import Array, array_module, on_gpu, to_host
 from dask_gpulda.cluster import wire
 from dask_gpulda.cluster.wire import Packed
-from dask_gpulda.sampling.protocol import Priors, Sampler, Settings, Tokens
+from dask_gpulda.sampling.protocol import Priors, Settings, Tokens
 
 
 @wire.sent_by_field
@@ -25,6 +28,48 @@ class Block(NamedTuple):
     counts: Packed
     #: Column sums. Of blocks that are sampled together, only the sum of these is kept right.
     total: np.ndarray
+
+
+class Counts(NamedTuple):
+    """A `Block` as it is sampled: two dense arrays on the device, which are changed in place."""
+
+    word_topic: Array
+    total: Array
+
+    @staticmethod
+    def empty(n_words: int, like: Block) -> Counts:
+        xp, width = array_module(like.counts.extra), len(like.total)
+        word_topic = xp.empty((n_words, width), like.counts.extra.dtype)
+        return Counts(word_topic, xp.empty(width, np.int64))
+
+    @staticmethod
+    def of(*blocks: Block) -> Counts:
+        """A copy of the blocks, one below the other."""
+        edges = [0, *accumulate(block.counts.shape[0] for block in blocks)]
+        counts, total = Counts.empty(edges[-1], blocks[0]), sum(block.total for block in blocks)
+        for block, rows in zip(blocks, pairwise(edges), strict=True):
+            counts.rows(*rows).fill(Block(block.counts, np.asarray(total)))
+        return counts
+
+    def rows(self, first: int, end: int) -> Counts:
+        """A view of some words, with the total of all."""
+        return Counts(self.word_topic[first:end], self.total)
+
+    def fill(self, block: Block) -> None:
+        wire.unpack(block.counts, out=self.word_topic)
+        self.total[...] = array_module(self.total).asarray(block.total)
+
+    def add(self, other: Counts, subtract: bool = False) -> None:
+        for own, theirs in zip(self, other, strict=True):
+            (np.subtract if subtract else np.add)(own, theirs, out=own)
+
+    def packed(self) -> Block:
+        """As a block to send. It may share this one's memory."""
+        return Block(wire.pack(self.word_topic), np.array(to_host(self.total)))
+
+    def wrapped(self) -> Block:
+        """As a block that stays on this worker, and shares this one's memory."""
+        return Block(wire.wrap(self.word_topic), np.array(to_host(self.total)))
 
 
 class Shard(NamedTuple):
@@ -50,38 +95,37 @@ def _sizeof_shard(shard: Shard) -> int:
 
 
 class Visit:
-    """One task's sampling of a shard against private counts, which it changes in place.
+    """A shard while one task samples it. It copies the shard's states once, and then changes those.
 
-    `word_topic` holds the rows of `block`, and `total` is its column sums.
+    Nothing here waits for the device but `shard`.
     """
 
-    def __init__(
-        self,
-        settings: Settings,
-        chunks: list[Tokens],
-        shard: Shard,
-        block: int,
-        word_topic: Array,
-        total: np.ndarray,
-    ) -> None:
-        self._memory = twin(settings.device, "memory")
-        self._sampler: Sampler = make_sampler(settings)
-        self._chunks, self._block, self._owns_states = chunks, block, False
-        self._others = shard.totals.copy()
-        self._others[block] = 0
-        self._topic_total = self._memory.xp.asarray(self._others.sum(axis=0) + total)
-        self.states, self.word_topic = shard.states, word_topic
+    def __init__(self, settings: Settings, chunks: list[Tokens], shard: Shard) -> None:
+        self.settings, self.chunks, self.states = settings, chunks, shard.states
+        self._memory = twin(settings.device).memory
+        self._sampler = make_sampler(settings)
+        self._totals = twin(settings.device).xp.array(shard.totals)
+        self._owns_states = False
 
-    def sample(self, priors: Priors, sweep: int) -> None:
-        def work(tokens: Tokens, state: Array) -> None:
-            counts = self.word_topic, self._topic_total
-            self._sampler.sample(tokens, state, self._block, *counts, priors, sweep)
-
-        self.states = self._memory.update(self._chunks, self.states, work, self._owns_states)
-        self._owns_states = True
+    def sample(self, block: int, counts: Counts, sweeps: Iterable[tuple[int, Priors]]) -> None:
+        """Sample the tokens of `block` once for each sweep, changing its `counts` in place."""
+        self._totals[block] = 0
+        others = self._totals.sum(axis=0)
+        topic_total = others + counts.total
+        for sweep, priors in sweeps:
+            work = partial(
+                self._sampler.sample,
+                block=block,
+                word_topic=counts.word_topic,
+                topic_total=topic_total,
+                priors=priors,
+                sweep=sweep,
+            )
+            self.states = self._memory.update(
+                self.chunks, self.states, work, self._owns_states, block=block
+            )
+            self._owns_states = True
+        self._totals[block] = np.subtract(topic_total, others, out=counts.total)
 
     def shard(self) -> Shard:
-        """The shard as it is now. This waits for the device."""
-        totals = self._others.copy()
-        totals[self._block] = to_host(self._topic_total) - self._others.sum(axis=0)
-        return Shard(self.states, totals)
+        return Shard(self.states, np.array(to_host(self._totals)))

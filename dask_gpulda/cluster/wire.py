@@ -30,7 +30,7 @@ def sent_by_field(kind: type[T]) -> type[T]:
 
     def dump_on_host(value: Any) -> Any:
         moved = [field for field in value if on_gpu(field)]
-        copies = iter(moved and twin("cuda", "memory").download(moved))
+        copies = iter(moved and twin("cuda").memory.download(moved))
         fields = tuple(next(copies) if on_gpu(field) else field for field in value)
         header, frames = serialize(fields, ("dask", "pickle"), iterate_collection=True)
         return {**header, "on-gpu": [on_gpu(field) for field in value]}, frames
@@ -40,7 +40,7 @@ def sent_by_field(kind: type[T]) -> type[T]:
 
     def load_on_host(header: Any, frames: Any) -> T:
         fields = zip(deserialize(header, frames), header["on-gpu"], strict=True)
-        return kind(*(twin("cuda", "memory").upload(f) if gpu else f for f, gpu in fields))
+        return kind(*(twin("cuda").memory.upload(f) if gpu else f for f, gpu in fields))
 
     cuda_serialize.register(kind)(dump_on_device)
     dask_serialize.register(kind)(dump_on_host)
@@ -68,7 +68,7 @@ def wrap(array: Array) -> Packed:
 def pack(array: Array) -> Packed:
     """The smallest of: a list of nonzeros, bytes with a list of exceptions, and the array."""
     xp, flat = array_module(array), array.reshape(-1)
-    passes = twin(device_of(array), "packing")
+    passes = twin(device_of(array)).packing
     index = np.dtype(np.int32 if flat.size < 2**31 else np.int64)
     nonzero, not_unsigned, not_signed = passes.census(flat)
     n_bytes, n_low, n_listed, least, most = min(
