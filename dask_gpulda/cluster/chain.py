@@ -195,6 +195,7 @@ class Chain:
             n_iter=state.sweep,
             n_tokens=self._corpus.n_tokens,
             n_shards=len(loads),
+            transport=placed.transport,
             seed=self._seed,
             balance=cuts.balance(np.stack(loads), self._corpus.n_tokens),
             history=self._history,

@@ -5,29 +5,27 @@ from __future__ import annotations
 import hashlib
 import logging
 import secrets
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from scipy import sparse
 
 from dask_gpulda.base import steps
-from dask_gpulda.cluster import checkpoints, costs, tasks
+from dask_gpulda.cluster import checkpoints, tasks
 from dask_gpulda.cluster.chain import Chain
 from dask_gpulda.cluster.job import Job, Progress, Result
-from dask_gpulda.cluster.plan import make_layout
 from dask_gpulda.cluster.replicas import Replicas, Store
-from dask_gpulda.cluster.runner import WorkerLost, make_runner
+from dask_gpulda.cluster.runner import Runner, WorkerLost, make_runner
 from dask_gpulda.cluster.scan import ScannedCounts
-from dask_gpulda.cluster.schedules import allreduce, diagonal, single
-from dask_gpulda.cluster.shards import Shards, capacities
-from dask_gpulda.cluster.state import Placed
+from dask_gpulda.cluster.schedules import SCHEDULES  # noqa: F401
+from dask_gpulda.cluster.shards import Shards, choose_shards
 from dask_gpulda.errors import ClusterError
 from dask_gpulda.sampling.consensus import Chains
-from dask_gpulda.sampling.priors import Learning
-from dask_gpulda.sampling.protocol import Priors, Settings
+from dask_gpulda.sampling.protocol import Priors
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -35,22 +33,31 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
-SCHEDULES = {"diagonal": diagonal, "allreduce": allreduce}
-
 #: Losses with no new sweep between them, after which the fit itself is the likely cause.
 _MOST_LOSSES = 10
 
 
 def fit(client: Client | None, counts: Any, job: Job, report: Callable[[Progress], bool]) -> Result:
     """Fit `counts`. `report` is called after each window, and stops the fit by returning True."""
-    driver = _Driver(client, job, report)
+    runner, answers = make_runner(client), True
     try:
-        result = driver.run(counts)
+        return _with_earlier(job, _Driver(runner, job, report).run(counts))
+    except BaseException as error:
+        answers = not isinstance(error, ClusterError)
+        _clear_frames(error)
+        raise
     finally:
-        driver.close()
-    with suppress(ClusterError):  # the model is whole, whatever has become of the workers
-        make_runner(client).ask(partial(tasks.release_memory, job.device))
-    return _with_earlier(job, result)
+        runner.reset()
+        if answers and job.device == "cuda":
+            with suppress(ClusterError):  # the outcome stands, whatever has become of the workers
+                runner.ask(partial(tasks.release_memory, job.device))
+
+
+def _clear_frames(error: BaseException | None) -> None:
+    """A notebook keeps its last traceback, whose frames would keep the tokens on the workers."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def _chain_seed(seed: int, chain: int) -> int:
@@ -77,16 +84,11 @@ def _with_earlier(job: Job, result: Result) -> Result:
 
 
 class _Driver:
-    def __init__(self, client: Client | None, job: Job, report: Callable[[Progress], bool]) -> None:
-        self._runner, self._job, self._report = make_runner(client), job, report
+    def __init__(self, runner: Runner, job: Job, report: Callable[[Progress], bool]) -> None:
+        self._runner, self._job, self._report = runner, job, report
         self._recoveries = self._losses = 0
         self._furthest = 0, 0  # the chain and the sweep
         self._seconds, self._stopped = 0.0, False
-
-    def close(self) -> None:
-        """Free the workers, even while a traceback keeps this object alive."""
-        self._runner.reset()
-        vars(self).clear()
 
     def run(self, counts: Any) -> Result:
         scan = partial(ScannedCounts, self._runner, counts, self._job.method, self._job.device)
@@ -116,8 +118,6 @@ class _Driver:
     def _plan(self) -> None:
         """Choose the seed and the shards: those of an unfinished fit, if there is one."""
         runner, job, corpus = self._runner, self._job, self._corpus
-        sizes = corpus.n_tokens, corpus.n_cells, corpus.n_docs, corpus.n_words, job.n_topics
-        work = costs.Work(*sizes, job.device, job.schedule, job.method)
         seed, n_shards, layout = job.seed, job.n_shards, None
         if job.checkpoints is not None:
             checkpoints.check_shared(runner, job.checkpoints)
@@ -127,18 +127,10 @@ class _Driver:
             ):
                 seed, n_shards, layout = found
         self._seed = secrets.randbits(32) if seed is None else seed
-        if n_shards is None:
-            rooms = list(capacities(runner, job.device, job.memory_limit).values())
-            n_shards = work.best_shards(len(rooms), min(rooms, key=lambda r: r.device or r.host))
-        layout = layout or make_layout(corpus, work, n_shards)
-        work = replace(work, n_chunks=max(map(len, layout.chunks)))
-        settings = Settings(
-            *(job.device, job.method, job.n_topics, corpus.n_words, self._seed),
-            *(layout.sampled_edges, job.n_processors, job.accumulator, job.n_threads),
+        n_shards = n_shards or choose_shards(runner, corpus, job)
+        self._shards = Shards(
+            runner, corpus, job, seed=self._seed, n_shards=n_shards, layout=layout
         )
-        learning = Learning(job.doc_topic_prior is None, job.topic_word_prior is None)
-        self._shards = _Shards(runner, corpus, work, layout, settings, learning, job.memory_limit)
-        self._shards.layout, self._shards.schedule = layout, job.schedule
 
     def _fingerprint(self, chain: int, job: Job) -> str:
         corpus = self._corpus
@@ -196,28 +188,3 @@ class _Driver:
         chains = Chains(topics)
         result = self._run_chain(job.n_init, replace(job, start_from=chains.consensus()))
         return result._replace(stability=chains.stability(result.weights))
-
-
-@dataclass(frozen=True)
-class _Placed(Placed):
-    schedule: str = "diagonal"
-
-    @property
-    def _module(self) -> Any:
-        return single if len(self.workers) == 1 else SCHEDULES[self.schedule]
-
-    @property
-    def longest_window(self) -> int:
-        per_sweep = self._module.tasks_per_sweep(self)
-        return max(1, 2000 // per_sweep) if per_sweep else 2**62
-
-    def advance(self, state: Any, end: int) -> Any:
-        return self._module.advance(self, state, end)
-
-
-class _Shards(Shards):
-    layout: Any
-    schedule: str
-
-    def place(self) -> Placed:
-        return _Placed(**vars(super().place()), schedule=self.schedule)

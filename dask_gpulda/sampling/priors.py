@@ -51,10 +51,6 @@ class Learning(NamedTuple):
         """
         return HOLD << (sweep // HOLD).bit_length() if any(self) else None
 
-    def due(self, sweep: int) -> bool:
-        """The driver learns the priors between windows, so a schedule never does."""
-        return False
-
 
 def starting_priors(n_topics: int, n_tokens: int, n_docs: int, n_words: int) -> Priors:
     """Where learned priors begin: high, but not so high that they drown the counts."""
