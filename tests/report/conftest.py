@@ -1,5 +1,6 @@
 """A headless browser, which opens reports from files with the network off."""
 
+import contextlib
 import os
 import shutil
 from pathlib import Path
@@ -71,27 +72,29 @@ def download(browser, tab, downloads):
 
 
 @pytest.fixture
-def show(tab, tmp_path):
+def show(browser, tab, tmp_path):
     """Opens a report. The test fails if the page logs an error or asks for anything else."""
-    problems, files = [], []
+    problems, file = [], tmp_path / "report.html"
     listeners = {
         "pageerror": lambda error: problems.append(error),
         "console": lambda message: problems.append(message.text),
         "request": lambda r: r.url.startswith(tmp_path.as_uri()) or problems.append(r.url),
     }
 
-    def open_page(html, fragment="", width=1280, height=720):
-        files.append(tmp_path / f"report-{len(files)}.html")
-        files[-1].write_text(html, encoding="utf-8")
-        tab.set_viewport_size({"width": width, "height": height})
-        tab.goto(files[-1].as_uri() + fragment)
-        return tab
+    def open_page(html, fragment="", width=1280, height=720, touch=False):
+        page = tab
+        if touch:
+            page = browser.new_page(offline=True, is_mobile=True, has_touch=True)
+            cleanup.callback(page.close)
+        for event, listener in listeners.items():
+            page.on(event, listener)
+            cleanup.callback(page.remove_listener, event, listener)
+        file.write_text(html, encoding="utf-8")
+        page.set_viewport_size({"width": width, "height": height})
+        page.goto(file.as_uri() + fragment)
+        cleanup.callback(page.evaluate, "localStorage.clear()")
+        return page
 
-    for event, listener in listeners.items():
-        tab.on(event, listener)
-    yield open_page
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
-    if files:
-        tab.evaluate("localStorage.clear()")
+    with contextlib.ExitStack() as cleanup:
+        yield open_page
     assert problems == []

@@ -23,7 +23,7 @@ from tests.report.pages import (
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
-PHONE = {"width": 340, "height": 640}
+PHONE = {"width": 340, "height": 640, "touch": True}
 
 
 @pytest.fixture(scope="module")
@@ -179,13 +179,13 @@ def test_markup_in_words_names_groups_and_documents_stays_text(show):
     assert page.text_content("#list .label") == MARKUP[1]
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
     assert page.title().startswith("2 topics")
-    assert width_of(page) <= PHONE["width"]
+    assert width_of(page) == PHONE["width"]
 
 
-def test_on_a_phone_a_circle_of_the_map_brings_its_topic_into_view(show, full):
+def test_on_a_phone_a_tap_on_the_map_brings_its_topic_into_view(show, full):
     page = show(full, **PHONE)
-    assert width_of(page) <= PHONE["width"]
-    page.click("#circle-1")
+    assert width_of(page) == PHONE["width"]
+    page.tap("#circle-1")
     assert chosen(page) == 1
     expect(page.locator("#topic-name")).to_be_in_viewport()
 

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,7 +17,7 @@ def names(page):
     return page.locator("#list .label").all_text_contents()
 
 
-def test_a_new_name_is_shown_found_and_kept_for_this_model_alone(show):
+def test_a_new_name_is_shown_found_and_kept_for_this_model_alone(show, tmp_path):
     page = show(page_of(MODEL))
     assert names(page) == MODEL.names
     page.fill("#name", "")
@@ -30,10 +29,7 @@ def test_a_new_name_is_shown_found_and_kept_for_this_model_alone(show):
     page.fill("#search", "sea")
     assert listed(page) == [0]
 
-    address = page.url
-    Path(address.removeprefix("file://").partition("#")[0]).write_text(
-        page_of(model_of(ranked(["moon"]))), encoding="utf-8"
-    )
+    (tmp_path / "report.html").write_text(page_of(model_of(ranked(["moon"]))), encoding="utf-8")
     page.reload()
     assert names(page) == ["moon"]
 
