@@ -279,6 +279,15 @@ def test_axe_finds_no_fault_of_accessibility(show, full, width, scheme):
     assert results.violations_count == 0, results.generate_report()
 
 
+def test_rows_far_down_a_long_list_are_filled_when_they_are_reached(show):
+    words = [f"w{topic}" for topic in range(1100)]
+    page = show(page_of(TopicModel(sparse.eye(1100).tocsr(), np.ones(1100), 0.01, words)))
+    page.focus("#list")
+    press(page, "End")
+    expect(page.locator("#option-1099 .label")).to_have_text("w1099")
+    expect(page.locator("#option-1095 .label")).to_be_in_viewport()
+
+
 def test_a_thousand_topics_can_be_ranked_searched_and_zoomed(show):
     rng = np.random.default_rng(0)
     cells = (5000 * rng.random(150_000) ** 3).astype(int), rng.integers(1000, size=150_000)

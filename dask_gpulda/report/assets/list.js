@@ -1,5 +1,8 @@
 // The list of topics.
 
+// Rows after these are filled only as they come into view, or a long list would lag behind typing.
+const FIRST_ROWS = 1000;
+
 const rows = topics.map((_, k) => {
   const attributes = { id: `option-${k}`, class: "summary", role: "option", "aria-selected": false };
   const row = html("li", attributes);
@@ -35,15 +38,22 @@ function fillRow(k) {
   rows[k].lastChild.textContent = parts.join(" · ");
 }
 
+function fillRowsInView() {
+  const { scrollTop, scrollHeight, clientHeight } = byId("list");
+  const place = (pixels) => Math.floor((state.listed.length * pixels) / scrollHeight);
+  const first = Math.max(place(scrollTop - clientHeight), FIRST_ROWS);
+  state.listed.slice(first, place(scrollTop + 2 * clientHeight) + 1).forEach(fillRow);
+}
+
 // Lists the topics that the search and the order ask for. The open topic stays open.
 function showList() {
   const query = byId("search").value.trim();
   const { listed, hits, matched, report } = query ? find(query) : allTopics();
   Object.assign(state, { listed, hits, matched: new Set(matched) });
-  listed.forEach(fillRow);
   byId("list").replaceChildren(...listed.map((k) => rows[k]));
   byId("list").scrollTop = 0;
   byId("list").hidden = !listed.length;
+  listed.slice(0, FIRST_ROWS).forEach(fillRow);
   byId("order").disabled = Boolean(query);
   byId("found").textContent = report;
   const passed = new Set(listed);

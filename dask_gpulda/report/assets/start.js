@@ -8,6 +8,7 @@ function showNames() {
 byId("search").oninput = searchAsTyped;
 byId("order").onchange = showList;
 byId("search").onkeydown = byId("list").onkeydown = moveInList;
+byId("list").onscroll = fillRowsInView;
 byId("relevance").oninput = showWords;
 byId("name").oninput = (event) => {
   rename(state.topic, event.target.value);
