@@ -2,7 +2,6 @@
 
 from dask_gpulda.report.contents import Findings
 from dask_gpulda.report.excerpts import quoted
-from dask_gpulda.report.page import render_report
-from dask_gpulda.report.until_switched import Document, render_page, render_summary
+from dask_gpulda.report.page import render_report, render_summary
 
-__all__ = ["Document", "Findings", "quoted", "render_page", "render_report", "render_summary"]
+__all__ = ["Findings", "quoted", "render_report", "render_summary"]

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
-import dask
 import numpy as np
 import scipy.sparse
 
 from dask_gpulda.base.devices import to_host
-from dask_gpulda.text.documents import as_column, is_text, only_column, to_list
+from dask_gpulda.text.documents import as_column, is_text, to_list
 
 #: A passage is sought in this much of a document, so that a book does not travel to the client.
 _CHARACTERS = 10_000
@@ -44,35 +42,3 @@ def _text(document: Any) -> str:
 def _commonest(words: np.ndarray, counts: np.ndarray) -> str:
     order = np.argsort(-counts.astype(float), kind="stable")[:_COMMONEST_WORDS]
     return ", ".join(f"{words[i]} ×{counts[i]:.6g}" for i in order)
-
-
-def excerpts(X: Any, counts: Any, rows: np.ndarray, words: np.ndarray) -> dict[int, str]:
-    """How each of `rows` of the corpus `X` begins; if it has no text, its commonest words.
-
-    `counts` is the same corpus as a matrix or a Dask array, whose columns are `words`.
-    """
-    rows = np.unique(rows)
-    documents = getattr(X, "documents", X)
-    corpus = only_column(documents) if is_text(documents) else counts
-    found = _take(lambda block, own: quoted(block, own, words), corpus, rows)
-    return dict(zip(rows.tolist(), found, strict=True))
-
-
-def _take(pick: Callable[[Any, np.ndarray], list[Any]], corpus: Any, rows: np.ndarray) -> list[Any]:
-    """`pick(block, its rows)` of each block that holds some of the sorted `rows`, joined."""
-    if not dask.is_dask_collection(corpus):
-        return pick(corpus, rows)
-    blocks = corpus.to_delayed()
-    blocks = blocks.ravel() if isinstance(blocks, np.ndarray) else blocks
-    ends = np.cumsum(dask.compute(*(dask.delayed(_n_rows)(block) for block in blocks)))
-    wanted = np.split(rows, np.searchsorted(rows, ends[:-1]))
-    picked = [
-        dask.delayed(pick)(block, own - start)
-        for block, own, start in zip(blocks, wanted, [0, *ends[:-1]], strict=True)
-        if len(own)
-    ]
-    return [item for items in dask.compute(*picked) for item in items]
-
-
-def _n_rows(block: Any) -> int:
-    return block.shape[0] if hasattr(block, "shape") else len(block)

@@ -13,7 +13,6 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from dask_gpulda.errors import InputError
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.report.contents import Findings, page_contents
 from dask_gpulda.report.words import RELEVANCE_STEPS
@@ -82,8 +81,6 @@ def render_report(
     spelling : {"python", "command"}
         How the page words its advice.
     """
-    if spelling not in _ADVICE:
-        raise InputError(f"spelling must be 'python' or 'command', not {spelling!r}")
     curve = [(entry["sweep"], entry.get("log_likelihood")) for entry in history]
     data = {
         **page_contents(model, findings or Findings()),

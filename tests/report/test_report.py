@@ -1,5 +1,6 @@
 """What the page carries. The tests in a browser check what it does with that."""
 
+import itertools
 import re
 
 import dask.bag
@@ -37,6 +38,20 @@ def test_the_page_has_the_models_own_topics_and_figures(model_on_device, texts, 
             assert share > 0.9
 
 
+def test_columns_of_groups_and_dates_reach_the_page(model, texts):
+    news = pd.DataFrame({"text": texts[:240], "desk": ["space", "sport", None] * 80})
+    news["day"] = pd.date_range("2024-01-01 23:30", periods=240, tz="Asia/Tokyo")
+    data = data_of(model.report(X=news.text, groups=news.desk, dates=news.day))
+    shares = model.transform(news.text)
+    assert data["groups"]["labels"] == ["space", "sport", "(none)"]
+    assert data["dates"]["labels"][:2] == ["2024-01-01", "2024-01-08"]
+    for by, second in [("groups", shares[1::3]), ("dates", shares[7:14])]:
+        shown = [topic[1] for topic in data[by]["shares"]]
+        np.testing.assert_allclose(shown, second.mean(axis=0), atol=1e-5)
+    with pytest.raises(InputError, match="spelling"):
+        model.report(spelling="shell")
+
+
 def series(texts):
     return pd.Series(texts, index=np.arange(len(texts))[::-1])
 
@@ -55,6 +70,9 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_a_corpus_gives_the_same_documents(model, texts, form):
     expected = data_of(model.report(X=texts))["documents"]
+    if form in ("series", "frame", "dask"):
+        for document in itertools.chain(*expected):
+            document[0] = str(series(texts).index[int(document[0])])
     with dask.config.set(scheduler="synchronous"):  # a Bag would start processes
         assert data_of(model.report(X=FORMS[form](texts)))["documents"] == expected
 
@@ -62,7 +80,7 @@ def test_every_form_of_a_corpus_gives_the_same_documents(model, texts, form):
 def test_frames_as_output_do_not_change_the_page(model, texts):
     with sklearn.config_context(transform_output="pandas"):
         page = model.report(X=FORMS["dask"](texts))
-    assert page == model.report(X=texts)
+    assert page == model.report(X=series(texts))
 
 
 def test_files_on_a_cluster_give_the_same_page(model, texts, client, tmp_path):
