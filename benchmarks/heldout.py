@@ -4,7 +4,6 @@ A tenth of the documents is set aside, and each one's tokens are dealt at random
 and a hidden half. Shares are fitted to the first by 50 steps of EM, and the second is scored.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -23,17 +22,16 @@ class Split(NamedTuple):
         """
         used = np.union1d(self.observed.indices, self.hidden.indices)
         if hasattr(topic_word, "word_topic_"):
-            counts, beta = topic_word.word_topic_, topic_word.topic_word_prior_
-            totals = np.asarray(counts.sum(axis=0)).ravel() + beta * counts.shape[0]
-            word_probs = counts[used].toarray() + beta
+            counts, beta = topic_word.model_.word_topic, topic_word.topic_word_prior_
+            totals = topic_word.model_.topic_totals + beta * counts.shape[0]
+            word_probs = counts[used].toarray().astype(np.float64) + beta
         else:
             totals = np.sum(topic_word, axis=1, dtype=np.float64)
             word_probs = np.asarray(topic_word).T[used].astype(np.float64, order="C")
         word_probs /= totals
         prior = 50 / len(totals) if doc_topic_prior is None else doc_topic_prior
         halves = zip(self.observed[:, used], self.hidden[:, used], strict=True)
-        with ThreadPoolExecutor() as pool:
-            total = sum(pool.map(lambda pair: _log_likelihood(word_probs, prior, *pair), halves))
+        total = sum(_log_likelihood(word_probs, prior, *pair) for pair in halves)
         return float(np.exp(-total / self.hidden.sum()))
 
 
