@@ -70,7 +70,7 @@ def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any) -> None:
     job = make_job(lda)
     start = None if start_from is None else _starting_model(start_from, job)
     scikit_learn.warn_of_differences(lda)
-    with reporting(lda, job.device, job.max_iter) as report:
+    with reporting(lda) as report:
         corpus = _checked(counted(lda, job, X, vocabulary))
         if start is not None:
             job = dataclasses.replace(job, start_from=_starting_weights(start, corpus, job))
@@ -101,7 +101,7 @@ def update(lda: BaseLDA, X: Any, vocabulary: Words, decay: float, grow: bool) ->
             f"n_components is {job.n_topics}, but the model has {before.n_topics} topics; "
             "partial_fit cannot change their number"
         )
-    with reporting(lda, job.device, job.max_iter) as report:
+    with reporting(lda) as report:
         X, named = inputs.unwrap(X, job.device, vocabulary, before.n_words)
         corpus = _checked(_counted_for_update(lda, X, named, grow))
         shape = corpus.counts.shape[1], job.n_topics

@@ -1,17 +1,19 @@
-"""Shows a fit's progress, and hands it to scikit-learn's callbacks."""
+"""Shows a fit's steps and sweeps, and hands its progress to scikit-learn's callbacks."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rich import progress as bars
-from rich.console import Console
+from dask_gpulda.base import steps
 
-from dask_gpulda.cluster.job import Progress
+if TYPE_CHECKING:
+    from rich.console import Console
 
-Report = Callable[[Progress], bool]
+    from dask_gpulda.cluster.job import Progress
+
+Report = Callable[["Progress"], bool]
 
 
 def speed(tokens_per_second: float) -> str:
@@ -21,45 +23,79 @@ def speed(tokens_per_second: float) -> str:
     return f"{tokens_per_second:.0f} tokens/s"
 
 
-@contextmanager
-def _bar(device: str, max_iter: int) -> Iterator[Callable[[Progress], None]]:
-    console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter):
+def _place(now: Progress) -> str:
+    chain = f", chain {now.chain + 1} of {now.n_chains}" if now.n_chains > 1 else ""
+    place = f"sweep {now.sweep}/{now.max_iter} on {now.device}{chain}"
+    return f"{place}: {speed(now.tokens_per_second)}"
 
-        def line(progress: Progress) -> None:
-            left = (max_iter - progress.sweep) * progress.n_tokens / progress.tokens_per_second
-            text = f"sweep {progress.sweep}/{max_iter} on {device}: "
-            text += speed(progress.tokens_per_second)
-            # The first sweep's time may be mostly the compiler's.
-            console.out(f"{text}, {left:.0f} s left" if progress.sweep > 1 else text)
 
-        yield line
-        return
-    columns = (
-        bars.TextColumn(f"Sampling on {device}"),
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TextColumn("{task.description}"),
-        bars.TimeRemainingColumn(elapsed_when_finished=True),
-    )
-    with bars.Progress(*columns, console=console) as bar:
-        task = bar.add_task("setting up", total=max_iter)
-        yield lambda now: bar.update(
-            task, completed=now.sweep, description=speed(now.tokens_per_second)
+def _sweeps(now: Progress) -> tuple[int, int]:
+    """Those that are done and those in all, over every chain."""
+    return now.chain * now.max_iter + now.sweep, now.n_chains * now.max_iter
+
+
+class _Lines:
+    """For a log: a line for each step and each window."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+
+    def step(self, name: str) -> None:
+        self._console.out(name)
+
+    def sweeps(self, now: Progress) -> None:
+        done, total = _sweeps(now)
+        left = (total - done) * now.n_tokens / now.tokens_per_second
+        # The first sweep's time may be mostly the compiler's.
+        self._console.out(f"{_place(now)}, {left:.0f} s left" if done > 1 else _place(now))
+
+
+class _Bar:
+    """For a person: one bar, which pulses until the sweeps tell how long the fit will take."""
+
+    def __init__(self, console: Console, stack: ExitStack) -> None:
+        from rich import progress as bars
+
+        columns = (
+            bars.BarColumn(bar_width=20),
+            bars.TimeElapsedColumn(),
+            bars.TextColumn("{task.description}"),
+            bars.TimeRemainingColumn(),
         )
+        self._bar = stack.enter_context(bars.Progress(*columns, console=console, transient=True))
+        self._task = self._bar.add_task("starting", total=None)
+
+    def step(self, name: str) -> None:
+        self._bar.update(self._task, description=name, refresh=True)
+
+    def sweeps(self, now: Progress) -> None:
+        done, total = _sweeps(now)
+        self._bar.update(self._task, completed=done, total=total, description=_place(now))
+
+
+def _display(stack: ExitStack) -> _Lines | _Bar:
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    display = _Bar(console, stack) if console.is_terminal or console.is_jupyter else _Lines(console)
+    stack.enter_context(steps.listening(display.step))
+    return display
 
 
 @contextmanager
-def reporting(estimator: Any, device: str, max_iter: int) -> Iterator[Report]:
-    """A function to call after each window of sweeps. It says whether a callback asks to stop."""
+def reporting(estimator: Any) -> Iterator[Report]:
+    """Follow a whole fit, from reading its input on.
+
+    Yields a function to call after each window, which says whether a callback asks to stop.
+    """
     context = estimator._init_callback_context(max_subtasks=None)
     context.call_on_fit_task_begin(estimator=estimator)
     with ExitStack() as stack:
-        show = stack.enter_context(_bar(device, max_iter)) if estimator.verbose else None
+        display = _display(stack) if estimator.verbose else None
 
         def report(progress: Progress) -> bool:
-            if show:
-                show(progress)
+            if display:
+                display.sweeps(progress)
             window = context.subcontext(task_name="sweeps")
             # Not as `metadata`, which from scikit-learn 1.10 carries only routed sample data.
             window.progress = progress
