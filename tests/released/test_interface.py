@@ -22,7 +22,11 @@ def breaks(old, new):
     def by_position(parameters):
         return [name for name, kind, _ in parameters if "POSITIONAL" in kind]
 
-    was, now = ({name: default for name, _, default in each} for each in (old, new))
+    def defaults(parameters):
+        # No call spells the name of a `**parameter`.
+        return {kind if "VAR" in kind else name: default for name, kind, default in parameters}
+
+    was, now = defaults(old), defaults(new)
     found = [f"{name} is gone" for name in was if name not in now]
     found += [f"{name}'s default changed" for name in was if was[name] not in (None, now.get(name))]
     found += [
