@@ -1,4 +1,5 @@
-# A Dask scheduler runs any code that it is sent, so each cluster admits its own pods only.
+# A Dask scheduler runs any code that it is sent, so each cluster admits its own pods only. They may
+# use any port, since NCCL chooses its own between workers.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -23,6 +23,7 @@ def test_the_pins_resolve_and_cover_every_package(cuda):
     resolved = run(K8S / "image/resolve", cuda, "--constraint", pins).stdout
     assert resolved == pins.read_text(), "the dependencies have changed: run 'make pins'"
     assert f"\ncudf-{cuda}==" in resolved
+    assert f"\nnvidia-nccl-{cuda}==" in resolved
     assert not re.search(r"==[\d.]+(a|b|rc)\d", resolved), "a pre-release is pinned"
 
 

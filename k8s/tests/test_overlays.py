@@ -66,6 +66,7 @@ def check_policies(policies, pods):
     for target in map(labels, pods):
         for source in map(labels, pods):
             assert admits(policies, source, target, 8786) == (source[cluster] == target[cluster])
+        assert admits(policies, target, target, 45678), "NCCL takes any free port"
         assert not admits(policies, {}, target, 8786)
         assert not admits(policies, target, target, 8786, namespace="monitoring")
         assert admits(policies, {}, target, 9464, namespace="monitoring")

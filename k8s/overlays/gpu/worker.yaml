@@ -17,6 +17,7 @@
   path: /spec/worker/spec/tolerations
   value:
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+# NCCL keeps its buffers here, and a container's default 64 MB is too little.
 - op: add
   path: /spec/worker/spec/volumes/-
   value: {name: shared-memory, emptyDir: {medium: Memory, sizeLimit: 2Gi}}
