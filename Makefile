@@ -10,7 +10,7 @@ ifneq ($(filter-out 12 13,$(CUDA)),)
 $(error CUDA must be 12 or 13, not '$(CUDA)')
 endif
 
-.PHONY: help install demo test lint test-install test-k8s pins clean
+.PHONY: help install demo test lint test-install test-firefox test-k8s pins clean
 .DELETE_ON_ERROR:
 
 help:  ## List the targets
@@ -32,6 +32,12 @@ lint: .venv/test$(GPU).installed  ## Check style, format, types and layers
 
 test-install: $(BIN)/python  ## Install a wheel and a git URL, and train with each outside the checkout
 	.ci/test-install $(BIN)/python
+
+# Later versions of Playwright send Debian's Firefox commands that it does not know.
+test-firefox: .venv/test$(GPU).installed  ## Run the report's browser tests in firefox-esr
+	$(BIN)/pip install --quiet --upgrade --target .tools/playwright 'playwright==1.62.*'
+	GPULDA_FIREFOX=$$(command -v firefox-esr) && export GPULDA_FIREFOX && PYTHONPATH=.tools/playwright \
+	    $(BIN)/python -m pytest tests/report --ignore tests/report/test_report.py $(ARGS)
 
 test-k8s: .venv/test$(GPU).installed .tools/kube.installed .tools/python.installed  ## Test k8s/ and the Dockerfile
 	$(BIN)/python -m pytest k8s/tests $(ARGS)

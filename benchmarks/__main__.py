@@ -23,7 +23,6 @@ ON_THE_GPU = {
     "text-growth": jobs.growth,
 }
 ANYWHERE = {
-    "one-text": jobs.one_text,
     "job-tomotopy": jobs.of_tomotopy,
     "one-thread": cpu.one_thread,
     "threads": cpu.sixteen_threads,

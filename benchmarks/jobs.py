@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -204,30 +203,3 @@ def of_tomotopy():
         header("job", "seconds", "by step")
         model = timed_row("tomotopy, 130 MB to a saved model", job, n_runs=1)
     print(f"\n{model.num_words:,} tokens of {len(model.used_vocabs):,} words.")
-
-
-def one_text():
-    """What a web service does: import, load a model, and score a text at a time on the CPU."""
-    posts = corpora.newsgroups()["text"]
-    lda = LDA(50, max_iter=20, random_state=0, device="cpu").fit(posts)
-    peer, split = lda.to_gensim(), lda.vectorizer_.build_tokenizer()
-
-    def median_ms(score):
-        seconds = []
-        for post in posts[:500]:
-            began = time.perf_counter()
-            score(post)
-            seconds.append(time.perf_counter() - began)
-        return 1000 * statistics.median(seconds)
-
-    ours = median_ms(lambda post: lda.transform([post]))
-    theirs = median_ms(lambda post: peer[peer.id2word.doc2bow(split(post.lower()))])
-    with tempfile.TemporaryDirectory() as folder:
-        lda.save(folder)
-        scripts = [
-            "from dask_gpulda import LDA",
-            f"from dask_gpulda import LDA; LDA.load({folder!r}).transform(['rocket launch'])",
-        ]
-        process = [min(_process_seconds("-c", script) for _ in range(3)) for script in scripts]
-    header("ms a text", "gensim's", "ratio", "s to import", "s to the first answer")
-    row(*(f"{value:.2f}" for value in (ours, theirs, ours / theirs, *process)))
