@@ -33,9 +33,12 @@ def quoted(partition: Any, rows: np.ndarray, words: np.ndarray) -> list[str]:
 def _text(document: Any) -> str:
     if isinstance(document, bytes):
         document = document.decode(errors="replace")
-    # A token list, or a text's words: runs of white space would waste the little room there is.
-    tokens = document.split(maxsplit=_CHARACTERS) if isinstance(document, str) else document
-    text = " ".join([token for token in tokens[:_CHARACTERS] if isinstance(token, str)])
+    if isinstance(document, str):
+        # Runs of white space would waste the little room that a passage has.
+        tokens = document.split(maxsplit=_CHARACTERS)[:_CHARACTERS]
+    else:
+        tokens = [token for token in document[:_CHARACTERS] if isinstance(token, str)]
+    text = " ".join(tokens)
     return text if len(text) <= _CHARACTERS else text[:_CHARACTERS] + "…"
 
 

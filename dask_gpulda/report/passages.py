@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import bisect
 import functools
 import itertools
 import unicodedata
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
 from dask_gpulda.text.unicode import UNSPACED_RUN
 
 _CHARACTERS = 360
 #: A passage starts up to this far before its first marked word.
 _LEAD = 60
+#: Decomposing takes these marks off their kana.
+_VOICING_MARKS = "\u3099\u309a"
 
-
-class _Mark(NamedTuple):
-    start: int
-    stop: int
-    word: str
+#: Where a word starts and stops in a text, and the word.
+_Mark = tuple[int, int, str]
 
 
 class Marker:
     """Finds a model's words in text, whatever case, accents or endings the vectorizer took away.
 
-    Tokenising would give the words but not their places, so text is folded a character at a time.
+    Tokenising would give the words but not their places. So text and words alike are folded a
+    character at a time, such that a word of the text is whatever lies between two spaces.
 
     Parameters
     ----------
@@ -41,9 +40,11 @@ class Marker:
         @functools.cache
         def fold(character: str) -> str:
             kept = character if character.isascii() else preprocess(character)
-            return unicodedata.normalize("NFD", kept.casefold()).replace("ı", "i")
+            letters = unicodedata.normalize("NFD", kept.casefold()).replace("ı", "i")
+            return "".join(map(_spaced, letters))
 
         self._fold = fold
+        self._ascii = [fold(chr(code)) for code in range(128)]
         self._forms: dict[str, list[str]] = {}
         for form, word in forms:
             self._forms.setdefault(word, []).append(form)
@@ -58,13 +59,13 @@ class Marker:
         marks = self._marks(text, words)
         start, stop = _window(text, marks)
         edges = [start]
-        for mark in marks:
-            if mark.start < start or mark.stop > stop:
+        for first, last, _ in marks:
+            if first < start or last > stop:
                 continue
-            if len(edges) > 1 and mark.start <= edges[-1]:  # Pairs of ideographs overlap.
-                edges[-1] = max(edges[-1], mark.stop)
+            if len(edges) > 1 and first <= edges[-1]:  # Pairs of ideographs overlap.
+                edges[-1] = max(edges[-1], last)
             else:
-                edges += [mark.start, mark.stop]
+                edges += [first, last]
         parts = [text[first:last] for first, last in itertools.pairwise([*edges, stop])]
         parts[0] = "…" * (start > 0) + parts[0]
         parts[-1] += "…" * (stop < len(text))
@@ -72,61 +73,51 @@ class Marker:
 
     def _folded_spellings(self, word: str) -> set[str]:
         spellings = [word, *self._forms.get(word, ())]
-        return {"".join(map(self._fold, spelling)) for spelling in spellings} - {""}
+        folded = ("".join(map(self._fold, spelling)).strip() for spelling in spellings)
+        return {f" {spelling} " for spelling in folded if spelling}
 
     def _marks(self, text: str, words: Iterable[str]) -> list[_Mark]:
         if text.isascii():
-            return self._find(text.lower(), words)
+            return self._find(text.translate(self._ascii), words)
         folded = list(map(self._fold, text))
         # Folding changes lengths, so places in the folded text are taken back to the text itself.
         starts = list(itertools.accumulate(map(len, folded), initial=0))
-        return [
-            _Mark(bisect.bisect(starts, start) - 1, bisect.bisect(starts, stop) - 1, word)
-            for start, stop, word in self._find("".join(folded), words)
-        ]
+        marks = []
+        for start, stop, word in self._find("".join(folded), words):
+            # A word takes along the characters after it that folded to nothing.
+            end = starts[bisect_left(starts, stop)]
+            marks.append((bisect_right(starts, start) - 1, bisect_right(starts, end) - 1, word))
+        return marks
 
     def _find(self, folded: str, words: Iterable[str]) -> list[_Mark]:
-        marks = []
+        padded, marks = f" {folded} ", []
         for word in words:
             for spelling in self._spellings(word):
-                start = folded.find(spelling)
-                while start >= 0:
-                    stop = start + len(spelling)
-                    before, after = folded[start - 1 : start], folded[stop : stop + 1]
-                    if not (_joins(before, spelling[0]) or _joins(spelling[-1], after)):
-                        marks.append(_Mark(start, stop, word))
-                    start = folded.find(spelling, start + 1)
+                start = -1
+                while (start := padded.find(spelling, start + 1)) >= 0:
+                    marks.append((start, start + len(spelling) - 2, word))
         return sorted(marks)
 
 
-@functools.lru_cache(maxsize=2**16)
-def _joins(first: str, second: str) -> bool:
-    """Whether no word can end between two characters. The text's ends are empty strings."""
-    if not (first and second):
-        return False
-    kinds = [unicodedata.category(character)[0] for character in (first, second)]
-    spaced = not UNSPACED_RUN.search(first + second) and first not in "\u3099\u309a"
-    return kinds[1] == "M" or (spaced and all(kind in "LMN" for kind in kinds))
+def _spaced(character: str) -> str:
+    """A space for what is in no word, and spaces around a letter of a script that has none."""
+    if UNSPACED_RUN.match(character) or character in _VOICING_MARKS:
+        return f" {character} "
+    return character if unicodedata.category(character)[0] in "LMN" else " "
 
 
 def _window(text: str, marks: list[_Mark]) -> tuple[int, int]:
     """Where the earliest passage with most distinct words starts and stops, between words."""
-    starts, words = [mark.start for mark in marks], [mark.word for mark in marks]
-
-    def n_words(first: int) -> int:
-        end = bisect.bisect(starts, starts[first] + _CHARACTERS - 2 * _LEAD)
-        return len(set(words[first:end]))
-
     start = 0
     if marks and len(text) > _CHARACTERS:
-        best = starts[max(range(len(marks)), key=n_words)]
+        starts, _, words = zip(*marks, strict=True)
+        ends = [bisect_right(starts, first + _CHARACTERS - 2 * _LEAD) for first in starts]
+        n_words = [len(set(words[first:end])) for first, end in enumerate(ends)]
+        best = starts[n_words.index(max(n_words))]
         start = max(min(best - _LEAD, len(text) - _CHARACTERS), 0)
-        if start:
-            opening = text[start : min(start + _LEAD, best)]
-            breaks = (
-                opening.find(sign) + len(sign) for sign in (". ", "。", " ") if sign in opening
-            )
-            start += next(breaks, 0)
+        # It begins with a sentence if one begins near enough, or else with a word.
+        lead = text[start : min(start + _LEAD, best)] if start else ""
+        start += next((lead.find(end) + len(end) for end in (". ", "。", " ") if end in lead), 0)
     stop = start + _CHARACTERS
     if stop >= len(text):
         return start, len(text)

@@ -20,7 +20,7 @@ _OVERLAPS_PER_SLICE = 2**22
 #: t-SNE places this many of the largest topics. Each of the others joins the one most like it.
 _LANDMARKS = 300
 #: The part of the map that circles cover before they are pushed apart.
-_COVER = 0.75
+_COVER = 0.65
 #: No circle has less area than this part of the mean, so that each can be seen and hit.
 _LEAST_AREA = 0.1
 _SEARCHES, _PUSHES_PER_SEARCH = 30, 10
