@@ -37,10 +37,10 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
-def is_text_name(cell: str, options: Options) -> bool:
-    """Whether `cell` is what a text column is usually called, or what the user called it."""
-    asked = options.text_column is not None and fold(cell) == fold(options.text_column)
-    return asked or fold(cell) in TEXT_NAMES
+def is_text_name(field: str, options: Options) -> bool:
+    """Whether `field` is what a text column is usually called, or what the user called it."""
+    asked = options.text_column is not None and fold(field) == fold(options.text_column)
+    return asked or fold(field) in TEXT_NAMES
 
 
 def count_words(text: str) -> int:
@@ -64,6 +64,25 @@ def require(wanted: str, names: Sequence[str], place: str, name_of_option: str) 
             f"{place} has no column {wanted!r}, only {listed(names)}; see {option(name_of_option)}"
         )
     return found
+
+
+def select(schema: pa.Schema, names: Sequence[str], place: str, options: Options) -> list[str]:
+    """How a file with the columns `names` spells those of `schema`."""
+    return [
+        require(name, names, place, "text_column" if name == options.text_column else "keep")
+        for name in schema.names
+    ]
+
+
+def common_type(kinds: Iterable[pa.DataType]) -> pa.DataType:
+    """The type that holds the values of a column that has these types in different files."""
+    plain = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds}
+    try:
+        schemas = [pa.schema([("column", kind)]) for kind in plain]
+        common = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return TEXT
+    return TEXT if common in (pa.string(), pa.string_view(), pa.null(), NESTED) else common
 
 
 def listed(names: Sequence[str]) -> str:

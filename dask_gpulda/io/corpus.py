@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-import dask.array as da
-import dask.dataframe as dd
+if TYPE_CHECKING:
+    import dask.array as da
+    import dask.dataframe as dd
 
-from dask_gpulda.io.files import SourceFile
+    from dask_gpulda.io.files import SourceFile
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,7 +22,7 @@ class Corpus:
     Attributes
     ----------
     documents : dask.dataframe.Series or dask.array.Array
-        Text or token lists, backed by Arrow; for a count format, an array of SciPy CSR blocks.
+        Text or token lists, backed by Arrow; for a count format, an array of SciPy CSR matrices.
     vocabulary : list of str or None
         The word of each column of a count matrix, where that is known.
     columns : dask.dataframe.DataFrame or None
@@ -41,10 +44,16 @@ class Corpus:
     format: str = ""
     text_column: str | None = None
     vocabulary_files: tuple[SourceFile, ...] = ()
+    # Not an argument, so that a copy with other `documents` does not inherit it.
+    _for_gpu: Callable[[], dd.Series] | None = field(default=None, init=False)
 
     def documents_on(self, device: str) -> dd.Series | da.Array:
-        """`documents`, for tasks that work on "cpu" or on "cuda"."""
-        return self.documents
+        """`documents`, with the same rows and partitions, for tasks on "cpu" or on "cuda".
+
+        For "cuda", a worker that has cuDF decodes Parquet on its GPU. Such a partition is a cuDF
+        Series, although the collection says pandas, so it should not be fetched to the client.
+        """
+        return self._for_gpu() if device == "cuda" and self._for_gpu else self.documents
 
     @property
     def fingerprint(self) -> str:

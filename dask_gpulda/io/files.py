@@ -16,24 +16,17 @@ from urllib.parse import unquote
 from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 
-from dask_gpulda.base.storage import explained, without_credentials
+from dask_gpulda.base.storage import Url, explained, without_credentials
 from dask_gpulda.errors import InputError
 
-PathLike = str | os.PathLike[str]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _COMPRESSED = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", ".lz4", ".zip")
 _VERSION_KEYS = (
-    "ETag",
-    "etag",
-    "generation",
-    "mtime",
-    "LastModified",
-    "Last-Modified",
-    "last_modified",
+    "ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified", "last_modified",
     "created",
-)
+)  # fmt: skip
 _COUNTS = re.compile(r"docword\..*|.*\.(mm|mtx|uci|lda-?c)(\.\w+)?")
 _COMPANION = re.compile(r"vocab\..*|.*\.(vocab|index)")
 _NOT_DATA = re.compile(
@@ -88,7 +81,9 @@ class SourceFile:
 
     def reading(self) -> contextlib.AbstractContextManager[None]:
         """Name this file in whatever a store, a decompressor or a parser raises."""
-        return reading(self.fs.unstrip_protocol(self.path).removeprefix("file://"))
+        url = self.fs.unstrip_protocol(self.path).removeprefix("file://")
+        advice = "on a cluster, every worker must reach it by that name"
+        return explained("read", url, error=InputError, if_missing=advice)
 
     @contextlib.contextmanager
     def open(self, read_ahead: int = 2**19) -> Iterator[Any]:
@@ -103,16 +98,7 @@ class SourceFile:
             yield handle
 
 
-Paths = PathLike | SourceFile | Iterable[PathLike | SourceFile]
-
-
-def reading(url: str) -> contextlib.AbstractContextManager[None]:
-    """Name the file in whatever a store, a decompressor or a parser raises."""
-    advice = "on a cluster, every worker must reach it by that name"
-    return explained("read", url, error=InputError, if_missing=advice)
-
-
-public_url = without_credentials
+Paths = Url | SourceFile | Iterable[Url | SourceFile]
 
 
 def in_threads(function: Callable[[Item], Result], items: list[Item]) -> list[Result]:
@@ -144,7 +130,7 @@ def expand_all(paths: Any, storage_options: dict[str, Any] | None) -> tuple[list
 
 
 def _expand(
-    path: PathLike | SourceFile, storage_options: dict[str, Any] | None
+    path: Url | SourceFile, storage_options: dict[str, Any] | None
 ) -> tuple[list[SourceFile], bool]:
     """The files that one path names, and whether it is a folder or a glob."""
     if isinstance(path, SourceFile):
@@ -152,7 +138,7 @@ def _expand(
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise InputError(f"an input must be a path or a URL, not {path!r:.80}")
     shown = without_credentials(os.fspath(path))
-    with reading(os.fspath(path)):
+    with explained("read", path, error=InputError):
         fs, root = url_to_fs(os.fspath(path), **(storage_options or {}))
         if "tar" in fs.protocol:
             raise InputError(f"{shown}: a tar archive cannot be read in parallel; unpack it")

@@ -6,9 +6,9 @@ import re
 import warnings
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.io import streams
 from dask_gpulda.io.columns import TEXT_NAMES, fold, long_columns
 from dask_gpulda.io.files import SourceFile
+from dask_gpulda.io.lines import first_bytes
 from dask_gpulda.io.options import Options, option
 
 _BY_EXTENSION = {
@@ -23,13 +23,15 @@ _BY_CONTENT = {
     "ldac": r"(0\s*\n)*\d+([ \t]+\d+:[\d.]+)+[ \t\r]*(\n|$)",
     "jsonl": r'(\[\s*)?\{\s*"[^"\n]*"\s*:',
 }
+#: How a record ends or starts in RIS and Web of Science, PubMed, EndNote and BibTeX.
+_TAGGED = r"(?m)^(ER[ -]*|PMID- \d+|%0 [\w ]+|@\w+\{\S+,)\r?$"
 
 
 def find_formats(files: list[SourceFile], options: Options, lone: bool) -> list[str]:
     """The format of each file. A `lone` text file holds a document a line, as others hold one."""
     unknown = [f for f in files if f.extension not in _BY_EXTENSION]
     filled = [file for file in unknown if file.size]
-    guess = _by_content(filled[0], options) if filled else None
+    guess = _by_content(filled[0], options, lone) if filled else None
     if guess is None:
         guess = "lines" if lone else "files"
         # Large files, or a handful of any length, are more often shards than documents.
@@ -57,11 +59,11 @@ def check_one_kind(files: list[SourceFile], formats: list[str]) -> None:
         )
 
 
-def _by_content(file: SourceFile, options: Options) -> str | None:
+def _by_content(file: SourceFile, options: Options, lone: bool) -> str | None:
     with file.open() as handle:
         if handle.read(5) == b"PAR1\x15":
             return "parquet"
-    head = streams.examine(file, options)[1][: 2**16].decode(errors="replace").lstrip("\ufeff \r\n")
+    head = first_bytes(file, options, 2**16).raw.decode(errors="replace").lstrip("\ufeff \r\n")
     if len(head) > 2**15:
         head = head.rpartition(" ")[0]
     for name, pattern in _BY_CONTENT.items():
@@ -72,10 +74,28 @@ def _by_content(file: SourceFile, options: Options) -> str | None:
     if options.text_column is not None and fold(options.text_column) != "text":
         return "csv"
     # Spreadsheets save tab-separated tables as .txt.
-    first_line = head.partition("\n")[0]
-    for delimiter in "\t;|,":
-        cells = [cell.strip('"\r') for cell in first_line.split(delimiter)]
-        tight = len(cells) > 1 and all(len(cell) < 40 and cell[:1] != " " for cell in cells)
-        if tight and (TEXT_NAMES & set(map(fold, cells)) or long_columns(cells)):
+    first_line, *others = head.rstrip().split("\n")[:20]
+    for delimiter in "\x01\t;|,":
+        fields = [field.strip('"\r') for field in first_line.split(delimiter)]
+        if len(fields) == 1 or (delimiter in ";," and any(field[:1] == " " for field in fields)):
+            continue
+        named = TEXT_NAMES & set(map(fold, fields)) or long_columns(fields)
+        if delimiter == "\x01" or (named and all(len(f) < 40 and f[:1] != " " for f in fields)):
             return "csv"
+        # In prose, a comma or a semicolon has a space after it, and a tab begins its line.
+        mark = re.escape(delimiter) + ("(?! )" if delimiter in ";," else "")
+        counts = [len(re.findall(mark, line.strip())) for line in [first_line, *others[:-1]]]
+        if lone and len(counts) > 1 and min(counts) >= len(fields) - 1:
+            _doubt(
+                file, f"a table with {delimiter!r} between columns; set {option('format')} to 'csv'"
+            )
+            return None
+    if re.search(_TAGGED, head):
+        _doubt(file, "a tagged export of references; export them as a table instead")
     return None
+
+
+def _doubt(file: SourceFile, alternative: str) -> None:
+    warnings.warn(
+        f"{file.url} is read as plain text, but it looks like {alternative}", stacklevel=5
+    )

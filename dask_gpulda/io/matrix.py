@@ -1,20 +1,30 @@
-"""From (document, word, count) entries to a Dask array of CSR blocks, within limits."""
+"""What the formats of counts share: from their entries to a Dask array, within limits.
+
+The array has to know each partition's rows, so the workers go through the files once at the start.
+That also checks a header against the entries before anything is allocated on its word.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse
 from dask.delayed import Delayed
 
+from dask_gpulda.base.graphs import csr_meta, row_array
 from dask_gpulda.errors import InputError
+from dask_gpulda.io.lines import Lines
 from dask_gpulda.io.options import option
+from dask_gpulda.io.segments import task
 
 #: The largest count, and the most documents or words that no entry accounts for.
 MOST = 2**24
+NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
 class Entries(NamedTuple):
@@ -24,8 +34,15 @@ class Entries(NamedTuple):
     word: np.ndarray
     value: np.ndarray
 
+    def in_order(self) -> Entries:
+        """The entries sorted by document, as most files already have them."""
+        if (self.doc[:-1] <= self.doc[1:]).all():
+            return self
+        order = np.argsort(self.doc, kind="stable")
+        return Entries(*(values[order] for values in self))
 
-class Survey(NamedTuple):
+
+class Tally(NamedTuple):
     """What the client has to know of some entries."""
 
     n_entries: int
@@ -36,21 +53,21 @@ class Survey(NamedTuple):
     whole_numbers: bool
 
     @staticmethod
-    def of(entries: Entries) -> Survey:
-        """The survey of one partition."""
+    def of(entries: Entries) -> Tally:
+        """The tally of one partition."""
         doc, word, value = entries
         if not len(doc):
-            return Survey(0, 0, 0, -1, -1, True)
+            return Tally(0, 0, 0, -1, -1, True)
         whole = bool((value == np.floor(value)).all())
-        return Survey(
+        return Tally(
             len(doc), float(value.sum()), int(doc.min()), int(doc.max()), int(word.max()), whole
         )
 
     @staticmethod
-    def total(surveys: list[Survey], place: str) -> Survey:
-        """The survey of a corpus. Refuses counts whose sum no real corpus of its size has."""
-        n_entries, n_tokens, first, last, last_word, whole = zip(*surveys, strict=True)
-        total = Survey(
+    def total(tallies: list[Tally], place: str) -> Tally:
+        """The tally of a corpus. Refuses counts whose sum no real corpus of its size has."""
+        n_entries, n_tokens, first, last, last_word, whole = zip(*tallies, strict=True)
+        total = Tally(
             sum(n_entries), sum(n_tokens), min(first), max(last), max(last_word), all(whole)
         )
         if total.n_tokens > 16 * MOST + 1000 * total.n_entries:
@@ -102,30 +119,30 @@ def check_counts(counts: np.ndarray, place: Callable[[int], str]) -> None:
         )
 
 
-def in_order(entries: Entries) -> Entries:
-    """The entries sorted by document, as most files already have them."""
-    if (entries.doc[:-1] <= entries.doc[1:]).all():
-        return entries
-    order = np.argsort(entries.doc, kind="stable")
-    return Entries(*(values[order] for values in entries))
+def numbers(lines: Lines, pattern: str, form: str) -> tuple[np.ndarray, np.ndarray]:
+    """All the numbers of lines that match `pattern`, and where each line's numbers start."""
+    filled = pc.ascii_ltrim_whitespace(lines.filled()[0])
+    if (wrong := pc.index(pc.match_substring_regex(filled, f"^{pattern}$"), False).as_py()) >= 0:
+        found = filled[wrong].as_py()[:60]
+        raise InputError(f"{lines.place_of_filled(wrong)} is {found!r}, not '{form}'")
+    fields = pc.ascii_split_whitespace(pc.replace_substring(filled, ":", " "))
+    return fields.flatten().cast(pa.float64()).to_numpy(), fields.offsets.to_numpy()
 
 
-def csr_block(
-    start: int, stop: int, width: int, dtype: type, *parts: Entries
-) -> scipy.sparse.csr_matrix:
+def to_array(ranges: list[tuple[int, int, list[Delayed]]], width: int, dtype: type) -> da.Array:
+    """A CSR partition for each range of documents, from the lazy entries that may fall in it."""
+    ranges = [(start, stop, held) for start, stop, held in ranges if stop > start] or ranges[:1]
+    parts = [task(_csr_rows, start, stop, width, dtype)(*held) for start, stop, held in ranges]
+    return row_array(parts, [stop - start for start, stop, _ in ranges], width, csr_meta(dtype))
+
+
+def _csr_rows(start: int, stop: int, width: int, dtype: type, *parts: Entries) -> Any:
     """Documents `start` to `stop`, from parts that are `in_order`. Entries of a cell are added."""
     chosen = [Entries(*np.empty((3, 0), np.int32))]
     for part in parts:
         within = slice(*np.searchsorted(part.doc, [start, stop]))
         chosen.append(Entries(*(values[within] for values in part)))
     doc, word, value = map(np.concatenate, zip(*chosen, strict=True))
-    block = scipy.sparse.csr_matrix((value, (doc - start, word)), (stop - start, width))
-    block.eliminate_zeros()
-    return block.astype(dtype, copy=False)
-
-
-def to_array(blocks: list[tuple[Delayed, int]], width: int, dtype: type) -> da.Array:
-    """Lazy CSR blocks, each with its number of rows, as one array."""
-    meta = scipy.sparse.csr_matrix((0, 0), dtype=dtype)
-    arrays = [da.from_delayed(block, (n_rows, width), meta=meta) for block, n_rows in blocks]
-    return da.concatenate([array for array in arrays if array.shape[0]] or arrays[:1])
+    rows = scipy.sparse.csr_matrix((value, (doc - start, word)), (stop - start, width))
+    rows.eliminate_zeros()
+    return rows.astype(dtype, copy=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 from dataclasses import dataclass
 
-import dask
+import dask.config
 from dask.utils import format_bytes, parse_bytes
 
 from dask_gpulda.errors import InputError

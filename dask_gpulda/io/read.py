@@ -2,39 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import dask.dataframe as dd
-import pandas as pd
 import pyarrow as pa
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 from dask.utils import parse_bytes
 
-from dask_gpulda.base.client import current_client, default_threads
+from dask_gpulda.base.client import current_client, usable_threads
 from dask_gpulda.errors import InputError
 from dask_gpulda.io import columns
 from dask_gpulda.io.corpus import Corpus
-from dask_gpulda.io.counts import read_counts
-from dask_gpulda.io.delimited import DelimitedReader
-from dask_gpulda.io.files import Paths, SourceFile, expand_all, reading
+from dask_gpulda.io.files import Paths, SourceFile, expand_all, in_threads
 from dask_gpulda.io.formats import check_one_kind, find_formats
-from dask_gpulda.io.jsonl import JsonReader
-from dask_gpulda.io.long import read_long
 from dask_gpulda.io.options import FORMATS, Options, character, limit, option
-from dask_gpulda.io.parquet import ParquetReader
-from dask_gpulda.io.pieces import Reader, Request, partitions, task
-from dask_gpulda.io.plain import FilesReader, LinesReader
+from dask_gpulda.io.readers.delimited import DelimitedReader
+from dask_gpulda.io.readers.jsonl import JsonReader
+from dask_gpulda.io.readers.ldac import read_ldac
+from dask_gpulda.io.readers.long import read_long
+from dask_gpulda.io.readers.parquet import ParquetReader
+from dask_gpulda.io.readers.parquet_gpu import read_on_gpu
+from dask_gpulda.io.readers.plain import FilesReader, LinesReader
+from dask_gpulda.io.readers.triplets import read_triplets
+from dask_gpulda.io.segments import (
+    Reader,
+    Request,
+    Segment,
+    partitions,
+    plan,
+    read_frame,
+    read_table,
+    task,
+    to_pandas,
+)
 from dask_gpulda.io.vocabulary import Vocabulary, given_vocabulary, vocabulary_beside
 
-_READERS: dict[str, Reader] = {
-    "parquet": ParquetReader(),
-    "csv": DelimitedReader(),
-    "tsv": DelimitedReader(),
-    "jsonl": JsonReader(),
-    "lines": LinesReader(),
-    "files": FilesReader(),
+_READERS: dict[str, Callable[[SourceFile], Reader]] = {
+    "parquet": ParquetReader,
+    "csv": DelimitedReader,
+    "tsv": DelimitedReader,
+    "jsonl": JsonReader,
+    "lines": LinesReader,
+    "files": FilesReader,
 }
 
 
@@ -100,8 +113,12 @@ def read_corpus(
 
     Examples
     --------
-    >>> corpus = read_corpus("s3://bucket/news/", keep=["id", "year"])  # doctest: +SKIP
-    >>> lda = LDA(n_components=50).fit(corpus)  # doctest: +SKIP
+    >>> import pathlib, tempfile
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "news.csv")
+    >>> _ = path.write_text("id;text\\n007;The ferry was late\\n008;Wheat prices rose\\n")
+    >>> corpus = read_corpus(path, keep="id")
+    >>> corpus.documents.compute().tolist(), corpus.columns.compute()["id"].tolist()
+    (['The ferry was late', 'Wheat prices rose'], ['007', '008'])
     """
     if format is not None and format not in FORMATS:
         raise InputError(f"{option('format')} must be one of {', '.join(FORMATS)}, not {format!r}")
@@ -144,17 +161,26 @@ def read_corpus(
             )
         if words is None:
             words, word_files = vocabulary_beside(files, options)
-        counts = read_counts(files, formats[0], words, options, size)
+        if formats[0] == "ldac":
+            counts = read_ldac(files, words, options, size)
+        else:
+            counts = read_triplets(files, formats[0], words, options, size)
         words = words and words[: counts.shape[1]]
         return Corpus(counts, words, None, tuple(files), formats[0], None, tuple(word_files))
 
-    sources = [(file, _READERS[name]) for file, name in zip(files, formats, strict=True)]
-    file, sample = _first_sample(sources, options)
+    # Jobs often leave a file of no bytes for an empty partition. Only as a document does it count.
+    pairs = [
+        pair for pair in zip(files, formats, strict=True) if pair[0].size or pair[1] == "files"
+    ]
+    readers = in_threads(lambda pair: _READERS[pair[1]](pair[0]), pairs)
+    file, sample = _first_sample(readers, files, options)
     if roles := _long_roles(sample, format, options, file.url):
-        request, _ = _request(file, sample, sample.select(roles).schema, keep, options, size)
+        request, _ = _request(readers, file, sample, roles, keep, options, size)
         place = file.url if len(files) == 1 else f"{file.url} or a later file"
-        counts, words, tables = read_long(partitions(sources, request), words, place)
-        frame = _to_frame(tables, request.full_schema.remove(2).remove(1))
+        tables = partitions(plan(readers, request), request, read_table)
+        counts, words, tables = read_long(tables, words, place)
+        meta = to_pandas(request.full_schema.remove(2).remove(1).empty_table())
+        frame = _collection(list(map(task(to_pandas), tables)), meta)
         return Corpus(counts, words, frame, tuple(files), "long", None, tuple(word_files))
     if words is not None:
         raise InputError(
@@ -164,19 +190,26 @@ def read_corpus(
     text = columns.choose_text_column(sample, options.text_column, file.url)
     # The name helps to recognise the header of a later file, or to see that it has none.
     options = replace(options, text_column=text)
-    schema = pa.schema([(text, columns.document_type(sample[text].type))])
-    request, asked_as = _request(file, sample, schema, keep, options, size)
-    frame = _to_frame(partitions(sources, request), request.full_schema)
-    kept = frame[list(asked_as)].rename(columns=asked_as) if keep else None
-    return Corpus(frame[text], None, kept, tuple(files), formats[0], text)
+    request, asked_as = _request(readers, file, sample, [text], keep, options, size)
+    groups, columnar = plan(readers, request), set(formats) == {"parquet"}
+    text_alone = replace(request, schema=pa.schema([request.schema[0]]), path_columns=())
+    frame = _frame(groups, text_alone if columnar else request)
+    documents, kept = frame[text], None
+    if keep:
+        if columnar:  # The kept columns are read without the text, and the text without them.
+            schema = request.schema if text in asked_as else request.schema.remove(0)
+            frame = _frame(groups, replace(request, schema=schema))
+        kept = frame[list(asked_as)].rename(columns=asked_as)
+    corpus = Corpus(documents, None, kept, tuple(files), formats[0], text)
+    if columnar:
+        object.__setattr__(corpus, "_for_gpu", partial(_on_gpu, groups, text_alone))
+    return corpus
 
 
 def _partition_size(wanted: int | str | None, files: list[SourceFile]) -> int:
     if wanted is None:
-        client = current_client()
-        threads = sum(client.nthreads().values()) if client else default_threads()
         stored = sum(file.size * (3 if file.compressed else 1) for file in files)
-        return min(max(stored // max(threads, 1), 2**24), 2**27)
+        return min(max(stored // usable_threads(current_client()), 2**24), 2**27)
     try:
         size = parse_bytes(wanted)
     except (ValueError, TypeError, AttributeError):
@@ -187,15 +220,15 @@ def _partition_size(wanted: int | str | None, files: list[SourceFile]) -> int:
 
 
 def _first_sample(
-    sources: list[tuple[SourceFile, Reader]], options: Options
+    readers: list[Reader], files: list[SourceFile], options: Options
 ) -> tuple[SourceFile, pa.Table]:
-    """The first file that has columns. Jobs often leave an empty one for an empty partition."""
-    for file, reader in sources:
-        with reading(file.url):
-            if file.size and (sample := reader.sample(file, options)).num_columns:
-                return file, sample
-    others = f", and so are the other {len(sources) - 1} files" if len(sources) > 1 else ""
-    raise InputError(f"{sources[0][0].url} is empty{others}")
+    """The first file that has columns, and its first rows."""
+    for reader in readers:
+        with reader.file.reading():
+            if reader.file.size and (sample := reader.sample(options)).num_columns:
+                return reader.file, sample
+    others = f", and so are the other {len(files) - 1} files" if len(files) > 1 else ""
+    raise InputError(f"{files[0].url} is empty{others}")
 
 
 def _long_roles(
@@ -215,46 +248,42 @@ def _long_roles(
 
 
 def _request(
+    readers: list[Reader],
     file: SourceFile,
     sample: pa.Table,
-    schema: pa.Schema,
+    needed: list[str],
     keep: list[str],
     options: Options,
     size: int,
 ) -> tuple[Request, dict[str, str]]:
-    """The columns of `schema` and `keep`, and how the user spelt each kept one."""
+    """The `needed` and the kept columns of `file` and its like, and how the user spelt the kept."""
     asked_as: dict[str, str] = {}
     for wanted in keep:
         name = columns.match(wanted, sample.column_names, file.url)
-        if name is None:
-            known = [*sample.column_names, *file.path_columns()]
-            name = columns.require(wanted, known, file.url, "keep")
-        elif name not in schema.names:
-            schema = schema.append(sample.schema.field(name))
-        asked_as.setdefault(name, wanted)
-    from_path = tuple(name for name in asked_as if name not in schema.names)
-    schema = pa.schema([(field.name, _kept_type(field.type)) for field in schema])
-    return Request(options, schema, size, from_path), asked_as
+        known = [*sample.column_names, *file.path_columns()]
+        asked_as.setdefault(name or columns.require(wanted, known, file.url, "keep"), wanted)
+    from_path = tuple(name for name in asked_as if name not in sample.column_names)
+    types = {}
+    for name in [*needed, *(name for name in asked_as if name not in from_path)]:
+        declared = {reader.declared_type(name) for reader in readers} - {None}
+        kind = columns.common_type([sample[name].type, *declared])
+        is_text = name == options.text_column
+        types[name] = (columns.document_type(kind) or columns.TEXT) if is_text else kind
+    return Request(options, pa.schema(types), size, from_path), asked_as
 
 
-def _to_frame(tables: list[Delayed], schema: pa.Schema) -> dd.DataFrame:
-    # With verify_meta=False, Dask 2026.7 loses a key once the frame goes through `to_delayed`.
-    frames = [task(_to_pandas)(table) for table in tables]
-    return dd.from_delayed(frames, meta=_to_pandas(schema.empty_table()))
+def _frame(groups: list[list[Segment]], request: Request) -> dd.DataFrame:
+    meta = to_pandas(request.full_schema.empty_table())
+    return _collection(partitions(groups, request, read_frame), meta)
 
 
-def _kept_type(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_dictionary(kind):
-        return _kept_type(kind.value_type)
-    return (
-        columns.TEXT if kind in (pa.string(), pa.string_view(), pa.null(), columns.NESTED) else kind
-    )
+def _on_gpu(groups: list[list[Segment]], request: Request) -> dd.Series:
+    meta = to_pandas(request.schema.empty_table()).iloc[:, 0]
+    return _collection(partitions(groups, request, read_on_gpu), meta)
 
 
-def _to_pandas(table: pa.Table) -> pd.DataFrame:
-    """Without a copy, and without turning whole numbers into floats for a null."""
-    return table.to_pandas(
-        types_mapper=lambda kind: (
-            pd.StringDtype("pyarrow") if kind == columns.TEXT else pd.ArrowDtype(kind)
-        )
-    )
+def _collection(parts: list[Delayed], meta: Any) -> Any:
+    """Unlike `dd.from_delayed`, this adds no task, and lets a partition be cuDF's."""
+    graph = dict(HighLevelGraph.merge(*(part.dask for part in parts)))
+    divisions = (None,) * (len(parts) + 1)
+    return dd.from_graph(graph, meta, divisions, [part.key for part in parts], "corpus")

@@ -35,11 +35,19 @@ def output_table(shares: Any, columns: Any, attrs: dict[str, Any]) -> pa.Table:
     _check_paired(shares, columns)
     if clashes := [name for name in columns.columns if name in own]:
         raise InputError(f"the kept column {clashes[0]!r} has the name of a column of the output")
+    return pa.table(arrow_columns(columns) | own)
+
+
+def arrow_columns(frame: pd.DataFrame) -> dict[str, pa.ChunkedArray]:
+    """The columns by name. Categories are decoded, since each partition has its own."""
     try:
-        table = pa.Table.from_pandas(columns, preserve_index=False, nthreads=1)
+        table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
     except (pa.ArrowException, ValueError) as error:
         raise InputError(f"the kept columns cannot be written: {error}") from error
-    return pa.table({name: _decoded(table[name]) for name in table.column_names} | own)
+    return {
+        name: column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }
 
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -86,11 +94,6 @@ def _check_paired(shares: Any, columns: pd.DataFrame) -> None:
     labels = [index for index in indexes if not isinstance(index, pd.RangeIndex)]
     if len(labels) == 2 and not labels[0].equals(labels[1]) and labels[0].isin(labels[1]).all():
         raise InputError(f"the shares and the kept columns have their rows in two orders; {advice}")
-
-
-def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Categories differ from one partition to the next, so write their values."""
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
 def _share_columns(shares: Any, attrs: dict[str, Any]) -> dict[str, Any]:

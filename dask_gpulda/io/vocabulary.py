@@ -7,15 +7,15 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
+from dask_gpulda.base.storage import Url
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.blocks import cut_stream, first_rows
-from dask_gpulda.io.files import PathLike, SourceFile, list_files, source_at
+from dask_gpulda.io.files import SourceFile, list_files, source_at
+from dask_gpulda.io.lines import cut
 from dask_gpulda.io.options import Options, option
 
-Vocabulary = PathLike | Iterable[str] | Mapping[str, int]
+Vocabulary = Url | Iterable[str] | Mapping[Any, Any]
 
 
 def given_vocabulary(
@@ -28,7 +28,9 @@ def given_vocabulary(
             raise InputError(f"{option('vocabulary')} must be one file, not {len(files)}")
         return _read_words(files[0], options), files
     if isinstance(vocabulary, Mapping):
-        return _in_order(dict(vocabulary), "vocabulary"), []
+        # gensim's Dictionary maps numbers to words, and scikit-learn's `vocabulary_` the reverse.
+        pairs = (pair if isinstance(pair[0], str) else pair[::-1] for pair in vocabulary.items())
+        return _in_order(dict(pairs), "vocabulary"), []
     return _checked(list(vocabulary), "vocabulary"), []
 
 
@@ -57,17 +59,11 @@ def vocabulary_beside(
 
 def _read_words(file: SourceFile, options: Options) -> list[str]:
     """One word a line, or what gensim's `Dictionary.save_as_text` writes."""
-    layout = first_rows(file, replace(options, skip_rows=None))[0].layout
-    lines = [
-        line.strip()
-        for block in cut_stream(layout, 2**22)
-        for line in block.data.decode().removesuffix("\n").split("\n")
-        if block.stored
-    ]
+    text = b"".join(run.utf8() for run in cut(file, options, 2**22)).decode()
+    lines = [line.strip() for line in text.split("\n")]
     while lines and not lines[-1]:
         lines.pop()
-    entries = [re.fullmatch(r"(\d+)\t(.*)\t\d+", line) for line in lines[1:2]]
-    if entries and entries[0]:
+    if len(lines) > 1 and re.fullmatch(r"\d+\t.*\t\d+", lines[1]):
         rows = [line.split("\t") for line in lines[lines[0].isdigit() :]]
         if all(len(row) == 3 and row[0].isdecimal() for row in rows):
             return _in_order({row[1]: int(row[0]) for row in rows}, file.url)

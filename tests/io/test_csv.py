@@ -21,6 +21,7 @@ SAVED_AS = {
     "semicolons": as_csv(delimiter=";").encode(),
     "tabs": as_csv(delimiter="\t").encode(),
     "pipes": as_csv(delimiter="|").encode(),
+    "hive's separator": as_csv(delimiter="\x01").encode(),
     "all quoted": as_csv(quoting=csv.QUOTE_ALL).encode(),
     "single quotes": as_csv(quotechar="'", quoting=csv.QUOTE_ALL).encode(),
     "spark's backslash": as_csv(escapechar="\\", doublequote=False, quoting=csv.QUOTE_ALL).encode(),
@@ -44,6 +45,12 @@ def test_a_file_as_people_save_it_gives_the_clean_result(write, way, size):
     corpus = read_corpus(write("a.csv", SAVED_AS[way]), keep="doc_id", partition_size=size)
     assert corpus.documents.compute().tolist() == TEXTS
     assert corpus.columns.compute()["doc_id"].tolist() == IDS
+
+
+def test_excel_for_the_mac_ends_rows_with_cr_and_lines_of_a_field_with_lf(write, size):
+    rows = [["id", "text"], *([n, "one\ntwo\nthree"] for n in range(30))]
+    path = write("a.csv", as_csv(rows, lineterminator="\r", quoting=csv.QUOTE_NONNUMERIC))
+    assert texts(path, partition_size=size) == 30 * ["one\ntwo\nthree"]
 
 
 def test_windows_1252_is_read_with_a_warning(write, size):
@@ -171,6 +178,12 @@ def test_a_row_above_a_table_without_a_header_is_not_dropped_unasked(write):
     with pytest.raises(InputError, match="line 1.*--skip-rows"):
         texts(path)
     assert texts(path, skip_rows=1) == TEXTS
+
+
+def test_a_title_above_a_lone_column_is_no_document(write):
+    path = write("a.csv", "Harbour report for May\n\nFeedback\n" + 3 * f"{TEXTS[5]}\n")
+    with pytest.warns(UserWarning, match="line 3 is taken to name the columns"):
+        assert texts(path) == 3 * [TEXTS[5]]
 
 
 def test_the_text_column_is_chosen_only_when_it_is_obvious(write):

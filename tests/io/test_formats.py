@@ -5,6 +5,8 @@ import http.server
 import io
 import json
 import lzma
+import subprocess
+import sys
 import threading
 import zipfile
 
@@ -82,6 +84,29 @@ def test_a_column_of_numbers_is_no_text(tmp_path):
         read_corpus(tmp_path / "a.parquet", text_column="n")
 
 
+@pytest.mark.parametrize(
+    ("first", "later", "expected"),
+    [(4, 3.5, [4.0, 3.5]), (None, 31, [pd.NA, 31]), (7, "007", ["7", "007"])],
+)
+def test_a_kept_column_takes_a_type_that_suits_every_file(tmp_path, first, later, expected):
+    for index, value in enumerate([first, later]):
+        pq.write_table(pa.table({"text": ["a"], "shop": [value]}), tmp_path / f"{index}.parquet")
+    assert list(map(repr, kept(tmp_path, "shop"))) == list(map(repr, expected))
+
+
+def test_a_first_file_of_nulls_does_not_turn_lists_into_text(tmp_path):
+    for index, value in enumerate([None, ["sea", "rain"]]):
+        pq.write_table(pa.table({"text": [value]}), tmp_path / f"{index}.parquet")
+    assert read_corpus(tmp_path).documents.compute().tolist()[1] == ["sea", "rain"]
+
+
+@pytest.mark.parametrize("ids", [range(20, 6, -2), [5, 1, 9, 2, 3, 4, 8]], ids=["even", "uneven"])
+def test_a_named_index_can_be_kept(tmp_path, ids, size):
+    frame = pd.DataFrame({"story": TEXTS}, pd.Index(ids, name="id"))
+    frame.to_parquet(tmp_path / "a.parquet", row_group_size=2)
+    assert kept(tmp_path, "id", partition_size=size) == list(ids)
+
+
 def test_hive_keys_are_columns(tmp_path, write):
     frame = pd.DataFrame({"text": TEXTS[:3], "shop": ["007", "a/b c", None]})
     frame.to_parquet(tmp_path, partition_cols=["shop"])
@@ -113,6 +138,7 @@ JSON_SAVED_AS = {
     "utf-16": JSON_LINES.encode("utf-16"),
     "a key in another case": JSON_LINES.replace('"text": "NA', '"Text": "NA').encode(),
     "array": json.dumps(RECORDS).encode(),
+    "array with a last comma": json.dumps(RECORDS).replace("}]", "},]").encode(),
     "indented array": json.dumps(RECORDS, indent=2).encode(),
     "indented records": "\n".join(json.dumps(record, indent=2) for record in RECORDS).encode(),
 }
@@ -192,7 +218,36 @@ def test_a_few_long_text_files_may_be_shards_which_a_warning_says(write, tmp_pat
 def test_content_decides_where_the_extension_says_nothing(write):
     assert texts(write("a.txt", as_csv(delimiter="\t"), "utf-16")) == TEXTS
     assert texts(write("b", JSON_LINES)) == TEXTS
+    assert texts(write("000001_0", "".join(f"7\x01{line}\n" for line in LINES))) == LINES
     assert texts(write("000000_0", pd.DataFrame(RECORDS).to_parquet())) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("content", "doubt"),
+    [
+        ("PT\tAB\n" + 3 * f"J\t{LINES[0]}\n", "a table.*--format"),
+        (3 * f"PT J\nAB {LINES[0]}\nER\n\n", "a tagged export"),
+        (3 * f"TY  - JOUR\r\nAB  - {LINES[0]}\r\nER  - \r\n", "a tagged export"),
+    ],
+    ids=["table", "web of science", "ris"],
+)
+def test_a_text_file_that_looks_like_records_draws_a_warning(write, content, doubt):
+    with pytest.warns(UserWarning, match=rf"a\.txt is read as plain text.*{doubt}"):
+        read_corpus(write("a.txt", content))
+
+
+@pytest.mark.filterwarnings("error")
+def test_prose_with_commas_and_indents_draws_no_warning(write):
+    lines = 4 * ["\tFirst the rain came, then 1,000 gulls; then the wind."]
+    assert texts(write("a.txt", "\n".join(lines))) == lines
+
+
+def test_listing_and_checking_wait_for_no_large_library():
+    code = (
+        "import sys; from dask_gpulda.io import Corpus, check_output, list_files; "
+        "print(*{'pandas', 'pyarrow', 'dask', 'scipy'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import decimal
 import gzip
 import io
 import json
+from types import SimpleNamespace
 
 import dask
 import dask.dataframe as dd
@@ -21,7 +22,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.io import write_shares
-from dask_gpulda.io.quoting import Dialect, Scan
+from dask_gpulda.io.lines import Lines
+from dask_gpulda.io.readers.dialect import Dialect
 from tests.io.samples import as_csv, dense, texts
 
 quick = settings(
@@ -45,15 +47,17 @@ def without_threads():
 
 @settings(quick, max_examples=300)
 @given(st.text(st.sampled_from('a",\n'), max_size=30))
-def test_the_scan_finds_the_rows_and_faults_that_python_finds(text):
-    scan = Scan(text.encode(), Dialect(","))
-    assert scan.rows()[2].tolist() == [len(row) for row in csv.reader(io.StringIO(text)) if row]
+def test_rows_end_and_quotes_are_refused_where_python_finds_them(text):
+    lines = Lines(SimpleNamespace(url="a.csv"), None, text.encode(), is_last=True)
     try:
-        list(csv.reader(io.StringIO(text), strict=True))
+        rows = list(csv.reader(io.StringIO(text), strict=True))
     except csv.Error:
-        assert len(scan.faults) or scan.ends_inside
+        with pytest.raises(InputError, match="quote"):
+            Dialect(",").row_end(lines)
     else:
-        assert not len(scan.faults) and not scan.ends_inside
+        whole = text[: Dialect(",").row_end(lines)]
+        expected = rows if text.endswith("\n") else rows[:-1]
+        assert list(csv.reader(io.StringIO(whole), strict=True)) == expected
 
 
 @quick

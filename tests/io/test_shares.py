@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 
 from dask_gpulda.errors import InputError, StorageError
-from dask_gpulda.io import check_output, read_corpus, write_shares
+from dask_gpulda.io import check_output, read_corpus, write_shares, write_table
 from tests.io.samples import IDS, as_csv
 
 SHARES = np.random.default_rng(0).dirichlet(np.ones(3), 24).astype(np.float32)
@@ -133,6 +133,15 @@ def test_no_cell_of_a_csv_is_a_formula(tmp_path):
     assert (label[1:], listed[1]) == (name[1:], '["=1+1"]')
     write_shares(SHARES[:11], tmp_path / "o.parquet", columns=columns)
     assert pd.read_parquet(tmp_path / "o.parquet")["=name"].tolist() == risky + harmless
+
+
+@pytest.mark.parametrize("name", ["o.parquet", "o.csv", "folder"])
+def test_a_small_table_is_written_by_the_same_rules(tmp_path, name):
+    write_table(pd.DataFrame({"month": [pd.Period("2024-05")], "word": "=A1"}), tmp_path / name)
+    table = (pd.read_csv if name == "o.csv" else pd.read_parquet)(tmp_path / name)
+    assert table.to_numpy().tolist() == [["2024-05", "'=A1" if name == "o.csv" else "=A1"]]
+    with pytest.raises(StorageError, match="exists"):
+        write_table(table, tmp_path / name)
 
 
 def fail_late(part):

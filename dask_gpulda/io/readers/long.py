@@ -17,9 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.delayed import Delayed
 
+from dask_gpulda.base.client import compute
+from dask_gpulda.base.graphs import tree
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.matrix import Entries, Survey, check_counts, csr_block, in_order, to_array
-from dask_gpulda.io.pieces import task
+from dask_gpulda.io.matrix import Entries, Tally, check_counts, to_array
+from dask_gpulda.io.segments import task
 
 
 class _Part(NamedTuple):
@@ -34,19 +36,18 @@ class _Part(NamedTuple):
 def read_long(
     tables: list[Delayed], words: list[str] | None, place: str
 ) -> tuple[da.Array, list[str] | None, list[Delayed]]:
-    """The counts, the vocabulary, and each block's table of documents, by first appearance.
+    """The counts, the vocabulary, and each partition's table of documents, by first appearance.
 
     The first three columns of the tables are the document, the word and the count.
     """
     parts = [task(_encode, place)(table) for table in tables]
     rows = task(_number_documents)(*(task(_identifiers)(part) for part in parts))
-    found = [part.words for part in parts]
-    while len(found) > 1:
-        found = [task(_union)(*found[at : at + 8]) for at in range(0, len(found), 8)]
-    distinct, spans, surveys = dask.compute(
-        found[0], task(_spans)(rows), [task(Survey.of)(part.entries) for part in parts]
+    distinct, spans, tallies = compute(
+        tree(task(_union), [part.words for part in parts]),
+        task(_spans)(rows),
+        [task(Tally.of)(part.entries) for part in parts],
     )
-    total = Survey.total(surveys, place)
+    total = Tally.total(tallies, place)
     if not total.n_entries:
         raise InputError(f"{place}: the long table has no rows")
     if pc.all(pc.match_substring_regex(distinct, r"^\d{1,15}$")).as_py():
@@ -60,22 +61,14 @@ def read_long(
         names, width = dask.delayed(pa.array(words, pa.large_string()), traverse=False), len(words)
 
     entries = [task(_renumber)(part, rows[index], names) for index, part in enumerate(parts)]
-    blocks, columns, start = [], [], 0
+    ranges, columns, start = [], [], 0
     for index, (_, stop) in enumerate(spans):
         if stop > start:
-            holding = [
-                e for e, span in zip(entries, spans, strict=True) if _meet(span, start, stop)
-            ]
-            blocks.append(
-                (task(csr_block, start, stop, width, total.dtype)(*holding), stop - start)
-            )
+            held = [e for e, (a, b) in zip(entries, spans, strict=True) if a < stop and b > start]
+            ranges.append((start, stop, held))
             columns.append(task(_new_documents, start)(parts[index], rows[index]))
             start = stop
-    return to_array(blocks, width, total.dtype), words, columns
-
-
-def _meet(span: tuple[int, int], start: int, stop: int) -> bool:
-    return span[0] < stop and span[1] > start
+    return to_array(ranges, width, total.dtype), words, columns
 
 
 def _encode(place: str, table: pa.Table) -> _Part:
@@ -126,7 +119,7 @@ def _spans(rows: list[np.ndarray]) -> list[tuple[int, int]]:
     return [(int(part.min()), int(part.max()) + 1) if len(part) else (0, 0) for part in rows]
 
 
-def _union(*parts: pa.Array) -> pa.Array:
+def _union(parts: list[pa.Array]) -> pa.Array:
     return pc.unique(pa.chunked_array(parts))
 
 
@@ -138,7 +131,7 @@ def _renumber(part: _Part, rows: np.ndarray, names: pa.Array | int) -> Entries:
         columns = pc.index_in(part.words, names).fill_null(-1).to_numpy()
     doc, word, value = part.entries
     word = columns[word]
-    return in_order(Entries(rows[doc[word >= 0]], word[word >= 0], value[word >= 0]))
+    return Entries(rows[doc[word >= 0]], word[word >= 0], value[word >= 0]).in_order()
 
 
 def _new_documents(start: int, part: _Part, rows: np.ndarray) -> pa.Table:

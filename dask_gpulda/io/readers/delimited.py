@@ -1,0 +1,108 @@
+"""CSV and TSV, parsed by Arrow. Every column is text, so `007` and `NA` stay as they are."""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.io.columns import TEXT, select
+from dask_gpulda.io.lines import Body, LineReader, Lines, first_lines
+from dask_gpulda.io.options import Options, option
+from dask_gpulda.io.readers.dialect import NO_DELIMITER, Dialect, find_dialect
+from dask_gpulda.io.readers.header import find_header
+
+#: Lines of a lone column that are no documents, unless they are quoted. The last ends a DOS file.
+_BLANK_LINES = [*(" " * n for n in range(1, 80)), "\t", "\u00a0", "\x1a"]
+
+
+class DelimitedReader(LineReader):
+    """Each file has its own delimiter, quote and header, and columns are matched by name."""
+
+    def body(self, options: Options) -> Body:
+        for size in (2**19, 2**24):
+            head = first_lines(self.file, options, options.skip_rows or 0, size)
+            delimiter = options.delimiter
+            if for_excel := re.match(rb'"?sep=([\t -~])"?\r?\n', head.raw):
+                head, delimiter = head.skip(1), delimiter or for_excel[1].decode()
+            dialect = find_dialect(head, delimiter)
+            if len(rows := dialect.first_rows(head)) > 3 or head.is_last:
+                break
+        n_lines, names = find_header(head, rows) if rows else (len(head.raw), [])
+        row_end = dialect.row_end if dialect.quote or dialect.escape else None
+        start = sum(map(len, head.raw.splitlines(keepends=True)[:n_lines]))
+        return Body(head.after(start), partial(_parse, dialect, names), row_end)
+
+    def sample(self, options: Options) -> pa.Table:
+        body = self.body(options)
+        return body.parse(next(body.runs(2**17)), None)
+
+
+def _parse(dialect: Dialect, names: list[str], lines: Lines, schema: pa.Schema | None) -> pa.Table:
+    if not names:
+        return (schema or pa.schema([])).empty_table()
+    # The line end keeps Arrow from refusing empty input, or dropping a leading U+FEFF.
+    data = b"\n" + dialect.unpadded(lines.utf8())
+    positions, ragged = [str(index) for index in range(len(names))], []
+
+    def note(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip(" \t\u00a0\x1a" + dialect.delimiter):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(
+                column_names=positions, use_threads=False, block_size=len(data) + 1
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.delimiter,
+                quote_char=dialect.quote or False,
+                escape_char=dialect.escape or False,
+                newlines_in_values=True,
+                invalid_row_handler=note,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(positions, TEXT),
+                check_utf8=False,
+                null_values=_BLANK_LINES,
+                strings_can_be_null=len(names) == 1,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        row = ragged[0]
+        place = lines.place(data.count(b"\n", 0, data.find(b"\n" + row.text.encode())))
+        separated = f" (separated by {dialect.delimiter!r})" * (dialect.delimiter != NO_DELIMITER)
+        raise InputError(
+            f"{place} has {row.actual_columns} field{'s' * (row.actual_columns > 1)} where the "
+            f"table has {len(names)}{separated}. Text that holds the delimiter or a line break "
+            f"must be quoted; otherwise set {option('delimiter')}, {option('quote')} or "
+            f"{option('skip_rows')}"
+        ) from None
+    table = _without_blank_rows(table).rename_columns(names)
+    if schema is None:
+        return table
+    return table.select(select(schema, names, lines.file.url, lines.options)).rename_columns(
+        schema.names
+    )
+
+
+def _without_blank_rows(table: pa.Table) -> pa.Table:
+    """Drop rows of bare delimiters or spaces."""
+    if table.num_columns == 1:
+        return table.drop_null()
+    blank = pa.repeat(True, len(table))
+    for column in sorted(table.columns, key=lambda column: column.nbytes):
+        blank = pc.and_(blank, pc.or_(pc.equal(column, ""), pc.utf8_is_space(column)))
+        if not pc.any(blank).as_py():
+            return table
+    return table.filter(pc.invert(blank))

@@ -1,0 +1,58 @@
+"""LDA-C: a document a line, as `n word:count ...`, with words numbered from 0."""
+
+from __future__ import annotations
+
+import dask.array as da
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dask_gpulda.base.client import compute
+from dask_gpulda.errors import InputError
+from dask_gpulda.io import matrix
+from dask_gpulda.io.files import SourceFile
+from dask_gpulda.io.lines import Body, LineReader, Lines, first_lines
+from dask_gpulda.io.matrix import Entries, Tally
+from dask_gpulda.io.options import Options
+from dask_gpulda.io.segments import Request, partitions, plan, read_table, task
+
+_SCHEMA = pa.schema([("words", pa.large_list(pa.int64())), ("counts", pa.large_list(pa.float64()))])
+
+
+class _LdaCReader(LineReader):
+    def body(self, options: Options) -> Body:
+        return Body(first_lines(self.file, options), _parse)
+
+
+def read_ldac(
+    files: list[SourceFile], words: list[str] | None, options: Options, size: int
+) -> da.Array:
+    """The documents of `files`, one after another, in partitions of `size` bytes of text."""
+    request = Request(options, _SCHEMA, size)
+    tables = partitions(plan(list(map(_LdaCReader, files)), request), request, read_table)
+    entries = list(map(task(_entries), tables))
+    tallies, lengths = compute(list(map(task(Tally.of), entries)), list(map(task(len), tables)))
+    total = Tally.total(tallies, files[0].url)
+    ranges = [(0, length, [part]) for part, length in zip(entries, lengths, strict=True)]
+    return matrix.to_array(ranges, total.width(words, files[0].url), total.dtype)
+
+
+def _parse(lines: Lines, schema: pa.Schema) -> pa.Table:
+    pattern = rf"\d{{1,15}}(\s+\d{{1,15}}:{matrix.NUMBER})*"
+    numbers, edges = matrix.numbers(lines, pattern, "n word:count ...")
+    declared, lengths = numbers[edges[:-1]], np.diff(edges) // 2
+    if len(wrong := np.flatnonzero(declared != lengths)):
+        raise InputError(
+            f"{lines.place_of_filled(wrong[0])} announces {declared[wrong[0]]:.0f} words and has "
+            f"{lengths[wrong[0]]}; is the line cut short?"
+        )
+    words, counts = np.delete(numbers, edges[:-1]).reshape(-1, 2).T
+    offsets = np.append(0, np.cumsum(lengths))
+    matrix.check_counts(counts, lambda entry: lines.place_of_filled((offsets <= entry).sum() - 1))
+    lists = [pa.LargeListArray.from_arrays(offsets, v) for v in (words.astype(np.int64), counts)]
+    return pa.table(lists, schema=schema)
+
+
+def _entries(table: pa.Table) -> Entries:
+    doc = np.repeat(np.arange(len(table)), pc.list_value_length(table["words"]).to_numpy())
+    return Entries(doc, *(pc.list_flatten(column).to_numpy() for column in table.columns))

@@ -1,0 +1,160 @@
+"""UCI bag-of-words and Matrix Market: lines of `document word count`, below three sizes."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import warnings
+from functools import partial
+from typing import NamedTuple
+
+import dask.array as da
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from dask_gpulda.base.client import compute
+from dask_gpulda.errors import InputError
+from dask_gpulda.io import matrix
+from dask_gpulda.io.files import SourceFile
+from dask_gpulda.io.lines import Body, LineReader, Lines, first_lines
+from dask_gpulda.io.matrix import Entries, Tally
+from dask_gpulda.io.options import Options, option
+from dask_gpulda.io.segments import Request, partitions, plan, read_table, task
+
+_SCHEMA = pa.schema([("doc", pa.int64()), ("word", pa.int64()), ("count", pa.float64())])
+_SIZES = rb"(\d{1,30})\s+(\d{1,30})\s+(\d{1,30})[ \t\r]*(?:\n|\Z)"
+#: What each format starts with, as a pattern and in words.
+_HEADERS = {
+    "uci": (rb"\s*" + _SIZES, "the numbers of documents, words and entries, one a line"),
+    "mm": (
+        rb"(?i)\s*%%MatrixMarket\s+matrix\s+coordinate\s+(?:real|(?:unsigned-)?integer|pattern)\s+"
+        rb"(?:general|symmetric)(?:\s|%[^\n]*\n)+" + _SIZES,
+        "'%%MatrixMarket matrix coordinate real general' and a line of three sizes",
+    ),
+}
+
+
+class _Header(NamedTuple):
+    n_docs: int
+    n_words: int
+    n_entries: int
+    has_counts: bool
+    symmetric: bool
+
+
+class _TripletReader(LineReader):
+    """A file whose header has been read. Documents and words are numbered from 1."""
+
+    def __init__(self, file: SourceFile, format: str, options: Options) -> None:
+        super().__init__(file)
+        (pattern, expected), head = _HEADERS[format], first_lines(file, options)
+        if not (found := re.match(pattern, head.raw)):
+            raise InputError(
+                f"{file.url}, line 1: the file must start with {expected}; see {option('format')}"
+            )
+        n_docs, n_words, n_entries = map(int, found.groups())
+        matrix.check_size(f"{file.url}: the header", n_docs, n_words, n_entries)
+        kinds = found[0].lower().split()[3:5]
+        self.header = _Header(
+            n_docs, n_words, n_entries, b"pattern" not in kinds, b"symmetric" in kinds
+        )
+        self._start = found.end()
+
+    def body(self, options: Options) -> Body:
+        return Body(
+            first_lines(self.file, options).after(self._start), partial(_parse, self.header)
+        )
+
+
+def read_triplets(
+    files: list[SourceFile], format: str, words: list[str] | None, options: Options, size: int
+) -> da.Array:
+    """The documents of `files`, one after another, in partitions of `size` bytes of text."""
+    request = Request(options, _SCHEMA, size)
+    readers = [_TripletReader(file, format, options) for file in files]
+    width = _width(max(reader.header.n_words for reader in readers), words, format, files[0].url)
+    entries = [
+        list(map(task(_entries), partitions(plan([reader], request), request, read_table)))
+        for reader in readers
+    ]
+    (tallies,) = compute([list(map(task(Tally.of), parts)) for parts in entries])
+    total = Tally.total([tally for found in tallies for tally in found], files[0].url)
+    ranges = []
+    for reader, parts, found in zip(readers, entries, tallies, strict=True):
+        header = reader.header
+        if (n_entries := sum(tally.n_entries for tally in found)) != header.n_entries:
+            raise InputError(
+                f"{reader.file.url}: the header announces {header.n_entries} entries, and there "
+                f"are {n_entries}; is the file cut short?"
+            )
+        if header.symmetric:
+            parts += list(map(task(_mirrored), parts))
+            (found,) = compute(list(map(task(Tally.of), parts)))
+        for start, stop in _row_ranges(found, header.n_docs):
+            holding = [p for p, t in zip(parts, found, strict=True) if t.overlaps(start, stop)]
+            ranges.append((start, stop, holding))
+    return matrix.to_array(ranges, width, total.dtype)
+
+
+def _width(n_words: int, words: list[str] | None, format: str, url: str) -> int:
+    if words is None or len(words) == n_words:
+        return n_words
+    # gensim's header stops at the last word that occurs, so its list of words may be longer.
+    if len(words) > n_words and format == "mm":
+        return len(words)
+    mismatch = f"{url} has {n_words} words, and {option('vocabulary')} has {len(words)}"
+    # Published copies end in a stray line or two. Many more mean the list of another corpus.
+    if not n_words < len(words) <= 1.01 * n_words:
+        raise InputError(mismatch)
+    warnings.warn(f"{mismatch}; the surplus at its end is left out", stacklevel=5)
+    return n_words
+
+
+def _row_ranges(tallies: list[Tally], n_docs: int) -> list[tuple[int, int]]:
+    """Ranges that follow the partitions where entries are in order, and are equal otherwise."""
+    filled = [tally for tally in tallies if tally.n_entries]
+    if all(a.last_doc <= b.first_doc for a, b in zip(filled, filled[1:], strict=False)):
+        inner = [tally.first_doc for tally in filled[1:]]
+    else:
+        inner = [n_docs * index // len(filled) for index in range(len(filled))]
+    edges = sorted({0, *inner, n_docs})
+    return list(zip(edges, edges[1:], strict=False)) or [(0, 0)]
+
+
+def _parse(header: _Header, lines: Lines, schema: pa.Schema) -> pa.Table:
+    doc, word, count = _columns(lines, header.has_counts)
+    for name, values, most in (("document", doc, header.n_docs), ("word", word, header.n_words)):
+        if len(wrong := np.flatnonzero((values < 1) | (values > most))):
+            raise InputError(
+                f"{lines.place_of_filled(wrong[0])}: {name} {values[wrong[0]]} is outside the "
+                f"header's range, 1 to {most}"
+            )
+    matrix.check_counts(count, lines.place_of_filled)
+    return pa.table([doc - 1, word - 1, count], schema=schema)
+
+
+def _columns(lines: Lines, has_counts: bool) -> list[np.ndarray]:
+    if has_counts:
+        # Tabs, several spaces and mistakes are left to the slower way, which takes or names them.
+        with contextlib.suppress(pa.ArrowInvalid):
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(lines.raw),
+                pyarrow.csv.ReadOptions(column_names=_SCHEMA.names, use_threads=False),
+                pyarrow.csv.ParseOptions(delimiter=" ", quote_char=False),
+                pyarrow.csv.ConvertOptions(column_types=_SCHEMA, null_values=[]),
+            )
+            return [column.to_numpy() for column in table.columns]
+    pattern = r"\d{1,15}\s+\d{1,15}" + rf"\s+{matrix.NUMBER}" * has_counts
+    rows = matrix.numbers(lines, pattern, "document word count")[0].reshape(-1, 2 + has_counts)
+    return [*rows.T[:2].astype(np.int64), rows[:, 2] if has_counts else np.ones(len(rows))]
+
+
+def _entries(table: pa.Table) -> Entries:
+    return Entries(*(column.to_numpy() for column in table.columns)).in_order()
+
+
+def _mirrored(entries: Entries) -> Entries:
+    """The entries that a symmetric matrix leaves out."""
+    doc, word, value = (values[entries.doc != entries.word] for values in entries)
+    return Entries(word, doc, value).in_order()
