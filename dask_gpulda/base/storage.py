@@ -97,7 +97,8 @@ def make_folders(fs: Any, path: str) -> None:
     In an object store, fsspec would try to create the bucket. A policy that grants one prefix
     refuses that, and a wider one lets a misspelt name make a new bucket.
     """
-    if not fs.async_impl:
+    store = getattr(fs, "fs", fs)  # A cache or a `dir://` wraps another.
+    if not store.async_impl or "ssh" in store.protocol:
         fs.makedirs(path, exist_ok=True)
 
 

@@ -131,6 +131,15 @@ def test_one_column_may_hold_bare_commas(write, header):
     assert texts(write("a.csv", header + "\n".join(lines))) == lines
 
 
+def test_commas_that_line_up_by_chance_are_no_delimiter(write):
+    lines = ["First the rain, then wind, then sun", "A calm day, a blue sea, a sail"]
+    assert texts(write("a.csv", f"1;{lines[0]}\n2;{lines[1]}\n")) == lines
+
+
+def test_one_column_may_be_in_single_quotes(write):
+    assert texts(write("a.csv", "text\n" + 3 * "'it''s\nlate\nnow'\n")) == 3 * ["it's\nlate\nnow"]
+
+
 def test_an_empty_text_keeps_its_row(write):
     assert texts(write("a.csv", "id,text\n1,\n2,some words\n")) == ["", "some words"]
     assert texts(write("b.csv", 'text\n""\n \n" "\nsome words\n')) == ["", " ", "some words"]

@@ -83,6 +83,10 @@ class Dialect:
         faulty = [bool(fault) for _, fault in self._quoted_fields(lines)]
         return faulty.count(False), faulty.count(True)
 
+    def count_rows(self, lines: Lines) -> int:
+        """The number of line ends outside quotes."""
+        return self._pattern(r"{opened}{closing}|(\n)").findall(lines.raw).count(b"\n")
+
     def spaced(self, lines: Lines) -> float:
         """The share of the delimiters that a space follows."""
         marks = Counter(self._pattern("{opened}{closing}|({d} ?)").findall(lines.raw))
@@ -148,6 +152,8 @@ def find_dialect(head: Lines, delimiter: str | None) -> Dialect:
             if any(names_columns(line, dialect.delimiter) for line in top)
             or (dialect.delimiter != "," and not dialect.padded)
         ]
+    # Two or three rows of prose may have equally many commas by chance.
+    tables = [dialect for dialect in tables if dialect.spaced(head) <= 0.5] or tables
     return _best(head, tables or named or [_with_quoting(head, NO_DELIMITER)])
 
 
@@ -197,8 +203,9 @@ def _with_quoting(head: Lines, delimiter: str) -> Dialect:
     n_single, n_broken = single.count_quoted(head)
     if n_single and not n_broken:
         # A few lines in apostrophes are speech; a column of them is quoting.
-        many = 2 * n_single >= head.raw.count(b"\n") and not n_sound
-        candidates.insert(0 if many else len(candidates), single)
+        n_rows = single.count_rows(head)
+        many = 2 * n_single >= max(n_rows, 2 if head.is_last else 4) and not n_sound
+        candidates = [single] if many else [*candidates, single]
     best = _best(head, candidates)
     # TSV is often written unquoted, and then two stray quotes would swallow the rows between.
     if (
