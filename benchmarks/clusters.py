@@ -3,7 +3,6 @@
 import gc
 import tempfile
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import dask
@@ -18,7 +17,8 @@ from benchmarks.gpu import nyt
 from benchmarks.timing import Watcher, header, row, timed_fit
 from benchmarks.workers import LOOPBACK, cuda_workers
 from dask_gpulda import LDA
-from dask_gpulda.cluster.costs import Work
+from dask_gpulda.cluster.costs import BYTES_PER_SECOND, Work
+from dask_gpulda.cluster.schedules import SCHEDULES, make_schedule
 
 _ARRAYS = ("data", "indices", "indptr")
 
@@ -52,10 +52,10 @@ def _compare(counts, n_tiles, device, sweeps, layouts):
             run = timed_fit(corpus, 128, sweeps, False, **options)
             seconds = run.sweep_seconds / sweeps
             alone = alone or seconds
-            work = Work(*map(int, sizes), 128, device, schedule)
-            if device == "cuda":  # the model gives each worker a GPU of its own
-                work = replace(work, n_tokens=work.n_tokens * n_shards)
-            predicted = work.sweep_seconds(n_shards)
+            work = Work(*map(int, sizes), 128, device)
+            sampling = work.sampling_seconds(1 if device == "cuda" else n_shards)  # one GPU for all
+            plan = make_schedule(schedule, work, n_shards)
+            predicted = plan.sweep_seconds(sampling, BYTES_PER_SECOND)
             right = np.array_equal(run.lda.word_topic_.sum(axis=1), frequency)
             figures = f"{seconds:.3f}", f"{alone / seconds:.2f}", f"{predicted:.3f}"
             row(f"{sizes[0]:,}", schedule, n_shards, *figures, right)
@@ -101,10 +101,11 @@ def client_memory():
 
 def projection():
     """The cost model alone: nothing here is measured."""
-    header("tokens", "GPUs", "network GB/s", "diagonal s a sweep", "allreduce s a sweep")
+    header("tokens", "GPUs", "network GB/s", "ideal s a sweep", *SCHEDULES)
     for n_tokens, n_workers in ((10**10, 1), (10**10, 8), (10**11, 8), (10**11, 64), (10**12, 64)):
-        for network in (0.5e9, 10e9)[: 1 + (n_workers > 1)]:
-            sizes = n_tokens, n_tokens * 6 // 10, n_tokens // 333, corpora.NYT_WORDS, 128, "cuda"
-            works = (Work(*sizes, schedule) for schedule in ("diagonal", "allreduce"))
-            seconds = (f"{work.sweep_seconds(n_workers, network=network):.2f}" for work in works)
-            row(f"{n_tokens:.0e}", n_workers, network / 1e9, *seconds)
+        work = Work(n_tokens, n_tokens * 6 // 10, n_tokens // 333, corpora.NYT_WORDS, 128)
+        ideal = work.sampling_seconds(n_workers)
+        for network in (BYTES_PER_SECOND, 10e9)[: 1 + (n_workers > 1)]:
+            plans = [make_schedule(name, work, n_workers) for name in SCHEDULES]
+            seconds = [ideal, *(plan.sweep_seconds(ideal, network) for plan in plans)]
+            row(f"{n_tokens:.0e}", n_workers, network / 1e9, *(f"{s:.2f}" for s in seconds))

@@ -15,8 +15,7 @@ from dask_gpulda.base.devices import device_of, to_host
 from dask_gpulda.cluster import costs, tasks, wire
 from dask_gpulda.cluster.parts import joint_fingerprint, make_chunk, scan
 from dask_gpulda.cluster.visit import Block, Shard
-from dask_gpulda.sampling import batches, histograms
-from dask_gpulda.sampling import cuts as schedule
+from dask_gpulda.sampling import batches, cuts, histograms
 from dask_gpulda.sampling.protocol import Settings
 from tests.corpora import zipfian
 
@@ -27,7 +26,7 @@ seeded = settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.integers(1, 12), st.integers(1, 2))
 def test_no_two_shards_share_a_block_in_an_epoch_and_each_meets_every_block(n_shards, each):
     n_blocks = n_shards * each
-    order = np.array([schedule.diagonal(epoch, n_shards, n_blocks) for epoch in range(n_blocks)])
+    order = np.array([cuts.diagonal(epoch, n_shards, n_blocks) for epoch in range(n_blocks)])
     assert all(len(set(epoch)) == n_shards for epoch in order)
     assert all(sorted(visits) == list(range(n_blocks)) for visits in order.T)
 
@@ -36,31 +35,31 @@ def test_no_two_shards_share_a_block_in_an_epoch_and_each_meets_every_block(n_sh
 @given(st.lists(st.integers(0, 1000), min_size=1, max_size=80), st.integers(1, 9))
 def test_blocks_differ_by_at_most_one_word(frequency, n_blocks):
     frequency = np.array(frequency)
-    blocks = schedule.word_blocks(frequency, n_blocks)
+    blocks = cuts.word_blocks(frequency, n_blocks)
     assert np.ptp(np.bincount(blocks, frequency, n_blocks)) <= frequency.max()
-    slots, edges = schedule.number_by_block(blocks, n_blocks)
+    slots, edges = cuts.number_by_block(blocks, n_blocks)
     assert sorted(slots) == list(range(len(frequency)))
     assert np.array_equal(np.searchsorted(edges, slots, side="right") - 1, blocks)
 
 
 def test_a_large_zipfian_vocabulary_is_cut_evenly_in_tokens_and_in_words():
     frequency = 10**7 // np.arange(30, 100_030)
-    blocks = schedule.word_blocks(frequency, 16)
+    blocks = cuts.word_blocks(frequency, 16)
     for sizes in (np.bincount(blocks, frequency), np.bincount(blocks)):
         assert sizes.max() < 1.001 * sizes.mean()
 
 
 def test_balance_is_the_ideal_time_over_the_sum_of_each_epochs_longest_task():
-    assert schedule.balance(np.array([[4, 1], [3, 2]])) == pytest.approx(5 / (4 + 3))
+    assert cuts.balance(np.array([[4, 1], [3, 2]])) == pytest.approx(5 / (4 + 3))
 
 
 @seeded
 @given(st.lists(st.integers(0, 300), max_size=6))
-def test_the_fingerprint_ignores_partitions_and_notices_order(cuts):
+def test_the_fingerprint_ignores_partitions_and_notices_order(rows):
     def fingerprint(*parts):
         return joint_fingerprint([scan([part], 400, "gibbs", "cpu").summary for part in parts])
 
-    counts, edges = zipfian(), [0, *sorted(cuts), 300]
+    counts, edges = zipfian(), [0, *sorted(rows), 300]
     parts = [counts[first:end] for first, end in zip(edges, edges[1:], strict=False)]
     assert fingerprint(*parts) == fingerprint(counts.astype(np.float32))
     assert fingerprint(counts) != fingerprint(counts[1:], counts[:1])
@@ -72,7 +71,7 @@ def test_pieces_cover_each_token_once_and_with_few_topics_only_long_documents_re
     seed, n, length, few
 ):
     part = scan([zipfian(20, 50, length, seed)], 50, "gibbs", "cpu")
-    slots, edges = schedule.number_by_block(schedule.word_blocks(part.frequency, n), n)
+    slots, edges = cuts.number_by_block(cuts.word_blocks(part.frequency, n), n)
     chunk = make_chunk(part.cells, np.diff(part.ends), 0, slots, edges)
     settings = Settings("cpu", "gibbs", batches.FEW_TOPICS + (not few), 50, 0, edges)
     tokens = batches.cut(chunk, settings, np.repeat(chunk.cells.words, chunk.cells.counts))

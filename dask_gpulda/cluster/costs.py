@@ -33,7 +33,7 @@ BYTES_PER_SECOND = 1e9
 #: as much from its cache.
 _BLOCK_SHARE = {"cpu": 0.0, "cuda": 0.05}
 #: With fewer tokens in an epoch, halving the blocks costs more than it hides.
-_TOKENS_TO_OVERLAP = {"cpu": 4_000_000, "cuda": 100_000_000}
+_TOKENS_TO_OVERLAP = {"cpu": 4_000_000, "cuda": 64_000_000}
 
 #: Of the H100 on which the methods were timed: multiprocessors times hertz, and bytes a second.
 _TIMED_CYCLES, _TIMED_BANDWIDTH = 132 * 1.98e9, 3.35e12

@@ -1,6 +1,5 @@
 """Raw text to a saved model through cuDF, dask-cuda and the CUDA kernel."""
 
-import itertools
 import os
 import signal
 import subprocess
@@ -18,7 +17,7 @@ from dask_gpulda.base.devices import gpu_problem
 from dask_gpulda.cluster import costs
 from dask_gpulda.cluster.runner import DaskRunner
 from dask_gpulda.cluster.shards import capacities
-from tests.cluster.test_workers import here, overlap
+from tests.cluster.test_workers import here
 from tests.corpora import same_model, zipfian
 
 pytestmark = pytest.mark.gpu
@@ -46,16 +45,6 @@ def fit_without_a_gpu(path, folder):
         assert lda.transform(["nasa launched the shuttle"]).shape == (1, 50)
         make().set_callbacks(Watcher(kill_once)).fit(text).save(f"{folder}/one-killed")
         assert reports[-1].recoveries == 1
-
-
-def test_blocks_that_travel_beside_the_sampling_give_the_model_of_one_process(monkeypatch):
-    overlap(monkeypatch)
-    counts = zipfian(20_000, 3000)
-    with cuda_workers(2):
-        for schedule, n_topics in itertools.product(("diagonal", "allreduce"), (50, 300)):
-            options = {"schedule": schedule, "n_components": n_topics}
-            lda = make().set_params(**options).fit(counts)
-            assert same_model(lda, here(make().set_params(**options), counts))
 
 
 def test_a_fit_streams_what_is_past_dask_cudas_limit(monkeypatch):

@@ -1,26 +1,20 @@
-"""Workers are killed, retired and added, and the model stays the same, bit for bit.
-
-`GPULDA_CHAOS_ROUNDS=20` runs the chaos test in full.
-"""
+"""Workers are killed, retired and added, and the model stays the same, bit for bit."""
 
 import os
 import random
 import signal
 import subprocess
 import sys
-import threading
-import time
 from contextlib import suppress
 
 import dask
 import dask.array as da
-import dask.dataframe as dd
-import pandas as pd
 import pytest
 from distributed import Client
 from scipy import sparse
 from sklearn.base import clone
 
+from benchmarks.chaos import IMPATIENT, Chaos
 from benchmarks.timing import Watcher
 from dask_gpulda import LDA
 from dask_gpulda.cluster import replicas
@@ -28,7 +22,7 @@ from dask_gpulda.cluster.shards import spread
 from dask_gpulda.errors import ClusterError, DeviceError, InputError
 from tests.cluster.test_workers import here, overlap
 from tests.conftest import start_cluster
-from tests.corpora import same_model, texts, zipfian
+from tests.corpora import same_model, zipfian
 
 
 def make(**options):
@@ -68,7 +62,9 @@ def at_sweep(sweep, action, reports=None):
     return Watcher(watch)
 
 
-@pytest.mark.parametrize("options", [{}, {"n_shards": 1}, {"schedule": "allreduce"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"n_shards": 1}, {"schedule": "allreduce", "transport": "dask"}]
+)
 def test_a_killed_worker_costs_only_the_sweeps_since_the_last_saved_state(
     client, options, monkeypatch
 ):
@@ -106,31 +102,13 @@ def test_changed_input_is_an_error(client, tmp_path):
         make().set_callbacks(at_sweep(3, change_and_kill)).fit(counts)
 
 
-@pytest.mark.timeout(1800)
 @pytest.mark.filterwarnings("ignore:every copy")
-def test_chaos(client, tmp_path, monkeypatch):
-    """A worker is killed at a random moment of tokenising, sampling or checkpointing."""
-    overlap(monkeypatch)
-    series = pd.Series(texts(3000))
-    documents, rng = dd.from_pandas(series, npartitions=6), random.Random(0)
-    expected = here(make(), series)
-    make().fit(documents)
-    began = time.monotonic()
-    assert same_model(make().fit(documents), expected)
-    undisturbed = time.monotonic() - began
-    for attempt in range(int(os.environ.get("GPULDA_CHAOS_ROUNDS", 2))):
-        client.wait_for_workers(2, timeout=120)
-        make(max_iter=1).fit(documents)  # so that a new worker's imports do not fill the time
-        victim = rng.choice(sorted(client.run(os.getpid).values()))
-        killer = threading.Timer(
-            rng.random() * undisturbed * 0.9, os.kill, (victim, signal.SIGKILL)
-        )
-        killer.start()
-        lda = make(checkpoint_dir=tmp_path / str(attempt) if attempt % 2 else None).fit(documents)
-        killer.join()
-        assert same_model(lda, expected), attempt
-        while victim in client.run(os.getpid, on_error="ignore").values():
-            time.sleep(0.05)
+def test_chaos(client, tmp_path):
+    """`python -m benchmarks.chaos` runs many such rounds."""
+    chaos, rng = Chaos(client, tmp_path), random.Random(0)
+    with dask.config.set(IMPATIENT):
+        assert chaos.round(rng, "paused", "writing shares").outcome == "same"
+        assert chaos.round(rng, "killed", "checking counts").outcome == "same"
 
 
 def test_spilling_and_retiring_change_nothing_and_new_workers_get_shards():
@@ -165,7 +143,8 @@ def test_a_model_past_a_workers_own_memory_limit_is_refused_before_it_kills_the_
 
 def test_spilling_every_result_at_once_changes_nothing_even_between_two_epochs(monkeypatch):
     overlap(monkeypatch)
-    fits = [make(schedule=schedule, max_iter=4) for schedule in ("diagonal", "allreduce")]
+    layouts = [("diagonal", "dask"), ("allreduce", "dask"), ("diagonal", "peer")]
+    fits = [make(schedule=s, transport=transport, max_iter=4) for s, transport in layouts]
     with (
         dask.config.set({"distributed.worker.memory.target": 1e-9}),
         start_cluster(2, memory_limit="8GB") as cluster,

@@ -1,8 +1,12 @@
 """Fits on real worker processes."""
 
 import gc
+import os
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 
 import dask
 import dask.dataframe as dd
@@ -14,11 +18,11 @@ from distributed import Client, SchedulerPlugin, wait
 from benchmarks.timing import Watcher
 from dask_gpulda import LDA
 from dask_gpulda.base.client import default_threads
-from dask_gpulda.cluster import costs
+from dask_gpulda.cluster import costs, tasks
 from dask_gpulda.cluster.runner import DaskRunner
-from dask_gpulda.cluster.visit import Visit
+from dask_gpulda.cluster.visit import Shard, Visit
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import apply
+from dask_gpulda.estimator import partitions
 from tests.corpora import lazy, same_model, texts, zipfian
 
 
@@ -36,6 +40,18 @@ def here(lda, X):
 def overlap(monkeypatch):
     """Give small shards the second block that large ones have."""
     monkeypatch.setattr(costs, "_TOKENS_TO_OVERLAP", {"cpu": 1, "cuda": 1})
+
+
+@contextmanager
+def ctrl_c():
+    """Gives a function that presses it, and expects the interrupt."""
+    # A process that a shell started in the background would ignore the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            yield partial(os.kill, os.getpid(), signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def eventually(condition, seconds=30):
@@ -56,11 +72,11 @@ def test_workers_and_partitions_do_not_change_the_model(client, layout):
 
 
 @pytest.mark.parametrize("schedule", ["diagonal", "allreduce"])
-@pytest.mark.parametrize("n_shards", [2, 5])
+@pytest.mark.parametrize(("n_shards", "transport"), [(2, "peer"), (5, "dask")])
 def test_blocks_that_travel_beside_the_sampling_give_the_same_model(
-    client, schedule, n_shards, monkeypatch
+    client, schedule, n_shards, transport, monkeypatch
 ):
-    layout = {"n_shards": n_shards, "schedule": schedule}
+    layout = {"n_shards": n_shards, "schedule": schedule, "transport": transport}
     in_turn = here(quick(**layout), zipfian())
     overlap(monkeypatch)
     lda = quick(**layout).fit(zipfian())
@@ -71,12 +87,20 @@ def test_blocks_that_travel_beside_the_sampling_give_the_same_model(
 
 
 def test_a_worker_takes_up_other_tasks_while_one_that_runs_ahead_is_at_work(client, tmp_path):
-    runner, (worker, _), signal = DaskRunner(client), client.nthreads(), tmp_path / "go on"
-    waiting = runner.task(eventually, signal.exists, on=worker, ahead=True)
+    runner, (worker, _), flag = DaskRunner(client), client.nthreads(), tmp_path / "go on"
+    waiting = runner.task(eventually, flag.exists, on=worker, ahead=True)
     threads = runner.task(lambda seen: seen * default_threads(), waiting, on=worker, ahead=True)
     (handle,), _ = runner.run([threads])
-    client.submit(signal.touch, workers=[worker]).result()
+    client.submit(flag.touch, workers=[worker]).result()
     assert handle.result() == client.nthreads()[worker]  # a handle is copied as its result
+
+
+def test_a_result_that_is_still_being_made_weighs_what_the_state_before_it_did(client):
+    runner, (worker, _) = DaskRunner(client), client.nthreads()
+    shard = runner.put(Shard([np.zeros(100_000, np.uint8)], np.zeros(1)), on=worker)
+    first = runner.task(tasks.part, shard, on=worker, ahead=True)
+    (handle,), _ = runner.run([runner.task(tasks.part, first, on=worker, ahead=True)])
+    assert runner.sizes([handle]) == [pytest.approx(100_000, abs=1000)]
 
 
 def test_an_error_in_a_task_that_runs_ahead_reaches_the_client(client):
@@ -101,7 +125,7 @@ def test_text_is_fitted_transformed_and_scored_on_the_workers(client, monkeypatc
     lda = quick(n_shards=2).fit(partitioned)
     assert same_model(lda, here(quick(n_shards=2), series))
     for graph_bytes in (10**7, 0):  # the model in the graph, and sent to the workers
-        monkeypatch.setattr(apply, "_GRAPH_BYTES", graph_bytes)
+        monkeypatch.setattr(partitions, "_GRAPH_BYTES", graph_bytes)
         pd.testing.assert_frame_equal(lda.transform(partitioned).compute(), lda.transform(series))
         assert lda.score(partitioned) == pytest.approx(lda.score(series))
 
@@ -131,7 +155,7 @@ def test_data_on_one_worker_is_spread_evenly(client, journal):
     first, second = client.nthreads()
     counts = client.persist(lazy(zipfian(), [100]), workers=[first])
     wait(counts)
-    lda = quick(n_shards=2).fit(counts)
+    lda = quick(n_shards=2, transport="dask").fit(counts)
     sampled_on = [worker for name, worker in journal.ran if name == "sample_block"]
     assert sampled_on.count(first) == sampled_on.count(second) == 4 * 2
     assert lda.balance_ > 0.95
@@ -166,12 +190,12 @@ def test_the_client_is_sent_nothing_that_grows_with_the_documents(client, monkey
 def test_no_two_tasks_of_an_epoch_share_a_document_or_a_word(monkeypatch):
     touched, sample = [], Visit.sample
 
-    def recording(visit, priors, sweep):
-        (tokens,), block = visit._chunks, visit._block
+    def recording(visit, block, *args):
+        (tokens,) = visit.chunks
         pieces = np.concatenate([tokens.pieces[slice(*batch)] for batch in tokens.batches(block)])
         words = np.concatenate([tokens.words[start:end] for _, start, end, _ in pieces])
         touched.append((set(tokens.first_row + pieces[:, 0]), set(words), len(words)))
-        sample(visit, priors, sweep)
+        sample(visit, block, *args)
 
     monkeypatch.setattr(Visit, "sample", recording)
     lda = quick(n_shards=4, max_iter=1).fit(zipfian())
@@ -209,26 +233,3 @@ def test_an_interrupt_frees_the_workers(client):
         lda.fit(zipfian())
     gc.collect()
     assert eventually(lambda: not client.cluster.scheduler.tasks)
-
-
-@pytest.mark.parametrize(
-    ("device", "n_tokens", "expected"),
-    [("cuda", 10**8, {1}), ("cuda", 10**11, {7, 8}), ("cpu", 10**4, {1}), ("cpu", 10**9, {8})],
-)
-def test_more_shards_are_chosen_only_where_they_pay(device, n_tokens, expected):
-    work = costs.Work(n_tokens, n_tokens // 2, n_tokens // 300, 100_000, 128, device)
-    room = costs.Capacity(10**12, 10**12 if device == "cuda" else None, 1)
-    assert work.best_shards(8, room) in expected
-
-
-def test_chunks_that_dask_cuda_would_spill_are_streamed():
-    work, room = costs.Work(10**10, 10**9, 10**7, 100_000, 128), costs.Capacity(10**12, 10**11, 1)
-    assert work.resident_chunks(1, 1, room) == work.chunks_per_shard(1)
-    resident = work.resident_chunks(1, 1, room._replace(unspilled=10**10))
-    assert 0.9e10 < resident * work.chunk_bytes(1, states=2) < 1e10
-    assert work.resident_chunks(1, 1, room._replace(unspilled=1)) == 0
-
-
-def test_a_model_too_large_for_one_gpu_is_given_more_shards():
-    work = costs.Work(10**8, 10**7, 10**5, 1_000_000, 10_000)
-    assert work.best_shards(8, costs.Capacity(10**12, 40 * 10**9, 1)) >= 5

@@ -1,0 +1,159 @@
+"""Rings of dask-cuda workers, with real NCCL ranks that share one GPU."""
+
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import dask
+import pytest
+from sklearn.base import clone
+
+from benchmarks.chaos import killed, paused
+from benchmarks.timing import Watcher
+from benchmarks.workers import cuda_workers
+from dask_gpulda import LDA
+from dask_gpulda.base import client as waits
+from dask_gpulda.cluster import costs
+from dask_gpulda.cluster.transports import check, member, ring
+from dask_gpulda.errors import ClusterError
+from tests.cluster.test_workers import ctrl_c, eventually, here, overlap
+from tests.corpora import same_model, zipfian
+
+pytestmark = pytest.mark.gpu
+
+COUNTS = zipfian(5000, 1000)
+
+
+def make(**options):
+    defaults = {"n_components": 50, "max_iter": 6, "n_shards": 2, "transport": "nccl"}
+    return LDA(random_state=0, device="cuda", **{**defaults, **options})
+
+
+@pytest.fixture(scope="module")
+def workers():
+    with cuda_workers(2) as client:
+        yield client
+
+
+def leftovers():
+    """Rings, NCCL's threads and device memory, of which a worker should keep none."""
+    import cupy
+
+    threads = [thread.name for thread in threading.enumerate() if "nccl" in thread.name]
+    return [*member.members, *threads, *filter(None, [cupy.get_default_memory_pool().used_bytes()])]
+
+
+@pytest.fixture
+def client(workers):
+    yield workers
+    assert eventually(lambda: not any(workers.run(leftovers).values())), workers.run(leftovers)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"n_components": 300},
+        {"n_components": 4},
+        {"learning_method": "gibbs-strict"},
+        {"learning_method": "cvb"},
+        {"learning_method": "cvb0"},
+        {"n_shards": 3, "accumulator": "dense"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("schedule", ["diagonal", "allreduce"])
+def test_every_transport_gives_the_model_of_one_process(client, schedule, options, monkeypatch):
+    if "n_components" not in options:
+        overlap(monkeypatch)
+    lda = make(schedule=schedule, **options)
+    expected = here(clone(lda), COUNTS)
+    for transport in ("nccl", "peer", "dask"):
+        assert same_model(lda.set_params(transport=transport).fit(COUNTS), expected), transport
+        assert lda.transport_ == transport
+
+
+@pytest.mark.parametrize("transport", ["nccl", "peer"])
+def test_a_ring_of_streamed_shards_gives_the_same_model(client, transport, monkeypatch):
+    monkeypatch.setattr(costs, "CHUNK_TOKENS", 20_000)
+    expected = here(make(), COUNTS)
+    monkeypatch.setattr("dask_gpulda.cluster.budget.Budget.resident_chunks", lambda *args: 1)
+    assert same_model(make(transport=transport).fit(COUNTS), expected)
+
+
+def test_auto_takes_peer_on_a_shared_gpu_and_nccl_on_distinct_ones(client, monkeypatch):
+    assert make(transport="auto").fit(COUNTS).transport_ == "peer"
+    for module in (ring, check):
+        monkeypatch.setattr(module, "suits_nccl", lambda rooms: True)
+    assert make(transport="auto").fit(COUNTS).transport_ == "nccl"
+    assert check.check_transports(client, "cuda") == {"nccl": None, "peer": None}
+
+
+def test_two_fits_on_the_same_workers_take_turns(client):
+    fits = [make(schedule=s, max_iter=20, evaluate_every=5) for s in ("diagonal", "allreduce")]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda lda: lda.fit(COUNTS), fits))
+    assert all(same_model(lda, here(clone(lda), COUNTS)) for lda in fits)
+
+
+@contextmanager
+def disturbed_in_a_window(lda, disturbance):
+    """`disturbance`, a context manager, begins shortly after the second window does."""
+    reports = []
+    with ExitStack() as stack:
+        timer = threading.Timer(0.15, stack.enter_context, [disturbance])
+
+        def watch(progress):
+            if not reports:
+                timer.start()
+            reports.append(progress)
+
+        lda.set_callbacks(Watcher(watch))
+        yield reports
+        timer.join()
+
+
+@pytest.mark.parametrize(
+    ("disturbance", "options"),
+    [(paused, {}), (killed, {"n_components": 300}), (killed, {"schedule": "allreduce"})],
+)
+@pytest.mark.filterwarnings("ignore:every copy")
+def test_a_worker_that_is_lost_inside_a_collective_changes_nothing(client, disturbance, options):
+    lda = make(max_iter=150, **options)
+    expected = here(clone(lda), COUNTS)
+    with (
+        dask.config.set({"gpulda.worker-timeout": "4s"}),
+        disturbed_in_a_window(lda, disturbance(client, min(client.nthreads()))) as reports,
+    ):
+        assert same_model(lda.fit(COUNTS), expected)
+    assert reports[-1].recoveries
+
+
+def test_a_worker_that_is_stopped_inside_a_collective_is_named(client, monkeypatch):
+    @contextmanager
+    def stopped(pid):
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+    monkeypatch.setattr(waits, "_LONGEST_PAUSE", 0)
+    lda = make(max_iter=10**6)
+    with (
+        dask.config.set({"gpulda.worker-timeout": "4s"}),
+        disturbed_in_a_window(lda, stopped(min(client.run(os.getpid).values()))),
+        pytest.raises(ClusterError, match="has not answered"),
+    ):
+        lda.fit(COUNTS)
+
+
+def test_an_interrupt_inside_a_collective_leaves_the_workers_fit_for_more(client):
+    with ctrl_c() as press:
+        soon = Watcher(
+            lambda progress: progress.sweep == 1 and threading.Timer(0.15, press).start()
+        )
+        make(max_iter=10**6).set_callbacks(soon).fit(COUNTS)
+    assert same_model(make().fit(COUNTS), here(make(), COUNTS))
