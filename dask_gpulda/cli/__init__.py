@@ -6,11 +6,13 @@ commands import them, and `watch`, inside functions.
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from dask_gpulda.cli import demo, doctor, train, use
+from dask_gpulda.cli import demo, doctor, importing, questions, train, use
 from dask_gpulda.cli.exits import Commands, handled
 from dask_gpulda.cli.groups import flattened
 from dask_gpulda.version import __version__
@@ -47,18 +49,43 @@ def _top(
     """
 
 
-for _command in (
-    train.fit,
-    use.transform,
-    train.update,
-    use.topics,
-    use.report,
-    demo.demo,
-    doctor.doctor,
-):
-    app.command(context_settings={"auto_envvar_prefix": "GPULDA"})(flattened(handled(_command)))
+#: The commands, under the headings of `--help`.
+_COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
+    "Make a model": {
+        "fit": train.fit,
+        "update": train.update,
+        "name": use.name,
+        "import": importing.import_model,
+    },
+    "Use it": {
+        "topics": questions.topics,
+        "transform": use.transform,
+        "report": use.report,
+        "shares-by": questions.shares_by,
+        "typical": questions.typical,
+        "similar": questions.similar,
+    },
+    "Judge it": {
+        "coherence": questions.coherence,
+        "drift": questions.drift,
+        "match": questions.match,
+    },
+    "Get started": {"demo": demo.demo, "doctor": doctor.doctor},
+}
+
+for _heading, _commands in _COMMANDS.items():
+    for _name, _command in _commands.items():
+        app.command(
+            _name, rich_help_panel=_heading, context_settings={"auto_envvar_prefix": "GPULDA"}
+        )(flattened(handled(_command)))
 
 
 def main() -> None:
     """Run the command with this process's arguments."""
-    app(prog_name="dask-gpulda")
+    # Importing makes a million objects that last, which the collector would walk again and again,
+    # and several times more at the exit: a second of a short job.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="dask-gpulda")
+    finally:
+        gc.freeze()

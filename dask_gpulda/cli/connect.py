@@ -117,8 +117,8 @@ def inventory(client: Client | None, placement: Placement) -> list[Found]:
     ]
 
 
-def check(processes: list[Found], device: str) -> None:
-    """Name the processes that are unfit for the work, or say which device it will run on."""
+def check(processes: list[Found], device: str) -> str:
+    """Name the processes that are unfit for the work, or log and return the device to run on."""
     if others := [f"{p} has {p.version or 'none'}" for p in processes if p.version != __version__]:
         raise ClusterError(
             f"this is dask-gpulda {__version__}, but {'; '.join(others)}. "
@@ -140,6 +140,7 @@ def check(processes: list[Found], device: str) -> None:
     if lacking and device == "auto":
         message += " ('dask-gpulda doctor' says why no GPU is used)"
     event("device", message, device=chosen, workers=len(workers))
+    return chosen
 
 
 def _patience(placement: Placement) -> float:

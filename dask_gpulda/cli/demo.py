@@ -7,8 +7,8 @@ from typing import Annotated
 from dask_gpulda.cli import flags
 from dask_gpulda.cli.groups import flag
 from dask_gpulda.cli.log import event
+from dask_gpulda.cli.questions import topics as print_topics
 from dask_gpulda.cli.train import fit
-from dask_gpulda.cli.use import topics as print_topics
 from dask_gpulda.errors import InputError
 
 _CREDIT = "the American Presidency Project (Gerhard Peters and John T. Woolley)"
@@ -40,7 +40,7 @@ def demo(
         fit(
             inputs=[str(corpus)],
             out=model,
-            modelling=flags.Modelling(topics=topics),
+            modelling=flags.Modelling(topics=str(topics)),
             sampling=flags.Sampling(sweeps=sweeps),
             text=flags.Text(),
             reading=flags.Reading(),

@@ -4,6 +4,7 @@ import platform
 import re
 import subprocess
 from importlib import metadata
+from typing import Any
 
 from dask_gpulda.cli import connect
 from dask_gpulda.cli.flags import Common, Placement
@@ -13,12 +14,20 @@ from dask_gpulda.version import __version__
 
 _LIBRARIES = ("dask", "distributed", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
 _GPU_LIBRARIES = ("cupy", "cudf", "dask-cudf", "dask-cuda")
-_STORES = {"s3fs": "s3://", "gcsfs": "gs://", "adlfs": "abfs://"}
+#: Libraries that only some jobs need, and what each is for.
+_OPTIONAL = {
+    "s3fs": "s3:// URLs",
+    "gcsfs": "gs:// URLs",
+    "adlfs": "abfs:// URLs",
+    "simplemma": "--lemmatize",
+    "jieba": "Chinese words in place of pairs of characters, with --tokenizer jieba:lcut",
+}
 
 
 def doctor(placement: Placement, common: Common) -> None:
     """Show the GPUs, libraries and workers that were found, and what to install."""
     from dask_gpulda.base.client import default_threads
+    from dask_gpulda.base.devices import nccl_problem
 
     installed = _installed()
     here = connect.describe()()
@@ -28,10 +37,12 @@ def doctor(placement: Placement, common: Common) -> None:
     _row("CPU", f"{default_threads()} usable cores")
     _row("NVIDIA driver", f"for CUDA {driver}" if driver else "not found")
     _row("GPU", here["gpu"] or f"none: {here['problem']}")
+    if here["gpu"]:
+        _row("NCCL", nccl_problem() or "loads; 'doctor --workers N' tries it between N GPUs")
     for name in (*_LIBRARIES, *_GPU_LIBRARIES):
         _row(name, ", ".join(installed.get(name, ["not installed"])))
-    for name, scheme in _STORES.items():
-        _row(name, ", ".join(installed.get(name, [f"not installed; needed for {scheme} URLs"])))
+    for name, use in _OPTIONAL.items():
+        _row(name, f"{', '.join(installed.get(name, ['not installed']))}; for {use}")
     if placement.scheduler or placement.workers:
         _show_cluster(placement)
         return
@@ -117,9 +128,24 @@ def _capability() -> int | None:
 def _show_cluster(placement: Placement) -> None:
     with connect.connected(placement) as client:
         processes = connect.inventory(client, placement)
-    say()
-    for found in processes:
-        gpu = f"; {found.gpu or f'no GPU: {found.problem}'}" if found.works else ""
-        say(f"{found}: dask-gpulda {found.version or 'is missing'}{gpu}")
-    connect.check(processes, placement.device)
+        say()
+        for found in processes:
+            gpu = f"; {found.gpu or f'no GPU: {found.problem}'}" if found.works else ""
+            say(f"{found}: dask-gpulda {found.version or 'is missing'}{gpu}")
+        device = connect.check(processes, placement.device)
+        if sum(found.works for found in processes) > 1:
+            _show_transports(client, device)
     say("Ready: commands can use this cluster.")
+
+
+def _show_transports(client: Any, device: Any) -> None:
+    """Pass a block round the workers by each transport that a fit would try."""
+    from dask_gpulda.cluster.transports.check import check_transports
+
+    problems = check_transports(client, device)
+    for transport, problem in problems.items():
+        say(f"transport {transport}: {'works' if problem is None else f'fails: {problem}'}")
+    if device == "cuda" and "nccl" not in problems:
+        say("transport nccl: not tried; it needs NCCL and a GPU for each worker, and no TLS")
+    working = [transport for transport, problem in problems.items() if problem is None]
+    say(f"A fit of several shards will use {working[0] if working else 'dask, the slowest'}.")

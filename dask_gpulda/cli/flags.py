@@ -9,11 +9,19 @@ import typer
 
 from dask_gpulda.cli import values
 from dask_gpulda.cli.groups import flag
+from dask_gpulda.errors import InputError
 
 Inputs = Annotated[
     list[str], typer.Argument(metavar="INPUT...", help="Files, folders, globs or URLs.")
 ]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="The folder or URL of a saved model.")]
+ModelOut = Annotated[str, flag("The folder or URL for the model.", "--out", "-o", metavar="MODEL")]
+AsJson = Annotated[bool, flag("Print JSON.", "--json", envvar="GPULDA_JSON")]
+Names = Annotated[bool, flag("Use the topics' names in place of their numbers.", "--names")]
+Dates = Annotated[str | None, flag("A column of dates, for shares over time.", metavar="COLUMN")]
+DateFormat = Annotated[
+    str | None, flag("For dates not like 2024-01-31, as in %d/%m/%Y.", metavar="FORMAT")
+]
 Overwrite = Annotated[bool, flag("Replace what is at --out, once the new is whole.", "--overwrite")]
 Tokenizer = Annotated[
     str | None,
@@ -101,8 +109,20 @@ class Modelling:
     """The parameters of `LDA` that a model keeps through its updates."""
 
     topics: Annotated[
-        int, _model("The number of topics.", "--topics", "-k", metavar="K", min=1)
-    ] = 10
+        str | None,
+        _model(
+            "The number of topics, or auto to choose it: 10, or that of --start-from.",
+            "--topics",
+            "-k",
+            metavar="K",
+        ),
+    ] = None
+    candidates: Annotated[
+        str | None, _model("Choose among these numbers, as in 20,50,100.", metavar="LIST")
+    ] = None
+    chains: Annotated[
+        int, _model("Fit from the consensus of this many chains.", metavar="N", min=1)
+    ] = 1
     method: Annotated[Literal["gibbs", "gibbs-strict", "cvb", "cvb0"], _model("The sampler.")] = (
         "gibbs"
     )
@@ -117,9 +137,26 @@ class Modelling:
         _model("Pull a topic toward words, as in 0=space,nasa. Repeatable.", metavar="TOPIC=WORDS"),
     ] = None
 
+    @property
+    def chooses(self) -> bool:
+        """Whether the number of topics is left to `choose_topics`."""
+        return self.topics == "auto" or self.candidates is not None
+
+    def size(self, default: int) -> dict[str, Any]:
+        """The number of topics for `LDA`, or the candidates for `choose_topics`."""
+        if not self.chooses:
+            return {
+                "n_components": default if self.topics is None else values.n_topics(self.topics)
+            }
+        if self.topics not in (None, "auto"):
+            raise InputError(f"--candidates is for --topics auto, not --topics {self.topics}")
+        return {
+            "candidates": None if self.candidates is None else values.candidates(self.candidates)
+        }
+
     def arguments(self) -> dict[str, Any]:
         return {
-            "n_components": self.topics,
+            "n_init": self.chains,
             "learning_method": self.method,
             "doc_topic_prior": self.doc_topic_prior,
             "topic_word_prior": self.topic_word_prior,
@@ -138,6 +175,9 @@ class Sampling:
     seed: Annotated[
         int | None,
         _sampling("The random seed: 0, or for update the model's.", metavar="S", min=0),
+    ] = None
+    average: Annotated[
+        bool | None, _sampling("Average late samples: done for Gibbs with learned priors.")
     ] = None
     evaluate_every: Annotated[
         int | None, _sampling("Sweeps between evaluations: 20; 0 is never.", metavar="N", min=0)
@@ -158,6 +198,7 @@ class Sampling:
         given = {
             "max_iter": self.sweeps,
             "random_state": self.seed,
+            "average": self.average,
             "evaluate_every": self.evaluate_every,
             "perp_tol": self.tolerance,
             "n_shards": self.shards,
@@ -179,6 +220,9 @@ class Running:
     memory_limit: Annotated[
         str | None, _cluster("Device memory for each worker, such as 8GB.", metavar="SIZE")
     ] = None
+    transport: Annotated[
+        Literal["auto", "nccl", "peer", "dask"], _cluster("How counts pass between workers.")
+    ] = "auto"
     metrics_address: Annotated[
         str | None,
         _cluster("Serve Prometheus metrics; on loopback without a HOST.", metavar="[HOST:]PORT"),
@@ -190,6 +234,7 @@ class Running:
             "checkpoint_dir": self.checkpoint_dir,
             "checkpoint_every": int(every) if every.isdecimal() else every,
             "memory_limit": self.memory_limit,
+            "transport": self.transport,
         }
 
 

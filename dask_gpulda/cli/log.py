@@ -33,7 +33,7 @@ def interactive(common: Common) -> bool:
 def say(line: str = "") -> None:
     """Print a line of the result."""
     try:
-        print(_printable(line), flush=True)
+        print(printable(line), flush=True)
     except UnicodeEncodeError:
         say(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
     except BrokenPipeError:
@@ -41,7 +41,7 @@ def say(line: str = "") -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """`text` with its control characters spelled out, so that data cannot drive a terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
@@ -63,7 +63,7 @@ class _Formatter(logging.Formatter):
             line = {"time": when, "level": level, "event": name, "message": message}
             line |= getattr(record, "fields", {}) | ({"traceback": trace} if trace else {})
             return json.dumps(line)
-        message = "\n".join(map(_printable, message.split("\n")))
+        message = "\n".join(map(printable, message.split("\n")))
         if record.levelno > logging.INFO:
             message = f"{level}: {message}"
         if self.style == "plain":

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dask_gpulda.cli import record, values
-from dask_gpulda.cli.flags import Reading
+from dask_gpulda.cli.connect import running_on
+from dask_gpulda.cli.flags import Common, Placement, Reading
 from dask_gpulda.cli.log import event
-from dask_gpulda.errors import StorageError
+from dask_gpulda.errors import InputError, StorageError
 
 if TYPE_CHECKING:
     from dask_gpulda import LDA, Corpus
@@ -39,6 +42,39 @@ def read_for(
         words = lda.vocabulary_ or list(map(str, range(lda.n_features_in_)))
         corpus = read_corpus(inputs, **arguments, vocabulary=words)
     return corpus
+
+
+@contextlib.contextmanager
+def opened(
+    model: str,
+    inputs: list[str],
+    tokenizer: str | None,
+    reading: Reading,
+    placement: Placement,
+    common: Common,
+    keep: list[str] | None = None,
+) -> Iterator[tuple[LDA, Corpus]]:
+    """A saved model and a corpus for it, on the cluster and the device that the flags ask for."""
+    from dask_gpulda.io import list_files
+
+    storage = common.storage_options
+    lda = load(model, tokenizer, storage).set_params(device=placement.device)
+    list_files(inputs, storage)  # A wrong name need not wait for a cluster to start.
+    with running_on(placement):
+        yield lda, read_for(lda, inputs, reading, storage, keep=keep or ())
+
+
+@contextlib.contextmanager
+def input_file(url: str, storage: Options, action: str = "read") -> Iterator[Any]:
+    """The bytes of one file. Whatever goes wrong while they are parsed is that file's fault."""
+    import fsspec
+
+    from dask_gpulda.base.storage import explained
+
+    with explained(action, url, error=InputError):
+        fs, path = fsspec.url_to_fs(url, **storage)
+        with fs.open(path, "rb") as file:
+            yield file
 
 
 def same_place(first: str, second: str, storage: Options) -> bool:

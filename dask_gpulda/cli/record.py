@@ -24,10 +24,28 @@ Record = list[dict[str, Any]]
 _KEY = "runs"
 _SAMPLE_BYTES = 2**16
 
+#: The defaults of flags that release 1 lacked. They are not recorded, so that a model of that
+#: release is still known for the result of the same command.
+_LATER_DEFAULTS = {"n_init": 1, "clean": True, "phrases": False, "lemmatize": False}
+
 
 def of(lda: LDA) -> Record:
     """A model's record; empty if the command did not make it."""
     return list(lda.metadata_.get(_KEY, []))
+
+
+def recorded(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of the library's `arguments` that belong in a run's settings."""
+    return {
+        name: value
+        for name, value in arguments.items()
+        if (name, value) not in _LATER_DEFAULTS.items()
+    }
+
+
+def digest_of(lda: LDA) -> str:
+    """Tells models apart, even those that were made in Python and so have no record."""
+    return hashlib.sha256(lda.topic_shares().tobytes()).hexdigest()[:24]
 
 
 def extended(record: Record, settings: dict[str, Any], files: Stamps) -> Record:

@@ -1,15 +1,15 @@
 """`dask-gpulda fit` and `dask-gpulda update`."""
 
-import hashlib
 import time
 from typing import Annotated, Any
 
-from dask_gpulda.cli import flags, models, record, values
+from dask_gpulda.cli import flags, models, record, tables, values
 from dask_gpulda.cli.connect import running_on
 from dask_gpulda.cli.groups import flag
 from dask_gpulda.cli.log import event, interactive
+from dask_gpulda.errors import InputError
 
-Out = Annotated[str, flag("The folder or URL for the model.", "--out", "-o", metavar="MODEL")]
+_TOPICS = 10
 
 #: Unlike the estimator, the command is repeatable, and records a curve for the report.
 _DEFAULTS = {"max_iter": 500, "random_state": 0, "evaluate_every": 20}
@@ -18,7 +18,13 @@ _DEFAULTS = {"max_iter": 500, "random_state": 0, "evaluate_every": 20}
 def fit(
     *,
     inputs: flags.Inputs,
-    out: Out,
+    out: flags.ModelOut,
+    start_from: Annotated[
+        str | None, flag("Keep this model's topic numbers and names.", metavar="MODEL")
+    ] = None,
+    scores: Annotated[
+        str | None, flag("With --topics auto, write the table of candidates.", metavar="URL")
+    ] = None,
     overwrite: flags.Overwrite = False,
     tokenizer: flags.Tokenizer = None,
     modelling: flags.Modelling,
@@ -30,6 +36,11 @@ def fit(
     common: flags.Common,
 ) -> None:
     """Learn the topics of a corpus, and save the model."""
+    if modelling.chooses and start_from is not None:
+        raise InputError("--start-from keeps a model's topics, so their number cannot be auto")
+    if scores is not None and not modelling.chooses:
+        raise InputError("--scores is for --topics auto")
+
     from dask_gpulda import LDA, default_vectorizer, read_corpus
     from dask_gpulda.cli.watch import Watcher
     from dask_gpulda.io import list_files
@@ -37,37 +48,54 @@ def fit(
     watcher = Watcher(log_progress=not interactive(common))
     with watcher.serving(running.metrics_address):
         storage = common.storage_options
-        parameters = {**_DEFAULTS, **modelling.arguments(), **sampling.arguments()}
+        old = None if start_from is None else models.load(start_from, None, storage)
+        size = modelling.size(default=_TOPICS if old is None else old.n_components)
+        parameters = {**_DEFAULTS, **size, **modelling.arguments(), **sampling.arguments()}
         words = text.arguments(storage)
         vectorizer = default_vectorizer(**words, tokenizer=values.tokenizer(tokenizer))
         settings = {
-            **parameters,
+            **record.recorded(parameters),
             "device": placement.device,
-            "text": {**words, "tokenizer": tokenizer},
+            "text": {**record.recorded(words), "tokenizer": tokenizer},
             "reading": _reading_settings(reading, storage),
         }
+        in_place = start_from is not None and models.same_place(start_from, out, storage)
+        if old is not None:
+            # In place, a retry finds the new model where the old one was.
+            settings["start_from"] = "in place" if in_place else record.digest_of(old)
         files = record.stamps(list_files(inputs, storage))
-        if models.is_written(out, record.extended([], settings, files), overwrite, storage):
+        planned = record.extended([], settings, files)
+        if models.is_written(out, planned, overwrite or in_place, storage):
             return
+        scored = tables.Output(scores, overwrite=overwrite)
+        scored.check(common)
 
-        lda = LDA(**parameters, vectorizer=vectorizer)
+        parameters |= {"vectorizer": vectorizer, **_for_this_run(placement, running, common)}
         with running_on(placement), watcher.deferring_sigterm():
             began = time.monotonic()
             corpus = read_corpus(inputs, **reading.arguments(), storage_options=storage)
             # Files may have arrived while the workers were starting.
             runs = record.extended([], settings, record.stamps(corpus.files, files))
             _announce(corpus)
-            with watcher.watching(_for_this_run(lda, placement, running, common)):
-                lda.fit(corpus)
+            if modelling.chooses:
+                from dask_gpulda import choose_topics
+
+                choice = choose_topics(corpus, callbacks=[watcher], **parameters)
+                lda, table = choice.best, choice.table.reset_index()
+            else:
+                lda, table = LDA(**parameters), None
+                lda.set_callbacks(watcher).fit(corpus, start_from=old)
             lda.save(out, metadata=record.as_metadata(runs, {}), storage_options=storage)
             _conclude(lda, out, watcher.progress, began)
+        if table is not None:
+            scored.give(table, common)
 
 
 def update(
     *,
     model: flags.Model,
     inputs: flags.Inputs,
-    out: Out,
+    out: flags.ModelOut,
     decay: Annotated[
         float, flag("Multiply the old counts by this first.", metavar="X", min=0, max=1)
     ] = 1.0,
@@ -100,8 +128,7 @@ def update(
             "decay": decay,
             "grow_vocabulary": grow_vocabulary,
             "reading": _reading_settings(reading, storage),
-            # A model that was made in Python has no record to tell it from another.
-            "model": hashlib.sha256(lda.topic_shares().tobytes()).hexdigest()[:24],
+            "model": record.digest_of(lda),
         }
         files = record.stamps(list_files(inputs, storage), record.counted(earlier))
         new = record.uncounted(files, earlier, count_changed)
@@ -115,7 +142,7 @@ def update(
             event("unchanged", f"Nothing to add: {out} has counted every file")
             return
 
-        lda.set_params(**sampling.arguments())
+        lda.set_params(**sampling.arguments(), **_for_this_run(placement, running, common))
         with running_on(placement), watcher.deferring_sigterm():
             began = time.monotonic()
             # Files that have arrived while the workers were starting wait for the next run.
@@ -123,8 +150,8 @@ def update(
             corpus = models.read_for(lda, inputs, reading, storage, exclude=others)
             runs = record.extended(earlier, settings, record.stamps(corpus.files, files))
             _announce(corpus)
-            with watcher.watching(_for_this_run(lda, placement, running, common)):
-                lda.partial_fit(corpus, decay=decay, grow_vocabulary=grow_vocabulary)
+            lda.set_callbacks(watcher)
+            lda.partial_fit(corpus, decay=decay, grow_vocabulary=grow_vocabulary)
             if in_place:
                 models.check_unchanged(out, earlier, storage)
             lda.save(out, metadata=record.as_metadata(runs, metadata), storage_options=storage)
@@ -142,14 +169,15 @@ def _reading_settings(reading: flags.Reading, storage: dict[str, Any]) -> dict[s
 
 
 def _for_this_run(
-    lda: Any, placement: flags.Placement, running: flags.Running, common: flags.Common
-) -> Any:
-    return lda.set_params(
+    placement: flags.Placement, running: flags.Running, common: flags.Common
+) -> dict[str, Any]:
+    """The parameters of `LDA` that a run does not take from the model, nor record."""
+    return {
         **running.arguments(),
-        device=placement.device,
-        storage_options=common.storage_options,
-        verbose=int(interactive(common)),
-    )
+        "device": placement.device,
+        "storage_options": common.storage_options,
+        "verbose": int(interactive(common)),
+    }
 
 
 def _announce(corpus: Any) -> None:

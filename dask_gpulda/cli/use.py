@@ -1,15 +1,14 @@
-"""The commands that use a model: `transform`, `topics` and `report`."""
+"""The commands that write a file from a model: `transform`, `report` and `name`."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from dask_gpulda.cli import flags, models
-from dask_gpulda.cli.connect import running_on
+from dask_gpulda.cli import flags, models, values
 from dask_gpulda.cli.groups import flag
-from dask_gpulda.cli.log import event, say
-from dask_gpulda.errors import StorageError
+from dask_gpulda.cli.log import event
+from dask_gpulda.errors import InputError, StorageError
 
 
 def transform(
@@ -28,6 +27,7 @@ def transform(
     top: Annotated[
         int | None, flag("Write only the N largest shares of a row.", metavar="N", min=1)
     ] = None,
+    names: flags.Names = False,
     overwrite: flags.Overwrite = False,
     tokenizer: flags.Tokenizer = None,
     reading: flags.Reading,
@@ -35,40 +35,16 @@ def transform(
     common: flags.Common,
 ) -> None:
     """Write each document's topic shares, in input order."""
-    from dask_gpulda.io import check_output, list_files, write_shares
+    from dask_gpulda.io import check_output, write_shares
 
     storage = common.storage_options
-    lda = models.load(model, tokenizer, storage).set_params(device=placement.device)
-    # Before the seconds that a cluster takes to start.
     check_output(out, overwrite=overwrite, storage_options=storage)
-    list_files(inputs, storage)
-    with running_on(placement):
-        corpus = models.read_for(lda, inputs, reading, storage, keep=keep or ())
-        shares = lda.transform(corpus, top=top)
+    with models.opened(model, inputs, tokenizer, reading, placement, common, keep) as (lda, corpus):
+        shares = lda.transform(corpus, top=top, names=names)
         rows = write_shares(
             shares, out, columns=corpus.columns, overwrite=overwrite, storage_options=storage
         )
     event("written", f"Wrote {rows:,} rows to {out}", rows=rows)
-
-
-def topics(
-    *,
-    model: flags.Model,
-    words: Annotated[int, flag("Words for each topic.", metavar="N", min=1)] = 10,
-    as_json: Annotated[bool, flag("Print JSON.", "--json", envvar="GPULDA_JSON")] = False,
-    common: flags.Common,
-) -> None:
-    """Print each topic's number, share of the corpus and top words."""
-    lda = models.load(model, None, common.storage_options)
-    pairs = zip(lda.topic_shares().tolist(), lda.top_words(words), strict=True)
-    rows = list(enumerate(pairs))
-    if as_json:
-        listed = [{"topic": topic, "share": share, "words": top} for topic, (share, top) in rows]
-        say(json.dumps(listed))
-        return
-    say("topic  share  words")
-    for topic, (share, top) in rows:
-        say(f"{topic:>5} {share:>6.1%}  {', '.join(top) or '(empty)'}")
 
 
 def report(
@@ -79,6 +55,11 @@ def report(
         typer.Argument(metavar="[INPUT...]", help="A corpus, for coherence and typical documents."),
     ] = None,
     out: Annotated[str, flag("The page to write.", "--out", "-o", metavar="URL")] = "report.html",
+    groups: Annotated[
+        str | None, flag("Show the topics by the values of this column.", metavar="COLUMN")
+    ] = None,
+    dates: flags.Dates = None,
+    date_format: flags.DateFormat = None,
     overwrite: flags.Overwrite = False,
     tokenizer: flags.Tokenizer = None,
     reading: flags.Reading,
@@ -87,12 +68,54 @@ def report(
 ) -> None:
     """Write one HTML page for exploring the topics, which works offline."""
     storage = common.storage_options
-    lda = models.load(model, tokenizer, storage).set_params(device=placement.device)
+    keep = sorted({column for column in (groups, dates) if column is not None})
+    if keep and not inputs:
+        raise InputError("--groups and --dates name columns of a corpus, so give INPUT too")
     if not overwrite and models.exists(out, storage):
         raise StorageError(f"{out} exists; pass --overwrite to replace it")
-    if inputs:
-        with running_on(placement):
-            lda.report(out, models.read_for(lda, inputs, reading, storage), storage_options=storage)
+    page: dict[str, Any] = {"spelling": "command", "storage_options": storage}
+    if not inputs:
+        models.load(model, tokenizer, storage).report(out, **page)
     else:
-        lda.report(out, storage_options=storage)
+        opened = models.opened(model, inputs, tokenizer, reading, placement, common, keep)
+        with opened as (lda, corpus):
+            lda.report(out, corpus, groups=groups, dates=dates, date_format=date_format, **page)
     event("written", f"Wrote {out}")
+
+
+def name(
+    *,
+    model: flags.Model,
+    file: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[FILE]", help="Names by topic number, as the report downloads them."
+        ),
+    ] = None,
+    typed: Annotated[
+        list[str] | None,
+        flag(
+            "Name a topic, as in 3=Oil; 3= takes a name back. Repeatable.",
+            "--set",
+            metavar="TOPIC=NAME",
+            envvar="GPULDA_SET",
+        ),
+    ] = None,
+    common: flags.Common,
+) -> None:
+    """Name topics, and save the model in place. Other topics keep their names."""
+    if file is None and not typed:
+        raise InputError("name needs a FILE of names, or --set TOPIC=NAME")
+    storage = common.storage_options
+    names = {} if file is None else _names_in(file, storage)
+    names |= values.topic_names(typed or [])
+    models.load(model, None, storage).set_topic_names(names).save(model, storage_options=storage)
+    event("named", f"Named {len(names):,} topic(s) of {model}", topics=len(names))
+
+
+def _names_in(url: str, storage: models.Options) -> dict[str, Any]:
+    with models.input_file(url, storage) as file:
+        names = json.load(file)
+    if not isinstance(names, dict):
+        raise InputError(f'{url} must hold names by topic number, as in {{"3": "Oil"}}')
+    return names

@@ -53,22 +53,53 @@ def seed_words(texts: list[str]) -> dict[int, list[str]]:
     return seeds
 
 
+def topic_names(texts: list[str]) -> dict[str, str | None]:
+    """The name of each topic, from entries such as "3=Oil". None takes a name back."""
+    names = {}
+    for text in texts:
+        topic, equals, name = text.partition("=")
+        if not equals:
+            raise InputError(f"--set must look like 3=Oil, not {text!r}")
+        names[topic.strip()] = name.strip() or None
+    return names
+
+
+def n_topics(text: str) -> int:
+    """What `--topics` gives, unless it is "auto"."""
+    with contextlib.suppress(ValueError):
+        if int(text) >= 1:
+            return int(text)
+    raise InputError(f"--topics must be a number such as 50, or auto, not {text!r}")
+
+
+def candidates(text: str) -> list[int]:
+    """Numbers of topics, between commas."""
+    if not (listed := words(text)) or not all(map(str.isdecimal, listed)):
+        raise InputError(f"--candidates must look like 20,50,100, not {text!r}")
+    return sorted(set(map(int, listed)))
+
+
+def lines(url: str, storage_options: dict[str, Any]) -> list[str]:
+    """The lines of a file that are not blank, without the space around them."""
+    from dask_gpulda import read_corpus
+
+    listed = read_corpus(url, format="lines", storage_options=storage_options).documents.compute()
+    return [line.strip() for line in listed.dropna() if line.strip()]
+
+
 def stop_words(text: str, storage_options: dict[str, Any]) -> str | list[str] | None:
     """The vectorizer's `stop_words`: a name as it is, or the words in a file."""
     if text == "none":
         return None
     if re.fullmatch(r"auto|english|[A-Za-z]{2}( *, *[A-Za-z]{2})*", text):
         return text
-    from dask_gpulda import read_corpus
-
     try:
-        listed = read_corpus(text, format="lines", storage_options=storage_options)
-        lines = listed.documents.compute()
+        listed = lines(text, storage_options)
     except InputError as error:
         raise InputError(
             f"--stop-words must be auto, none, language codes such as de,fr, or a file: {error}"
         ) from error
-    return sorted({word for line in lines.dropna() for word in line.split()})
+    return sorted({word for line in listed for word in line.split()})
 
 
 def storage_options(texts: list[str]) -> dict[str, Any]:

@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from prometheus_client import CollectorRegistry, start_http_server
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from sklearn.callback import FitCallback
 
 from dask_gpulda.cli.exits import Terminated, on_sigterm, terminate
@@ -24,12 +22,18 @@ _SECONDS_BETWEEN_LINES = 5
 _METRICS = {
     "sweep": ("sweep", "gauge", "Sweeps that are done."),
     "max_iter": ("sweep_target", "gauge", "Sweeps that were asked for."),
+    "chain": ("chains", "gauge", "Chains that came before the one being sampled."),
+    "n_chains": ("chains_target", "gauge", "Chains that the fit runs."),
     "n_tokens": ("tokens", "gauge", "Tokens in one sweep."),
     "tokens_per_second": ("tokens_per_second", "gauge", "Tokens sampled in a second."),
     "n_shards": ("shards", "gauge", "Document shards."),
     "log_likelihood": ("log_likelihood", "gauge", "Log-likelihood per token, as last evaluated."),
     "recoveries": ("recoveries", "counter", "Times that the fit went on after losing a worker."),
 }
+
+
+def _sweeps_left(progress: Any) -> int:
+    return int((progress.n_chains - progress.chain) * progress.max_iter - progress.sweep)
 
 
 class Watcher(FitCallback):
@@ -42,20 +46,6 @@ class Watcher(FitCallback):
         self._asked_to_stop = False
         self._stopped = False
 
-    @contextlib.contextmanager
-    def watching(self, lda: Any) -> Iterator[None]:
-        """Watch a fit of `lda`. Raises `Terminated` after one that SIGTERM cut short."""
-        lda.set_callbacks(self)
-        try:
-            yield
-        finally:
-            lda.set_callbacks()
-        if self._stopped:
-            message = f"stopped by SIGTERM at sweep {self.progress.sweep}"
-            if lda.checkpoint_dir is None:
-                raise Terminated(f"{message}; with --checkpoint-dir the work would have been kept")
-            raise Terminated(f"{message}; the same command resumes from the checkpoint")
-
     def deferring_sigterm(self) -> contextlib.AbstractContextManager[None]:
         """Once sampling has begun, let SIGTERM wait for a checkpoint, or for the finished model."""
 
@@ -67,20 +57,31 @@ class Watcher(FitCallback):
         return on_sigterm(handle)
 
     def on_fit_task_end(self, estimator: Any, context: Any) -> bool:
-        """Take note of the progress, and say whether to stop."""
+        """Take note of the progress, and say whether to stop.
+
+        The end of a whole fit comes without progress. If SIGTERM cut that fit short, its checkpoint
+        is written by now, and `Terminated` keeps it from being saved or scored as a finished one.
+        """
         if (progress := getattr(context, "progress", None)) is None:
-            return False
+            if not self._stopped:
+                return False
+            message = f"stopped by SIGTERM at sweep {self.progress.sweep}"
+            if estimator.checkpoint_dir is None:
+                raise Terminated(f"{message}; with --checkpoint-dir the work would have been kept")
+            raise Terminated(f"{message}; the same command resumes from the checkpoint")
         if progress.log_likelihood is None and self.progress is not None:
             progress = progress._replace(log_likelihood=self.progress.log_likelihood)
         self.progress = progress
         if self._log_progress and time.monotonic() - self._logged_at >= _SECONDS_BETWEEN_LINES:
             self._logged_at = time.monotonic()
             self._log(progress)
-        self._stopped = self._asked_to_stop and progress.sweep < progress.max_iter
+        self._stopped = self._asked_to_stop and _sweeps_left(progress) > 0
         return self._stopped
 
     def collect(self) -> Iterator[Any]:
         """The metrics. Before the first sweep each is 0."""
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
         progress = self.progress
         for field, (name, kind, meaning) in _METRICS.items():
             value = getattr(progress, field, None if field == "log_likelihood" else 0)
@@ -94,6 +95,8 @@ class Watcher(FitCallback):
         if address is None:
             yield
             return
+        from prometheus_client import CollectorRegistry, start_http_server
+
         registry = CollectorRegistry()
         registry.register(self)
         host, _, port = address.rpartition(":")
@@ -113,9 +116,11 @@ class Watcher(FitCallback):
 
     @staticmethod
     def _log(progress: Any) -> None:
-        tokens_left = (progress.max_iter - progress.sweep) * progress.n_tokens
+        tokens_left = _sweeps_left(progress) * progress.n_tokens
         left = timedelta(seconds=round(tokens_left / progress.tokens_per_second))
         message = f"Sweep {progress.sweep} of {progress.max_iter} on {progress.device}"
+        if progress.n_chains > 1:
+            message += f", chain {progress.chain + 1} of {progress.n_chains}"
         message += f", {speed(progress.tokens_per_second)}"
         if progress.sweep > 1:  # the first sweep's time may be mostly the compiler's
             message += f", {left} left"

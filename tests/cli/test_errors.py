@@ -109,10 +109,10 @@ def test_a_metrics_port_that_is_taken_is_named(table, tmp_path):
     ("raised", "code"), [(ZeroDivisionError, 1), (MemoryError, 3), (KeyboardInterrupt, 130)]
 )
 def test_a_traceback_is_shown_only_on_request(model, monkeypatch, raised, code):
-    def fail(*arguments):
+    def fail(*arguments, **options):
         raise raised
 
-    monkeypatch.setattr(LDA, "top_words", fail)
+    monkeypatch.setattr(LDA, "load", fail)
     line = json.loads(command("topics", model, "--log-format=json", code=code).stderr)
     assert line["code"] == code
     assert "traceback" not in line

@@ -1,7 +1,9 @@
 """A command that is run again does no work twice, and loses no model."""
 
+import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -114,3 +116,29 @@ def test_an_update_does_not_undo_another_that_ran_meanwhile(update, tmp_path, mo
     assert "another run" in command(*update, code=5).stderr
     command(*update)
     assert tokens(tmp_path / "model") == 700
+
+
+def test_what_release_1_recorded_is_still_recognised(tmp_path):
+    """The settings and digests below are those that release 1 wrote for these commands."""
+    corpus, model, updated = tmp_path / "a.csv", tmp_path / "model", tmp_path / "updated"
+    corpus.write_bytes(b"text\nrocket orbit comet\noven flour dough\n")
+    stamp = {"url": str(corpus), "size": 41, "version": str(corpus.stat().st_mtime)}
+    files = [{**stamp, "digest": "f3ac48d043b42b7bd32f7603"}]
+    fitted = json.loads("""{
+        "max_iter": 30, "random_state": 0, "evaluate_every": 20, "n_components": 10,
+        "learning_method": "gibbs", "doc_topic_prior": null, "topic_word_prior": null,
+        "seed_words": null, "device": "cpu", "reading": {},
+        "text": {
+            "stop_words": "auto", "extra_stop_words": null, "min_df": "auto", "max_df": "auto",
+            "max_features": 100000, "lowercase": true, "strip_accents": null, "normalize": true,
+            "keep_marks": true, "cjk_bigrams": true, "drop_numbers": true, "ngram_range": [1, 1],
+            "tokenizer": null
+        }
+    }""")
+    added = {"decay": 1.0, "grow_vocabulary": False, "reading": {}}
+    added["model"] = "6dd420f026b5add3523e9c0b"
+    released = Path(__file__).parents[1] / "fixtures/model-1"
+    for folder, settings in ((model, fitted), (updated, added)):
+        LDA.load(released).save(folder, metadata={"runs": [{"settings": settings, "files": files}]})
+    assert "Nothing to do" in command("fit", corpus, "--out", model, *QUICK).stderr
+    assert "Nothing to do" in command("update", released, corpus, "--out", updated).stderr

@@ -1,0 +1,189 @@
+"""The commands that answer with a table. Each is one method of `LDA`."""
+
+import json
+import math
+from typing import Annotated, Any, Literal
+
+import typer
+
+from dask_gpulda.cli import flags, models, tables
+from dask_gpulda.cli.groups import flag
+from dask_gpulda.cli.log import say
+from dask_gpulda.errors import InputError
+
+Count = Annotated[int, flag("How many documents.", "--documents", "-n", metavar="N", min=1)]
+Words = Annotated[int, flag("Words for each topic.", metavar="N", min=1)]
+
+
+def topics(
+    *, model: flags.Model, words: Words = 10, as_json: flags.AsJson = False, common: flags.Common
+) -> None:
+    """Print each topic's number, share of the corpus and top words, and any name it was given."""
+    fitted = models.load(model, None, common.storage_options).model_
+    shares, top_words = fitted.shares.tolist(), fitted.top_words(words)
+    stability = None if fitted.stability is None else fitted.stability.tolist()
+    if as_json:
+        listed = [
+            {
+                "topic": topic,
+                "share": shares[topic],
+                "words": top_words[topic],
+                "name": fitted.names[topic],
+                "empty": not top_words[topic],
+                "stability": stability and stability[topic],
+            }
+            for topic in range(fitted.n_topics)
+        ]
+        say(json.dumps(listed))
+        return
+    say(f"topic  share{'  stability' if stability else ''}  words")
+    for topic, top in enumerate(top_words):
+        found = f" {stability[topic]:>10.0%}" if stability else ""
+        name = f"{fitted.given_names[topic]}: " if topic in fitted.given_names else ""
+        say(f"{topic:>5} {shares[topic]:>6.1%}{found}  {name}{', '.join(top) or '(empty)'}")
+
+
+def typical(
+    *,
+    model: flags.Model,
+    inputs: flags.Inputs,
+    count: Count = 5,
+    output: tables.Output,
+    tokenizer: flags.Tokenizer = None,
+    reading: flags.Reading,
+    placement: flags.Placement,
+    common: flags.Common,
+) -> None:
+    """List each topic's most typical documents."""
+    output.check(common)
+    with models.opened(model, inputs, tokenizer, reading, placement, common) as (lda, corpus):
+        table = lda.typical_documents(corpus, count, quote=True)
+    # Files have no index labels, so `document` is the row already.
+    output.give(table.drop(columns="row"), common)
+
+
+def similar(
+    *,
+    model: flags.Model,
+    inputs: flags.Inputs,
+    to: Annotated[str, flag("The text to compare the documents with.", metavar="TEXT")],
+    count: Count = 5,
+    output: tables.Output,
+    tokenizer: flags.Tokenizer = None,
+    reading: flags.Reading,
+    placement: flags.Placement,
+    common: flags.Common,
+) -> None:
+    """List the documents whose topics are most like those of a text."""
+    output.check(common)
+    with models.opened(model, inputs, tokenizer, reading, placement, common) as (lda, corpus):
+        table = lda.similar_documents(to, corpus, count, quote=True)
+    output.give(table.drop(columns="row"), common)
+
+
+def shares_by(
+    *,
+    model: flags.Model,
+    inputs: flags.Inputs,
+    groups: Annotated[
+        list[str] | None, flag("A column to group by. Repeatable.", metavar="COLUMN")
+    ] = None,
+    dates: flags.Dates = None,
+    period: Annotated[
+        Literal["day", "week", "month", "quarter", "year"], flag("What --dates are grouped by.")
+    ] = "month",
+    date_format: flags.DateFormat = None,
+    names: flags.Names = False,
+    output: tables.Output,
+    tokenizer: flags.Tokenizer = None,
+    reading: flags.Reading,
+    placement: flags.Placement,
+    common: flags.Common,
+) -> None:
+    """Give the mean topic shares of each group, each period, or both."""
+    keep = [column for column in dict.fromkeys([dates, *(groups or [])]) if column is not None]
+    if not keep:
+        raise InputError("shares-by needs --groups COLUMN, --dates COLUMN or both")
+    output.check(common)
+    by_date = {} if dates is None else {"period": period, "date_format": date_format}
+    with models.opened(model, inputs, tokenizer, reading, placement, common, keep) as (lda, corpus):
+        table = lda.shares_by(corpus, keep, names=names, **by_date)
+    columns = lda.model_.column_names(names)
+    largest = [_largest(shares, lda.topic_names_) for shares in table[columns].to_numpy()]
+    brief = table.drop(columns=columns).assign(**{"largest topics": largest})
+    output.give(table.reset_index(), common, brief=brief.reset_index())
+
+
+def _largest(shares: Any, names: list[str]) -> str:
+    top = [topic for topic in (-shares).argsort(kind="stable")[:3] if shares[topic] > 0]
+    return "; ".join(f"{shares[topic]:.0%} {names[topic]}" for topic in top)
+
+
+def coherence(
+    *,
+    model: flags.Model,
+    inputs: flags.Inputs,
+    measure: Annotated[
+        Literal["c_npmi", "c_v", "u_mass"], flag("gensim's measure of this name.")
+    ] = "c_npmi",
+    window: Annotated[
+        int | None,
+        flag("Words meet within N tokens: a whole document, or for c_v 110.", metavar="N", min=2),
+    ] = None,
+    words: Words = 10,
+    output: tables.Output,
+    tokenizer: flags.Tokenizer = None,
+    reading: flags.Reading,
+    placement: flags.Placement,
+    common: flags.Common,
+) -> None:
+    """Score how much each topic's top words keep company in a corpus."""
+    import pandas as pd
+
+    output.check(common)
+    with models.opened(model, inputs, tokenizer, reading, placement, common) as (lda, corpus):
+        scores = lda.coherence(corpus, measure, words, window=window)
+    table = pd.DataFrame({"coherence": scores, "name": lda.topic_names_})
+    output.give(table.reset_index(names="topic"), common)
+
+
+def drift(
+    *,
+    model: flags.Model,
+    inputs: flags.Inputs,
+    output: tables.Output,
+    tokenizer: flags.Tokenizer = None,
+    reading: flags.Reading,
+    placement: flags.Placement,
+    common: flags.Common,
+) -> None:
+    """Measure how far new documents are from a model: unknown words, perplexity and shares."""
+    output.check(common)
+    with models.opened(model, inputs, tokenizer, reading, placement, common) as (lda, corpus):
+        found = lda.drift(corpus)
+    output.save(found.topics, common)
+    perplexity = None if math.isnan(found.perplexity) else found.perplexity
+    if output.as_json:
+        topics = tables.records(found.topics)
+        say(json.dumps({**vars(found), "perplexity": perplexity, "topics": topics}))
+        return
+    say(f"Documents: {found.documents:,}, and {found.without_topic:,} with no known word")
+    say(f"Unknown tokens: {found.unknown_share:.1%}")
+    say(f"Commonest unknown words: {', '.join(found.unknown_words) or 'none'}")
+    say(f"Perplexity of the known words: {f'{perplexity:,.1f}' if perplexity else 'too few'}")
+    if output.out is None:
+        say()
+        tables.show(found.topics)
+
+
+def match(
+    *,
+    model: flags.Model,
+    other: Annotated[str, typer.Argument(metavar="OTHER", help="Another saved model.")],
+    output: tables.Output,
+    common: flags.Common,
+) -> None:
+    """Pair the topics of two models."""
+    output.check(common)
+    first, second = (models.load(url, None, common.storage_options) for url in (model, other))
+    output.give(first.match(second), common)
