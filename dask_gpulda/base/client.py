@@ -9,7 +9,7 @@ import asyncio
 import concurrent.futures
 import sys
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -77,6 +77,11 @@ def _scheduler_lost() -> ClusterError:
     )
 
 
+def run_on_loop(coroutine: Coroutine, node: Any) -> concurrent.futures.Future:
+    """Start `coroutine` on the event loop of a client or a worker, from another thread."""
+    return asyncio.run_coroutine_threadsafe(coroutine, node.loop.asyncio_loop)
+
+
 def _await(client: Client, work: Callable[[], Awaitable], check: Callable[[], None]) -> Any:
     """The result of `work()` on the client's event loop, unless `check()` raises meanwhile."""
 
@@ -85,7 +90,7 @@ def _await(client: Client, work: Callable[[], Awaitable], check: Callable[[], No
 
     if client.status != "running":
         raise _scheduler_lost()
-    running = asyncio.run_coroutine_threadsafe(on_loop(), client.loop.asyncio_loop)
+    running = run_on_loop(on_loop(), client)
     try:
         while not concurrent.futures.wait([running], _POLL).done:
             if client.status != "running":

@@ -22,7 +22,7 @@ from typing import Any, NoReturn
 from distributed import Status, Worker, get_worker
 from distributed.protocol import to_serialize
 
-from dask_gpulda.base.client import WorkerLost
+from dask_gpulda.base.client import WorkerLost, run_on_loop
 from dask_gpulda.cluster.transports.links import Links
 
 #: Seconds between looks at the lease.
@@ -72,7 +72,7 @@ class Member:
                 raise ConnectionError(f"{address} has left the ring")
             return reply["value"]
 
-        fetching = asyncio.run_coroutine_threadsafe(ask(), self._worker.loop.asyncio_loop)
+        fetching = run_on_loop(ask(), self._worker)
         self._fetches.add(fetching)
         fetching.add_done_callback(self._fetches.discard)
         return fetching
