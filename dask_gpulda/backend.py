@@ -8,12 +8,12 @@ from __future__ import annotations
 import functools
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dask_gpulda.base.devices import DeviceName
-from dask_gpulda.sampling.methods import METHODS, Method  # noqa: F401
+from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import Sampler, Settings
 from dask_gpulda.sampling.twins import Inference, Memory, Packing, Scanning
 
@@ -30,16 +30,9 @@ class Twin(NamedTuple):
     scan: Scanning
 
 
-@overload
-def twin(device: DeviceName) -> Twin: ...
-@overload
-def twin(device: DeviceName, module: str) -> Any: ...
-def twin(device: DeviceName, module: str | None = None) -> Any:
-    return _twin(device) if module is None else getattr(_twin(device), module)
-
-
 @functools.cache
-def _twin(device: DeviceName) -> Twin:
+def twin(device: DeviceName) -> Twin:
+    """The code of this device."""
     return _gpu() if device == "cuda" else _cpu()
 
 

@@ -12,9 +12,6 @@ from dask_gpulda.cpu.threads import Threads
 F32 = np.float32
 Vector = np.ndarray
 
-#: Rows of `word_probs` are padded with zeros to a multiple of this.
-ROW_ALIGNMENT = 1
-
 
 @njit(nogil=True, cache=True, error_model="numpy")
 def _word_probs(

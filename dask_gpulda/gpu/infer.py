@@ -11,14 +11,14 @@ from dask_gpulda.gpu.launch import kernel, lanes_for
 from dask_gpulda.gpu.memory import upload
 
 #: Rows of `word_probs` are padded with zeros to a multiple of this, for 16-byte loads.
-ROW_ALIGNMENT = 4
+_ALIGNMENT = 4
 
 
 def word_probs(
     word_topic: Sparse, words: np.ndarray, totals: np.ndarray, beta: np.float32
 ) -> Array:
     rows = word_topic if len(words) == word_topic.shape[0] else word_topic[words]
-    probs = cupy.empty((len(words), -(-len(totals) // ROW_ALIGNMENT) * ROW_ALIGNMENT), np.float32)
+    probs = cupy.empty((len(words), -(-len(totals) // _ALIGNMENT) * _ALIGNMENT), np.float32)
     spread = kernel("shares.cu", "word_probs")
     spread.launch(
         spread.blocks_for(len(words), threads_each=32),

@@ -4,7 +4,7 @@ A probability is kept as a 16-bit code, which is a float with no sign, 5 bits of
 fraction. It spans 2^-31 to 1 within 0.025%, in half the memory of a float32.
 
 A cell of `count` tokens adds `count * p` to a topic's mean and, under `"cvb"`, `count * p (1 - p)`
-to its variance. In `word_topic` each term is rounded to a whole number of `1 / Method.unit`, so
+to its variance. In `word_topic` each part is rounded to a whole number of `1 / Method.unit`, so
 the sums are exact in any order. `doc_topic` is private to a chunk: it is float32, and is summed
 afresh for each visit. Both have the means in their first `n_topics` columns, then the variances.
 """

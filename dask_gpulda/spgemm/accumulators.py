@@ -16,7 +16,7 @@ class Launch(NamedTuple):
     """The shape of a thread block, and its memory."""
 
     threads: int
-    slots: int
+    buckets: int
     table_bytes: int = 0
     scratch_bytes: int = 0
     rows_per_block: int = 1
@@ -34,10 +34,10 @@ def _room(threads: int) -> int:
     return cuda.shared_bytes() - _STATIC_BYTES - THREAD_BYTES * threads
 
 
-def _in_workspace(threads: int, slots: int, slot_bytes: int) -> Launch:
-    if slots * slot_bytes <= _room(threads):
-        return Launch(threads, slots, table_bytes=slots * slot_bytes)
-    return Launch(threads, slots, scratch_bytes=slots * slot_bytes)
+def _in_workspace(threads: int, buckets: int, bucket_bytes: int) -> Launch:
+    if buckets * bucket_bytes <= _room(threads):
+        return Launch(threads, buckets, table_bytes=buckets * bucket_bytes)
+    return Launch(threads, buckets, scratch_bytes=buckets * bucket_bytes)
 
 
 def team(size: int) -> int:
@@ -55,20 +55,20 @@ def team(size: int) -> int:
 def _dense(size: int, team: int, n_columns: int, sum_bytes: int) -> Launch:
     word_bytes = 8 + 32 * sum_bytes if sum_bytes else 4
     words = min(-(-n_columns // 32), _room(1024) // word_bytes)
-    # A large array leaves room for few blocks, which then need more threads.
+    # A large array leaves room for few thread blocks, which then need more threads.
     threads = _threads(max(team, words * word_bytes // 160))
     return Launch(threads, 32 * words, words * word_bytes)
 
 
 def _hash(size: int, team: int, n_columns: int, sum_bytes: int) -> Launch:
-    slots = 2 * min(size, n_columns)
-    threads = _threads(max(team, slots // 16))
-    slot_bytes = 4 + sum_bytes
-    table_bytes = slots * slot_bytes + (2 * slots if sum_bytes else 0)
+    buckets = 2 * min(size, n_columns)
+    threads = _threads(max(team, buckets // 16))
+    bucket_bytes = 4 + sum_bytes
+    table_bytes = buckets * bucket_bytes + (2 * buckets if sum_bytes else 0)
     if table_bytes <= _room(threads):
-        return Launch(threads, slots, table_bytes)
-    first_level = _room(threads) // slot_bytes
-    return Launch(threads, first_level, first_level * slot_bytes, slots * slot_bytes)
+        return Launch(threads, buckets, table_bytes)
+    first_level = _room(threads) // bucket_bytes
+    return Launch(threads, first_level, first_level * bucket_bytes, buckets * bucket_bytes)
 
 
 def _sort(size: int, team: int, n_columns: int, sum_bytes: int) -> Launch:
@@ -116,8 +116,8 @@ def choose(accumulator: str, n_rows: dict[int, int], n_columns: int) -> dict[int
 def longest_row(accumulator: str, n_columns: int) -> int:
     """The intermediate products, a power of two, past which a row is split.
 
-    A piece yields at most `n_columns` entries, so summing the pieces is a much shorter row.
-    Methods that store every product, not every column, need shorter pieces.
+    A strip yields at most `n_columns` entries, so summing the strips is a much shorter row.
+    Methods that store every product, not every column, need shorter strips.
     """
     least, per_column = (2**11, 4) if accumulator in ("sort", "merge", "heap") else (2**17, 16)
     return max(least, 1 << (per_column * n_columns - 1).bit_length())

@@ -142,14 +142,14 @@ def bin_rows(rows: Rows, chosen: Array | None = None) -> Bins:
     return Bins(binned, {2**b: slice(low, high) for b, (low, high) in edges if b and low < high})
 
 
-def cut_rows(rows: Rows, chosen: Array, n_pieces: np.ndarray) -> tuple[Array, Rows, Rows]:
-    """Cut each chosen row into so many pieces of about equal products.
+def cut_rows(rows: Rows, chosen: Array, n_strips: np.ndarray) -> tuple[Array, Rows, Rows]:
+    """Cut each chosen row into so many strips of about equal products.
 
-    Returns the pieces' numbers, the pieces, and each chosen row as a range of those numbers.
+    Returns the strips' numbers, the strips, and each chosen row as a range of those numbers.
     """
-    firsts = np.append(0, n_pieces.cumsum())
+    firsts = np.append(0, n_strips.cumsum())
     n = int(firsts[-1])
-    pieces, own = cupy.empty((3, n), np.int32), cupy.empty((2, len(rows.begin)), np.int32)
+    strips, own = cupy.empty((3, n), np.int32), cupy.empty((2, len(rows.begin)), np.int32)
     sums = Rows(own[0], own[1])
     _launch(
         "cut_rows",
@@ -158,11 +158,11 @@ def cut_rows(rows: Rows, chosen: Array, n_pieces: np.ndarray) -> tuple[Array, Ro
         rows=chosen,
         n=len(chosen),
         firsts=cupy.asarray(firsts.astype(np.int32)),
-        pieces=pieces,
+        strips=strips,
         own_begin=sums.begin,
         own_end=sums.end,
     )
-    return pieces[0], Rows(pieces[1], pieces[2], rows.before), sums
+    return strips[0], Rows(strips[1], strips[2], rows.before), sums
 
 
 def group_pairs(

@@ -1,4 +1,4 @@
-"""CuPy's own product, made exact: in float64, and in chunks far below where it overflows."""
+"""CuPy's own product, made exact: in float64, and in runs far below where it overflows."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from dask_gpulda.spgemm import analysis
 from dask_gpulda.spgemm.analysis import Csr, Rows
 
 #: cuSPARSE takes tens of bytes for each intermediate product.
-CHUNK_PRODUCTS = 2**26
+PRODUCTS_AT_ONCE = 2**26
 
 
 def _matrix(arrays: Csr, n_columns: int, canonical: bool) -> Sparse:
@@ -45,7 +45,7 @@ def multiply(a: Csr, b: Csr, n_columns: int, a_canonical: bool, b_canonical: boo
     right.sum_duplicates()
     before = analysis.products_before(a.columns, right.indptr.astype(np.int32, copy=False))
     analysis.refuse_if_hopeless(Rows(a.indptr[:-1], a.indptr[1:], before))
-    bounds = cupy.arange(0, int(before[-1]), CHUNK_PRODUCTS, dtype=np.int64)
+    bounds = cupy.arange(0, int(before[-1]), PRODUCTS_AT_ONCE, dtype=np.int64)
     cuts = sorted({*cupy.searchsorted(before, bounds).tolist(), len(a.columns)})
     del before
 
@@ -54,8 +54,8 @@ def multiply(a: Csr, b: Csr, n_columns: int, a_canonical: bool, b_canonical: boo
             middle = len(edges) // 2
             return over(edges[: middle + 1]) + over(edges[middle:])
         low, high = edges
-        chunk = Csr(a.indptr.clip(low, high) - low, a.columns[low:high], a.values[low:high])
-        return _matrix(chunk, right.shape[0], a_canonical) @ right
+        run = Csr(a.indptr.clip(low, high) - low, a.columns[low:high], a.values[low:high])
+        return _matrix(run, right.shape[0], a_canonical) @ right
 
     total = over(cuts)
     return Csr(total.indptr, total.indices, total.data)

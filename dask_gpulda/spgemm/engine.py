@@ -15,12 +15,12 @@ from dask_gpulda.errors import DeviceError
 from dask_gpulda.spgemm import accumulators, analysis, limits
 from dask_gpulda.spgemm.analysis import Bins, Csr, Rows
 
-#: Global memory for the rows that do not fit in shared memory, over all blocks of a launch.
+#: Global memory for the rows that do not fit in shared memory, over all thread blocks of a launch.
 _SCRATCH_BYTES = 2**29
 #: Up to this many entries, allocating the bound is cheaper than waiting for the exact number.
 _SMALL_RESULT = 2**21
-#: Kernels number a row's products, and twice as many hash slots, with 32-bit integers.
-_LONGEST_PIECE = 2**29
+#: Kernels number a row's products, and twice as many hash buckets, with 32-bit integers.
+_LONGEST_STRIP = 2**29
 
 
 class Operands(NamedTuple):
@@ -68,24 +68,24 @@ def multiply(
 
 
 def _stages(operands: Operands, bins: Bins, accumulator: str) -> Iterator[_Stage]:
-    """The short rows, and then the long ones as sums of their pieces.
+    """The short rows, and then the long ones as sums of their strips.
 
-    The pieces' products become the rows of a new B, and each long row a row of ones that adds
+    The strips' products become the rows of a new B, and each long row a row of ones that adds
     them up. That row is much shorter, but may have to be cut again.
     """
     longest = accumulators.longest_row(accumulator, operands.n_columns)
-    # A piece yields at most this many entries, so the sums' bins are known without measuring.
+    # A strip yields at most this many entries, so the sums' bins are known without measuring.
     width = 1 << (operands.n_columns - 1).bit_length()
     while True:
         yield operands, bins._replace(spans={s: x for s, x in bins.spans.items() if s <= longest})
         long = [size for size in bins.spans if size > longest]
         if not long:
             return
-        n_pieces = np.repeat([size // longest for size in long], [bins.n_rows(s) for s in long])
-        numbers, pieces, sums = analysis.cut_rows(operands.a_rows, bins.take(long), n_pieces)
-        # A cut falls between two entries, so a piece can run over by one row of B.
+        n_strips = np.repeat([size // longest for size in long], [bins.n_rows(s) for s in long])
+        numbers, strips, sums = analysis.cut_rows(operands.a_rows, bins.take(long), n_strips)
+        # A cut falls between two entries, so a strip can run over by one row of B.
         size = longest if operands.b is None else 2 * longest
-        stage = operands._replace(a_rows=pieces), Bins(numbers, {size: slice(0, len(numbers))})
+        stage = operands._replace(a_rows=strips), Bins(numbers, {size: slice(0, len(numbers))})
         most = len(numbers) * operands.n_columns
         parts = _compute([stage], len(numbers), accumulator, operands.sum_dtype, most)
         sums = sums._replace(before=parts.indptr.astype(np.int64))
@@ -125,18 +125,18 @@ def _compute(
 def _run(operands: Operands, bins: Bins, accumulator: str, output: _Output) -> None:
     """One pass over a stage: each bin goes to its accumulator, in as few launches as possible."""
     n_columns = operands.n_columns
-    if max(bins.spans, default=0) > _LONGEST_PIECE:
+    if max(bins.spans, default=0) > _LONGEST_STRIP:
         raise DeviceError(
-            f"a row has over {_LONGEST_PIECE:,} intermediate products in {n_columns:,} columns; "
+            f"a row has over {_LONGEST_STRIP:,} intermediate products in {n_columns:,} columns; "
             "multiply by fewer columns at a time"
         )
     sum_bytes = 0 if output.indptr is None else operands.sum_dtype.itemsize
     methods = accumulators.choose(accumulator, {s: bins.n_rows(s) for s in bins.spans}, n_columns)
-    batches: dict[tuple[str, int], list[int]] = {}
+    launches: dict[tuple[str, int], list[int]] = {}
     for size, method in methods.items():
-        batches.setdefault((method, accumulators.team(size)), []).append(size)
+        launches.setdefault((method, accumulators.team(size)), []).append(size)
 
-    for (method, team), sizes in batches.items():
+    for (method, team), sizes in launches.items():
         own = bins
         # A heap holds the row's entries of A, and a hash table the entries that were counted.
         if method == "heap":
@@ -154,13 +154,13 @@ def _run(operands: Operands, bins: Bins, accumulator: str, output: _Output) -> N
 def _launch(
     method: str, shape: accumulators.Launch, operands: Operands, rows: Array, output: _Output
 ) -> None:
-    # Enough blocks to even out the rows, and few enough that each reuses its cleared memory.
-    blocks = min(-(-len(rows) // shape.rows_per_block), 256 * cuda.multiprocessors())
+    # Enough thread blocks to even out the rows, and few enough that each reuses its cleared memory.
+    n_blocks = min(-(-len(rows) // shape.rows_per_block), 256 * cuda.multiprocessors())
     scratch = None
     if shape.scratch_bytes:
         resident = cuda.multiprocessors() * 1024 // shape.threads
-        blocks = max(1, min(blocks, resident, _SCRATCH_BYTES // shape.scratch_bytes))
-        scratch = cupy.empty(blocks * shape.scratch_bytes, np.uint8)
+        n_blocks = max(1, min(n_blocks, resident, _SCRATCH_BYTES // shape.scratch_bytes))
+        scratch = cupy.empty(n_blocks * shape.scratch_bytes, np.uint8)
     b, writing = operands.b or Csr(None, None, None), output.values is not None
     product = {
         "a_begin": operands.a_rows.begin,
@@ -180,10 +180,10 @@ def _launch(
         "n_rows": len(rows),
         "n_columns": operands.n_columns,
         "a_column_bytes": operands.a_columns.itemsize,
-        "slots": shape.slots,
+        "buckets": shape.buckets,
         "rows_per_block": shape.rows_per_block,
         "c_is_float64": output.values is not None and output.values.dtype == np.float64,
     }
     analysis.kernel(method, "accumulate", operands.sum_dtype).launch(
-        blocks, threads=shape.threads, shared_bytes=shape.shared_bytes, p=product
+        n_blocks, threads=shape.threads, shared_bytes=shape.shared_bytes, p=product
     )

@@ -57,8 +57,8 @@ def _matrix(arrays: Csr, shape: tuple[int, int]) -> Sparse:
 
 def _sum_dtype(a: Facts, b: Facts) -> np.dtype:
     """The narrowest type that no value and no partial sum can overflow."""
-    terms = a.longest_row * (1 if b.canonical else b.longest_row)
-    bound = a.largest * b.largest * terms
+    n_products = a.longest_row * (1 if b.canonical else b.longest_row)
+    bound = a.largest * b.largest * n_products
     if Flag.FRACTIONAL in a.flags | b.flags or bound >= 2**63:
         return _FLOAT64
     return _INT32 if bound < 2**31 else _INT64

@@ -5,6 +5,8 @@ import pytest
 
 from dask_gpulda import LDA
 from dask_gpulda.cluster import costs
+from dask_gpulda.cluster.budget import Budget
+from dask_gpulda.cluster.schedules import make_schedule
 from dask_gpulda.errors import DeviceError
 from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import Priors
@@ -27,9 +29,12 @@ def test_a_streamed_fit_equals_a_resident_one(method, layout, monkeypatch):
     assert not uploads
 
     n_shards = resident.n_shards_
-    work = costs.Work(counts.sum(), counts.nnz, *counts.shape, 4, "cuda", resident.schedule, method)
-    each = work.model_bytes(n_shards) + 2 * work.chunk_bytes(n_shards)
-    limit = int(n_shards * each + work.workspace_bytes(n_shards))
+    work = costs.Work(counts.sum(), counts.nnz, *counts.shape, 4, "cuda", method)
+    schedule = make_schedule(resident.schedule, work, n_shards)
+    budget = Budget(schedule, work.chunks_per_shard(n_shards))
+    limit = int(
+        n_shards * (schedule.model_bytes + 2 * budget.chunk_bytes()) + budget.workspace_bytes
+    )
     streamed = LDA(4, max_iter=4, evaluate_every=4, memory_limit=limit, **options).fit(counts)
     assert uploads
     assert same_model(streamed, resident)

@@ -159,8 +159,8 @@ def test_a_scipy_operand_follows_the_other_to_the_gpu():
 
 
 @pytest.mark.gpu
-def test_cusparse_chunks_may_cut_through_a_row(monkeypatch):
-    monkeypatch.setattr("dask_gpulda.spgemm.cusparse.CHUNK_PRODUCTS", 50)
+def test_cusparse_runs_may_cut_through_a_row(monkeypatch):
+    monkeypatch.setattr("dask_gpulda.spgemm.cusparse.PRODUCTS_AT_ONCE", 50)
     a, b = with_row_lengths([3, 90, 0, 7], 20), with_row_lengths([0, 4, 9, 70] * 5, 200)
     assert_product_is_exact(a, b, "cuda", "cusparse")
 

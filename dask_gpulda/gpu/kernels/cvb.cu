@@ -1,7 +1,8 @@
 // Collapsed variational Bayes: with COLUMNS=1 the means alone (CVB0), with 2 the variances too.
 //
-// A block is a processor (see tiles.cuh), and its threads share the topics of one cell. Shared
-// memory holds each warp's sum of weights. distributions.py explains the codes and the fixed point.
+// A thread block is a processor (see tiles.cuh), and its threads share the topics of one cell.
+// Shared memory holds each warp's sum of weights. distributions.py explains the codes and the fixed
+// point.
 //
 // Variants: COLUMNS=1,2
 
@@ -130,7 +131,7 @@ sample(const Cell *cells, const int *tile_start, int n_processors, int n_topics,
   run_grid(rule, {cells, tile_start, n_processors, progress}, Variational::Fixed{totals, n_topics});
 }
 
-// A block owns a document, and a thread sums its own topics over the cells, in order.
+// A thread block owns a document, and a thread sums its own topics over the cells, in order.
 extern "C" __global__ void __launch_bounds__(THREADS)
 sum_docs(const int *doc_start, const float *counts, const Code *codes, int n_topics,
          float *doc_topic) {
@@ -148,7 +149,7 @@ sum_docs(const int *doc_start, const float *counts, const Code *codes, int n_top
   }
 }
 
-// A block owns a cell, and adds it to its word's row if that is among the rows given.
+// A thread block owns a cell, and adds it to its word's row if that is among the rows given.
 extern "C" __global__ void __launch_bounds__(THREADS)
 add_words(const int *words, const float *counts, const Code *codes, int n_topics, float unit,
           int first_word, int n_words, unsigned long long *word_topic) {

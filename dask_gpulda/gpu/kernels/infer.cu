@@ -1,22 +1,23 @@
 // Topic shares of documents under fixed topics, by expectation maximisation. No random numbers,
 // and every sum in a fixed order.
 //
-// A block owns a document. A group of LANES lanes owns one cell at a time, and a lane 16 topics of
-// a tile of 16 * LANES; past 512 topics there are several tiles. Shared memory holds each warp's
-// part of the sum over cells.
+// A thread block owns a document. A group of LANES lanes owns one cell at a time, and a lane 16
+// topics of a stripe of 16 * LANES; past 512 topics there are several stripes. Shared memory holds
+// each warp's part of the sum over cells.
 //
 // Variants: LANES=1,2,4,8,16,32
 
 #include "warp.cuh"
 
-constexpr int THREADS = 256, WARPS = THREADS / 32, GROUPS = THREADS / LANES, TILE = 16 * LANES;
+constexpr int THREADS = 256, WARPS = THREADS / 32, GROUPS = THREADS / LANES, STRIPE = 16 * LANES;
 
-// The lane's 16 entries of a tile, in four 16-byte loads. `size` is what is left of the row.
-__device__ __forceinline__ void load_tile(const float *tile, int size, int lane, float *values) {
+// The lane's 16 entries of a stripe, in four 16-byte loads. `size` is what is left of the row.
+__device__ __forceinline__ void load_stripe(const float *stripe, int size, int lane,
+                                            float *values) {
 #pragma unroll
   for (int four = 0; four < 4; four++) {
     int at = 4 * (four * LANES + lane);
-    float4 loaded = at < size ? *(const float4 *)(tile + at) : make_float4(0.f, 0.f, 0.f, 0.f);
+    float4 loaded = at < size ? *(const float4 *)(stripe + at) : make_float4(0.f, 0.f, 0.f, 0.f);
     values[4 * four] = loaded.x, values[4 * four + 1] = loaded.y;
     values[4 * four + 2] = loaded.z, values[4 * four + 3] = loaded.w;
   }
@@ -29,13 +30,13 @@ __device__ __forceinline__ float dot(const float *a, const float *b) {
   return sum;
 }
 
-// The probability of a word, over all tiles.
+// The probability of a word, over all stripes.
 __device__ __forceinline__ float word_prob(const float *row, const float *shares, int stride,
                                            int lane) {
   float sum = 0.f, probs[16], share[16];
-  for (int tile = 0; tile < stride; tile += TILE) {
-    load_tile(row + tile, stride - tile, lane, probs);
-    load_tile(shares + tile, stride - tile, lane, share);
+  for (int stripe = 0; stripe < stride; stripe += STRIPE) {
+    load_stripe(row + stripe, stride - stripe, lane, probs);
+    load_stripe(shares + stripe, stride - stripe, lane, share);
     sum += dot(probs, share);
   }
   return group_sum<LANES>(sum);
@@ -56,13 +57,13 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 infer(const long long *starts, const int *__restrict__ words, const float *__restrict__ counts,
       const float *__restrict__ word_probs, const float *alpha, float alpha_sum, int n_topics,
       int stride, int most_steps, float tolerance, float *ratios, float *all_shares) {
-  __shared__ float gains[WARPS][TILE], by_warp[WARPS];
+  __shared__ float gains[WARPS][STRIPE], by_warp[WARPS];
   int group = threadIdx.x / LANES, lane = threadIdx.x % LANES;
   long long first = starts[blockIdx.x];
   int n_cells = starts[blockIdx.x + 1] - first;
   words += first, counts += first;
   float *shares = all_shares + (long long)blockIdx.x * stride;
-  bool tiled = stride > TILE;
+  bool striped = stride > STRIPE;
 
   float length = 0.f;
   for (int cell = threadIdx.x; cell < n_cells; cell += THREADS) length += counts[cell];
@@ -72,7 +73,7 @@ infer(const long long *starts, const int *__restrict__ words, const float *__res
   // Groups past the last cell repeat it with no weight, because a warp shuffles as one.
   int warp_group = threadIdx.x / 32 * (32 / LANES);
   for (int step = 0; step < most_steps; step++) {
-    if (tiled) {
+    if (striped) {
       for (int lot = 0; lot + warp_group < n_cells; lot += GROUPS) {
         int cell = min(lot + group, n_cells - 1);
         float prob = word_prob(word_probs + (long long)words[cell] * stride, shares, stride, lane);
@@ -81,13 +82,14 @@ infer(const long long *starts, const int *__restrict__ words, const float *__res
       __syncthreads();
     }
     float change = 0.f;
-    for (int tile = 0; tile < stride; tile += TILE) {
+    for (int stripe = 0; stripe < stride; stripe += STRIPE) {
       float share[16], probs[16], gain[16] = {};
-      load_tile(shares + tile, stride - tile, lane, share);
+      load_stripe(shares + stripe, stride - stripe, lane, share);
       for (int lot = 0; lot + warp_group < n_cells; lot += GROUPS) {
         int cell = min(lot + group, n_cells - 1);
-        load_tile(word_probs + (long long)words[cell] * stride + tile, stride - tile, lane, probs);
-        float ratio = tiled ? ratios[first + cell]
+        load_stripe(word_probs + (long long)words[cell] * stride + stripe, stride - stripe, lane,
+                    probs);
+        float ratio = striped ? ratios[first + cell]
                             : __fdividef(counts[cell], group_sum<LANES>(dot(probs, share)));
         if (lot + group >= n_cells) ratio = 0.f;
 #pragma unroll
@@ -101,11 +103,11 @@ infer(const long long *starts, const int *__restrict__ words, const float *__res
           gains[threadIdx.x / 32][4 * (i / 4 * LANES + lane) + i % 4] = gain[i];
       }
       __syncthreads();
-      for (int k = threadIdx.x; k < min(TILE, stride - tile); k += THREADS) {
-        float sum = 0.f, before = shares[tile + k];
+      for (int k = threadIdx.x; k < min(STRIPE, stride - stripe); k += THREADS) {
+        float sum = 0.f, before = shares[stripe + k];
         for (int warp = 0; warp < WARPS; warp++) sum += gains[warp][k];
-        float after = fmaf(sum, before, alpha[tile + k]) / total;
-        shares[tile + k] = after;
+        float after = fmaf(sum, before, alpha[stripe + k]) / total;
+        shares[stripe + k] = after;
         change += fabsf(after - before);
       }
       __syncthreads();

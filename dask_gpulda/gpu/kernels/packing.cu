@@ -11,7 +11,8 @@ __device__ __forceinline__ int64 first_run() {
   return (int64)blockIdx.x * blockDim.x + threadIdx.x / 32 * 32;
 }
 
-// Adds to `found` the counts that are not zero, that do not fit a uint8, and that do not fit an int8.
+// Adds to `found` the counts that are not zero, that do not fit a uint8, and that do not fit an
+// int8.
 extern "C" __global__ void __launch_bounds__(256)
 census(const COUNT *counts, int64 n, unsigned long long *found) {
   int lane = threadIdx.x % 32;
@@ -22,7 +23,8 @@ census(const COUNT *counts, int64 n, unsigned long long *found) {
     not_unsigned += __popc(__ballot_sync(ALL, count < 0 || count > 255));
     not_signed += __popc(__ballot_sync(ALL, count < -128 || count > 127));
   }
-  if (lane < 3) atomicAdd(found + lane, lane == 0 ? nonzero : lane == 1 ? not_unsigned : not_signed);
+  if (lane < 3)
+    atomicAdd(found + lane, lane == 0 ? nonzero : lane == 1 ? not_unsigned : not_signed);
 }
 
 extern "C" __global__ void __launch_bounds__(256)

@@ -1,13 +1,13 @@
 // Collapsed Gibbs sampling on live counts: the kernel of Yan, Xu and Qi (NIPS 2009).
 //
-// A block is a processor (see tiles.cuh), and its threads share the topics of one token. Shared
-// memory holds each warp's sum of weights. The thread that owns the drawn topic sees that for
-// itself and counts the token, so a draw takes one barrier.
+// A thread block is a processor (see tiles.cuh), and its threads share the topics of one token.
+// Shared memory holds each warp's sum of weights. The thread that owns the drawn topic sees that
+// for itself and counts the token, so a draw takes one barrier.
 
 #include "random.cuh"
 #include "tiles.cuh"
 
-// The state's type follows from the number of topics, as `topic_type` in assignments.py has it.
+// The state's type follows from the number of topics, as `topic_type` in methods.py has it.
 #if TOPICS <= 256
 typedef unsigned char Topic;
 #else
@@ -94,7 +94,7 @@ sample(const Cell *cells, const int *tile_start, int n_processors, int n_topics,
   run_grid(rule, {cells, tile_start, n_processors, progress}, Gibbs::Sums{totals, n_topics});
 }
 
-// A block owns a document, and its threads share the tokens.
+// A thread block owns a document, and its threads share the tokens.
 extern "C" __global__ void __launch_bounds__(THREADS)
 count_docs(const int *doc_start, const void *topics, int n_topics, int *doc_topic) {
   int *row = doc_topic + (long long)blockIdx.x * n_topics, end = doc_start[blockIdx.x + 1];

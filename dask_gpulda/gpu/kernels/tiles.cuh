@@ -1,11 +1,12 @@
-// Works through the tiles of one grid (see tiles.py) in one launch, for any update rule.
+// Works through the tiles of one grid (see sampling/tiles.py) in one launch, for any update rule.
 //
-// A block is a processor: it takes a tile and walks its cells in order. A thread owns the same
-// topics in every row, so rows pass between registers and global memory with no barrier. Shared
-// memory holds the next cells of the tile.
+// A thread block is a processor: it takes a tile and walks its cells in order. A thread owns the
+// same topics in every row, so rows pass between registers and global memory with no barrier.
+// Shared memory holds the next cells of the tile.
 //
-// Tiles are handed out in order, and each waits until the epochs before its own are done. A block
-// only ever waits for tiles that running blocks hold, so any number of blocks gives one result.
+// Tiles are handed out in order, and each waits until the epochs before its own are done. A thread
+// block only ever waits for tiles that running thread blocks hold, so any number of thread blocks
+// gives one result.
 //
 // Variants: TOPICS=32,128,256,1024,4096,32768
 
@@ -14,7 +15,7 @@
 constexpr int THREADS = TOPICS <= 256 ? TOPICS : TOPICS == 1024 ? 256 : TOPICS == 4096 ? 512 : 1024;
 constexpr int WARPS = THREADS / 32, OWNED = TOPICS / THREADS;
 
-// Few blocks share a multiprocessor, so the compiler may spend registers to shorten a step.
+// Few thread blocks share a multiprocessor, so the compiler may spend registers to shorten a step.
 constexpr int BLOCKS_TOGETHER = THREADS <= 128 ? 4 : 1;
 
 // With the most topics, rows do not fit the registers anyway.
@@ -45,7 +46,7 @@ __device__ __forceinline__ void prefetch(const void *address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-// All that a flag between blocks needs, and cheaper than __threadfence.
+// All that a flag between thread blocks needs, and cheaper than __threadfence.
 __device__ __forceinline__ void fence() {
   asm volatile("fence.acq_rel.gpu;" ::: "memory");
 }

@@ -1,6 +1,6 @@
 // The passes before a product: checking the operands, measuring and binning rows, grouping pairs.
 // A thread owns one entry or row at a time, and the grid strides over all. Only `bin_rows` uses
-// shared memory, for its block's count of each bin.
+// shared memory, for its thread block's count of each bin.
 
 #include "common.cuh"
 
@@ -111,7 +111,8 @@ take_columns(const void* columns, int bytes, const int* picks, int n, void* out)
   for (int64 first = FIRST_ITEM; first < n; first += DEPTH * ALL_THREADS) {
     int taken[DEPTH];
 #pragma unroll
-    for (int k = 0; k < DEPTH; ++k) taken[k] = __ldcs(picks + min(first + k * ALL_THREADS, n - 1ll));
+    for (int k = 0; k < DEPTH; ++k)
+      taken[k] = __ldcs(picks + min(first + k * ALL_THREADS, n - 1ll));
 #pragma unroll
     for (int k = 0; k < DEPTH; ++k) taken[k] = load_column(columns, bytes, taken[k]);
 #pragma unroll
@@ -163,15 +164,15 @@ bin_rows(const int* begin, const int* end, const int64* before, const int* rows,
   }
 }
 
-// Cuts rows[r] into the pieces firsts[r] to firsts[r + 1], of about equal products. `pieces` gets
-// three rows: each piece's number, first entry and end. The row's range of pieces is also stored
+// Cuts rows[r] into the strips firsts[r] to firsts[r + 1], of about equal products. `strips` gets
+// three rows: each strip's number, first entry and end. The row's range of strips is also stored
 // under the row's own number, in `own_begin` and `own_end`.
 extern "C" __global__ void __launch_bounds__(256)
 cut_rows(const int* begin, const int* end, const int64* before, const int* rows, int n,
-         const int* firsts, int* pieces, int* own_begin, int* own_end) {
-  const int64 n_pieces = firsts[n];
-  for (int64 piece = FIRST_ITEM; piece < n_pieces; piece += ALL_THREADS) {
-    const int r = count_below(firsts + 1, n, (int)piece + 1), row = rows[r];
+         const int* firsts, int* strips, int* own_begin, int* own_end) {
+  const int64 n_strips = firsts[n];
+  for (int64 strip = FIRST_ITEM; strip < n_strips; strip += ALL_THREADS) {
+    const int r = count_below(firsts + 1, n, (int)strip + 1), row = rows[r];
     const int first = begin[row], n_entries = end[row] - first, parts = firsts[r + 1] - firsts[r];
     const int64 size = before ? before[end[row]] - before[first] : n_entries;
     const auto cut = [&](int64 part) -> int {
@@ -179,10 +180,10 @@ cut_rows(const int* begin, const int* end, const int64* before, const int* rows,
       return first + (before ? count_below(before + first, n_entries, before[first] + skipped)
                              : skipped);
     };
-    pieces[piece] = piece;
-    pieces[n_pieces + piece] = cut(piece - firsts[r]);
-    pieces[2 * n_pieces + piece] = cut(piece - firsts[r] + 1);
-    if (piece == firsts[r]) own_begin[row] = piece, own_end[row] = piece + parts;
+    strips[strip] = strip;
+    strips[n_strips + strip] = cut(strip - firsts[r]);
+    strips[2 * n_strips + strip] = cut(strip - firsts[r] + 1);
+    if (strip == firsts[r]) own_begin[row] = strip, own_end[row] = strip + parts;
   }
 }
 

@@ -1,6 +1,7 @@
-// The dense accumulator. A block owns a row, and a thread a share of its products, then of its
-// entries. Shared memory holds a window of `slots` columns: a bit each, and, when writing, a sum
-// each and the number of bits before every 32. A wider row takes a pass for each window it touches.
+// The dense accumulator. A thread block owns a row, and a thread a share of its products, then of
+// its entries. Shared memory holds a window of `buckets` columns: a bit each, and, when writing, a
+// sum each and the number of bits before every 32. A wider row takes a pass for each window it
+// touches.
 
 #include "rows.cuh"
 
@@ -23,7 +24,7 @@ __device__ inline int block_min(int value) {
 }
 
 extern "C" __global__ void __launch_bounds__(1024) accumulate(const Product p) {
-  const int n_words = p.slots / 32, n_sums = p.writing() ? p.slots : 0;
+  const int n_words = p.buckets / 32, n_sums = p.writing() ? p.buckets : 0;
   Sum* sums = (Sum*)shared_space();
   unsigned* seen = (unsigned*)(sums + n_sums);
   int* ranks = (int*)(seen + n_words);
@@ -38,11 +39,11 @@ extern "C" __global__ void __launch_bounds__(1024) accumulate(const Product p) {
     for (int low = 0; low != NO_COLUMN;) {
       for (int w = threadIdx.x; w < n_words; w += blockDim.x) seen[w] = 0;
       __syncthreads();
-      Window window = {low, low + min(p.slots, p.n_columns - low), NO_COLUMN};
+      Window window = {low, low + min(p.buckets, p.n_columns - low), NO_COLUMN};
       expand(p, row, window, [&](int, int column, Sum value) {
-        const unsigned slot = column - low;
-        atomicOr(seen + slot / 32, 1u << slot % 32);
-        if (p.writing()) add(sums + slot, value);
+        const unsigned bucket = column - low;
+        atomicOr(seen + bucket / 32, 1u << bucket % 32);
+        if (p.writing()) add(sums + bucket, value);
       });
 
       int own = 0, total;
@@ -53,9 +54,9 @@ extern "C" __global__ void __launch_bounds__(1024) accumulate(const Product p) {
         __syncthreads();
         for (int i = threadIdx.x; i < total; i += blockDim.x) {
           const int w = count_below(ranks + 1, n_words - 1, i + 1);
-          const int slot = 32 * w + nth_set_bit(seen[w], i - ranks[w]);
-          p.write(p.c_begin[row] + found + i, low + slot, sums[slot]);
-          sums[slot] = 0;
+          const int bucket = 32 * w + nth_set_bit(seen[w], i - ranks[w]);
+          p.write(p.c_begin[row] + found + i, low + bucket, sums[bucket]);
+          sums[bucket] = 0;
         }
       }
       __syncthreads();

@@ -1,7 +1,7 @@
 // The heap accumulator: a k-way merge. A thread owns a short row, or a range of the columns of its
-// block's long row, and keeps a binary heap with a cursor into B for each of the row's entries.
-// The workspace holds the block's heaps of `slots` nodes, interleaved so that threads at the same
-// node read neighbouring addresses.
+// thread block's long row, and keeps a binary heap with a cursor into B for each of the row's
+// entries. The workspace holds the thread block's heaps of `buckets` nodes, interleaved so that
+// threads at the same node read neighbouring addresses.
 
 #include "rows.cuh"
 

@@ -1,7 +1,7 @@
-// The merging accumulator. A block owns a row, whose products are B's sorted rows end to end.
-// Neighbouring runs merge level by level: a thread moves a product to its rank in its own run plus
-// its rank in the other. The workspace holds two buffers of `slots` keys, the products' values and
-// the starts of the runs.
+// The merging accumulator. A thread block owns a row, whose products are B's sorted rows end to
+// end. Neighbouring runs merge level by level: a thread moves a product to its rank in its own run
+// plus its rank in the other. The workspace holds two buffers of `buckets` keys, the products'
+// values and the starts of the runs.
 
 #include "ordering.cuh"
 
@@ -22,9 +22,9 @@ __device__ inline int find_runs(const Key* keys, int n, int* starts) {
 
 extern "C" __global__ void __launch_bounds__(1024) accumulate(const Product p) {
   Key* keys = (Key*)workspace(p);
-  Key* spare = keys + p.slots;
-  int* starts = (int*)(spare + p.slots);
-  Sum* values = (Sum*)(starts + p.slots);
+  Key* spare = keys + p.buckets;
+  int* starts = (int*)(spare + p.buckets);
+  Sum* values = (Sum*)(starts + p.buckets);
 
   for (unsigned task = blockIdx.x; task < p.n_rows; task += gridDim.x) {
     const int row = p.row(task), n = list_products(p, row, keys, values);

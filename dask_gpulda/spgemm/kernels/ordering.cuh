@@ -1,5 +1,5 @@
 // For the accumulators that put a row in order: a sorting network, and the compaction of sorted
-// products. Every function is called by a whole block and ends in a barrier.
+// products. Every function is called by a whole thread block and ends in a barrier.
 
 #include "rows.cuh"
 

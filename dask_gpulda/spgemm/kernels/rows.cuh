@@ -23,10 +23,10 @@ struct Product {
   const int* c_begin;    // null in the counting pass
   int* c_columns;
   void* c_values;
-  char* scratch;         // scratch_bytes of global memory for each block, or null
+  char* scratch;         // scratch_bytes of global memory for each thread block, or null
   int64 scratch_bytes;
   int n_rows, n_columns, a_column_bytes;
-  int slots;             // the size of the accumulator's array, table or heap
+  int buckets;             // the size of the accumulator's array, table or heap
   int rows_per_block;
   int c_is_float64;      // else C holds Sums
 
@@ -48,7 +48,7 @@ extern __shared__ __align__(16) char shared_memory[];
 
 __device__ inline char* shared_space() { return shared_memory + THREAD_BYTES * blockDim.x; }
 
-// The block's own memory: shared where the row fits there, else global.
+// The thread block's own memory: shared where the row fits there, else global.
 __device__ inline char* workspace(const Product& p) {
   return p.scratch ? p.scratch + blockIdx.x * p.scratch_bytes : shared_space();
 }
@@ -66,7 +66,7 @@ __device__ inline int warp_running_sum(int value) {
   return value;
 }
 
-// The sum of `value` over the block's earlier threads; `total` gets the sum over all.
+// The sum of `value` over the thread block's earlier threads; `total` gets the sum over all.
 __device__ inline int sum_before(int value, int& total) {
   __shared__ int warp_totals[32];
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
@@ -89,8 +89,8 @@ struct Window {
   int low, high, next;
 };
 
-// Calls visit(position, column, value) on the row's products within the window, which the block's
-// threads share evenly however B's rows differ in length. Returns the number of positions.
+// Calls visit(position, column, value) on the row's products within the window, which the thread
+// block's threads share evenly however B's rows differ in length. Returns the number of positions.
 // Ends in a barrier.
 template <class Visit>
 __device__ inline int expand(const Product& p, int row, Window& window, Visit visit) {
@@ -105,14 +105,14 @@ __device__ inline int expand(const Product& p, int row, Window& window, Visit vi
     __syncthreads();
     return n_entries;
   }
-  int* ends = (int*)shared_memory;  // of each entry's products, within this batch of entries
+  int* ends = (int*)shared_memory;  // of each entry's products, within this lot of entries
   int* shifts = ends + blockDim.x;  // from a product's position to its place in B
   Sum* factors = (Sum*)(shifts + blockDim.x);
   int done = 0;
   for (int first = 0; first < n_entries; first += blockDim.x) {
-    const int batch = min((int)blockDim.x, n_entries - first);
+    const int lot = min((int)blockDim.x, n_entries - first);
     int from = 0, to = 0, total;
-    if (threadIdx.x < batch) {
+    if (threadIdx.x < lot) {
       const int entry = begin + first + threadIdx.x, b_row = p.a_column(entry);
       from = __ldg(p.b_indptr + b_row);
       to = __ldg(p.b_indptr + b_row + 1);
@@ -129,7 +129,7 @@ __device__ inline int expand(const Product& p, int row, Window& window, Visit vi
     shifts[threadIdx.x] = from - before;
     __syncthreads();
     for (int i = threadIdx.x; i < total; i += blockDim.x) {
-      const int owner = count_below(ends, batch - 1, i + 1), at = i + shifts[owner];
+      const int owner = count_below(ends, lot - 1, i + 1), at = i + shifts[owner];
       visit(done + i, __ldg(p.b_columns + at), factors[owner] * p.b_value(at));
     }
     done += total;

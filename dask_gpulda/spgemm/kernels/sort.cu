@@ -1,6 +1,7 @@
-// The sorting accumulator: expand, sort, compress. A block owns a row; in a radix pass a warp owns
-// a stretch of its products, and a lane every 32nd of those. The workspace holds two buffers of
-// `slots` keys and the products' values; each warp counts digits in the expansion's shared memory.
+// The sorting accumulator: expand, sort, compress. A thread block owns a row; in a radix pass a
+// warp owns a stretch of its products, and a lane every 32nd of those. The workspace holds two
+// buffers of `buckets` keys and the products' values; each warp counts digits in the expansion's
+// shared memory.
 
 #include "ordering.cuh"
 
@@ -48,8 +49,8 @@ __device__ inline void radix_pass(const Key* keys, Key* sorted, int n, int shift
 
 extern "C" __global__ void __launch_bounds__(1024) accumulate(const Product p) {
   Key* keys = (Key*)workspace(p);
-  Key* spare = keys + p.slots;
-  Sum* values = (Sum*)(spare + p.slots);
+  Key* spare = keys + p.buckets;
+  Sum* values = (Sum*)(spare + p.buckets);
   const int column_bits = 32 - __clz(p.n_columns - 1);
 
   for (unsigned task = blockIdx.x; task < p.n_rows; task += gridDim.x) {
