@@ -1,20 +1,61 @@
-"""A vectorizer's parameters as plain JSON. Functions are recorded by name and never imported."""
+"""What is saved of a vectorizer, as plain JSON. Functions are recorded by name, never imported."""
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import pkgutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from dask_gpulda.errors import InputError
+from dask_gpulda.text.stop_words import NO_STOP_WORDS, StopList
+from dask_gpulda.text.vocabulary import NOTHING_SEEN, Seen
+
+#: Of the rules. A fitted vectorizer keeps those of its fit. Version 2 drops optional vowel marks,
+#: and puts listed stop words through the rules.
+VERSION = 2
 
 _FUNCTIONS = ("tokenizer", "analyzer", "preprocessor", "strip_accents")
+
+
+class Learned(NamedTuple):
+    """All that a fit finds besides the words."""
+
+    version: int = VERSION
+    stop_list: StopList = NO_STOP_WORDS
+    turkish: bool = False
+    #: The words of each phrase.
+    phrases: Sequence[Sequence[str]] = ()
+    lemmas: Mapping[str, str] = {}
+    seen: Seen = NOTHING_SEEN
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **self._asdict(),
+            "stop_list": copy.deepcopy(self.stop_list._asdict()),
+            "phrases": [list(words) for words in self.phrases],
+            "lemmas": dict(sorted(self.lemmas.items())),
+            "seen": copy.deepcopy(self.seen._asdict()),
+        }
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Learned:
+        version, stop_list = saved.get("version", 1), StopList(**saved["stop_list"])
+        if version == 1 and "seen" not in saved:
+            return cls(version, stop_list)
+        if version > VERSION:
+            raise InputError(
+                f"this vectorizer has version {version} of the rules for text, and this release "
+                f"knows those up to {VERSION}; upgrade dask-gpulda"
+            )
+        turkish, phrases, lemmas = saved["turkish"], saved["phrases"], saved["lemmas"]
+        return cls(version, stop_list, turkish, phrases, lemmas, Seen(**saved["seen"]))
 
 
 @dataclass(frozen=True)
@@ -77,7 +118,7 @@ def to_json(parameters: Mapping[str, Any]) -> dict[str, Any]:
             value = value.item()
         elif name == "ngram_range":
             value = [int(n) for n in value]
-        elif name.endswith("stop_words") and not isinstance(value, str | None):
+        elif name.endswith(("stop_words", "phrases")) and not isinstance(value, str | bool | None):
             value = sorted(map(str, value))
         result[name] = value
     del result["vocabulary"]

@@ -1,160 +1,82 @@
-"""One partition's documents as a sparse matrix of counts."""
+"""One partition's way from documents to tokens, and from tokens to totals or counts."""
 
 from __future__ import annotations
 
-import importlib
-from types import ModuleType
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy.sparse
 
-from dask_gpulda.base.devices import Array, DeviceName, Sparse, device_of, on_gpu, to_host
-from dask_gpulda.errors import DeviceError, InputError
-from dask_gpulda.text import cpu, documents
-from dask_gpulda.text import terms as tokens
+from dask_gpulda.base.devices import DeviceName, Sparse, on_gpu, to_host
+from dask_gpulda.errors import InputError
+from dask_gpulda.text import cpu, documents, terms
 from dask_gpulda.text.documents import STRING, TOKEN_LISTS, Column
-from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules
-from dask_gpulda.text.terms import Tokens
+from dask_gpulda.text.rules import Rules
+from dask_gpulda.text.stop_words import StopList
+from dask_gpulda.text.terms import GAP, TermLists
+from dask_gpulda.text.twin import Twin, twin_for
+
+#: Up to this many characters, plain Python is quicker than setting up the work in bulk.
+FEW_CHARACTERS = 30_000
 
 
-def _twin(device: DeviceName) -> ModuleType:
-    if device == "cpu":
-        return cpu
-    try:
-        return importlib.import_module("dask_gpulda.text.gpu")
-    except ImportError as error:
-        raise DeviceError(
-            f"text on the GPU needs cuDF, which cannot be imported ({error}); install the cu12 "
-            "or cu13 extra, or pass device='cpu'"
-        ) from error
+def count_dtype(device: DeviceName, dtype: Any) -> np.dtype:
+    """CuPy's sparse matrices hold no integers, so those become float32 on the GPU."""
+    usable = device == "cpu" or np.dtype(dtype) == np.float64
+    return np.dtype(dtype if usable else np.float32)
 
 
-def count_terms(texts: Any, rules: Rules, device: DeviceName) -> tuple[Sparse, pa.Table]:
-    """Counts with a column for every term met, and a table that has a row for each column.
-
-    The table gives each `term`, the number of `documents` it is in, and its number of `tokens`.
-    """
-    twin = _twin(device)
-    xp = twin.xp
-    counts, terms = _count(texts, rules, twin)
-    table = {"term": terms}
-    for name, weights in (("documents", 1.0), ("tokens", counts.data.astype(float))):
-        totals = xp.zeros(len(terms))
-        if counts.nnz:
-            xp.add.at(totals, counts.indices, weights)
-        table[name] = to_host(totals).astype(np.int64)
-    return counts, pa.table(table)
-
-
-def count_words(
-    texts: Any, rules: Rules, words: pa.Array, device: DeviceName, dtype: Any
-) -> Sparse:
-    """Counts with a column for each of `words`."""
-    counts, terms = _count(texts, rules, _twin(device))
-    return keep_words(counts, pa.table({"term": terms}), words, dtype)
-
-
-def keep_words(counts: Sparse, table: pa.Table, words: pa.Array, dtype: Any) -> Sparse:
-    """The result of `count_terms` with a column for each of `words` instead, in canonical form."""
-    twin = _twin(device_of(counts))
-    xp = twin.xp
-    column = xp.asarray(_positions(table["term"], words))[counts.indices]
-    kept = (column >= 0).nonzero()[0]
-    indptr = xp.searchsorted(kept, counts.indptr.astype(kept.dtype))
-    result = twin.csr_matrix(
-        (counts.data[kept].astype(dtype, copy=False), column[kept], indptr),
-        shape=(counts.shape[0], len(words)),
-    )
-    result.sort_indices()
-    return result
-
-
-def _positions(terms: pa.ChunkedArray, words: pa.Array) -> np.ndarray:
-    """Each term's position among `words`, or -1. Only the shorter of the two is hashed."""
-    if len(words) <= len(terms):
-        return pc.index_in(terms, words).fill_null(-1).to_numpy()
-    term = pc.index_in(words, documents.contiguous(terms))
-    positions = np.full(len(terms), -1, np.int32)
-    positions[term.drop_null().to_numpy()] = np.flatnonzero(term.is_valid())
-    return positions
-
-
-def _count(texts: Any, rules: Rules, twin: ModuleType) -> tuple[Sparse, pa.Array]:
-    """Counts, with indices in no order, and the term of each column."""
-    xp = twin.xp
+def tokenize(
+    texts: Any, rules: Rules, twin: Twin, memory_limit: int | None = None
+) -> Iterator[TermLists]:
+    """The tokens of each portion of the documents, of which there is at least one."""
     column = documents.as_column(texts)
     if isinstance(column, list) or rules.reads_files:
         column = documents.as_strings(documents.to_list(column), rules.decode)
     strings = on_gpu(column) or getattr(column, "type", None) == STRING
-    in_bulk = strings and rules.run_table is not None
-    if twin is cpu or not in_bulk:
-        column = documents.off_gpu(column)
-    row_sizes, cells, counts = [], [], []
-    for batch in documents.batches(column, twin.BATCH_BYTES if in_bulk else cpu.BATCH_BYTES):
-        with twin.WORKING:
-            table, count = _cells(_terms(batch, rules, twin, in_bulk), twin)
-        row_sizes.append(xp.diff(xp.searchsorted(table.doc, xp.arange(len(batch) + 1))))
-        cells.append(table._replace(doc=table.doc[:0].copy()))
-        counts.append(count)
-
-    _, columns, terms = tokens.concatenate(cells)
-    if len(cells) > 1:
-        numbers, terms = twin.encode(terms)
-        columns = numbers[columns]
-    indptr = xp.concatenate([xp.zeros(1, np.int64), *row_sizes]).cumsum()
-    data = twin.as_values(xp.concatenate(counts))
-    if rules.binary:
-        data.fill(1)
-    shape = (len(column), len(terms))
-    return twin.csr_matrix((data, columns, indptr), shape=shape), terms
+    in_bulk = strings and rules.separators and len(column)
+    column = column if in_bulk else documents.off_gpu(column)
+    portion_bytes = twin.portion_bytes(memory_limit)
+    if not in_bulk:
+        portion_bytes = min(portion_bytes, cpu.PORTION_BYTES)
+    for portion in documents.portions(column, portion_bytes):
+        if in_bulk:
+            with twin.working():
+                lists = _with_runs_tokenized(*twin.split(portion, rules), rules, twin)
+        else:
+            lists = _python_tokens(portion, rules)
+        yield lists
 
 
-def _terms(batch: Column, rules: Rules, twin: ModuleType, in_bulk: bool) -> Tokens:
-    """Everything in a batch that is to be counted."""
-    if in_bulk and len(batch):
-        found = _runs_to_tokens(twin.split(batch, rules), rules)
-    else:
-        doc, term, terms = _python_tokens(batch, rules)
-        found = Tokens(twin.xp.asarray(doc), twin.xp.asarray(term), terms)
-    if rules.analyzer is not None:
-        return found
-    return tokens.ngrams(_without_stop_words(found, rules), *rules.ngram_range)
+def _with_runs_tokenized(
+    lists: TermLists, is_run: np.ndarray, rules: Rules, twin: Twin
+) -> TermLists:
+    if not is_run.any():
+        return lists
+    runs = lists.terms.filter(is_run).to_pylist()
+    found = terms.from_lists([rules.run_tokens(run) for run in runs])
+    sizes = np.ones(len(is_run), np.int64)
+    sizes[is_run] = np.diff(found.starts)
+    from_run, n_plain = np.repeat(is_run, sizes), len(is_run) - len(runs)
+    parts = np.empty(len(from_run), np.int32)
+    parts[~from_run] = np.arange(n_plain)
+    parts[from_run] = np.where(found.term == GAP, GAP, found.term + n_plain)
+    spelled = pa.concat_arrays([lists.terms.filter(~is_run), found.terms])
+    return twin.substitute(lists, TermLists(terms.starts_of(sizes), parts, spelled))
 
 
-def _runs_to_tokens(runs: Tokens, rules: Rules) -> Tokens:
-    """Applies the rules to each distinct run."""
-    settled, ready = np.zeros((2, len(runs.terms)), bool)
-    if rules.token_pattern == DEFAULT_PATTERN:
-        # An ASCII run is then a token as it stands, or too short, or a number.
-        settled |= np.asarray(pc.string_is_ascii(runs.terms))
-        ready = settled & (pc.binary_length(runs.terms).to_numpy() > 1)
-        if rules.drop_numbers:
-            ready &= pc.binary_length(pc.ascii_ltrim(runs.terms, "0123456789_")).to_numpy() > 0
-    if rules.pairs_stand_alone:
-        pair = pc.match_substring_regex(runs.terms.filter(~settled), "^[\u4e00-\u9fff]{1,2}$")
-        ready[~settled] = np.asarray(pair)
-        settled |= ready
-    if settled.all():
-        return tokens.select(runs, pa.array(ready))
-    rest = np.flatnonzero(~settled)
-    found = tokens.from_lists([rules.tokens(run) for run in runs.terms.take(rest).to_pylist()])
-    as_they_stand = Tokens(
-        np.flatnonzero(ready), np.arange(ready.sum(), dtype=np.int32), runs.terms.filter(ready)
-    )
-    parts = tokens.concatenate([as_they_stand, found._replace(doc=rest[found.doc])])
-    return tokens.substitute(runs, parts)
-
-
-def _python_tokens(batch: Column, rules: Rules) -> Tokens:
+def _python_tokens(portion: Column, rules: Rules) -> TermLists:
     """Tokens from whole documents, on the host."""
-    if rules.analyzer is None and isinstance(batch, pa.LargeListArray):
-        return tokens.from_arrow(batch)
-    return tokens.from_lists([_analyze(document, rules) for document in documents.to_list(batch)])
+    if rules.analyzer is None and isinstance(portion, pa.LargeListArray):
+        return terms.from_arrow(portion)
+    return terms.from_lists([_tokens(document, rules) for document in documents.to_list(portion)])
 
 
-def _analyze(document: Any, rules: Rules) -> Any:
+def _tokens(document: Any, rules: Rules) -> Any:
     if document is None or (isinstance(document, str) and not document):
         return []
     if rules.analyzer is not None:
@@ -169,20 +91,117 @@ def _analyze(document: Any, rules: Rules) -> Any:
     )
 
 
-def _without_stop_words(found: Tokens, rules: Rules) -> Tokens:
-    if not rules.stop_words:
-        return found
-    stopped = pc.is_in(found.terms, documents.to_arrow(list(rules.stop_words)))
-    return tokens.select(found, pc.invert(stopped))
+def to_terms(
+    lists: TermLists, rules: Rules, twin: Twin, barred: StopList | None = None
+) -> TermLists:
+    """`Rules.terms` in bulk, on the device. No n-gram of several tokens holds a `barred` word."""
+    lists = twin.bring(lists)
+    if rules.analyzer is not None:
+        return lists
+    if rules.phrases:
+        lists = rules.phrases.join_all(lists, twin.find(lists.terms, rules.phrases.words))
+    if rules.lemmas:
+        forms, lemmas = rules.lemma_columns
+        form = pa.array(place := to_host(twin.find(lists.terms, forms)), mask=place == GAP)
+        lists = lists._replace(terms=pc.coalesce(lemmas.take(form), lists.terms))
+    if rules.stop_words:
+        stop_words = documents.to_arrow(list(rules.stop_words))
+        lists = lists.without(np.asarray(pc.is_in(lists.terms, stop_words)))
+    if rules.ngram_range[1] > 1:
+        is_barred = None if barred is None else barred.matches(lists.terms)
+        lists = terms.ngrams(lists, *rules.ngram_range, is_barred)
+    return lists
 
 
-def _cells(found: Tokens, twin: ModuleType) -> tuple[Tokens, Array]:
-    """The (doc, term, count) table, sorted by document, and with no repeat among its terms."""
-    numbers, terms = twin.encode(found.terms)
-    keys = found.doc.astype(np.int64) << 32 | numbers[found.term]
-    keys.sort()
-    edge = twin.xp.ones(len(keys) + 1, bool)
-    edge[1:-1] = keys[1:] != keys[:-1]
-    edges = edge.nonzero()[0]
-    keys = keys[edges[:-1]]
-    return Tokens(keys >> 32, keys.astype(np.int32), terms), twin.xp.diff(edges).astype(np.int32)
+def term_totals(lists: TermLists, twin: Twin, binary: bool = False) -> pa.Table:
+    """A row for each `term`, with the number of `documents` that it is in and of its `tokens`."""
+    columns, distinct = twin.encode(lists.terms)
+    n_documents, n_tokens = twin.totals(lists, columns, len(distinct))
+    n_tokens = n_documents if binary else n_tokens
+    table = pa.table({"term": distinct, "documents": n_documents, "tokens": n_tokens})
+    return table if n_documents.all() else table.filter(n_documents > 0)
+
+
+def count_portions(
+    portions: Any, rules: Rules, words: pa.Array, twin: Twin, dtype: Any, on_host: bool = False
+) -> Sparse:
+    """The counts of `words` in tokenised portions, as one CSR matrix."""
+    matrices = []
+    for lists in portions:
+        with twin.working():
+            lists = to_terms(lists, rules, twin)
+            counts = twin.count(lists, twin.find(lists.terms, words), len(words), rules.binary)
+        matrices.append(to_host(counts) if on_host else counts)
+    stack = cpu.stack if on_host else twin.stack
+    counts = matrices[0] if len(matrices) == 1 else stack(matrices)
+    return counts if counts.dtype == dtype else counts.astype(dtype)
+
+
+def count_words(
+    texts: Any, rules: Rules, words: pa.Array, device: DeviceName, dtype: Any
+) -> Sparse:
+    """The counts of `words` in eager documents."""
+    twin = twin_for(device)
+    return count_portions(tokenize(texts, rules, twin), rules, words, twin, dtype)
+
+
+def count_with_unknown(
+    texts: Any,
+    rules: Rules,
+    words: pa.Array,
+    device: DeviceName,
+    dtype: Any,
+    stop_list: StopList,
+    too_common: list[str],
+) -> tuple[Sparse, pa.Table]:
+    """`count_words`, and the tokens of each term that is in none of the three lists."""
+    twin, tables = twin_for(device), []
+
+    def noting_totals() -> Iterator[TermLists]:
+        for lists in tokenize(texts, rules, twin):
+            with twin.working():
+                tables.append(term_totals(to_terms(lists, rules, twin, stop_list), twin))
+            yield lists
+
+    counts = count_portions(noting_totals(), rules, words, twin, dtype)
+    table = pa.concat_tables(tables)
+    known = pc.is_in(table["term"], pa.concat_arrays([words, documents.to_arrow(too_common)]))
+    table = table.filter(pc.invert(known))
+    table = table.filter(~stop_list.matches(documents.contiguous(table["term"])))
+    summed = table.group_by("term", use_threads=False).aggregate([("tokens", "sum")])
+    return counts, pa.table({"term": summed["term"], "tokens": summed["tokens_sum"]})
+
+
+def sequences(
+    texts: Any, rules: Rules, words: pa.Array, device: DeviceName
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where each document's terms start, and each term's place among `words`, or -1."""
+    twin, sizes, columns = twin_for(device), [], []
+    for lists in tokenize(texts, rules, twin):
+        with twin.working():
+            lists = to_terms(lists, rules, twin).closed_up()
+            columns.append(to_host(twin.find(lists.terms, words)[lists.term]))
+        sizes.append(np.diff(to_host(lists.starts)))
+    return terms.starts_of(np.concatenate(sizes)), np.concatenate(columns)
+
+
+def are_few(texts: Any) -> bool:
+    """Whether `texts` is a list of strings that is short enough for `count_few`."""
+    if not isinstance(texts, list) or len(texts) > FEW_CHARACTERS:
+        return False
+    return all(type(text) is str for text in texts) and sum(map(len, texts)) < FEW_CHARACTERS
+
+
+def count_few(texts: list[str], rules: Rules, columns: Mapping[str, int], dtype: Any) -> Sparse:
+    """`count_words` for a few short strings, on the CPU."""
+    rows, cells = [0], []
+    for text in texts:
+        text = text if text.isascii() else documents.without_surrogates(text)
+        counted: Counter[Any] = Counter(map(columns.get, rules.terms_of(text) if text else ()))
+        counted.pop(None, None)
+        cells += sorted(counted.items())
+        rows.append(len(cells))
+    indices, counts = np.array(cells, np.int32).reshape(-1, 2).T.copy()
+    data = np.ones(len(counts), dtype) if rules.binary else counts.astype(dtype)
+    shape = len(texts), len(columns)
+    return scipy.sparse.csr_matrix((data, indices, np.array(rows, np.int32)), shape=shape)

@@ -1,48 +1,160 @@
-"""Cuts text into runs with Arrow. The twin of gpu.py."""
+"""Tokenises with Arrow and counts with NumPy: the CPU's `Twin`."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import math
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
-from dask_gpulda.text import terms
-from dask_gpulda.text.documents import Column
+from dask_gpulda.base.devices import Sparse
+from dask_gpulda.text import markup, terms
+from dask_gpulda.text.documents import Column, off_gpu, to_arrow, unpack
 from dask_gpulda.text.rules import Rules
-from dask_gpulda.text.terms import Tokens
+from dask_gpulda.text.terms import GAP, TermLists, starts_of
 
 #: Text handled at once. Working memory is about twenty times this.
-BATCH_BYTES = 8 << 20
+PORTION_BYTES = 8 << 20
 
-#: Held while a batch is worked on; any number of threads may.
-WORKING = contextlib.nullcontext()
-
-xp = np
-encode = terms.encode
-csr_matrix = scipy.sparse.csr_matrix
+_WHITE_SPACE = " \t\n\v\f\r\x1c\x1d\x1e\x1f"
 
 
-def as_values(counts: np.ndarray) -> np.ndarray:
-    """Integer counts as the values of a sparse matrix."""
-    return counts
+def portion_bytes(memory_limit: int | None) -> int:
+    return PORTION_BYTES
 
 
-def split(texts: Column, rules: Rules) -> Tokens:
-    """The runs of each string in `texts`."""
-    _, offset_buffer, data = texts.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64)[texts.offset :][: len(texts) + 1]
-    raw = data[offsets[0] : offsets[-1]].to_pybytes()
-    spaced = pa.LargeStringArray.from_buffers(
-        len(texts), pa.py_buffer(offsets - offsets[0]), pa.py_buffer(raw.translate(rules.run_table))
-    )
-    present = [character for character in rules.uncuttable if character.encode() in raw]
-    if not present:
-        return terms.from_arrow(pc.ascii_split_whitespace(spaced))
-    whole = functools.reduce(pc.or_, (pc.match_substring(texts, mark) for mark in present))
-    runs = terms.from_arrow(pc.ascii_split_whitespace(pc.if_else(whole, "", spaced)))
-    rows = np.flatnonzero(whole).astype(np.int32)
-    return terms.concatenate([runs, Tokens(rows, *terms.encode(texts.filter(whole)))])
+def room(memory_limit: int | None) -> float:
+    return math.inf  # Dask spills what a worker's memory does not hold.
+
+
+def working() -> contextlib.AbstractContextManager[None]:
+    return contextlib.nullcontext()
+
+
+def put_away(lists: TermLists, memory_limit: int | None) -> TermLists:
+    return lists
+
+
+def bring(lists: TermLists) -> TermLists:
+    return lists
+
+
+def split(texts: Column, rules: Rules) -> tuple[TermLists, np.ndarray]:
+    texts = off_gpu(texts)
+    if rules.clean:
+        texts = to_arrow([markup.clean(text) for text in texts.to_pylist()])
+    runs = terms.from_arrow(_cut(texts, rules))
+    if not rules.has_default_pattern:
+        return runs, np.ones(len(runs.terms), bool)
+    # A run of ASCII letters and digits is a token as it stands, or too short, or a number.
+    capitals = "" if rules.fold.lowercase else "A-Z"
+    plain = np.asarray(pc.match_substring_regex(runs.terms, f"^[a-z{capitals}0-9_]*$"))
+    is_token = pc.binary_length(runs.terms).to_numpy() > 1
+    if rules.drop_numbers:
+        is_token &= pc.binary_length(pc.ascii_ltrim(runs.terms, "0123456789_")).to_numpy() > 0
+    dropped = plain & ~is_token
+    return runs.without(dropped), ~plain[~dropped]
+
+
+def _cut(texts: pa.Array, rules: Rules) -> pa.Array:
+    """Each text's runs, with their ASCII letters lowered.
+
+    With gaps, a separator that is not white space becomes a run of its own.
+    """
+    separators = rules.separators - set("'" * rules.fold.turkish)
+    gap = max(separators.difference(_WHITE_SPACE), default=" ") if rules.with_gaps else " "
+    table = bytearray(range(256))
+    if rules.fold.lowercase:
+        table = table.lower()
+        table[ord("I")] = ord("I" if rules.fold.turkish else "i")
+    for separator in separators:
+        table[ord(separator)] = ord(" " if separator in _WHITE_SPACE else gap)
+    offsets, data = unpack(texts)
+    raw = data.tobytes()
+    spaced = np.frombuffer(bytearray(raw.translate(table)), np.uint8)
+    if rules.abbreviates:
+        spaced[_abbreviating_dots(data, spaced, gap)] = ord(".")
+    cuttable = pa.LargeStringArray.from_buffers(len(texts), *map(pa.py_buffer, (offsets, spaced)))
+    if gap != " ":
+        cuttable = pc.replace_substring(cuttable, gap, f" {gap} ")
+    # Capital sigma lowers differently at the end of a word, and U+0338 merges with <, = and >.
+    uncuttable = ["Σ"] * rules.fold.lowercase + ["\u0338"] * rules.fold.normalize
+    if present := [character for character in uncuttable if character.encode() in raw]:
+        whole = functools.reduce(pc.or_, (pc.match_substring(texts, mark) for mark in present))
+        cuttable = pc.if_else(whole, texts, cuttable)
+    # Otherwise the ends would give empty runs.
+    return pc.ascii_split_whitespace(pc.ascii_trim_whitespace(cuttable))
+
+
+def _abbreviating_dots(data: np.ndarray, spaced: np.ndarray, gap: str) -> np.ndarray:
+    """The dots that may be in an abbreviation: inside a run, or soon after another dot."""
+    dots = np.flatnonzero(data == ord("."))
+
+    def in_run(places: np.ndarray) -> np.ndarray:
+        neighbours = spaced.take(places, mode="clip")
+        return (neighbours != ord(" ")) & (neighbours != ord(gap))
+
+    before, after = (data.take(dots + step, mode="clip") for step in (-1, 1))
+    # Two letters of two bytes each may lie between. Other scripts can fold to a dot, or to nothing.
+    follows_dot = (np.diff(dots, prepend=-1) <= 5) | (before >= 0x80) | (after >= 0x80)
+    return dots[in_run(dots - 1) & (in_run(dots + 1) | follows_dot)]
+
+
+def substitute(lists: TermLists, parts: TermLists) -> TermLists:
+    # A gap's -1 picks the last entry, which is one gap.
+    part_starts = np.append(parts.starts[:-1], len(parts.term))[lists.term]
+    sizes = np.append(np.diff(parts.starts), 1)[lists.term]
+    places = starts_of(sizes)
+    source = np.repeat(part_starts - places[:-1], sizes) + np.arange(places[-1])
+    term = np.append(parts.term, np.int32(GAP))[source]
+    return TermLists(places[lists.starts], term, parts.terms)
+
+
+def encode(strings: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    return terms.encode(strings)
+
+
+def find(strings: pa.Array, listed: pa.Array) -> np.ndarray:
+    if len(listed) <= len(strings):
+        return pc.index_in(strings, listed).fill_null(GAP).to_numpy()
+    # Only the shorter of the two is hashed.
+    numbers, distinct = encode(strings)
+    matches = pc.index_in(listed, distinct)
+    places = np.full(len(distinct), GAP, np.int32)
+    places[matches.drop_null().to_numpy()] = np.flatnonzero(matches.is_valid())
+    return places[numbers]
+
+
+def hashes(strings: pa.Array) -> np.ndarray:
+    from pandas.util import hash_array  # Unlike Python's hash, it is the same in every process.
+
+    return hash_array(strings.to_numpy(zero_copy_only=False), categorize=False).astype(np.uint32)
+
+
+def sums(numbers: np.ndarray, values: np.ndarray, n: int) -> np.ndarray:
+    result = np.zeros(n, np.int64)
+    np.add.at(result, numbers, values)
+    return result
+
+
+def totals(lists: TermLists, columns: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    counts = count(lists, columns, n, binary=False)
+    return np.bincount(counts.indices, minlength=n), sums(counts.indices, counts.data, n)
+
+
+def count(lists: TermLists, columns: np.ndarray, n: int, binary: bool) -> Sparse:
+    starts, column, _ = lists.renumbered(columns, lists.terms).closed_up()
+    keys = np.repeat(np.arange(lists.n_documents) << 32, np.diff(starts)) | column
+    keys.sort()
+    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+    counts = np.ones(len(firsts), np.int64) if binary else np.diff(firsts, append=len(keys))
+    cells = counts, keys[firsts].astype(np.int32), np.searchsorted(firsts, starts)
+    return scipy.sparse.csr_matrix(cells, shape=(lists.n_documents, n))
+
+
+def stack(matrices: list[Sparse]) -> Sparse:
+    return scipy.sparse.vstack(matrices, format="csr")

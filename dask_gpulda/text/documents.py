@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
@@ -24,6 +25,12 @@ Column = Any
 STRING = pa.large_string()
 
 TOKEN_LISTS = (list, tuple, np.ndarray)
+
+#: Even an empty document takes working memory, as much as text of this size.
+_BYTES_OF_A_ROW = 8
+
+_PRINTED_LIST = re.compile(r"""[\[(]['"].*['"],?[\])]""", re.DOTALL)
+_JUDGED_ROWS = 8
 
 
 def is_text(X: Any) -> bool:
@@ -162,13 +169,25 @@ def as_strings(documents: list[Any], decode: Callable[[Any], Any]) -> Column:
     return documents
 
 
-def to_arrow(strings: list[str]) -> pa.Array:
+def to_arrow(strings: list[Any]) -> pa.Array:
     """Python strings in Arrow. A lone surrogate, which UTF-8 cannot hold, becomes U+FFFD."""
     try:
         return pa.array(strings, STRING)
     except UnicodeEncodeError:
-        units = (string.encode("utf-16", "surrogatepass") for string in strings)
-        return pa.array([unit.decode("utf-16", "replace") for unit in units], STRING)
+        return pa.array([string and without_surrogates(string) for string in strings], STRING)
+
+
+def without_surrogates(string: str) -> str:
+    return string.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def unpack(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Where each of some Arrow strings begins, from 0, and a view of their bytes."""
+    _, offset_buffer, data = strings.buffers()
+    if not len(strings) or data is None:
+        return np.zeros(len(strings) + 1, np.int64), np.zeros(0, np.uint8)
+    offsets = np.frombuffer(offset_buffer, np.int64)[strings.offset :][: len(strings) + 1]
+    return offsets - offsets[0], np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
 
 
 def to_list(column: Column) -> list[Any]:
@@ -182,8 +201,8 @@ def off_gpu(column: Column) -> Column:
     return contiguous(column.copy().to_arrow().cast(STRING)) if on_gpu(column) else column
 
 
-def batches(column: Column, n_bytes: int) -> list[Column]:
-    """Consecutive slices of about `n_bytes` each. There is always one, if only an empty one."""
+def sizes_of(column: Column) -> np.ndarray:
+    """About how many bytes of text each document is worth."""
     if on_gpu(column):
         sizes = column.str.byte_count().to_numpy()
     elif isinstance(column, list):
@@ -192,10 +211,41 @@ def batches(column: Column, n_bytes: int) -> list[Column]:
         sizes = pc.binary_length(column).to_numpy()
     else:
         sizes = 8 * pc.list_value_length(column).fill_null(0).to_numpy()
-    batch = (sizes.cumsum(dtype=np.int64) - sizes) // n_bytes
-    edges = [0, *(np.flatnonzero(np.diff(batch)) + 1).tolist(), len(column)]
+    return sizes.astype(np.int64) + _BYTES_OF_A_ROW
+
+
+def portions(column: Column, n_bytes: int) -> list[Column]:
+    """Consecutive slices of about `n_bytes` each. There is always one, if only an empty one."""
+    row_bytes = sizes_of(column)
+    if row_bytes.sum() <= n_bytes:
+        return [column]
+    portion = (row_bytes.cumsum() - row_bytes) // n_bytes
+    edges = [0, *(np.flatnonzero(np.diff(portion)) + 1).tolist(), len(column)]
     rows = column.iloc if on_gpu(column) else column
     return [rows[start:stop] for start, stop in pairwise(edges)]
+
+
+def joined(partitions: list[Any]) -> Column:
+    """The documents of several partitions as one column."""
+    columns = [as_column(partition) for partition in partitions]
+    columns = [column for column in columns if len(column)] or columns[:1]
+    if len(columns) == 1:
+        return columns[0]
+    if all(map(on_gpu, columns)):
+        import cudf
+
+        return cudf.concat(columns, ignore_index=True)
+    columns = [off_gpu(column) for column in columns]
+    if all(isinstance(c, pa.Array) and c.type == columns[0].type for c in columns):
+        return pa.concat_arrays(columns)
+    return [document for column in columns for document in to_list(column)]
+
+
+def looks_like_printed_lists(column: Column) -> bool:
+    """Whether the first documents are lists of tokens that were turned into strings."""
+    head = to_list(column.iloc[:_JUDGED_ROWS] if on_gpu(column) else column[:_JUDGED_ROWS])
+    texts = [text for text in head if isinstance(text, str) and text not in ("", "[]")]
+    return bool(texts) and all(map(_PRINTED_LIST.fullmatch, texts))
 
 
 def _size(document: Any) -> int:

@@ -1,140 +1,280 @@
-"""Cuts text into runs with cuDF. The twin of cpu.py.
+"""Tokenises and counts with the kernels in kernels/: the GPU's `Twin`.
 
-Every Series here is indexed by the number of the document that its strings come from.
+Few of CuPy's own operations are used, since each is compiled the first time that it runs.
 """
 
 from __future__ import annotations
 
-import threading
+import functools
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import cudf
 import cupy
 import cupyx.scipy.sparse
 import numpy as np
 import pyarrow as pa
-import pylibcudf as plc
 
-from dask_gpulda.base.devices import on_gpu
+from dask_gpulda.base import cuda
+from dask_gpulda.base.devices import Array, Sparse, on_gpu
 from dask_gpulda.errors import InputError
-from dask_gpulda.text import terms as tokens
-from dask_gpulda.text import unicode
-from dask_gpulda.text.documents import Column, off_gpu, to_arrow
+from dask_gpulda.gpu.memory import upload
+from dask_gpulda.text import characters, gpu_memory, markup
+from dask_gpulda.text.documents import Column, unpack
 from dask_gpulda.text.rules import Rules
-from dask_gpulda.text.terms import Tokens
+from dask_gpulda.text.terms import TermLists
 
-#: Text handled at once. Working memory is about ten times this.
-BATCH_BYTES = 256 << 20
+portion_bytes = gpu_memory.portion_bytes
+room = gpu_memory.room
+working = gpu_memory.working
+put_away = gpu_memory.put_away
+bring = gpu_memory.bring
 
-#: Held while a batch is worked on. Dask's local scheduler has a thread a core, and one GPU.
-WORKING = threading.Semaphore(2)
+_KERNELS = Path(__file__).with_name("kernels") / "text.cu"
 
-xp = cupy
-csr_matrix = cupyx.scipy.sparse.csr_matrix
-
-_SPACES_IN_A_PIECE = 8
-#: With a batch's other documents, this stays within cuDF's 32-bit offsets.
+#: With a portion's other documents, and folded, this stays within 32-bit places.
 _LONGEST_DOCUMENT = 1 << 30
 
 
-def as_values(counts: cupy.ndarray) -> cupy.ndarray:
-    """Integer counts as the values of a CuPy sparse matrix, which holds no integers."""
-    if len(counts) >= 2**31:
+def _launch(name: str, n: int, **arguments: Any) -> None:
+    """Runs a kernel with a thread for each of `n` items."""
+    kernel = cuda.kernel(_KERNELS, name)
+    kernel.launch(kernel.blocks_for(n), n=n, **arguments)
+
+
+def _starts_from(name: str, n: int, sizes_as: str, **arguments: Any) -> tuple[Array, int]:
+    """The running total, from 0, of the sizes that a kernel writes; and the total."""
+    sizes = cupy.zeros(n + 1, np.int64)
+    _launch(name, n, **{sizes_as: sizes[1:]}, **arguments)
+    starts = sizes.cumsum()
+    return starts, int(starts[-1])
+
+
+class _Strings(NamedTuple):
+    """String i is `sizes[i]` bytes from `places[i]`, or a gap if that is its size."""
+
+    text: Array
+    places: Array
+    sizes: Array
+
+    @classmethod
+    def of(cls, strings: pa.Array) -> _Strings:
+        offsets, data = unpack(strings)
+        if len(data) >= 2**32:
+            raise InputError(f"a partition's terms have {len(data):,} bytes; make it smaller")
+        sizes = np.diff(offsets).astype(np.int32)
+        return cls(upload(data), upload(offsets[:-1].astype(np.uint32)), upload(sizes))
+
+    def inserted(self) -> tuple[Array, Array, Array]:
+        """A hash table of the strings, their unfinished numbers, and how many are distinct."""
+        n = len(self.sizes)
+        table = cupy.zeros(1 << (n + n // 2).bit_length(), np.int32)
+        numbers, n_distinct = cupy.empty(n, np.int32), cupy.zeros((), np.int32)
+        filled = {"table": table, "numbers": numbers, "n_distinct": n_distinct}
+        _launch("insert_strings", n, **self._asdict(), **filled, mask=len(table) - 1)
+        return table, numbers, n_distinct
+
+    def encoded(self, dotted: bool = False) -> tuple[Array, pa.Array]:
+        numbers, counter = self.inserted()[1:]
+        n = int(counter)
+        examples, sizes = cupy.empty(n, np.int32), cupy.zeros(n + 1, np.int64)
+        found = {"examples": examples, **self._asdict()}
+        _launch(
+            "number_strings",
+            len(numbers),
+            dotted=dotted,
+            numbers=numbers,
+            spelled_sizes=sizes[1:],
+            **found,
+        )
+        offsets = sizes.cumsum()
+        host_offsets = offsets.get()
+        spelled = cupy.empty(host_offsets[-1], np.uint8)
+        _launch("spell_strings", n, offsets=offsets, spelled=spelled, **found)
+        buffers = pa.py_buffer(host_offsets), pa.py_buffer(spelled.get())
+        return numbers, pa.LargeStringArray.from_buffers(n, *buffers)
+
+
+def split(texts: Column, rules: Rules) -> tuple[TermLists, np.ndarray]:
+    starts, tokens = _find_tokens(texts, rules)
+    term, terms = tokens.encoded(dotted=rules.abbreviates)
+    offsets, data = unpack(terms)
+    is_run = (data[offsets[:-1]] == ord("\n")) | (not rules.has_default_pattern)
+    return TermLists(starts, term, terms), is_run
+
+
+def _find_tokens(texts: Column, rules: Rules) -> tuple[Array, _Strings]:
+    """Where each document's tokens start, and the tokens, which lie in the folded text."""
+    host_offsets, text = _unpack_cudf(texts) if on_gpu(texts) else unpack(texts)
+    if (longest := np.diff(host_offsets).max()) > _LONGEST_DOCUMENT:
+        raise InputError(f"a document has {longest:,} bytes, and the GPU takes 1 GiB; split it")
+    offsets, text = upload(host_offsets), upload(text)
+    documents = {"offsets": offsets, "n_documents": len(texts)}
+    n = len(texts) + len(text) // characters.SEGMENT_BYTES
+    segments = {"begins": cupy.empty(n, np.int64), "ends": cupy.empty(n, np.int64)}
+    if rules.clean:
+        cleaned = cupy.empty_like(text)
+        cupy.copyto(cleaned, text)
+        _launch("blank_tags", n, text=text, cleaned=cleaned, **documents)
+        text = cleaned
+    # A user's pattern may take in a full stop, and stripping to ASCII joins what is around one.
+    at_full_stops = rules.has_default_pattern and not rules.fold.strip_accents
+    _launch("cut_segments", n, text=text, at_full_stops=at_full_stops, **documents, **segments)
+    if rules.clean:
+        _launch("clean_segments", n, text=text, **segments, **_entities())
+    traits, spellings = _tables(characters.Reading.of(rules)).covering(text, segments)
+    folded = cupy.empty(characters.GROWTH * len(text), np.uint8)
+    shortest = 2 if rules.has_default_pattern else 1
+    reading = {"traits": traits, "shortest": shortest, "with_gaps": rules.with_gaps}
+    common = {"folded": folded, **reading, **segments}
+    first_tokens, n_tokens = _starts_from(
+        "fold_segments", n, sizes_as="n_tokens", text=text, spellings=spellings, **common
+    )
+    places, sizes = cupy.empty(n_tokens, np.uint32), cupy.empty(n_tokens, np.int32)
+    _launch("split_segments", n, first_tokens=first_tokens, places=places, sizes=sizes, **common)
+    starts = cupy.empty_like(offsets)
+    _launch(
+        "start_documents", len(starts), offsets=offsets, first_tokens=first_tokens, starts=starts
+    )
+    return starts, _Strings(folded, places, sizes)
+
+
+def _unpack_cudf(texts: Any) -> tuple[np.ndarray, Array]:
+    """`unpack` for a cuDF Series, whose bytes stay where they are."""
+    column, _ = texts.to_pylibcudf()
+    offsets = type(texts).from_pylibcudf(column.child(0)).to_numpy()
+    offsets = offsets[column.offset() :][: len(texts) + 1].astype(np.int64)
+    if offsets[0] == offsets[-1]:
+        return offsets - offsets[0], cupy.empty(0, np.uint8)
+    data = cupy.asarray(column.data()).view(np.uint8)
+    return offsets - offsets[0], data[int(offsets[0]) : int(offsets[-1])]
+
+
+@functools.cache
+def _entities() -> dict[str, Any]:
+    named = {int.from_bytes(name.encode()): code for name, code in markup.NAMED_ENTITIES.items()}
+    keys, codes = zip(*sorted((named | markup.RENUMBERED_ENTITIES).items()), strict=True)
+    return {
+        "entity_keys": upload(np.array(keys, np.uint64)),
+        "entity_codes": upload(np.array(codes, np.int32)),
+        "n_entities": len(keys),
+    }
+
+
+class _DeviceTables(characters.Tables):
+    _on_device: tuple[Array, Array] | None = None
+
+    def covering(self, text: Array, segments: dict[str, Array]) -> tuple[Array, Array]:
+        """The traits and the spellings on the device, with every character of the segments."""
+        with self.lock:
+            self._on_device = self._on_device or (upload(self.traits), upload(self.spellings))
+            wanted = cupy.zeros(len(self.traits), np.uint8)
+            known = {"traits": self._on_device[0], "wanted": wanted}
+            _launch("note_characters", len(segments["ends"]), text=text, **known, **segments)
+            if codes := np.flatnonzero(wanted.get()).tolist():
+                self.describe(codes)
+                self._on_device = upload(self.traits), upload(self.spellings)
+            return self._on_device
+
+
+_tables = functools.lru_cache(maxsize=8)(_DeviceTables)
+
+
+def substitute(lists: TermLists, parts: TermLists) -> TermLists:
+    old = {"term": lists.term, "part_starts": upload(parts.starts)}
+    places, n_tokens = _starts_from("size_parts", len(lists.term), sizes_as="sizes", **old)
+    term, starts = cupy.empty(n_tokens, np.int32), cupy.empty_like(lists.starts)
+    new = {"parts": upload(parts.term), "places": places, "result": term}
+    _launch("write_parts", len(lists.term), **old, **new)
+    _launch("move_starts", len(starts), starts=lists.starts, places=places, moved=starts)
+    return TermLists(starts, term, parts.terms)
+
+
+def encode(strings: pa.Array) -> tuple[Array, pa.Array]:
+    if strings.type == pa.int64():
+        distinct, numbers = cupy.unique(upload(strings.to_numpy()), return_inverse=True)
+        return numbers.astype(np.int32), pa.array(distinct.get())
+    return _Strings.of(strings).encoded()
+
+
+def find(strings: pa.Array, listed: pa.Array) -> Array:
+    known, found = _Strings.of(listed), cupy.empty(len(strings), np.int32)
+    table = known.inserted()[0]
+    _launch(
+        "find_strings",
+        len(strings),
+        **_Strings.of(strings)._asdict(),
+        listed_text=known.text,
+        listed_places=known.places,
+        listed_sizes=known.sizes,
+        table=table,
+        mask=len(table) - 1,
+        found=found,
+    )
+    return found
+
+
+def hashes(strings: pa.Array) -> np.ndarray:
+    result = cupy.empty(len(strings), np.uint32)
+    _launch("hash_strings", len(strings), **_Strings.of(strings)._asdict(), hashes=result)
+    return result.get()
+
+
+def sums(numbers: Array, values: np.ndarray, n: int) -> np.ndarray:
+    result, added = cupy.zeros(n, np.uint64), upload(values.view(np.uint64))
+    _launch("add_values", len(numbers), numbers=numbers, values=added, sums=result)
+    return result.get().view(np.int64)
+
+
+def _sorted_keys(lists: TermLists, columns: Array) -> Array:
+    keys = cupy.empty(len(lists.term), np.uint64)
+    tokens = {"starts": lists.starts, "n_documents": lists.n_documents, "term": lists.term}
+    _launch("key_tokens", len(keys), **tokens, columns=columns, keys=keys)
+    keys.sort()
+    return keys
+
+
+def totals(lists: TermLists, columns: Array, n: int) -> tuple[np.ndarray, np.ndarray]:
+    keys = _sorted_keys(lists, columns)
+    documents, tokens = cupy.zeros(n, np.uint64), cupy.zeros(n, np.uint64)
+    _launch("total_cells", len(keys), keys=keys, documents=documents, tokens=tokens)
+    return documents.get().view(np.int64), tokens.get().view(np.int64)
+
+
+def count(lists: TermLists, columns: Array, n: int, binary: bool) -> Sparse:
+    keys = _sorted_keys(lists, columns)
+    cells, n_cells = _starts_from("mark_cells", len(keys), sizes_as="opens", keys=keys)
+    indices, counts = cupy.empty(n_cells, np.int32), cupy.empty(n_cells, np.float32)
+    rows, inexact = cupy.empty(len(lists.starts), np.int32), cupy.zeros((), np.int32)
+    written = {"columns": indices, "counts": counts, "inexact": inexact}
+    _launch("write_cells", len(keys), keys=keys, cells=cells, binary=binary, **written)
+    _launch("start_rows", len(rows), starts=lists.starts, cells=cells, rows=rows)
+    if int(inexact):
         raise InputError(
-            f"a partition has {len(counts):,} counts, and a matrix on the GPU holds 2^31; use "
+            f"a document has one word {int(inexact):,} times, and float32 counts are exact to "
+            "2^24; split the document, or pass device='cpu'"
+        )
+    return _matrix(counts, indices, rows, n)
+
+
+def stack(matrices: list[Sparse]) -> Sparse:
+    firsts = np.cumsum([0, *(len(matrix.data) for matrix in matrices)]).tolist()
+    if firsts[-1] >= 2**31:
+        raise InputError(
+            f"a partition has {firsts[-1]:,} counts, and a matrix on the GPU holds 2^31; use "
             "Dask input with smaller partitions"
         )
-    if len(counts) and counts.max() > 2**24:
-        raise InputError(
-            f"a document has one word {int(counts.max()):,} times, and float32 counts are exact "
-            "to 2^24; split the document, or pass device='cpu'"
-        )
-    return counts.astype(np.float32)
-
-
-def split(texts: Column, rules: Rules) -> Tokens:
-    """The runs of each string in `texts`."""
-    texts = texts.reset_index(drop=True) if on_gpu(texts) else cudf.Series.from_arrow(texts)
-    longest = int(texts.str.byte_count().max())
-    if longest > _LONGEST_DOCUMENT:
-        raise InputError(f"a document has {longest:,} bytes, and the GPU takes 1 GiB; split it")
-    if longest == 0:
-        return _as_tokens(texts.iloc[:0])
-    pieces, is_ascii = _pieces(texts)
-    found = []
-    for character in filter(str.isascii if is_ascii else None, rules.uncuttable):
-        doc = pieces.index.to_cupy()
-        holders = doc[pieces.str.contains(character, regex=False).to_cupy()]
-        if len(holders):
-            whole = cupy.zeros(len(texts), bool)
-            whole[holders] = True
-            found.append(texts[whole])
-            pieces = pieces[~whole[doc]]
-    if rules.pairs_stand_alone and not is_ascii:
-        pieces, pairs = _take_han_pairs(pieces)
-        found += pairs
-    table = {old: new for old, new in enumerate(rules.run_table or b"") if old != new}
-    found.append(pieces.str.translate(table).str.tokenize())
-    return tokens.concatenate([_as_tokens(strings) for strings in found])
-
-
-def _pieces(texts: cudf.Series) -> tuple[cudf.Series, bool]:
-    """The same bytes as short strings, cut at white space; and whether all are ASCII.
-
-    cuDF gives each string to one thread, so a batch would take as long as its longest document.
-    """
-    column, _ = texts.to_pylibcudf()
-    offsets = cudf.Series.from_pylibcudf(column.child(0)).to_cupy()
-    offsets = offsets[column.offset() :][: len(texts) + 1].astype(np.int64)
-    start, stop = int(offsets[0]), int(offsets[-1])
-    data = cupy.asarray(column.data()).view(np.uint8)[start:stop]
-    offsets -= start
-    spaces = ((data == ord(" ")) | (data == ord("\n"))).nonzero()[0]
-    edges = cupy.concatenate([offsets, spaces[::_SPACES_IN_A_PIECE]])
-    edges.sort()
-    doc = cupy.searchsorted(offsets[1:-1], edges[:-1], side="right").astype(np.int32)
-    children = [plc.Column.from_array(edges.astype(np.int32))]
-    strings = plc.Column(column.type(), len(doc), plc.gpumemoryview(data), None, 0, 0, children)
-    pieces = cudf.Series.from_pylibcudf(strings)
-    pieces.index = cudf.Index(doc)
-    return pieces, bool(data.max() < 128)
-
-
-def _take_han_pairs(pieces: cudf.Series) -> tuple[cudf.Series, list[cudf.Series]]:
-    """The text with its ideographs blanked out, and the tokens that those make."""
-    if not pieces.str.filter_characters(unicode.STABLE_HAN).str.byte_count().any():
-        return pieces, []
-    unstable = pieces.str.filter_characters(unicode.UNSTABLE_BESIDE_HAN).str.byte_count()
-    plain = unstable.to_cupy() == 0
-    pieces, others = pieces[plain], pieces[~plain]
-    runs = pieces.str.filter_characters(unicode.STABLE_HAN, repl=" ").str.tokenize()
-    lone = runs.str.len().to_cupy() == 1
-    longer = runs[~lone]
-    pairs = longer.str.character_ngrams(2) if len(longer) else longer
-    rest = pieces.str.filter_characters(unicode.STABLE_HAN, keep=False, repl=" ")
-    return cudf.concat([rest, others]), [runs[lone], pairs]
-
-
-def _as_tokens(strings: cudf.Series) -> Tokens:
-    return Tokens(strings.index.to_cupy().astype(np.int32, copy=False), *encode(strings))
-
-
-def encode(strings: Column) -> tuple[cupy.ndarray, pa.Array]:
-    """Each string's number, and the distinct strings.
-
-    `Series.factorize` would also sort, and hash the strings once more.
-    """
-    term = cupy.empty(len(strings), np.int32)
-    if not len(strings):
-        return term, to_arrow([])
-    strings = strings if on_gpu(strings) else cudf.Series.from_arrow(strings)
-    table = plc.Table([strings.to_pylibcudf()[0]])
-    nulls = plc.types.NullEquality.EQUAL
-    any_copy = plc.stream_compaction.DuplicateKeepOption.KEEP_ANY
-    distinct = plc.stream_compaction.distinct(
-        table, [0], any_copy, nulls, plc.types.NanEquality.ALL_EQUAL
+    ends = [m.indptr[1:].get() + first for m, first in zip(matrices, firsts[:-1], strict=True)]
+    return _matrix(
+        cupy.concatenate([matrix.data for matrix in matrices]),
+        cupy.concatenate([matrix.indices for matrix in matrices]),
+        upload(np.concatenate([[0], *ends]).astype(np.int32)),
+        matrices[0].shape[1],
     )
-    maps = plc.join.inner_join(table, distinct, nulls)
-    rows, numbers = (cudf.Series.from_pylibcudf(column).to_cupy() for column in maps)
-    term[rows] = numbers
-    terms = cudf.Series.from_pylibcudf(distinct.columns()[0])
-    return term, off_gpu(terms)
+
+
+def _matrix(counts: Array, indices: Array, rows: Array, n_columns: int) -> Sparse:
+    # Given the arrays, the constructor would compile and run five kernels to check them.
+    matrix = cupyx.scipy.sparse.csr_matrix((len(rows) - 1, n_columns), dtype=np.float32)
+    matrix.data, matrix.indices, matrix.indptr = counts, indices, rows
+    matrix.has_canonical_format = True
+    return matrix

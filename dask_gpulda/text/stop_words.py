@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import re
 from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import stopwordsiso
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, strip_accents_unicode
 from toolz import dissoc, merge
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import unicode
 from dask_gpulda.text.documents import to_arrow
-from dask_gpulda.text.rules import Rules, preprocess
+from dask_gpulda.text.rules import Rules
+from dask_gpulda.text.unicode import Folding
 
 #: stopwordsiso's English list takes "computer", "state" and "world", so scikit-learn's is used,
 #: less its own nouns, and with the fillers and the halves of contractions that it lacks.
@@ -28,6 +30,27 @@ _ENGLISH = ENGLISH_STOP_WORDS.difference(
     ["ve", "wasn", "weren", "wouldn", "did", "does", "doing", "got", "having", "just", "let"],
     ["like", "really", "said", "say", "says", "shall"],
 )
+
+_ABBREVIATIONS = {
+    "en": ["e.g.", "i.e."],
+    "de": ["d.h.", "u.a.", "z.b."],
+    "ru": ["т.д.", "т.е.", "т.к.", "т.п."],
+}
+
+#: Letters of a list, and those that text has in their place. Some lists have an older or an
+#: optional spelling, and some were once read in the wrong code page.
+_RESPELLINGS = {
+    "ar": ("أإآ", "ااا"),
+    "el": ("∆", "δ"),
+    "fa": ("يك", "یک"),
+    "hu": ("õ", "ő"),
+    "lt": ("àáæèëðøûþ", "ąįęčėšųūž"),
+    "ro": ("şţ", "șț"),
+    "ru": ("ё", "е"),
+    "tr": ("ýþđţ", "ışğş"),
+}
+#: Letters of a list, any one of which may have a mark in text.
+_ACCENTED = {"el": dict(zip("αεηιουω", "άέήίόύώ", strict=True)), "ru": {"е": "ё"}}
 
 #: What no list holds, as regular expressions: pairs of characters that straddle words, because one
 #: is a Chinese particle or both are the hiragana of Japanese endings; and lone characters that are
@@ -41,6 +64,10 @@ _PATTERNS = {
 #: chosen, with this many distinct words. Chance matches ("die", "war", "son") fall short of it.
 _LEAST_SHARE = 0.02
 _LEAST_WORDS = 5
+#: Rarer terms add next to nothing to a list's share, and are most of a large corpus's terms.
+_LEAST_TOKEN_SHARE = 1e-6
+
+TURKISH = "tr"
 
 
 class StopList(NamedTuple):
@@ -53,31 +80,26 @@ class StopList(NamedTuple):
     def extended(self, languages: Iterable[str], rules: Rules) -> StopList:
         """This list, and those of the `languages` that it does not cover yet."""
         new = [code for code in dict.fromkeys(languages) if code not in self.languages]
-        words = set(self.words).union(*(_spelled(code, rules) for code in new))
+        words = set(self.words).union(*(_words(code, rules.fold) for code in new))
         patterns = [_PATTERNS[code] for code in new if code in _PATTERNS and rules.makes_pairs]
         return StopList(self.languages + new, sorted(words), self.patterns + patterns)
 
     def matches(self, terms: pa.Array) -> np.ndarray:
-        """Whether each term is a stop word, or an n-gram that holds one."""
-        parts = pc.split_pattern(terms, " ")
-        tokens, listed = parts.flatten(), to_arrow(self.words)
-        stopped = pc.or_(pc.is_in(tokens, listed), pc.is_in(pc.utf8_lower(tokens), listed))
+        """Whether each term, or its lower case, is a stop word."""
+        if not self.languages:
+            return np.zeros(len(terms), bool)
+        listed = to_arrow(self.words)
+        stopped = pc.or_(pc.is_in(terms, listed), pc.is_in(pc.utf8_lower(terms), listed))
         for pattern in self.patterns:
-            stopped = pc.or_(stopped, pc.match_substring_regex(tokens, f"^(?:{pattern})$"))
-        result = np.zeros(len(terms), bool)
-        result[pc.list_parent_indices(parts).filter(stopped).to_numpy()] = True
-        return result
+            stopped = pc.or_(stopped, pc.match_substring_regex(terms, f"^(?:{pattern})$"))
+        return np.asarray(stopped)
 
 
 NO_STOP_WORDS = StopList([], [], [])
 
 
-class Evidence(NamedTuple):
-    """What one part of a vocabulary says of the languages of its corpus."""
-
-    n_tokens: int
-    #: For each language, the number of tokens of each of its stop words.
-    stopped: dict[str, dict[str, int]]
+#: For each language, the number of tokens of each of its stop words in some part of a corpus.
+Evidence = dict[str, dict[str, int]]
 
 
 def named_languages(codes: str) -> list[str]:
@@ -91,20 +113,45 @@ def named_languages(codes: str) -> list[str]:
     return languages
 
 
-def _spelled(language: str, rules: Rules) -> frozenset[str]:
-    """A language's list, as these rules would leave it."""
-    return _words(language, rules.normalize, rules.strip_accents)
+def _spellings(word: str, language: str) -> set[str]:
+    """A listed word, and the ways in which today's text spells it."""
+    # The rules cut "aujourd'hui" in two, and Persian words at their non-joiners.
+    found = {word, *re.split("['\u200c]", word)}
+    if language in _RESPELLINGS:
+        found |= {spelling.translate(str.maketrans(*_RESPELLINGS[language])) for spelling in found}
+    if language == "ro":
+        found |= {re.sub("si$", "și", re.sub("ti$", "ți", spelling)) for spelling in found}
+    if language == "el":
+        found |= {re.sub("σ$", "ς", strip_accents_unicode(spelling)) for spelling in found}
+    accented = _ACCENTED.get(language, {})
+    return found | {
+        spelling[:i] + accented[letter] + spelling[i + 1 :]
+        for spelling in (found if accented else ())
+        for i, letter in enumerate(spelling)
+        if letter in accented
+    }
 
 
 @functools.lru_cache(maxsize=256)
-def _words(language: str, normalize: bool, strip_accents: Any) -> frozenset[str]:
-    words = _ENGLISH if language == "en" else stopwordsiso.stopwords(language)
-    spelled = (preprocess(word, True, normalize, strip_accents) for word in words)
-    return frozenset(word for word in spelled if any(map(str.isalpha, word)))
+def _words(language: str, fold: Folding) -> frozenset[str]:
+    """A language's list, as `fold` would leave it in lower case."""
+    listed = _ENGLISH if language == "en" else stopwordsiso.stopwords(language)
+    words = [spelling for word in listed for spelling in _spellings(word, language)]
+    text = "\n".join([*words, *_ABBREVIATIONS.get(language, ())])
+    # A user's function may not keep the lines apart.
+    lines = text.split("\n") if callable(fold.strip_accents) else [text]
+    spelled = "\n".join(map(dataclasses.replace(fold, lowercase=True), lines)).split("\n")
+    return frozenset(word for word in spelled if word.isalpha() or any(map(str.isalpha, word)))
 
 
-def evidence(table: pa.Table, rules: Rules) -> Evidence:
-    """The evidence in a table of terms."""
+@functools.lru_cache(maxsize=8)
+def _all_words(fold: Folding) -> pa.Array:
+    return to_arrow([word for code in stopwordsiso.langs() for word in _words(code, fold)])
+
+
+def evidence(table: pa.Table, fold: Folding, n_tokens: int) -> Evidence:
+    """The evidence in a table of terms, which is a part of a corpus of `n_tokens`."""
+    table = table.filter(table["tokens"].to_numpy() >= _LEAST_TOKEN_SHARE * n_tokens)
 
     def tokens_where(wanted: pa.ChunkedArray) -> dict[str, int]:
         rows = table.filter(wanted)
@@ -112,22 +159,27 @@ def evidence(table: pa.Table, rules: Rules) -> Evidence:
         # Lone characters are in many lists, and say little of the language.
         return {term: n for term, n in pairs if len(term) > 1}
 
-    if rules.ngram_range[1] > 1:
-        table = table.filter(pc.invert(pc.match_substring(table["term"], " ")))
-    n_tokens = pc.sum(table["tokens"]).as_py() or 0
-    lists = {code: _spelled(code, rules) for code in sorted(stopwordsiso.langs())}
-    listed = tokens_where(pc.is_in(table["term"], to_arrow([*chain(*lists.values())])))
-    stopped = {code: {w: listed[w] for w in words & listed.keys()} for code, words in lists.items()}
+    listed = tokens_where(pc.is_in(table["term"], _all_words(fold)))
+    present = frozenset(listed)
+    stopped = {
+        code: {word: listed[word] for word in _words(code, fold) & present}
+        for code in sorted(stopwordsiso.langs())
+    }
     table = table.filter(pc.invert(pc.string_is_ascii(table["term"])))
     for code, pattern in _PATTERNS.items():
         stopped[code] |= tokens_where(pc.match_substring_regex(table["term"], f"^(?:{pattern})$"))
-    return Evidence(n_tokens, stopped)
+    return stopped
 
 
-def detect(parts: Sequence[Evidence]) -> list[str]:
+def main_first(languages: list[str], parts: Sequence[Evidence]) -> list[str]:
+    """The languages, by the number of tokens that are their stop words."""
+    return sorted(languages, key=lambda code: -sum(sum(part[code].values()) for part in parts))
+
+
+def detect(parts: Sequence[Evidence], n_tokens: int) -> list[str]:
     """The languages of a corpus. English is always one: it turns up in text of every language."""
-    least_tokens = _LEAST_SHARE * sum(part.n_tokens for part in parts)
-    unexplained = {code: merge(part.stopped[code] for part in parts) for code in parts[0].stopped}
+    least_tokens = _LEAST_SHARE * n_tokens
+    unexplained = {code: merge(part[code] for part in parts) for code in parts[0]}
     chosen = ["en"]
     while True:
         explained = unexplained.pop(chosen[-1])

@@ -1,8 +1,7 @@
-"""A batch of documents as arrays of token numbers, on either device, and what is done to them."""
+"""Documents as arrays of term numbers, on either device, and what is done to them."""
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,42 +13,71 @@ from dask_gpulda.base.devices import Array, array_module, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.text.documents import STRING, to_arrow
 
+#: Stands among the tokens for something that is not counted, such as punctuation or a stop word.
+GAP = -1
 
-class Tokens(NamedTuple):
-    """Token i is `terms[term[i]]`, in document `doc[i]`. A document's tokens stay in order.
 
-    `terms` is on the host, and is far shorter than the other two, though it may hold repeats.
+class TermLists(NamedTuple):
+    """Document d has the tokens `starts[d]` to `starts[d + 1]`, and token i is `terms[term[i]]`.
+
+    `terms` is on the host, and is far shorter than `term`, though it may hold repeats.
     """
 
-    doc: Array
+    starts: Array
     term: Array
     terms: pa.Array
 
+    @property
+    def n_documents(self) -> int:
+        return len(self.starts) - 1
+
+    def renumbered(self, numbers: Array, terms: pa.Array) -> TermLists:
+        """The same tokens, with `numbers[t]`, which may be a gap, for each term t."""
+        xp = array_module(self.term)
+        # A gap's -1 picks the last entry.
+        lookup = xp.full(len(numbers) + 1, GAP, np.int32)
+        lookup[:-1] = xp.asarray(numbers)
+        return TermLists(self.starts, lookup[self.term], terms)
+
+    def without(self, unwanted: np.ndarray) -> TermLists:
+        """With a gap for each token whose term is true in `unwanted`."""
+        numbers = np.where(unwanted, GAP, (~unwanted).cumsum() - 1)
+        return self.renumbered(numbers, self.terms.filter(~unwanted))
+
+    def closed_up(self) -> TermLists:
+        """With no gaps."""
+        kept = (self.term != GAP).nonzero()[0]
+        starts = array_module(kept).searchsorted(kept, self.starts)
+        return TermLists(starts, self.term[kept], self.terms)
+
+    def tokens_left(self) -> Array:
+        """For each token, the number of tokens from it to the end of its document."""
+        xp = array_module(self.term)
+        places = xp.arange(len(self.term))
+        if xp is np:
+            return np.repeat(self.starts[1:], np.diff(self.starts)) - places
+        return self.starts[xp.searchsorted(self.starts, places, side="right")] - places
+
+
+def starts_of(sizes: Any) -> np.ndarray:
+    """Where each of some stretches begins if they lie end to end, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
 
 def encode(strings: pa.Array) -> tuple[np.ndarray, pa.Array]:
-    """Each string's number, and the distinct strings."""
+    """Each string's number, or a gap for a null, and the distinct strings."""
     encoded = strings.dictionary_encode()
-    return encoded.indices.to_numpy(), encoded.dictionary
+    numbers = encoded.indices.fill_null(GAP) if strings.null_count else encoded.indices
+    return numbers.to_numpy(), encoded.dictionary
 
 
-def owners(sizes: Array) -> Array:
-    """0 repeated `sizes[0]` times, then 1 repeated `sizes[1]` times, and so on."""
-    xp = array_module(sizes)
-    if xp is np:
-        return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    # CuPy's repeat does not take an array of sizes in every release that we support.
-    ends = sizes.cumsum(dtype=np.int64)
-    places = xp.arange(int(ends[-1]) if len(ends) else 0)
-    return xp.searchsorted(ends, places, side="right").astype(np.int32)
+def from_arrow(lists: pa.Array) -> TermLists:
+    """The tokens in an Arrow array of lists. A null list is empty, and a null token is a gap."""
+    sizes = pc.list_value_length(lists).fill_null(0).to_numpy()
+    return TermLists(starts_of(sizes), *encode(lists.flatten()))
 
 
-def from_arrow(lists: pa.Array) -> Tokens:
-    """The tokens in an Arrow array of lists. Null lists and null tokens count for nothing."""
-    doc = owners(pc.list_value_length(lists).fill_null(0).to_numpy())
-    return _from_flat(doc, lists.flatten())
-
-
-def from_lists(lists: Sequence[Sequence[Any]]) -> Tokens:
+def from_lists(lists: Sequence[Sequence[Any]]) -> TermLists:
     """The tokens in Python lists."""
     flat = [token for tokens in lists for token in tokens]
     try:
@@ -59,67 +87,34 @@ def from_lists(lists: Sequence[Sequence[Any]]) -> Tokens:
         raise InputError(
             f"a token must be a string, but {odd!r} is {type(odd).__name__}"
         ) from error
-    return _from_flat(owners(np.array([len(tokens) for tokens in lists], np.int64)), strings)
+    return TermLists(starts_of([len(tokens) for tokens in lists]), *encode(strings))
 
 
-def _from_flat(doc: np.ndarray, strings: pa.Array) -> Tokens:
-    if strings.null_count:
-        doc, strings = doc[np.asarray(strings.is_valid())], strings.drop_null()
-    return Tokens(doc, *encode(strings))
+def ngrams(lists: TermLists, shortest: int, longest: int, barred: np.ndarray | None) -> TermLists:
+    """Every sequence of `shortest` to `longest` tokens in a document, joined by spaces.
 
-
-def concatenate(parts: Sequence[Tokens]) -> Tokens:
-    """The parts' tokens, one after the other."""
-    if len(parts) == 1:
-        return parts[0]
-    xp = array_module(parts[0].doc)
-    firsts = itertools.accumulate((len(part.terms) for part in parts[:-1]), initial=0)
-    return Tokens(
-        xp.concatenate([part.doc for part in parts]),
-        xp.concatenate([part.term + first for part, first in zip(parts, firsts, strict=True)]),
-        pa.concat_arrays([part.terms for part in parts]),
-    )
-
-
-def select(tokens: Tokens, wanted: pa.Array) -> Tokens:
-    """Only the tokens whose term is true in `wanted`."""
-    xp = array_module(tokens.doc)
-    mask = np.asarray(wanted)
-    kept = xp.asarray(mask)[tokens.term].nonzero()[0]
-    number = xp.asarray(mask.cumsum(dtype=np.int32) - 1)
-    return Tokens(tokens.doc[kept], number[tokens.term[kept]], tokens.terms.filter(wanted))
-
-
-def substitute(tokens: Tokens, parts: Tokens) -> Tokens:
-    """Each token of term t replaced by the tokens of "document" t in `parts`, which may be none."""
-    xp = array_module(tokens.doc)
-    order = np.argsort(parts.doc, kind="stable")
-    sizes = np.bincount(parts.doc, minlength=len(tokens.terms))
-    size = xp.asarray(sizes.astype(np.int32))[tokens.term]
-    # How far a token's first part lies in `parts` from where it lies in the result.
-    shift = xp.asarray(sizes.cumsum())[tokens.term] - size.cumsum(dtype=np.int64)
-    source = owners(size)
-    term = xp.asarray(parts.term[order])[shift[source] + xp.arange(len(source))]
-    return Tokens(tokens.doc[source], term, parts.terms)
-
-
-def ngrams(tokens: Tokens, shortest: int, longest: int) -> Tokens:
-    """Every sequence of `shortest` to `longest` tokens in a document, joined by spaces."""
-    xp = array_module(tokens.doc)
-    n_terms = max(len(tokens.terms), 1)
-    found = [tokens] if shortest == 1 else []
-    grams, last = tokens, xp.arange(len(tokens.doc) if longest > 1 else 0)
-    for n in range(2, longest + 1):
-        next_doc = xp.concatenate([tokens.doc[1:], xp.full(1, -1, np.int32)])
-        goes_on = next_doc[last] == grams.doc
-        last = last[goes_on] + 1
-        keys = grams.term[goes_on].astype(np.int64) * n_terms + tokens.term[last]
-        pairs, term = xp.unique(keys, return_inverse=True)
-        head, tail = np.divmod(to_host(pairs), n_terms)
-        terms = pc.binary_join_element_wise(
-            grams.terms.take(head), tokens.terms.take(tail), pa.scalar(" ", STRING)
-        )
-        grams = Tokens(grams.doc[goes_on], term.astype(np.int32), terms)
+    No sequence of several tokens holds a term that is true in `barred`.
+    """
+    lists = lists.closed_up()
+    xp, n_terms = array_module(lists.term), max(len(lists.terms), 1)
+    left = lists.tokens_left()
+    joins = xp.ones(len(left), bool) if barred is None else xp.asarray(~barred)[lists.term]
+    longest = max(shortest, min(longest, int(left.max()) if len(left) else 0))
+    found = xp.full((len(left), longest - shortest + 1), GAP, np.int32)
+    first, gram, spelled = xp.arange(len(left)), lists.term, lists.terms
+    terms: list[pa.Array] = []
+    for n in range(1, longest + 1):
+        if n > 1:
+            last = xp.minimum(first + n - 1, len(left) - 1)
+            goes_on = (left[first] >= n) & joins[first] & joins[last]
+            first = first[goes_on]
+            keys = gram[goes_on].astype(np.int64) * n_terms + lists.term[last[goes_on]]
+            pairs, gram = xp.unique(keys, return_inverse=True)
+            head, tail = np.divmod(to_host(pairs), n_terms)
+            spelled = pc.binary_join_element_wise(
+                spelled.take(head), lists.terms.take(tail), pa.scalar(" ", STRING)
+            )
         if n >= shortest:
-            found.append(grams)
-    return concatenate(found)
+            found[first, n - shortest] = gram + sum(map(len, terms))
+            terms.append(spelled)
+    return TermLists(lists.starts * found.shape[1], found.ravel(), pa.concat_arrays(terms))

@@ -1,4 +1,4 @@
-"""Normalisation, combining marks, and scripts that are written without spaces."""
+"""Case, normalisation, combining marks, and scripts that are written without spaces."""
 
 from __future__ import annotations
 
@@ -6,33 +6,80 @@ import functools
 import itertools
 import re
 import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
 
-#: Ideographs that no normalisation changes, as inclusive ranges of code points.
-STABLE_HAN = {0x3005: 0x3007, 0x3400: 0x4DBF, 0x4E00: 0x9FFF, 0x20000: 0x2F7FF, 0x30000: 0x3FFFF}
-#: Ranges that hold all else that can lengthen a run of ideographs, by becoming one or vanishing.
-UNSTABLE_BESIDE_HAN = {
-    **{0xAD: 0xAD, 0x200D: 0x200D, 0x2060: 0x2060, 0x2E80: 0x2FDF, 0x3038: 0x303A},
-    **{0x3192: 0x319F, 0x3220: 0x33FF, 0xF900: 0xFAFF, 0xFE00: 0xFE0F, 0xFEFF: 0xFEFF},
-    **{0x1F200: 0x1F2FF, 0x2F800: 0x2FFFF, 0xE0100: 0xE01EF},
-}
+from sklearn.feature_extraction.text import strip_accents_ascii, strip_accents_unicode
 
 HAN = "\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 HIRAGANA = "\u3041-\u3096\u309d\u309e"
-_KATAKANA = "\u30a1-\u30fa\u30fc-\u30fe\u31f0-\u31ff"
+KATAKANA = "\u30a1-\u30fa\u30fc-\u30fe\u31f0-\u31ff"
 #: The letters and marks of Thai, Lao, Myanmar and Khmer.
-_SOUTHEAST_ASIAN = (
+SOUTHEAST_ASIAN = (
     "\u0e01-\u0e2e\u0e30-\u0e3a\u0e40-\u0e45\u0e47-\u0e4e\u0e81-\u0ecd\u1000-\u103f\u1780-\u17d3"
 )
 
 #: A run of one script that is written without spaces. The group makes `split` return it.
-UNSPACED_RUN = re.compile(f"([{HAN}]+|[{HIRAGANA}]+|[{_KATAKANA}]+|[{_SOUTHEAST_ASIAN}]+)")
+UNSPACED_RUN = re.compile(f"([{HAN}]+|[{HIRAGANA}]+|[{KATAKANA}]+|[{SOUTHEAST_ASIAN}]+)")
 
 #: Soft hyphen, joiners, byte-order mark and variation selectors: unseen, and no end of a word.
 _INVISIBLE = re.compile("[\u00ad\u200d\u2060\ufeff\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 
 _HAN_CHARACTER = re.compile(f"[{HAN}]")
-_KATAKANA_CHARACTER = re.compile(f"[{_KATAKANA}]")
-_LONGEST_KATAKANA_WORD = 16
+_KATAKANA_CHARACTER = re.compile(f"[{KATAKANA}]")
+LONGEST_KATAKANA_WORD = 16
+
+
+#: Arabic's vowel marks and stretching stroke, and Hebrew's points, which writers mostly leave out.
+_OPTIONAL_MARKS = re.compile("[\u064b-\u0652\u0670\u0640\u05b0-\u05bd\u05c1\u05c2\u05c7]")
+
+APOSTROPHES = "'’"
+_TURKISH_ENDING = re.compile(rf"(?<=\w)[{APOSTROPHES}]\w+")
+
+_ACCENT_STRIPPERS = {"ascii": strip_accents_ascii, "unicode": strip_accents_unicode}
+
+
+@dataclass(frozen=True)
+class Folding:
+    """A function that brings the spellings of a word to one."""
+
+    lowercase: bool
+    normalize: bool
+    strip_accents: str | Callable[[str], str] | None
+    drop_signs: bool = False
+    drop_optional_marks: bool = False
+    #: The small form of I is dotless, and what follows an apostrophe is a name's ending.
+    turkish: bool = False
+
+    def __call__(self, text: str) -> str:
+        if self.drop_signs and not text.isascii():
+            text = _sign().sub(" ", text)
+        if self.lowercase and self.turkish:
+            text = text.replace("I\u0307", "i").replace("İ", "i").replace("I", "ı")
+        if self.lowercase:
+            text = text.lower()
+        if self.normalize:
+            text = normalize(text, self.lowercase)
+        if self.drop_optional_marks and not text.isascii():
+            text = _OPTIONAL_MARKS.sub("", text)
+        if self.turkish:
+            text = _TURKISH_ENDING.sub("", text)
+        if callable(self.strip_accents):
+            return self.strip_accents(text)
+        return _ACCENT_STRIPPERS[self.strip_accents](text) if self.strip_accents else text
+
+
+@functools.cache
+def _sign() -> re.Pattern[str]:
+    """Signs such as ™ and №, and raised digits, which would join the word beside them."""
+
+    def spells_letters(character: str) -> bool:
+        spelled = unicodedata.normalize("NFKC", character)
+        return len(spelled) > 1 and any(map(str.isalpha, spelled))
+
+    codes = itertools.chain(range(0x2000, 0x3400), range(0xFDFC, 0xFDFD), range(0x1F100, 0x1F300))
+    symbols = (chr(code) for code in codes if unicodedata.category(chr(code)) in ("So", "Sc"))
+    return re.compile(f"[{''.join(filter(spells_letters, symbols))}⁰¹²³⁴-⁹]")
 
 
 def normalize(text: str, lowercase: bool) -> str:
@@ -66,13 +113,10 @@ def _letter_with_marks() -> re.Pattern[str]:
     return re.compile(f".[{_marks()}]*")
 
 
-def findall_with_marks(pattern: re.Pattern[str], text: str) -> list[str]:
-    """`pattern.findall(text)`, but a combining mark counts as a letter."""
-    if text.isascii() or text.isalpha():
-        return pattern.findall(text)
+def marks_as_letters(text: str) -> str:
+    """The text with a letter in the place of each combining mark, for a pattern to search."""
     # U+01BB is a letter with no case, in no script's usual range.
-    matches = pattern.finditer(_mark().sub("\u01bb", text))
-    return [text[slice(*match.span(pattern.groups))] for match in matches]
+    return text if text.isascii() or text.isalpha() else _mark().sub("\u01bb", text)
 
 
 def cut_run(run: str) -> list[str]:
@@ -80,7 +124,7 @@ def cut_run(run: str) -> list[str]:
     if len(run) == 1:
         return [run] if _HAN_CHARACTER.match(run) else []
     # Japanese changes to katakana for one word at a time, and its pairs would be mere syllables.
-    if len(run) <= _LONGEST_KATAKANA_WORD and _KATAKANA_CHARACTER.match(run):
+    if len(run) <= LONGEST_KATAKANA_WORD and _KATAKANA_CHARACTER.match(run):
         return [run]
     letters = run if run.isalpha() else _letter_with_marks().findall(run)
     return [first + second for first, second in itertools.pairwise(letters)]

@@ -6,7 +6,6 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -19,11 +18,16 @@ from sklearn.utils._param_validation import StrOptions
 from dask_gpulda.base.devices import DeviceName, Sparse, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import config as saved
-from dask_gpulda.text import counting
-from dask_gpulda.text.execution import count_dtype, open_corpus
-from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules, compile_pattern, preprocess
-from dask_gpulda.text.stop_words import NO_STOP_WORDS, StopList, named_languages
-from dask_gpulda.text.vocabulary import NOTHING_SEEN, Pruning, Seen, ordered_words, require_words
+from dask_gpulda.text import counting, settings
+from dask_gpulda.text.config import Learned
+from dask_gpulda.text.execution import LocalCorpus, open_corpus
+from dask_gpulda.text.fitting import Fit, Wanted
+from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules
+from dask_gpulda.text.vocabulary import Pruning, ordered_words
+
+_SWITCHES = ["clean", "normalize", "keep_marks", "cjk_bigrams", "drop_numbers"]
+#: Made from the other attributes on first use, and left out of pickles.
+_DERIVED = ("vocabulary_", "_rules")
 
 
 class CountVectorizer(_Base):
@@ -40,12 +44,19 @@ class CountVectorizer(_Base):
         As in scikit-learn; or language codes such as "de" or "de,fr"; or "auto", for the
         languages that the corpus is found to be in.
     extra_stop_words : collection of str, optional
-        Words to leave out as well as `stop_words`; lowered and normalised as the text is.
+        Words to leave out as well as `stop_words`; they pass through the rules as the text does.
     min_df, max_df : int, float or "auto"
         As in scikit-learn. "auto" is 5 documents and half of them, relaxed as far as is needed to
         keep 1,000 words.
+    clean : bool, default False
+        Drop HTML tags, links, e-mail addresses and signs such as ™, decode entities, and keep
+        "U.S." as one token.
+    phrases : bool or collection of str, default False
+        Learn phrases of two to four words, or use these. A phrase replaces its words.
+    lemmatize : bool, default False
+        Count inflected forms as their lemma. Fitting needs the "lemmas" extra.
     normalize : bool, default False
-        Apply Unicode's NFKC, and remove soft hyphens and other invisible characters.
+        Apply Unicode's NFKC, and remove invisible characters and optional vowel marks.
     keep_marks : bool, default False
         Let `token_pattern` take combining marks for letters, as Hindi or Tamil needs.
     cjk_bigrams : bool, default False
@@ -77,15 +88,15 @@ class CountVectorizer(_Base):
             name: [*_Base._parameter_constraints[name], StrOptions({"auto"})]
             for name in ("min_df", "max_df")
         },
-        **dict.fromkeys(["normalize", "keep_marks", "cjk_bigrams", "drop_numbers"], ["boolean"]),
+        **dict.fromkeys([*_SWITCHES, "lemmatize"], ["boolean"]),
+        "phrases": [bool, list, tuple, set, frozenset],
         "stop_words": [str, list, tuple, set, frozenset, None],
         "extra_stop_words": [list, tuple, set, frozenset, None],
         "ngram_range": [tuple, list],
         "device": [StrOptions({"auto", "cuda", "cpu"})],
     }
 
-    _stop_list = NO_STOP_WORDS
-    _seen = NOTHING_SEEN
+    _learned = Learned()
 
     def __init__(
         self,
@@ -113,6 +124,9 @@ class CountVectorizer(_Base):
         cjk_bigrams: bool = False,
         drop_numbers: bool = False,
         device: str = "auto",
+        clean: bool = False,
+        phrases: bool | Collection[str] = False,
+        lemmatize: bool = False,
     ) -> None:
         super().__init__(
             input=input,
@@ -139,40 +153,77 @@ class CountVectorizer(_Base):
         self.cjk_bigrams = cjk_bigrams
         self.drop_numbers = drop_numbers
         self.device = device
+        self.clean = clean
+        self.phrases = phrases
+        self.lemmatize = lemmatize
 
     def fit(self, raw_documents: Any, y: None = None) -> Self:
         """Learns the vocabulary."""
-        self._fit(raw_documents, keep_counts=False)
+        self._fit(raw_documents, counts=False)
         return self
 
     def fit_transform(self, raw_documents: Any, y: None = None) -> Any:
         """Learns the vocabulary and returns the counts, tokenising once.
 
-        For Dask input the blocks stay on the workers, and the array's chunks are known.
+        For Dask input the counts stay on the workers, and the array's chunks are known.
         """
-        return self._fit(raw_documents, keep_counts=True)
+        return self._fit(raw_documents, counts=True, same_partitions=True)
+
+    def count_corpus(self, texts: Any, memory_limit: int | None = None) -> Any:
+        """`fit_transform` within `memory_limit` bytes of each GPU. Merges small partitions."""
+        return self._fit(texts, counts=True, memory_limit=memory_limit)
 
     def transform(self, raw_documents: Any) -> Any:
         """The counts of the fitted words; for Dask input, lazily."""
+        words, corpus = self._fitted_words(), self._open(raw_documents)
+        if not corpus.is_lazy:
+            return self.count_partition(corpus.parts[0], corpus.device)
+        how = corpus.share(self._rules), corpus.share(words), corpus.device, corpus.dtype
+        matrices = [corpus.task(counting.count_words, part, *how) for part in corpus.parts]
+        return corpus.assemble(matrices, None, len(words))
+
+    def transform_corpus(self, texts: Any, memory_limit: int | None = None) -> Any:
+        """`transform` for counts that are all to be held, as `count_corpus` leaves them."""
         words = self._fitted_words()
-        return open_corpus(raw_documents, self._rules(), self.device, self.dtype).counts(words)
+        fit = self._start(texts, self._learned, Wanted(counts=True), memory_limit)
+        return fit.counts(self._rules, words)
 
     def count_partition(self, texts: Any, device: DeviceName) -> Sparse:
         """The counts of the fitted words in eager `texts`, found in this process on `device`."""
-        dtype = count_dtype(device, self.dtype)
-        return counting.count_words(texts, self._rules(), self._fitted_words(), device, dtype)
+        words, dtype = self._fitted_words(), counting.count_dtype(device, self.dtype)
+        if device == "cpu" and self.input == "content" and counting.are_few(texts):
+            return counting.count_few(texts, self._rules, self.vocabulary_, dtype)
+        return counting.count_words(texts, self._rules, words, device, dtype)
 
-    def grown(self, texts: Any) -> Self:
+    def sequence_partition(self, texts: Any, device: DeviceName) -> tuple[np.ndarray, np.ndarray]:
+        """Where each document's terms start, and the column of each term in order, or -1."""
+        return counting.sequences(texts, self._rules, self._fitted_words(), device)
+
+    def unknown_partition(self, texts: Any, device: DeviceName) -> tuple[Sparse, pa.Table]:
+        """`count_partition`, and the `tokens` of each `term` that is new to the vocabulary.
+
+        Stop words, and the words that the fit dropped as too common, are not new.
+        """
+        words, dtype = self._fitted_words(), counting.count_dtype(device, self.dtype)
+        learned = self._learned
+        return counting.count_with_unknown(
+            texts, self._rules, words, device, dtype, learned.stop_list, learned.seen.too_common
+        )
+
+    def terms_of(self, text: str) -> list[str]:
+        """The words of the vocabulary that a user means by, say, "New York" or "October"."""
+        terms = [text] if text in self.vocabulary_ else self._rules.terms_of(text)
+        return [term for term in dict.fromkeys(terms) if term in self.vocabulary_]
+
+    def grown(self, texts: Any, memory_limit: int | None = None) -> Self:
         """A copy that has, after the present words, the new ones of `texts` that pass pruning."""
-        words = self._fitted_words()
-        pruning = self._pruning(self._stop_list)
-        corpus = open_corpus(texts, self._rules(), self.device, self.dtype)
-        pruning = dataclasses.replace(pruning, never_empty=False, known=words, seen=self._seen)
-        choice = corpus.choose_words(pruning, False)
-        too_common = sorted({*self._seen.too_common, *choice.too_common})
-        seen = Seen(self._seen.n_documents + corpus.n_documents, too_common)
-        all_words = pa.concat_arrays([words, choice.words])
-        return copy.copy(self)._set_words(all_words, choice.stop_list, seen)
+        words, learned = self._fitted_words(), self._learned
+        # New phrases or another spelling would change what the present words count.
+        wanted = settings.wanted(self)._replace(spelling=False, phrases=False)
+        fit = self._start(texts, learned, wanted, memory_limit)
+        limits = self.min_df, self.max_df, self.max_features
+        new = fit.choose_words(Pruning(*limits, never_empty=False, known=words, seen=learned.seen))
+        return copy.copy(self)._set_words(pa.concat_arrays([words, new]), fit.learned)
 
     def inverse_transform(self, X: Any) -> list[np.ndarray]:
         """The words that each row of `X` counts."""
@@ -188,8 +239,7 @@ class CountVectorizer(_Base):
         if self.stop_words == "english" and max(self.ngram_range) > 1:
             # The list then shapes the n-grams, so the model keeps its own copy.
             parameters["stop_words"] = sorted(ENGLISH_STOP_WORDS)
-        learned = {"stop_list": self._stop_list._asdict(), "seen": self._seen._asdict()}
-        return {"parameters": parameters, **copy.deepcopy(learned)}
+        return {"parameters": parameters, **self._learned.to_json()}
 
     @classmethod
     def from_config(
@@ -204,26 +254,48 @@ class CountVectorizer(_Base):
         """
         try:
             vectorizer = cls(**saved.from_json(config["parameters"], tokenizer))
-            stop_list = StopList(**config["stop_list"])
-            seen = Seen(**config["seen"]) if "seen" in config else NOTHING_SEEN
+            learned = Learned.from_json(config)
         except (KeyError, TypeError) as error:
             raise InputError(f"the vectorizer's configuration is not valid: {error!r}") from error
-        vectorizer._check_parameters()
-        return vectorizer._set_words(ordered_words(vocabulary), stop_list, seen)
+        settings.check(vectorizer)
+        return vectorizer._set_words(ordered_words(vocabulary), learned)
 
     @functools.cached_property
     def vocabulary_(self) -> dict[str, int]:
-        """The column of each word; built on first use, and left out of pickles."""
+        """The column of each word."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("this CountVectorizer is not fitted, and has no vocabulary")
         return {word: column for column, word in enumerate(self._words.to_pylist())}
+
+    @property
+    def phrases_(self) -> list[str]:
+        """The words of the vocabulary that are phrases, learned ones with the commonest first."""
+        words = self.vocabulary_
+        return [name for name in self._rules.phrases.names.values() if name in words]
+
+    @property
+    def lemmas_(self) -> dict[str, str]:
+        """The word that each inflected form is counted as."""
+        return dict(self._learned.lemmas)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_words")
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__().items()
-        return {name: saved.picklable(value) for name, value in state if name != "vocabulary_"}
+        return {name: saved.picklable(value) for name, value in state if name not in _DERIVED}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "clean" not in state:  # pickled by release 1
+            state = {**state, "clean": False, "phrases": False, "lemmatize": False}
+            if "_stop_list" in state:
+                state["_learned"] = Learned(version=1, stop_list=state.pop("_stop_list"))
+        super().__setstate__(state)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        for derived in _DERIVED:
+            self.__dict__.pop(derived, None)
+        super().__setattr__(name, value)
 
     def __sklearn_clone__(self) -> Self:
         # Functions are shared: a copy of a spaCy pipeline is slow, and one of jieba's impossible.
@@ -232,38 +304,57 @@ class CountVectorizer(_Base):
         return _Base.__sklearn_clone__(plain).set_params(**functions)
 
     def build_preprocessor(self) -> Callable[[Any], str]:
-        """The function that lowers, normalises and strips accents."""
-        return self._word_rules().preprocess
+        """The function that cleans, lowers, normalises and strips accents."""
+        return settings.token_rules(self, self._learned).preprocess
 
     def build_tokenizer(self) -> Callable[[str], list[str]]:
         """The function that cuts preprocessed text into tokens."""
-        return self._word_rules().tokenize
+        return settings.token_rules(self, self._learned).tokenize
+
+    def build_analyzer(self) -> Callable[[Any], list[str]]:
+        """The function that gives a document's terms, less the stop words."""
+        stop_words = self.get_stop_words() or frozenset()
+        return dataclasses.replace(self._rules, stop_words=stop_words).analyze
 
     def get_stop_words(self) -> frozenset[str] | None:
         """The stop words; for "auto" or language codes, those that the fit settled on."""
-        return self._listed_stop_words().union(self._stop_list.words) or None
+        return self._rules.stop_words.union(self._learned.stop_list.words) or None
 
-    def _fit(self, X: Any, keep_counts: bool) -> Any:
-        self._check_parameters()
-        rules = self._rules()
-        stop_list = NO_STOP_WORDS
-        if self._stops_by_language() and self.stop_words != "auto":
-            stop_list = stop_list.extended(named_languages(self.stop_words), rules)
-        corpus = open_corpus(X, rules, self.device, self.dtype)
-        if self.vocabulary is not None:
-            self._set_words(ordered_words(self.vocabulary), stop_list, NOTHING_SEEN)
-            return corpus.counts(self._words, known_chunks=True) if keep_counts else None
-        pruning = self._pruning(stop_list)
-        choice = corpus.choose_words(pruning, keep_counts)
-        require_words(choice, corpus.n_documents, pruning)
-        self._set_words(choice.words, choice.stop_list, Seen(corpus.n_documents, choice.too_common))
-        return corpus.fitted_counts(choice.words) if keep_counts else None
+    def _fit(
+        self, X: Any, counts: bool, same_partitions: bool = False, memory_limit: int | None = None
+    ) -> Any:
+        settings.check(self)
+        words = None if self.vocabulary is None else ordered_words(self.vocabulary)
+        learned = settings.given(self, words)
+        settings.warn_of_useless_entries(self, learned)
+        wanted = settings.wanted(self)
+        if words is not None:
+            wanted = Wanted(lemmas=wanted.lemmas)
+            if not (counts or wanted.lemmas):
+                return self._set_words(words, learned)
+        wanted = wanted._replace(counts=counts, same_partitions=same_partitions)
+        fit = self._start(X, learned, wanted, memory_limit)
+        if words is None:
+            limits = self.min_df, self.max_df, self.max_features
+            words = fit.choose_words(Pruning(*limits, never_empty=wanted.stop_words))
+        self._set_words(words, fit.learned_for(words))
+        return fit.counts(self._rules, words) if counts else self
 
-    def _set_words(self, words: pa.Array, stop_list: StopList, seen: Seen) -> Self:
-        self._words, self._stop_list, self._seen = words, stop_list, seen
-        self.languages_ = list(stop_list.languages)
+    def _open(self, X: Any) -> LocalCorpus:
+        return open_corpus(X, self.device, self.dtype, reads_files=self.input != "content")
+
+    def _start(self, X: Any, learned: Learned, wanted: Wanted, memory_limit: int | None) -> Fit:
+        rules_for = functools.partial(settings.all_rules, self)
+        return Fit(self._open(X), rules_for, learned, wanted, memory_limit)
+
+    @functools.cached_property
+    def _rules(self) -> Rules:
+        return settings.all_rules(self, self._learned)
+
+    def _set_words(self, words: pa.Array, learned: Learned) -> Self:
+        self._words, self._learned = words, learned
+        self.languages_ = list(learned.stop_list.languages)
         self.fixed_vocabulary_ = self.vocabulary is not None
-        self.__dict__.pop("vocabulary_", None)
         return self
 
     def _fitted_words(self) -> pa.Array:
@@ -272,60 +363,6 @@ class CountVectorizer(_Base):
                 raise NotFittedError("this CountVectorizer is not fitted, and has no vocabulary")
             self.fit([])
         return self._words
-
-    def _check_parameters(self) -> None:
-        try:
-            self._validate_params()
-        except ValueError as error:
-            raise InputError(str(error)) from error
-        sizes = self.ngram_range
-        whole = len(sizes) == 2 and all(isinstance(n, Integral) for n in sizes)
-        if not (whole and 1 <= sizes[0] <= sizes[1]):
-            raise InputError(f"ngram_range must be (m, n) with 1 <= m <= n, not {sizes!r}")
-        for name in ("stop_words", "extra_stop_words"):
-            if not all(isinstance(word, str) for word in getattr(self, name) or ()):
-                raise InputError(f"{name} must hold only strings")
-        if self.analyzer == "word" and self.tokenizer is None:
-            compile_pattern(self.token_pattern)
-
-    def _stops_by_language(self) -> bool:
-        return isinstance(self.stop_words, str) and self.stop_words != "english"
-
-    def _listed_stop_words(self) -> frozenset[str]:
-        """The stop words that are known before a fit, and so are dropped before n-grams form."""
-        listed = None if self._stops_by_language() else super().get_stop_words()
-        extra = self.extra_stop_words or ()
-        spelled = (preprocess(w, self.lowercase, self.normalize, self.strip_accents) for w in extra)
-        return frozenset().union(listed or (), extra, spelled)
-
-    def _pruning(self, stop_list: StopList) -> Pruning:
-        auto = self.stop_words == "auto" and self.analyzer == "word"
-        return Pruning(self.min_df, self.max_df, self.max_features, stop_list, auto, auto)
-
-    def _word_rules(self) -> Rules:
-        reader = _Base(input=self.input, encoding=self.encoding, decode_error=self.decode_error)
-        derived = {
-            "decode": reader.decode,
-            "reads_files": self.input != "content",
-            "stop_words": self._listed_stop_words(),
-            "tokenizer": saved.picklable(self.tokenizer),
-            "analyzer": None,
-        }
-        names = (field.name for field in dataclasses.fields(Rules))
-        return Rules(**{n: derived[n] if n in derived else getattr(self, n) for n in names})
-
-    def _rules(self) -> Rules:
-        """What the tasks need of this vectorizer; holds no reference to it or its vocabulary."""
-        for value in vars(self).values():
-            if isinstance(value, saved.MissingFunction):
-                value()
-        rules = self._word_rules()
-        if self.analyzer == "word":
-            return rules
-        other = _Base(
-            analyzer=self.analyzer, preprocessor=rules.preprocess, ngram_range=self.ngram_range
-        )
-        return dataclasses.replace(rules, analyzer=other.build_analyzer())
 
 
 def default_vectorizer(**overrides: Any) -> CountVectorizer:
@@ -342,7 +379,7 @@ def default_vectorizer(**overrides: Any) -> CountVectorizer:
     {'fishes': 0, '京市': 1, '北京': 2}
     """
     defaults = {
-        **dict.fromkeys(["normalize", "keep_marks", "cjk_bigrams", "drop_numbers"], True),
+        **dict.fromkeys(_SWITCHES, True),
         **dict.fromkeys(["stop_words", "min_df", "max_df"], "auto"),
         "max_features": 100_000,
     }

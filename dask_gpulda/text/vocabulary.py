@@ -1,35 +1,22 @@
-"""Chooses the words from the partitions' tables of terms (see `counting.count_terms`).
-
-The tables are summed in a tree whose levels also split them by a hash of the term. The raw terms
-end up in buckets of bounded size, each bucket is pruned by itself, and only survivors ever meet.
-"""
+"""Chooses the words among the terms. Each bucket is pruned alone, and only survivors ever meet."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, NamedTuple
 
-import dask
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from dask import delayed
-from dask.delayed import Delayed
-from toolz import partition_all
 
+from dask_gpulda.base import graphs
 from dask_gpulda.errors import InputError
-from dask_gpulda.text import stop_words
 from dask_gpulda.text.documents import contiguous, to_arrow
-from dask_gpulda.text.rules import Rules
-from dask_gpulda.text.stop_words import Evidence, StopList
-
-#: The most tables that one task takes.
-_FAN_IN = 8
-#: Rows that one task sums, unless `gpulda.text.bucket-terms` says otherwise.
-_BUCKET_TERMS = 2_000_000
+from dask_gpulda.text.execution import LocalCorpus
+from dask_gpulda.text.stop_words import StopList
+from dask_gpulda.text.totals import best
 
 #: What "auto" asks of `min_df` and `max_df`, while at least `_ENOUGH_WORDS` remain.
 _AUTO_MIN_DF = 5
@@ -44,7 +31,6 @@ class Choice(NamedTuple):
     """The outcome of pruning."""
 
     words: pa.Array
-    stop_list: StopList
     n_terms: int
     too_common: list[str]
 
@@ -66,9 +52,6 @@ class Pruning:
     min_df: float | str
     max_df: float | str
     max_features: int | None
-    #: Stop words known beforehand, and whether to add those of the languages found.
-    stop_list: StopList
-    detect_languages: bool
     #: Whether a corpus of nothing but stop words keeps them.
     never_empty: bool
     #: For an update: the words that the vocabulary has already, and what it was chosen from.
@@ -101,117 +84,53 @@ class Pruning:
         return fewest, in_documents(self.max_df, all_documents, all_documents)
 
 
-def choose(table: pa.Table, n_documents: int, pruning: Pruning, rules: Rules) -> Choice:
-    """The words of a corpus that has one partition."""
-    evidence = [stop_words.evidence(table, rules)] if pruning.detect_languages else []
-    stop_list = _stop_list(evidence, pruning, rules)
-    survivors = _prune(table, n_documents, pruning, stop_list)
-    return _finish(survivors, pruning, stop_list, [_notes(table, n_documents, pruning)])
-
-
-def choose_lazily(
-    tables: Sequence[Delayed], n_rows: int, n_documents: int, pruning: Pruning, rules: Any
-) -> Delayed:
-    """`choose`, for one table a partition. `n_rows` is the tables' total length."""
-    buckets = _sum_in_buckets(tables, n_rows)
-    evidence = []
-    if pruning.detect_languages:
-        evidence = [delayed(stop_words.evidence)(bucket, rules) for bucket in buckets]
-    shared = delayed(pruning, traverse=False)
-    stop_list = delayed(_stop_list)(evidence, shared, rules)
-    survivors = [delayed(_prune)(bucket, n_documents, shared, stop_list) for bucket in buckets]
-    while len(survivors) > 1:
-        groups = partition_all(_FAN_IN, survivors)
-        survivors = [delayed(_shortlist)(list(group), shared) for group in groups]
-    notes = [delayed(_notes)(bucket, n_documents, shared) for bucket in buckets]
-    return delayed(_finish)(survivors[0], shared, stop_list, notes)
-
-
-def _sum_in_buckets(tables: Sequence[Delayed], n_rows: int) -> list[Delayed]:
-    """Tables of totals, no two of which share a term."""
-    limit = dask.config.get("gpulda.text.bucket-terms", _BUCKET_TERMS)
-    if n_rows > limit and len(tables) > 1:
-        tables = [delayed(_with_hash)(table) for table in tables]
-    # Bucket b of n holds the terms whose hash is b modulo n, still spread over several tables.
-    buckets = [list(tables)]
-    while len(buckets[0]) > 1:
-        n = len(buckets)
-        if (ways := min(_FAN_IN, -(-n_rows // (n * limit)))) > 1:
-            buckets = [
-                [delayed(_with_remainder)(table, b, n * ways) for table in buckets[b % n]]
-                for b in range(n * ways)
-            ]
-        buckets = [
-            [delayed(_sum)(list(group)) for group in partition_all(_FAN_IN, bucket)]
-            for bucket in buckets
-        ]
-    return [bucket[0] for bucket in buckets]
-
-
-def _with_hash(table: pa.Table) -> pa.Table:
-    # Unlike Python's hash, pandas' is the same in every process.
-    hashes = pd.util.hash_array(table["term"].to_numpy(), categorize=False)
-    return table.append_column("hash", pa.array(hashes.astype(np.uint32)))
-
-
-def _with_remainder(table: pa.Table, remainder: int, modulus: int) -> pa.Table:
-    return table.filter(table["hash"].to_numpy() % modulus == remainder)
-
-
-def _sum(tables: list[pa.Table]) -> pa.Table:
-    table = pa.concat_tables(tables)
-    encoded = contiguous(table["term"]).dictionary_encode()
-    term, n_terms = encoded.indices.to_numpy(), len(encoded.dictionary)
-    result = {"term": encoded.dictionary}
-    for name in ("documents", "tokens"):
-        result[name] = np.zeros(n_terms, np.int64)
-        np.add.at(result[name], term, table[name].to_numpy())
-    if "hash" in table.column_names:
-        result["hash"] = np.zeros(n_terms, np.uint32)
-        result["hash"][term] = table["hash"].to_numpy()
-    return pa.table(result)
-
-
-def _stop_list(evidence: list[Evidence], pruning: Pruning, rules: Rules) -> StopList:
-    return pruning.stop_list.extended(stop_words.detect(evidence) if evidence else [], rules)
+def choose(
+    corpus: LocalCorpus, buckets: list[Any], n_documents: int, pruning: Pruning, stop_list: StopList
+) -> Choice:
+    """The words, from the buckets of the terms' totals."""
+    task, shared, stopped = corpus.task, corpus.share(pruning), corpus.share(stop_list)
+    survivors = [task(_prune, bucket, n_documents, shared, stopped) for bucket in buckets]
+    shortlist = graphs.tree(lambda tables: task(_shortlist, tables, shared), survivors)
+    notes = [task(_notes, bucket, n_documents, shared) for bucket in buckets]
+    return corpus.fetch([task(_finish, shortlist, shared, notes)])[0]
 
 
 def _prune(table: pa.Table, n_documents: int, pruning: Pruning, stop_list: StopList) -> pa.Table:
     """The terms of one bucket that may yet be chosen, each with its `standing`."""
     fewest, most = pruning.limits(n_documents)
-    spread = table["documents"].to_numpy()
-    allowed = (spread >= max(fewest, 1)) & (spread <= most)
+    spread, tokens = table["documents"].to_numpy(), table["tokens"].to_numpy()
+    allowed = (spread >= fewest) & (spread <= most)
     if len(pruning.known):
         settled = pa.concat_arrays([pruning.known, to_arrow(pruning.seen.too_common)])
         allowed &= ~pc.is_in(table["term"], settled).to_numpy()
-    table, spread = table.select(["term", "tokens"]).filter(allowed), spread[allowed]
     standing = np.full(len(table), _WANTED, np.int8)
     if pruning.min_df == "auto":
         standing[spread < _AUTO_MIN_DF] = _RARE
     if pruning.max_df == "auto":
         standing[spread > pruning.common_above(n_documents)] = _COMMON
-    # Most terms are rare, and need no look at their spelling unless the others are too few.
-    for looked_at in (standing == _WANTED, standing != _WANTED):
-        if stop_list.languages:
-            stopped = stop_list.matches(contiguous(table["term"].filter(looked_at)))
-            standing[np.flatnonzero(looked_at)[stopped]] = _STOP_WORD
-        if (standing == _WANTED).sum() > pruning.enough:
+    table = table.select(["term", "tokens"])
+
+    # Looking at spellings is the slow part, so the few terms that may well be enough go first.
+    wanted = allowed & (standing == _WANTED)
+    attempts = [(wanted, pruning.enough), (allowed, 0)]
+    if (cap := pruning.max_features) and wanted.sum() > (spare := cap + cap // 4):
+        fewest_tokens = np.partition(tokens[wanted], -spare)[-spare]
+        attempts.insert(0, (wanted & (tokens >= fewest_tokens), cap))
+    for looked_at, needed in attempts:
+        rows, standings = table.filter(looked_at), standing[looked_at]
+        standings[stop_list.matches(contiguous(rows["term"]))] = _STOP_WORD
+        if (standings == _WANTED).sum() >= needed:
             break
-    return _shortlist([table.append_column("standing", pa.array(standing))], pruning)
+    return _shortlist([rows.append_column("standing", pa.array(standings))], pruning)
 
 
 def _shortlist(tables: list[pa.Table], pruning: Pruning) -> pa.Table:
     """The best terms, by standing, then by number of tokens, then alphabetically."""
     table = pa.concat_tables(tables)
-    wanted = table["standing"].to_numpy() == _WANTED
-    n_kept = max(int(wanted.sum()), pruning.enough)
-    if wanted.sum() >= pruning.enough:
-        table = table.filter(wanted)
-    n_kept = min(n_kept, pruning.max_features or n_kept)
-    if len(table) <= n_kept:
-        return table
-    order = [("standing", "ascending"), ("tokens", "descending"), ("term", "ascending")]
-    return table.take(pc.sort_indices(table, order)[:n_kept])
+    standing = table["standing"].to_numpy().astype(np.int64)
+    n_kept = max(int((standing == _WANTED).sum()), pruning.enough)
+    rank = (standing << 56) - table["tokens"].to_numpy()
+    return best(table, rank, min(n_kept, pruning.max_features or n_kept))
 
 
 def _notes(table: pa.Table, n_documents: int, pruning: Pruning) -> tuple[int, list[str]]:
@@ -220,15 +139,13 @@ def _notes(table: pa.Table, n_documents: int, pruning: Pruning) -> tuple[int, li
     return len(table), table["term"].filter(common).to_pylist()
 
 
-def _finish(
-    table: pa.Table, pruning: Pruning, stop_list: StopList, notes: list[tuple[int, list[str]]]
-) -> Choice:
+def _finish(table: pa.Table, pruning: Pruning, notes: list[tuple[int, list[str]]]) -> Choice:
     meaningful = table["standing"].to_numpy() != _STOP_WORD
     if meaningful.any() or not pruning.never_empty:
         table = table.filter(meaningful)
     n_terms = sum(size for size, _ in notes)
     too_common = sorted(term for _, terms in notes for term in terms)
-    return Choice(contiguous(table["term"]).sort(), stop_list, n_terms, too_common)
+    return Choice(contiguous(table["term"]).sort(), n_terms, too_common)
 
 
 def ordered_words(vocabulary: Any) -> pa.Array:

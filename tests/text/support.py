@@ -5,6 +5,7 @@ import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer as Reference
 
 from dask_gpulda.base.devices import to_host
+from dask_gpulda.text import default_vectorizer
 
 #: Each has something that cuDF's or Arrow's own case tables or patterns get wrong, or could.
 AWKWARD = [
@@ -20,6 +21,16 @@ AWKWARD = [
     "the dog and the fox " * 40,
     "   ",
 ]
+UNPRUNED = {"stop_words": None, "min_df": 1, "max_df": 1.0, "max_features": None}
+BULK_PATTERNS = [
+    r"(?u)\b\w+\b",
+    r"\b[a-zA-Z]{3,}\b",
+    r"[^\W\d_]+",
+    r"\w+(?:['’-]\w+)*",
+    r"\S+",
+    r"\d+\.\d+|[]a-f[]{2}",
+    r"\b(\w)\w*",
+]
 
 
 def dense(counts):
@@ -31,6 +42,16 @@ def bags(vectorizer, counts):
     """Each row as a dictionary from word to count."""
     words = vectorizer.get_feature_names_out()
     return [{words[i]: row[i] for i in np.flatnonzero(row)} for row in dense(counts)]
+
+
+def words_of(vectorizer, texts):
+    return vectorizer.set_params(device="cpu").fit(texts).get_feature_names_out().tolist()
+
+
+def terms_in(texts, device, **options):
+    """Each text's counts by word, under the default rules and with no pruning."""
+    vectorizer = default_vectorizer(**{**UNPRUNED, **options}, device=device)
+    return bags(vectorizer, vectorizer.fit_transform(texts))
 
 
 def assert_counts_like(reference, vectorizer, texts):

@@ -87,7 +87,7 @@ def test_eager_text_from_a_client_with_no_gpu_comes_back_as_scipy(
     container, client, device, monkeypatch
 ):
     monkeypatch.setattr(execution, "gpu_problem", lambda: "none here")
-    monkeypatch.setattr(execution, "_PIECE_BYTES", 200)
+    monkeypatch.setattr(execution, "_SENT_BYTES", 200)
     vectorizer = CountVectorizer(device=device)
     for count in (vectorizer.fit_transform, vectorizer.transform):
         counts = count(container(AWKWARD))

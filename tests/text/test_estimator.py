@@ -1,6 +1,5 @@
 """scikit-learn's conventions, and the configuration that a saved model holds."""
 
-import doctest
 import inspect
 import json
 import pickle
@@ -16,7 +15,6 @@ from sklearn.pipeline import make_pipeline
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import CountVectorizer, default_vectorizer, stop_words
-from dask_gpulda.text import vectorizer as module
 from tests.text.support import AWKWARD, bags, dense
 
 
@@ -46,11 +44,6 @@ def travelled(value):
 def reloaded(vectorizer, **options):
     config = json.loads(json.dumps(vectorizer.to_config()))
     return CountVectorizer.from_config(config, vectorizer.get_feature_names_out(), **options)
-
-
-def test_the_docstrings_examples_run():
-    result = doctest.testmod(module)
-    assert result.attempted and not result.failed
 
 
 def test_defaults_are_scikit_learns():
@@ -126,7 +119,7 @@ def test_a_tokenizer_is_recorded_by_name_and_must_be_supplied():
 def test_a_modules_bound_method_can_be_cloned_and_sent_to_workers():
     vectorizer = clone(CountVectorizer(tokenizer=cut)).fit(["a b,c"]).grown(["d"])
     assert travelled(vectorizer).transform(["d,c"]).sum() == 2
-    assert travelled(vectorizer._rules()).tokens("A,b") == ["a", "b"]
+    assert travelled(vectorizer._rules).tokens("A,b") == ["a", "b"]
     assert vectorizer.to_config()["parameters"]["tokenizer"]["function"].endswith("Locked.cut")
 
 

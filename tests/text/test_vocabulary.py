@@ -7,8 +7,8 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer as Reference
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.text import CountVectorizer, default_vectorizer, vocabulary
-from tests.text.support import dense, read_texts
+from dask_gpulda.text import CountVectorizer, default_vectorizer, totals, vocabulary
+from tests.text.support import dense, read_texts, words_of
 
 GERMAN = "Der Hund und die Katze sind nicht in dem Haus, aber sie war mit ihm für eine Stunde da."
 FRENCH = "Le chien et les chats ne sont pas dans la maison, mais ils étaient avec nous pour dîner."
@@ -20,13 +20,9 @@ def zipf_texts(n_documents):
     return [" ".join(f"w{number}" for number in row) for row in numbers]
 
 
-def words(vectorizer, texts):
-    return vectorizer.set_params(device="cpu").fit(texts).get_feature_names_out().tolist()
-
-
 def test_ties_at_max_features_go_alphabetically():
     texts = ["zz zz yy cc", "bb xx aa"]
-    assert words(CountVectorizer(max_features=3), texts) == ["aa", "bb", "zz"]
+    assert words_of(CountVectorizer(max_features=3), texts) == ["aa", "bb", "zz"]
 
 
 @pytest.mark.parametrize(("n_partitions", "bucket_terms"), [(3, 10**6), (7, 900), (20, 150)])
@@ -41,7 +37,7 @@ def test_ties_at_max_features_go_alphabetically():
 )
 def test_partitions_and_buckets_change_nothing(vectorizer, n_partitions, bucket_terms):
     texts = zipf_texts(200) + [GERMAN] * 30
-    expected_words, expected = words(vectorizer, texts), dense(vectorizer.transform(texts))
+    expected_words, expected = words_of(vectorizer, texts), dense(vectorizer.transform(texts))
     with dask.config.set({"gpulda.text.bucket-terms": bucket_terms}):
         counts = vectorizer.fit_transform(db.from_sequence(texts, npartitions=n_partitions))
     assert vectorizer.get_feature_names_out().tolist() == expected_words
@@ -55,78 +51,88 @@ def test_no_task_sees_more_than_a_bucket_of_the_raw_terms(monkeypatch):
     def spy(task):
         return lambda tables, *rest: rows.append(sum(map(len, tables))) or task(tables, *rest)
 
-    for name in ("_sum", "_shortlist"):
-        monkeypatch.setattr(vocabulary, name, spy(getattr(vocabulary, name)))
+    for module, name in ((totals, "sum_tables"), (vocabulary, "_shortlist")):
+        monkeypatch.setattr(module, name, spy(getattr(module, name)))
     with dask.config.set({"gpulda.text.bucket-terms": 1000}):
-        assert words(CountVectorizer(min_df=2), db.from_sequence(texts, npartitions=40)) == ["kept"]
+        assert words_of(CountVectorizer(min_df=2), db.from_sequence(texts, npartitions=40)) == [
+            "kept"
+        ]
     assert 500 < max(rows) < 1200
 
 
 def test_default_pruning_leaves_a_small_corpus_whole():
-    assert words(default_vectorizer(), ["the apple pear", "an apple"]) == ["apple", "pear"]
+    assert words_of(default_vectorizer(), ["the apple pear", "an apple"]) == ["apple", "pear"]
 
 
 def test_a_corpus_of_stop_words_is_not_emptied():
-    assert words(default_vectorizer(), ["to be or not"]) == ["be", "not", "or", "to"]
+    assert words_of(default_vectorizer(), ["to be or not"]) == ["be", "not", "or", "to"]
 
 
 def test_default_pruning_drops_rare_and_common_words_of_a_larger_corpus():
     texts = zipf_texts(8000)
     expected = Reference(min_df=5, max_df=0.5).fit(texts).get_feature_names_out().tolist()
     assert len(expected) > 1000 and "w1" not in expected
-    assert words(default_vectorizer(), texts) == expected
+    assert words_of(default_vectorizer(), texts) == expected
 
 
 def test_default_pruning_relaxes_to_the_commonest_rare_words():
     texts = zipf_texts(500)
-    kept = words(default_vectorizer(), texts)
+    kept = words_of(default_vectorizer(), texts)
     assert len(kept) == 1000
     assert set(Reference(min_df=2, max_df=0.5).fit(texts).vocabulary_) < set(kept)
 
 
 def test_a_limit_that_the_user_gives_is_never_relaxed():
-    assert words(default_vectorizer(min_df=2), ["apple pear", "apple"]) == ["apple"]
+    assert words_of(default_vectorizer(min_df=2), ["apple pear", "apple"]) == ["apple"]
     with pytest.raises(InputError, match="min_df=3"):
-        words(default_vectorizer(min_df=3), ["apple pear", "apple"])
+        words_of(default_vectorizer(min_df=3), ["apple pear", "apple"])
 
 
 def test_english_keeps_words_that_other_languages_stop():
     vectorizer = default_vectorizer()
-    assert words(vectorizer, [ENGLISH]) == ["computer", "die", "man", "son", "state", "want", "war"]
+    assert words_of(vectorizer, [ENGLISH]) == [
+        "computer",
+        "die",
+        "man",
+        "son",
+        "state",
+        "want",
+        "war",
+    ]
     assert vectorizer.languages_ == ["en"]
 
 
 def test_a_mixed_corpus_loses_the_stop_words_of_each_language():
     vectorizer = default_vectorizer()
-    kept = words(vectorizer, [GERMAN, FRENCH])
+    kept = words_of(vectorizer, [GERMAN, FRENCH])
     assert kept == ["chats", "chien", "dîner", "haus", "hund", "katze", "maison", "stunde"]
     assert sorted(vectorizer.languages_) == ["de", "en", "fr"]
 
 
 def test_hindi_words_keep_their_marks_and_lose_the_stop_words():
-    kept = words(default_vectorizer(), ["भारत एक देश है और इसकी राजधानी दिल्ली में है, लेकिन मुंबई भी"])
+    kept = words_of(default_vectorizer(), ["भारत एक देश है और इसकी राजधानी दिल्ली में है, लेकिन मुंबई भी"])
     assert kept == ["दिल्ली", "देश", "भारत", "मुंबई", "राजधानी"]
 
 
 def test_a_few_chinese_sentences_lose_the_pairs_with_a_particle():
-    kept = words(default_vectorizer(), ["北京是中国的首都", "他们的目的是了解历史"])
+    kept = words_of(default_vectorizer(), ["北京是中国的首都", "他们的目的是了解历史"])
     assert kept == ["中国", "了解", "北京", "历史", "目的", "解历", "首都"]
 
 
 def test_extra_stop_words_go_beside_those_of_the_language():
     vectorizer = default_vectorizer(extra_stop_words=["Mr", "HTTP"])
-    assert words(vectorizer, ["the http link of MR Smith"]) == ["link", "smith"]
+    assert words_of(vectorizer, ["the http link of MR Smith"]) == ["link", "smith"]
     assert {"the", "mr"} <= vectorizer.get_stop_words()
 
 
 def test_named_languages_follow_the_other_settings():
     vectorizer = CountVectorizer(stop_words="de", strip_accents="unicode", lowercase=False)
-    assert words(vectorizer, [GERMAN]) == ["Haus", "Hund", "Katze", "Stunde"]
+    assert words_of(vectorizer, [GERMAN]) == ["Haus", "Hund", "Katze", "Stunde"]
 
 
 def test_ngrams_that_hold_a_languages_stop_word_are_dropped():
     vectorizer = default_vectorizer(ngram_range=(2, 2))
-    assert words(vectorizer, ["the space shuttle and orbit"]) == ["space shuttle"]
+    assert words_of(vectorizer, ["the space shuttle and orbit"]) == ["space shuttle"]
 
 
 @pytest.mark.parametrize(
@@ -140,7 +146,7 @@ def test_ngrams_that_hold_a_languages_stop_word_are_dropped():
 def test_real_corpora_get_content_words(name, language, wanted, unwanted, corpus_file):
     texts = read_texts(corpus_file(name))
     vectorizer = default_vectorizer()
-    kept = set(words(vectorizer, texts))
+    kept = set(words_of(vectorizer, texts))
     assert vectorizer.languages_ == ["en", language]
     assert wanted <= kept and not unwanted & kept
     assert np.median([len(word) for word in kept]) < 10

@@ -1,0 +1,149 @@
+"""The passes of a fit: tokenise; find the languages, phrases and lemmas; choose the words."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from dask_gpulda.base import steps
+from dask_gpulda.text import collocations, lemmas, stop_words, vocabulary
+from dask_gpulda.text.config import Learned
+from dask_gpulda.text.execution import LocalCorpus
+from dask_gpulda.text.phrases import NO_PHRASES
+from dask_gpulda.text.rules import Rules
+from dask_gpulda.text.tokenized import Tokenized, term_tally
+from dask_gpulda.text.vocabulary import Pruning, Seen
+
+
+class Wanted(NamedTuple):
+    """What a fit is to learn, and to leave."""
+
+    #: The stop words of the corpus's languages, and their way of spelling.
+    stop_words: bool = False
+    spelling: bool = False
+    phrases: bool = False
+    lemmas: bool = False
+    counts: bool = False
+    #: Whether the counts need one matrix for each partition of the input.
+    same_partitions: bool = False
+
+
+class Fit:
+    """Adds to `learned`, from which `rules_for` makes the rules."""
+
+    def __init__(
+        self,
+        corpus: LocalCorpus,
+        rules_for: Callable[[Learned], Rules],
+        learned: Learned,
+        wanted: Wanted,
+        memory_limit: int | None,
+    ) -> None:
+        self._corpus, self._rules_for, self._wanted = corpus, rules_for, wanted
+        self.learned, self._memory_limit = learned, memory_limit
+        steps.begin("reading and tokenising")
+        merged = not wanted.same_partitions
+        self._groups = corpus.merged_parts() if merged else [[part] for part in corpus.parts]
+        # Where what is learned changes the terms, they are counted a second time.
+        bars_words = wanted.stop_words or bool(learned.stop_list.languages)
+        makes_ngrams = self._rules.ngram_range[1] > 1
+        self._recounts = wanted.phrases or wanted.lemmas or (bars_words and makes_ngrams)
+        self._tokenize()
+        steps.begin("choosing words")
+        languages = self._learn_languages()
+        if wanted.phrases:
+            self.learned = self.learned._replace(phrases=self._phrases())
+        if wanted.lemmas:
+            self.learned = self.learned._replace(lemmas=self._lemmas(languages))
+
+    @property
+    def _rules(self) -> Rules:
+        return self._rules_for(self.learned)
+
+    def _tokenize(self) -> None:
+        rules = self._rules
+        if self._recounts:
+            rules = dataclasses.replace(
+                rules,
+                phrases=NO_PHRASES,
+                lemmas={},
+                stop_words=frozenset(),
+                ngram_range=(1, 1),
+                binary=False,
+            )
+        keep_tokens = self._wanted.counts or self._recounts
+        self._tokenized = Tokenized(
+            self._corpus, self._groups, rules, keep_tokens, self._memory_limit
+        )
+
+    def _for_each_bucket(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        shared = [self._corpus.share(argument) for argument in arguments]
+        return [self._corpus.task(function, bucket, *shared) for bucket in self._tokenized.buckets]
+
+    def _learn_languages(self) -> list[str]:
+        """The corpus's languages, the main one first."""
+        wanted, rules, named = self._wanted, self._rules, self.learned.stop_list.languages
+        if not (wanted.stop_words or (wanted.lemmas and not named)):
+            return named
+        tasks = self._for_each_bucket(stop_words.evidence, rules.fold, self._tokenized.n_tokens)
+        evidence = self._corpus.fetch(tasks)
+        found = stop_words.detect(evidence, self._tokenized.n_tokens)
+        languages = stop_words.main_first(found, evidence)
+        if wanted.spelling and languages[0] == stop_words.TURKISH:
+            self.learned = self.learned._replace(turkish=True)
+            self._tokenize()
+        if wanted.stop_words:
+            stop_list = self.learned.stop_list.extended(found, self._rules)
+            self.learned = self.learned._replace(stop_list=stop_list)
+        return languages
+
+    def _phrases(self) -> list[list[str]]:
+        corpus, n_tokens = self._corpus, self._tokenized.n_tokens
+        frequent = self._for_each_bucket(collocations.frequent, n_tokens)
+        stopping = corpus.share(self._rules), corpus.share(self.learned.stop_list)
+        (members,) = corpus.fetch([corpus.task(collocations.members, frequent, *stopping)])
+        buckets = self._tokenized.totals(collocations.sequence_totals, members)
+        frequent = [corpus.task(collocations.frequent, bucket, n_tokens) for bucket in buckets]
+        phrases = corpus.task(collocations.choose, frequent, corpus.share(members), n_tokens)
+        return corpus.fetch([phrases])[0]
+
+    def _lemmas(self, languages: list[str]) -> dict[str, str]:
+        tasks = self._for_each_bucket(lemmas.find, languages, self._rules, self.learned.stop_list)
+        found = functools.reduce(dict.__or__, self._corpus.fetch(tasks))
+        return found | lemmas.of_phrases(self.learned.phrases, found) | self.learned.lemmas
+
+    def choose_words(self, pruning: Pruning) -> pa.Array:
+        """The terms that pass the pruning, in alphabetical order."""
+        tokenized, learned = self._tokenized, self.learned
+        # A word of the vocabulary that is being grown stays a word.
+        settled = set(pruning.known.to_pylist()) if learned.lemmas else set()
+        folded = {form: lemma for form, lemma in learned.lemmas.items() if form not in settled}
+        self.learned = learned = learned._replace(lemmas=folded)
+        buckets = tokenized.buckets
+        if self._recounts:
+            buckets = tokenized.totals(term_tally, (self._rules, learned.stop_list))
+        n_documents = tokenized.n_documents
+        choice = vocabulary.choose(self._corpus, buckets, n_documents, pruning, learned.stop_list)
+        if not len(pruning.known):
+            vocabulary.require_words(choice, n_documents, pruning)
+        too_common = sorted({*learned.seen.too_common, *choice.too_common})
+        seen = Seen(learned.seen.n_documents + n_documents, too_common)
+        self.learned = learned._replace(seen=seen)
+        return choice.words
+
+    def learned_for(self, words: pa.Array) -> Learned:
+        """What has been learned, less the lemmas that make no difference to counts of `words`."""
+        learned = self.learned
+        if not learned.lemmas or self._rules.ngram_range[1] > 1:
+            return learned
+        counted = {*words.to_pylist(), *learned.seen.too_common, *learned.stop_list.words}
+        pairs = learned.lemmas.items()
+        return learned._replace(lemmas=dict(pair for pair in pairs if counted.intersection(pair)))
+
+    def counts(self, rules: Rules, words: pa.Array) -> Any:
+        may_leave_device = self._corpus.is_lazy or not self._wanted.same_partitions
+        return self._tokenized.counts(rules, words, may_leave_device)

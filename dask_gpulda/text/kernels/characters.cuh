@@ -1,0 +1,164 @@
+// Folds text and cuts it into tokens. All that is known of Unicode here comes from two tables,
+// which characters.py fills by asking the rules about each character.
+
+#include "common.cuh"
+
+#pragma constants dask_gpulda.text.characters: UNLISTED, GROWTH, FIRST_CLASS_SHIFT, LAST_CLASS_SHIFT
+#pragma constants dask_gpulda.text.characters: KIND_MASK, SPACE, PUNCTUATION, WORD, HAN, KATAKANA, RAW
+#pragma constants dask_gpulda.text.characters: HARD, KEEPS, MARK, ABBREVIATES
+#pragma constants dask_gpulda.text.unicode: LONGEST_KATAKANA_WORD
+
+struct Character {
+  int code, size;
+};
+
+__device__ inline Character character_at(Text text, long long at) {
+  const int lead = text.bytes[at];
+  if (lead < 0x80) return {lead, 1};
+  if (lead < 0xC2 || lead > 0xF4) return {UNLISTED, 1};
+  const int size = 2 + (lead >= 0xE0) + (lead >= 0xF0);
+  int code = lead & (0x7F >> size);
+  for (int i = 1; i < size; ++i) {
+    const int byte = text[at + i];
+    if ((byte & 0xC0) != 0x80) return {UNLISTED, 1};
+    code = code << 6 | (byte & 0x3F);
+  }
+  return {code < UNLISTED ? code : UNLISTED, size};
+}
+
+// Writes the folded text from `written` on, and returns its end. A spelling is up to eight bytes,
+// with the first one lowest. A run between white space that cannot be folded one character at a
+// time is copied as it is, after a line feed.
+__device__ long long fold(Text text, const unsigned long long* spellings, const int* traits,
+                          Byte* folded, long long written) {
+  long long run = text.begin, folded_run = written;
+  int last_class = 0;
+  for (long long at = text.begin; at < text.end;) {
+    if (is_space(text.bytes[at])) {
+      folded[written++] = ' ';
+      run = ++at;
+      folded_run = written;
+      last_class = 0;
+      continue;
+    }
+    const Character character = character_at(text, at);
+    const int trait = traits[character.code];
+    const int first_class = trait >> FIRST_CLASS_SHIFT & 0xFF;
+    // Normalisation would put these two marks in the other order.
+    const bool out_of_order = first_class && first_class < last_class;
+    if (trait & HARD || out_of_order) {
+      written = folded_run;
+      folded[written++] = '\n';
+      for (at = run; at < text.end && !is_space(text.bytes[at]);) {
+        folded[written++] = text.bytes[at++];
+      }
+      continue;
+    }
+    for (auto rest = spellings[character.code]; rest; rest >>= 8) folded[written++] = rest;
+    last_class = trait >> LAST_CLASS_SHIFT;
+    at += character.size;
+  }
+  return written;
+}
+
+// Characters of one kind in a row, and the traits that all and that any of them have.
+struct Run {
+  long long end;
+  int kind, n_characters, all, any;
+};
+
+// Gives the tokens of folded text to `emit(begin, size)`; the size of a gap is GAP.
+template <class Emit>
+struct Splitter {
+  Text text;
+  const int* traits;
+  int shortest;
+  bool with_gaps;
+  Emit emit;
+
+  __device__ void split() const {
+    bool after_gap = false;
+    for (long long at = text.begin; at < text.end;) {
+      Run run = run_at(at);
+      if (run.kind != SPACE) {
+        const bool gave_token = split_run(at, run);
+        if (with_gaps && !gave_token && !after_gap) emit(at, GAP);
+        after_gap = !gave_token;
+      }
+      at = run.end;
+    }
+  }
+
+  __device__ Run run_at(long long at) const {
+    Run run{at, 0, 0, ~0, 0};
+    while (run.end < text.end) {
+      const Character character = character_at(text, run.end);
+      const int trait = traits[character.code];
+      if (run.n_characters && (trait & KIND_MASK) != run.kind) break;
+      run = {run.end + character.size, trait & KIND_MASK, run.n_characters + 1, run.all & trait,
+             run.any | trait};
+    }
+    return run;
+  }
+
+  // Says whether the run gave a token. Moves the run's end if the token goes beyond it.
+  __device__ bool split_run(long long at, Run& run) const {
+    if (run.kind == PUNCTUATION) return false;
+    if (run.kind == RAW) {
+      run.end = text.skip(at, [](int byte) { return byte != ' '; });
+      emit(at, run.end - at);
+      return true;
+    }
+    if (const long long end = abbreviation_end(run); end > run.end) {
+      emit(at, end - at);
+      run.end = end + (text[end] == '.');
+      return true;
+    }
+    const bool whole = run.kind == WORD || run.n_characters == 1 ||
+                       (run.kind == KATAKANA && run.n_characters <= LONGEST_KATAKANA_WORD);
+    if (!whole) return split_into_pairs(at, run.end);
+    const bool kept = run.any & KEEPS && (run.n_characters >= shortest || run.kind == HAN);
+    if (kept) emit(at, run.end - at);
+    return kept;
+  }
+
+  // Where short words with dots between them end, from `run` on, without a final dot.
+  __device__ long long abbreviation_end(Run run) const {
+    long long end = run.end;
+    while (run.all & ABBREVIATES && run.n_characters <= 2) {
+      end = run.end;
+      if (text[end] != '.' || end + 1 == text.end) break;
+      run = run_at(end + 1);
+    }
+    return end;
+  }
+
+  // Overlapping pairs of letters, each with the marks that follow it.
+  __device__ bool split_into_pairs(long long at, long long end) const {
+    bool gave_token = false;
+    long long previous = -1;
+    int previous_traits = 0;
+    while (at < end) {
+      const long long letter = at;
+      int letter_traits = 0;
+      while (at < end) {
+        const Character character = character_at(text, at);
+        if (at > letter && !(traits[character.code] & MARK)) break;
+        letter_traits |= traits[character.code];
+        at += character.size;
+      }
+      if (previous >= 0 && (previous_traits | letter_traits) & KEEPS) {
+        emit(previous, at - previous);
+        gave_token = true;
+      }
+      previous = letter;
+      previous_traits = letter_traits;
+    }
+    return gave_token;
+  }
+};
+
+template <class Emit>
+__device__ void split(Text text, const int* traits, int shortest, bool with_gaps, Emit emit) {
+  Splitter<Emit>{text, traits, shortest, with_gaps, emit}.split();
+}

@@ -1,0 +1,169 @@
+// Tags, entities and addresses. The patterns of markup.py are the definition, and each function
+// here that ends in `_end` returns where its pattern's match ends, or `at` if there is none.
+
+#include "common.cuh"
+
+__device__ inline bool is_lower(int byte) { return byte >= 'a' && byte <= 'z'; }
+__device__ inline bool is_letter(int byte) { return is_lower(byte | 0x20); }
+__device__ inline bool is_digit(int byte) { return byte >= '0' && byte <= '9'; }
+__device__ inline bool is_alphanumeric(int byte) { return is_letter(byte) || is_digit(byte); }
+__device__ inline bool in_name(int byte) {
+  return is_alphanumeric(byte) || byte == ':' || byte == '-';
+}
+__device__ inline bool in_label(int byte) {
+  return is_alphanumeric(byte) || byte == '_' || byte == '%' || byte == '+' || byte == '-';
+}
+__device__ inline bool in_tag(int byte) { return byte != '<' && byte != '>'; }
+__device__ inline bool in_link(int byte) {
+  return byte > ' ' && byte <= '~' && byte != '"' && in_tag(byte);
+}
+
+// `at` holds "<".
+__device__ long long tag_end(Text text, long long at) {
+  const long long close = text.skip(at + 1, in_tag);
+  if (text[close] != '>') return at;
+  if (text[at + 1] == '!' || text[at + 1] == '?') {
+    return is_letter(text[at + 2]) || text[at + 2] == '-' ? close + 1 : at;
+  }
+  const long long name = at + 1 + (text[at + 1] == '/');
+  if (!is_letter(text[name])) return at;
+  const long long name_end = text.skip(name, in_name);
+  const long long attribute = text.skip(name_end, is_space);
+  if (attribute + (text[attribute] == '/') == close) return close + 1;
+  if (attribute == name_end) return at;
+  const long long attribute_end = text.skip(attribute, in_name);
+  if (attribute_end > attribute && text[attribute_end] == '=') return close + 1;
+  for (long long inside = attribute; inside < close; ++inside) {
+    if (text.has(inside, "=\"")) return close + 1;
+  }
+  return at;
+}
+
+// The characters that have a name, or a number that means another. A key is the number, or the
+// name's bytes with the last one lowest. The keys ascend.
+struct Entities {
+  const unsigned long long* keys;
+  const int* codes;
+  int n;
+
+  // The code for `key`, or 0.
+  __device__ int find(unsigned long long key) const {
+    const long long place = last_at_most(n, [&](long long i) { return keys[i]; }, key);
+    return keys[place] == key ? codes[place] : 0;
+  }
+};
+
+// The match of an entity without its "&". Sets `code` if there is one.
+__device__ long long entity_end(Text text, long long at, Entities entities, int& code) {
+  const bool numeric = text[at] == '#';
+  const bool hexadecimal = numeric && (text[at + 1] | 0x20) == 'x';
+  const long long first = at + numeric + hexadecimal;
+  const long long last = text.skip(first, is_alphanumeric);
+  if (text[last] != ';' || last == first || last - first > (numeric ? 7 : 8)) return at;
+  const int base = !numeric ? 256 : hexadecimal ? 16 : 10;
+  unsigned long long key = 0;
+  for (long long i = first; i < last; ++i) {
+    const int byte = text[i];
+    const int digit = !numeric ? byte : is_digit(byte) ? byte - '0' : (byte | 0x20) - 'a' + 10;
+    if (digit >= base) return at;
+    key = key * base + digit;
+  }
+  if (!numeric) {
+    const int named = entities.find(key);
+    if (!named) return at;
+    code = named;
+  } else if (key >= 128 && key < 160) {
+    code = entities.find(key);
+  } else {
+    code = key < ' ' || (key >= 0xD800 && key < 0xE000) || key > 0x10FFFF ? ' ' : key;
+  }
+  return last + 1;
+}
+
+// Writes a character as UTF-8, and returns the place after it.
+__device__ long long write_character(Byte* bytes, long long at, int code) {
+  const int n_more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+  bytes[at++] = n_more ? (0xFF80 >> n_more) | code >> 6 * n_more : code;
+  for (int more = n_more - 1; more >= 0; --more) bytes[at++] = 0x80 | (code >> 6 * more & 0x3F);
+  return at;
+}
+
+// Decodes in place, since no character is longer than its entity. Returns the new end.
+__device__ long long decode_entities(Byte* bytes, long long begin, long long end,
+                                     Entities entities) {
+  const Text text{bytes, begin, end};
+  long long at = text.skip(begin, [](int byte) { return byte != '&'; });
+  long long written = at;
+  while (at < end) {
+    if (bytes[at] != '&') {
+      bytes[written++] = bytes[at++];
+      continue;
+    }
+    for (++at; text.has(at, "amp;");) at += 4;
+    int code = '&';
+    at = entity_end(text, at, entities, code);
+    written = write_character(bytes, written, code);
+  }
+  return written;
+}
+
+// Labels with dots between them. `last` is set to where the last of them begins.
+__device__ long long labels_end(Text text, long long at, long long& last) {
+  last = at;
+  long long end = text.skip(at, in_label);
+  while (end > at && text[end] == '.' && in_label(text[end + 1])) {
+    last = end + 1;
+    end = text.skip(last, in_label);
+  }
+  return end;
+}
+
+__device__ bool starts_link(Text text, long long at) {
+  const auto spells = [&](const char* scheme) {
+    long long i = at;
+    for (; *scheme; ++scheme, ++i) {
+      if ((text[i] | 0x20) != *scheme) return false;
+    }
+    return text.has(i, "://");
+  };
+  return spells("http") || spells("https") || spells("ftp") || text.has(at, "mailto:");
+}
+
+__device__ long long address_end(Text text, long long at) {
+  if (starts_link(text, at)) return text.skip(at, in_link);
+  if (in_label(text[at - 1]) || (text[at - 1] == '.' && in_label(text[at - 2]))) return at;
+  long long last;
+  const long long end = labels_end(text, at, last);
+  if (end == at) return at;
+  if (text[end] == '@') {
+    long long last_of_host;
+    const long long host_end = labels_end(text, end + 1, last_of_host);
+    if (last_of_host > end + 1) return host_end;
+  }
+  if (last == at) return at;
+  const bool has_path = text[end] == '/';
+  if (text.has(at, "www.") || text.has(at, "WWW.")) return has_path ? text.skip(end, in_link) : end;
+  const bool is_domain = end - last >= 2 && end - last <= 3 && text.skip(last, is_lower) == end;
+  return has_path && is_domain ? text.skip(end, in_link) : at;
+}
+
+// Whether an address could be in the text. Most text is spared the search for one.
+__device__ bool may_hold_address(Text text) {
+  for (long long at = text.begin; at < text.end; ++at) {
+    const int byte = text.bytes[at];
+    if (byte == '@' || byte == '/') return true;
+    if (byte == '.' && (text[at - 1] | 0x20) == 'w' && (text[at - 2] | 0x20) == 'w') return true;
+    if (byte == ':' && text.has(at - 6, "mailto")) return true;
+  }
+  return false;
+}
+
+__device__ void blank_addresses(Byte* bytes, long long begin, long long end) {
+  const Text text{bytes, begin, end};
+  if (!may_hold_address(text)) return;
+  for (long long at = begin; at < end;) {
+    const long long stop = address_end(text, at);
+    if (stop == at) ++at;
+    while (at < stop) bytes[at++] = ' ';
+  }
+}

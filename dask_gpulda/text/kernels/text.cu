@@ -1,0 +1,5 @@
+// All of the tokeniser's kernels, in one file so that a first use starts the compiler once.
+
+#include "segments.cuh"
+#include "strings.cuh"
+#include "cells.cuh"

@@ -1,0 +1,67 @@
+"""Finds the lemmas of a corpus's distinct terms, with simplemma.
+
+Only a fit asks the library. A model keeps the answers, so that no later version can change it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.text.documents import contiguous
+from dask_gpulda.text.rules import Rules
+from dask_gpulda.text.stop_words import StopList
+
+#: Where simplemma's name for a language is not the stop lists'.
+_CODES = {"no": "nb", "hr": "hbs"}
+
+
+def find(
+    table: pa.Table, languages: list[str], rules: Rules, stop_list: StopList
+) -> dict[str, str]:
+    """The lemma of each inflected term, in the first language that knows it. Stop words stay."""
+    try:
+        import simplemma
+        from simplemma.strategies.dictionaries.dictionary_factory import SUPPORTED_LANGUAGES
+    except ImportError as error:
+        raise InputError(
+            "lemmatize=True needs simplemma on every worker: pip install 'dask-gpulda[lemmas]'"
+        ) from error
+    codes = [_CODES.get(language, language) for language in languages]
+    codes = [code for code in codes if code in SUPPORTED_LANGUAGES]
+
+    def step(form: str, code: str) -> str:
+        tokens = rules.run_tokens(simplemma.lemmatize(form, code))
+        return tokens[0] if len(tokens) == 1 and tokens[0] else form
+
+    terms, lemmas = contiguous(table["term"]), {}
+    for form in terms.filter(~stop_list.matches(terms)).to_pylist():
+        if form in rules.stop_words or not form.isalpha():
+            continue
+        if code := next((code for code in codes if simplemma.is_known(form, code)), None):
+            # "meetings" gives "meeting", and that "meet". Both must end at the same word.
+            chain = [form]
+            while simplemma.is_known(chain[-1], code) and (
+                (lemma := step(chain[-1], code)) not in chain
+            ):
+                chain.append(lemma)
+            if len(chain) > 1:
+                lemmas[form] = chain[-1]
+    return lemmas
+
+
+def of_phrases(phrases: Sequence[Sequence[str]], lemmas: Mapping[str, str]) -> dict[str, str]:
+    """Folds phrases whose words have the same lemmas to the first of them.
+
+    A phrase is not spelled in lemmas, which would give "unite state".
+    """
+    firsts: dict[tuple[str, ...], str] = {}
+    folded = {}
+    for words in phrases:
+        name = " ".join(words)
+        first = firsts.setdefault(tuple(lemmas.get(word, word) for word in words), name)
+        if first != name:
+            folded[name] = first
+    return folded

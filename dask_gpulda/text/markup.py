@@ -1,0 +1,71 @@
+"""Takes HTML tags, links and e-mail addresses out of text, and decodes its entities.
+
+These patterns are the definition, and kernels/markup.cuh follows them. None of them backtracks, so
+the time is linear in any text.
+"""
+
+from __future__ import annotations
+
+import html
+import re
+from html.entities import name2codepoint
+
+#: In plain text "<" and ">" are comparisons, so what has more than a name needs an attribute.
+_TAG = re.compile(
+    r"""<(?:
+        [!?][A-Za-z-][^<>]*+
+      | /?[A-Za-z][A-Za-z0-9:-]*+ (?: \s*+/? | \s++ (?:[A-Za-z0-9:-]++= | (?>[^<>]*?=")) [^<>]*+ )
+    )>""",
+    re.VERBOSE | re.ASCII,
+)
+
+_LABEL = "[A-Za-z0-9_%+-]"
+_REST_OF_LINK = "[!#-;=?-~]*+"
+_ADDRESS = re.compile(
+    rf"""
+    (?: (?i:https?|ftp):// | mailto: ) {_REST_OF_LINK}
+    | (?<!{_LABEL}) (?<!{_LABEL}\.) (?:
+        {_LABEL}++ (?:\.{_LABEL}++)*+ @ {_LABEL}++ (?:\.{_LABEL}++)++
+      | (?:www|WWW) (?:\.{_LABEL}++)++ (?:/{_REST_OF_LINK})?
+      | {_LABEL}++ (?:\.{_LABEL}++)++ (?: (?<=\.[a-z]{{2}}) | (?<=\.[a-z]{{3}}) ) /{_REST_OF_LINK}
+    )""",
+    re.VERBOSE | re.ASCII,
+)
+#: Every address has one of these, and looking for them is many times quicker.
+_ADDRESS_SLASH = re.compile(r"/(?:/|(?<=\.[a-z]{2}/)|(?<=\.[a-z]{3}/))")
+_ADDRESS_MARKS = ("@", "www.", "WWW.", "mailto:")
+
+NAMED_ENTITIES = {**name2codepoint, "apos": ord("'")}
+#: Pages mean the characters of Windows-1252 by these numbers, and browsers show those.
+RENUMBERED_ENTITIES = {code: ord(html.unescape(f"&#{code};")) for code in range(128, 160)}
+
+#: Feeds often escape their text twice, as in "&amp;quot;".
+_ENTITY = re.compile(r"&(?:amp;)*+(?:#([0-9]{1,7});|#[xX]([0-9A-Fa-f]{1,7});|([A-Za-z0-9]{1,8});)?")
+
+
+def _character(entity: re.Match[str]) -> str:
+    decimal, hexadecimal, name = entity.groups()
+    if name is not None:
+        return chr(NAMED_ENTITIES[name]) if name in NAMED_ENTITIES else f"&{name};"
+    if not (decimal or hexadecimal):
+        return "&"
+    code = int(decimal) if decimal else int(hexadecimal, 16)
+    is_character = 32 <= code < 0xD800 or 0xE000 <= code <= 0x10FFFF
+    return chr(RENUMBERED_ENTITIES.get(code, code)) if is_character else " "
+
+
+def clean(text: str) -> str:
+    """The text with a space for each tag and address, and a character for each entity.
+
+    Examples
+    --------
+    >>> clean("<b>Fish &amp; chips</b>: bit.ly/x1 if a < b")
+    ' Fish & chips :   if a < b'
+    """
+    if "<" in text:
+        text = _TAG.sub(" ", text)
+    if "&" in text:
+        text = _ENTITY.sub(_character, text)
+    if _ADDRESS_SLASH.search(text) or any(map(text.__contains__, _ADDRESS_MARKS)):
+        text = _ADDRESS.sub(" ", text)
+    return text

@@ -1,0 +1,199 @@
+"""Reads a vectorizer's parameters: checks them, and makes the rules and a fit's plan of them."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from collections.abc import Iterable
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pyarrow as pa
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+from sklearn.feature_extraction.text import CountVectorizer as Reference
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.text import config
+from dask_gpulda.text.config import Learned
+from dask_gpulda.text.fitting import Wanted
+from dask_gpulda.text.phrases import Phrases
+from dask_gpulda.text.rules import Rules, compile_pattern
+from dask_gpulda.text.stop_words import TURKISH, named_languages
+from dask_gpulda.text.unicode import Folding
+
+if TYPE_CHECKING:
+    from dask_gpulda.text.vectorizer import CountVectorizer
+
+_MOST_NAMED = 10
+
+
+def check(vectorizer: CountVectorizer) -> None:
+    """Names the first parameter that is wrong."""
+    try:
+        vectorizer._validate_params()
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    sizes = vectorizer.ngram_range
+    whole = len(sizes) == 2 and all(isinstance(n, Integral) for n in sizes)
+    if not (whole and 1 <= sizes[0] <= sizes[1]):
+        raise InputError(f"ngram_range must be (m, n) with 1 <= m <= n, not {sizes!r}")
+    for name in ("stop_words", "extra_stop_words", "phrases"):
+        listed = getattr(vectorizer, name)
+        if listed is not True and not all(isinstance(word, str) for word in listed or ()):
+            raise InputError(f"{name} must hold only strings")
+    if vectorizer.analyzer == "word" and vectorizer.tokenizer is None:
+        compile_pattern(vectorizer.token_pattern)
+
+
+def given(vectorizer: CountVectorizer, words: pa.Array | None) -> Learned:
+    """What the parameters settle before any text is read."""
+    learned = Learned()
+    if isinstance(vectorizer.stop_words, str) and vectorizer.stop_words not in ("auto", "english"):
+        languages = named_languages(vectorizer.stop_words)
+        learned = Learned(turkish=vectorizer.normalize and languages[0] == TURKISH)
+        rules = token_rules(vectorizer, learned)
+        learned = learned._replace(stop_list=learned.stop_list.extended(languages, rules))
+    if words is not None and vectorizer.phrases is True and max(vectorizer.ngram_range) == 1:
+        phrases = [word.split(" ") for word in words.to_pylist() if " " in word]
+        learned = learned._replace(phrases=phrases)
+    return learned
+
+
+def wanted(vectorizer: CountVectorizer) -> Wanted:
+    """What a fit is to learn from the text."""
+    in_words = vectorizer.analyzer == "word"
+    detects = in_words and vectorizer.stop_words == "auto"
+    return Wanted(
+        stop_words=detects,
+        spelling=detects and vectorizer.normalize,
+        phrases=in_words and vectorizer.phrases is True,
+        lemmas=in_words and vectorizer.lemmatize,
+    )
+
+
+def token_rules(vectorizer: CountVectorizer, learned: Learned) -> Rules:
+    """The rules as far as a document's tokens. They call no function of the user's."""
+    v = vectorizer
+    fold = Folding(
+        lowercase=v.lowercase,
+        normalize=v.normalize,
+        strip_accents=v.strip_accents,
+        drop_signs=v.clean,
+        drop_optional_marks=v.normalize and learned.version > 1,
+        turkish=learned.turkish,
+    )
+    return Rules(
+        decode=Reference(input=v.input, encoding=v.encoding, decode_error=v.decode_error).decode,
+        reads_files=v.input != "content",
+        clean=v.clean,
+        fold=fold,
+        preprocessor=v.preprocessor,
+        token_pattern=v.token_pattern,
+        tokenizer=config.picklable(v.tokenizer),
+        keep_marks=v.keep_marks,
+        cjk_bigrams=v.cjk_bigrams,
+        drop_numbers=v.drop_numbers,
+    )
+
+
+def all_rules(vectorizer: CountVectorizer, learned: Learned) -> Rules:
+    """What the tasks need of a vectorizer; holds no reference to it or its vocabulary."""
+    for value in vars(vectorizer).values():
+        if isinstance(value, config.MissingFunction):
+            value()
+    rules = dataclasses.replace(token_rules(vectorizer, learned), binary=vectorizer.binary)
+    sizes = tuple(vectorizer.ngram_range)
+    if vectorizer.analyzer != "word":
+        other = Reference(
+            analyzer=vectorizer.analyzer, preprocessor=rules.preprocess, ngram_range=sizes
+        )
+        return dataclasses.replace(rules, analyzer=other.build_analyzer())
+    stopped = _stop_entries(vectorizer, learned, rules)
+    phrases = {tuple(words): " ".join(words) for words in learned.phrases}
+    phrases |= _phrase_entries(vectorizer, rules).phrases | stopped.phrases
+    return dataclasses.replace(
+        rules,
+        with_gaps=bool(phrases) or vectorizer.phrases is True,
+        phrases=Phrases(phrases),
+        lemmas=learned.lemmas,
+        stop_words=frozenset([*stopped.words, *stopped.phrases.values()]),
+        ngram_range=sizes,
+    )
+
+
+class _Entries(NamedTuple):
+    """A user's list, as the rules read it."""
+
+    #: The tokens of the entries that are one token, or several with gaps between, as "we'll" is.
+    words: list[str]
+    phrases: dict[tuple[str, ...], str]
+    #: The entries that can never take effect on text.
+    useless: list[str]
+
+
+def _read_entries(entries: Iterable[str], rules: Rules, only_phrases: bool = False) -> _Entries:
+    rules, found = dataclasses.replace(rules, with_gaps=True), _Entries([], {}, [])
+    for entry in sorted(entries):
+        tokens = rules.tokens(entry)
+        words = [token for token in tokens if token is not None]
+        first = tokens.index(words[0]) if words else 0
+        if len(words) > 1 and tokens[first : first + len(words)] == words:
+            # Pairs of characters overlap, so "图书馆" is not its tokens with spaces between.
+            spaced = len(entry.split()) > 1
+            name = " ".join(words) if spaced else rules.preprocess(entry).strip()
+            found.phrases[tuple(words)] = name
+        elif only_phrases or not words:
+            found.useless.append(entry)
+        else:
+            found.words.extend(words)
+    return found
+
+
+def _phrase_entries(vectorizer: CountVectorizer, rules: Rules) -> _Entries:
+    given: Any = vectorizer.phrases
+    return _read_entries(() if isinstance(given, bool) else given, rules, only_phrases=True)
+
+
+def _stop_entries(vectorizer: CountVectorizer, learned: Learned, rules: Rules) -> _Entries:
+    """The stop words that are known before a fit, and so are dropped before n-grams form.
+
+    Each is also kept as it was written, for lists of tokens.
+    """
+    listed = [] if isinstance(vectorizer.stop_words, str) else list(vectorizer.stop_words or ())
+    extra = list(vectorizer.extra_stop_words or ())
+    english = ENGLISH_STOP_WORDS if vectorizer.stop_words == "english" else ()
+    if learned.version == 1:
+        found = _Entries([rules.fold(word) for word in extra], {}, [])
+    elif vectorizer.normalize or vectorizer.clean:
+        found = _read_entries(listed + extra, rules)
+    else:
+        # scikit-learn takes its list as it is written.
+        found = _read_entries(extra, rules)
+        if rules.preprocessor is None:
+            stopped = {*listed, *extra, *found.words}
+            found.useless.extend(w for w in listed if not stopped.issuperset(rules.tokens(w)))
+    found.words.extend([*english, *listed, *extra])
+    return found
+
+
+def warn_of_useless_entries(vectorizer: CountVectorizer, learned: Learned) -> None:
+    """Names the stop words and the phrases that cannot do what they were listed for."""
+    if vectorizer.analyzer != "word":
+        return
+    rules = token_rules(vectorizer, learned)
+    for entries, problem in (
+        (
+            _stop_entries(vectorizer, learned, rules),
+            "your stop_words may be inconsistent with your preprocessing: these are no token of "
+            "any text once it is lowered and split, and so remove nothing",
+        ),
+        (
+            _phrase_entries(vectorizer, rules),
+            "these phrases can match nothing, since a phrase is two or more tokens with only "
+            "spaces between them",
+        ),
+    ):
+        if entries.useless:
+            named = ", ".join(map(repr, entries.useless[:_MOST_NAMED]))
+            more = ", ..." * (len(entries.useless) > _MOST_NAMED)
+            warnings.warn(f"{problem[0].upper()}{problem[1:]}: {named}{more}", stacklevel=4)

@@ -1,0 +1,167 @@
+"""A corpus that is tokenised once, and whose tokens wait on the workers for each later pass."""
+
+from __future__ import annotations
+
+import os
+import socket
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from dask_gpulda.base.devices import DeviceName, Sparse
+from dask_gpulda.errors import InputError
+from dask_gpulda.text import counting, documents, totals
+from dask_gpulda.text.execution import LocalCorpus
+from dask_gpulda.text.rules import Rules
+from dask_gpulda.text.stop_words import StopList
+from dask_gpulda.text.terms import TermLists
+from dask_gpulda.text.twin import Twin, twin_for
+
+#: A count and its column.
+_CELL_BYTES = 8
+
+#: Gives the table of totals of one portion's tokens.
+Tally = Callable[[TermLists, Any, Twin], pa.Table]
+
+
+class _Note(NamedTuple):
+    """What the client learns of a partition."""
+
+    n_documents: int
+    n_terms: int
+    n_cells: int
+    n_tokens: int
+    has_printed_lists: bool
+    #: The process that read it, and the bytes of counts that its device has room for.
+    process: tuple[str, int]
+    room: float
+
+
+class _Read(NamedTuple):
+    """A partition. It is one value, since a recomputation may number its rows and terms anew."""
+
+    portions: list[TermLists]
+    table: pa.Table
+    note: _Note
+
+
+class Tokenized:
+    """`buckets` has the totals of the terms under `rules`. Later passes need `keep_tokens`."""
+
+    def __init__(
+        self,
+        corpus: LocalCorpus,
+        groups: list[list[Any]],
+        rules: Rules,
+        keep_tokens: bool,
+        memory_limit: int | None,
+    ) -> None:
+        self._corpus = corpus
+        how = corpus.share(rules), corpus.device, keep_tokens, memory_limit
+        self._reads = corpus.hold([corpus.task(_read, group, *how) for group in groups])
+        self._notes: list[_Note] = corpus.fetch([corpus.task(_note, r) for r in self._reads])
+        self._n_rows = [note.n_documents for note in self._notes]
+        self.n_documents = sum(self._n_rows)
+        self.n_tokens = sum(note.n_tokens for note in self._notes)
+        tables = self._for_each(_table)
+        n_terms = sum(note.n_terms for note in self._notes)
+        self.buckets = corpus.hold(totals.sum_in_buckets(corpus, tables, n_terms))
+        if any(note.has_printed_lists for note in self._notes):
+            warnings.warn(
+                "the documents look like lists of tokens that were turned into strings, as Dask "
+                "does with an object column, and will be tokenised again; give the column the "
+                "type pd.ArrowDtype(pa.list_(pa.string())), or use a Bag",
+                stacklevel=2,
+            )
+
+    def _for_each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        pairs = zip(self._reads, self._n_rows, strict=True)
+        return [self._corpus.task(function, read, n, *arguments) for read, n in pairs]
+
+    def totals(self, tally: Tally, setting: Any) -> list[Any]:
+        """Buckets of the totals that `tally(tokens, setting, twin)` finds."""
+        corpus = self._corpus
+        tables = corpus.hold(self._for_each(_tallied, tally, corpus.share(setting), corpus.device))
+        n_terms = sum(corpus.fetch([corpus.task(len, table) for table in tables]))
+        return totals.sum_in_buckets(corpus, tables, n_terms)
+
+    def counts(self, rules: Rules, words: pa.Array, may_leave_device: bool) -> Any:
+        """The counts of `words`: all on the device, or all on the host if they would not fit."""
+        corpus, notes = self._corpus, self._notes
+        # The cells may have been counted before there were n-grams.
+        n_bytes = _CELL_BYTES * sum(note.n_cells for note in notes) * rules.ngram_range[1]
+        room = min(note.room for note in notes) * len({note.process for note in notes})
+        on_host = may_leave_device and n_bytes > room
+        how = corpus.share(rules), corpus.share(words), corpus.device, corpus.dtype, on_host
+        return corpus.assemble(corpus.hold(self._for_each(_count, *how)), self._n_rows, len(words))
+
+
+def term_tally(lists: TermLists, setting: tuple[Rules, StopList | None], twin: Twin) -> pa.Table:
+    """The `Tally` of terms, under some rules and with some words barred from n-grams."""
+    rules, barred = setting
+    return counting.term_totals(counting.to_terms(lists, rules, twin, barred), twin, rules.binary)
+
+
+def _read(
+    group: list[Any], rules: Rules, device: DeviceName, keep_tokens: bool, memory_limit: int | None
+) -> _Read:
+    twin, column = twin_for(device), documents.joined(group)
+    portions, tables, room = [], [], twin.room(memory_limit)
+    for lists in counting.tokenize(column, rules, twin, memory_limit):
+        with twin.working():
+            tables.append(term_tally(lists, (rules, None), twin))
+        if keep_tokens:
+            portions.append(twin.put_away(lists, memory_limit))
+    table = totals.sum_tables(tables, device)
+    note = _Note(
+        n_documents=len(column),
+        n_terms=len(table),
+        n_cells=int(table["documents"].to_numpy().sum()),
+        n_tokens=int(table["tokens"].to_numpy().sum()),
+        has_printed_lists=not rules.has_functions and documents.looks_like_printed_lists(column),
+        process=(socket.gethostname(), os.getpid()),
+        room=room,
+    )
+    return _Read(portions, table, note)
+
+
+def _note(read: _Read) -> _Note:
+    return read.note
+
+
+def _checked(read: _Read, n_documents: int) -> _Read:
+    if read.note.n_documents != n_documents:
+        raise InputError(
+            f"a partition had {n_documents:,} documents, and has {read.note.n_documents:,} now "
+            "that it was read again for a lost worker; fit on input that stays the same"
+        )
+    return read
+
+
+def _table(read: _Read, n_documents: int) -> pa.Table:
+    return _checked(read, n_documents).table
+
+
+def _tallied(
+    read: _Read, n_documents: int, tally: Tally, setting: Any, device: DeviceName
+) -> pa.Table:
+    twin, tables = twin_for(device), []
+    for lists in _checked(read, n_documents).portions:
+        with twin.working():
+            tables.append(tally(lists, setting, twin))
+    return totals.sum_tables(tables, device)
+
+
+def _count(
+    read: _Read,
+    n_documents: int,
+    rules: Rules,
+    words: pa.Array,
+    device: DeviceName,
+    dtype: Any,
+    on_host: bool,
+) -> Sparse:
+    portions = _checked(read, n_documents).portions
+    return counting.count_portions(portions, rules, words, twin_for(device), dtype, on_host)

@@ -1,0 +1,85 @@
+"""Sums the partitions' tables of totals (see `counting.term_totals`) in bounded memory.
+
+The tables are summed in a tree whose levels also split them by a hash of the term. The terms end
+up in buckets of bounded size, so that each bucket can be pruned by itself.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import dask
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from toolz import partition_all
+
+from dask_gpulda.base.devices import DeviceName, to_host
+from dask_gpulda.base.graphs import FAN_IN
+from dask_gpulda.text.documents import contiguous
+from dask_gpulda.text.execution import LocalCorpus
+from dask_gpulda.text.twin import twin_for
+
+#: Rows that one task sums, unless `gpulda.text.bucket-terms` says otherwise.
+_BUCKET_TERMS = {"cpu": 2_000_000, "cuda": 16_000_000}
+
+
+def sum_in_buckets(corpus: LocalCorpus, tables: list[Any], n_rows: int) -> list[Any]:
+    """Tables of totals, no two of which share a term. `n_rows` is the length of all `tables`."""
+    task, device = corpus.task, corpus.device
+    limit = dask.config.get("gpulda.text.bucket-terms", _BUCKET_TERMS[device])
+    if n_rows > limit and len(tables) > 1:
+        tables = [task(_with_hash, table, device) for table in tables]
+    # Bucket b of n holds the terms whose hash is b modulo n, still spread over several tables.
+    buckets = [tables]
+    while len(buckets[0]) > 1:
+        n = len(buckets)
+        if (ways := min(FAN_IN, -(-n_rows // (n * limit)))) > 1:
+            buckets = [
+                [task(_with_remainder, table, b, n * ways) for table in buckets[b % n]]
+                for b in range(n * ways)
+            ]
+        buckets = [
+            [task(sum_tables, list(group), device) for group in partition_all(FAN_IN, bucket)]
+            for bucket in buckets
+        ]
+    return [bucket[0] for bucket in buckets]
+
+
+def _with_hash(table: pa.Table, device: DeviceName) -> pa.Table:
+    terms = contiguous(table["term"])
+    if terms.type == pa.int64():
+        # Fibonacci hashing: the product's high bits depend on all of the number's.
+        hashes = (terms.to_numpy().view(np.uint64) * 0x9E3779B97F4A7C15 >> 32).astype(np.uint32)
+    else:
+        hashes = twin_for(device).hashes(terms)
+    return table.append_column("hash", pa.array(hashes))
+
+
+def _with_remainder(table: pa.Table, remainder: int, modulus: int) -> pa.Table:
+    return table.filter(table["hash"].to_numpy() % modulus == remainder)
+
+
+def sum_tables(tables: list[pa.Table], device: DeviceName) -> pa.Table:
+    """One table with a row for each term, which is a string or a number that stands for one."""
+    if len(tables) == 1:
+        return tables[0]
+    table, twin = pa.concat_tables(tables), twin_for(device)
+    with twin.working():
+        numbers, distinct = twin.encode(contiguous(table["term"]))
+        result = {"term": distinct}
+        for name in ("documents", "tokens"):
+            result[name] = twin.sums(numbers, table[name].to_numpy(), len(distinct))
+    if "hash" in table.column_names:
+        result["hash"] = np.zeros(len(distinct), np.uint32)
+        result["hash"][to_host(numbers)] = table["hash"].to_numpy()
+    return pa.table(result)
+
+
+def best(table: pa.Table, rank: np.ndarray, n: int) -> pa.Table:
+    """The `n` rows of lowest rank, in no order. Ties go to the terms that sort first."""
+    if len(table) <= n or n == 0:
+        return table[:n]
+    last = np.partition(rank, n - 1)[n - 1]
+    sure, tied = table.filter(rank < last), table.filter(rank == last)
+    return pa.concat_tables([sure, tied.take(pc.sort_indices(tied["term"])[: n - len(sure)])])

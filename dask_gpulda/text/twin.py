@@ -1,0 +1,69 @@
+"""What cpu.py and gpu.py both do, and the choice between them."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from dask_gpulda.base.devices import Array, DeviceName, Sparse
+from dask_gpulda.text import cpu
+from dask_gpulda.text.documents import Column
+from dask_gpulda.text.rules import Rules
+from dask_gpulda.text.terms import TermLists
+
+
+class Twin(Protocol):
+    """Strings, and results that are NumPy's, are on the host. An `Array` is on the device."""
+
+    def portion_bytes(self, memory_limit: int | None) -> int:
+        """How much text to work on at once."""
+
+    def room(self, memory_limit: int | None) -> float:
+        """The bytes of tokens, and again of counts, that may stay on the device between tasks."""
+
+    def working(self) -> AbstractContextManager[Any]:
+        """Held while a portion is worked on."""
+
+    def put_away(self, lists: TermLists, memory_limit: int | None) -> TermLists:
+        """The lists, where they are to wait for a later task."""
+
+    def bring(self, lists: TermLists) -> TermLists:
+        """The lists on the device."""
+
+    def split(self, texts: Column, rules: Rules) -> tuple[TermLists, np.ndarray]:
+        """The tokens of some strings, and which of their terms are runs that are left to Python."""
+
+    def substitute(self, lists: TermLists, parts: TermLists) -> TermLists:
+        """Each token of term t replaced by the tokens of "document" t in `parts`, on the host."""
+
+    def encode(self, strings: pa.Array) -> tuple[Array, pa.Array]:
+        """Each string's number, and the distinct strings. Also takes int64 numbers."""
+
+    def find(self, strings: pa.Array, listed: pa.Array) -> Array:
+        """Each string's place among the distinct strings `listed`, or a gap."""
+
+    def hashes(self, strings: pa.Array) -> np.ndarray:
+        """A uint32 for each string, the same in every process."""
+
+    def sums(self, numbers: Array, values: np.ndarray, n: int) -> np.ndarray:
+        """The sum of the `values` that have each of `n` numbers."""
+
+    def totals(self, lists: TermLists, columns: Array, n: int) -> tuple[np.ndarray, np.ndarray]:
+        """The documents and the tokens of each of `n` columns, if term t is in `columns[t]`."""
+
+    def count(self, lists: TermLists, columns: Array, n: int, binary: bool) -> Sparse:
+        """The counts by document and column, as a CSR matrix in canonical form."""
+
+    def stack(self, matrices: list[Sparse]) -> Sparse:
+        """CSR matrices, one below the other."""
+
+
+def twin_for(device: DeviceName) -> Twin:
+    if device == "cpu":
+        return cpu
+    from dask_gpulda.text import gpu
+
+    return gpu

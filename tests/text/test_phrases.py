@@ -1,0 +1,122 @@
+"""Phrases and lemmas: what is learned, that it is the same however it is counted, and is saved."""
+
+import json
+import pickle
+import random
+import sys
+
+import dask
+import dask.bag as db
+import numpy as np
+import pytest
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.text import CountVectorizer, default_vectorizer
+from tests.text.support import bags, dense, read_texts, terms_in
+
+PLANTED = ["interest rate", "bank of england", "new york stock exchange", "state of the art"]
+
+
+def stories():
+    """Filler, with phrases in it, and with pairs that punctuation or a document's end divides."""
+    rng = random.Random(0)
+
+    def filler():
+        return " ".join(f"w{rng.randrange(400)} {rng.choice(['', 'the', 'of'])}" for _ in range(8))
+
+    planted = [*PLANTED, "salt, pepper", "route 66 diner", "北京大学"]
+    return [f"hello {filler()} {planted[i % 7].title()} {filler()} bye" for i in range(210)]
+
+
+def reloaded(vectorizer):
+    config = json.loads(json.dumps(vectorizer.to_config()))
+    return CountVectorizer.from_config(config, vectorizer.get_feature_names_out())
+
+
+def test_phrases_are_learned_and_replace_their_words(device):
+    vectorizer = default_vectorizer(phrases=True, device=device)
+    counts = vectorizer.fit_transform(stories())
+    assert sorted(vectorizer.phrases_) == sorted(PLANTED)
+    totals = dict(zip(vectorizer.get_feature_names_out(), dense(counts).sum(axis=0), strict=True))
+    assert [totals[word] for word in [*PLANTED, "salt", "diner", "北京"]] == [30] * 7
+    assert not {"interest", "england", "york", "art"} & set(totals)
+    for copy in (vectorizer, reloaded(vectorizer), pickle.loads(pickle.dumps(vectorizer))):
+        assert np.array_equal(dense(copy.transform(stories())), dense(counts))
+        assert np.array_equal(dense(copy.count_partition(stories()[:9], "cpu")), dense(counts)[:9])
+
+
+def test_phrases_are_the_same_for_any_partitions_and_buckets(device):
+    whole = default_vectorizer(phrases=True, device="cpu")
+    expected = dense(whole.fit_transform(stories()))
+    parted = default_vectorizer(phrases=True, device=device)
+    with dask.config.set({"gpulda.text.bucket-terms": 2000}):
+        counts = parted.fit_transform(db.from_sequence(stories(), npartitions=9))
+    assert parted.to_config()["phrases"] == whole.to_config()["phrases"]
+    assert np.array_equal(dense(counts), expected)
+
+
+def test_two_word_phrases_are_gensims(corpus_file):
+    gensim = pytest.importorskip("gensim.models.phrases")
+    texts = read_texts(corpus_file("20newsgroups.parquet"))[:300]
+    # A document for each token list, so that both count the same pairs in the same tokens.
+    lists = [words for text in texts if (words := default_vectorizer().build_analyzer()(text))]
+    theirs = gensim.Phrases(lists, min_count=5, threshold=0.5, scoring="npmi", delimiter=" ")
+    spread = CountVectorizer(ngram_range=(2, 2), min_df=5, device="cpu").fit(lists).vocabulary_
+    ours = CountVectorizer(phrases=True, device="cpu").fit(lists).to_config()["phrases"]
+    pairs = {" ".join(words) for words in ours if len(words) == 2}
+    assert len(pairs) > 20 and pairs == set(theirs.export_phrases()) & set(spread)
+
+
+def test_given_phrases_pass_through_the_rules_and_the_first_longest_wins(device):
+    phrases = ["New York", "new york times", "Times Square", "ha ha", "图书馆", "a" * 2 + " bb" * 5]
+    texts = ["NEW\nYORK Times Square", "new york. Times Square", "new", "york ha ha ha ha ha"]
+    assert terms_in([*texts, "去图书馆", "aa" + " bb" * 6], device, phrases=phrases) == [
+        {"new york times": 1, "square": 1},
+        {"new york": 1, "times square": 1},
+        {"new": 1},
+        {"york": 1, "ha ha": 2, "ha": 1},
+        {"去图": 1, "图书馆": 1},
+        {"aa bb bb bb bb bb": 1, "bb": 1},
+    ]
+
+
+def test_a_phrase_that_can_match_nothing_is_named():
+    with pytest.warns(UserWarning, match="match nothing.*'St. Louis', 'oil'$"):
+        default_vectorizer(phrases=["oil", "St. Louis", "oil price"], device="cpu").fit(["oil"])
+
+
+def test_a_given_vocabulary_gives_the_phrases():
+    vectorizer = default_vectorizer(phrases=True, vocabulary=["oil price", "oil"], device="cpu")
+    assert dense(vectorizer.fit_transform(["oil price, oil"])).tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_lemmas_fold_forms_before_pruning_and_outlive_the_library(lazy, monkeypatch):
+    pytest.importorskip("simplemma")
+    texts = ["The mice were running", "a mouse runs", "Meetings and a meeting in Texas", "Texas"]
+    vectorizer = default_vectorizer(lemmatize=True, min_df=2, device="cpu")
+    counts = vectorizer.fit_transform(db.from_sequence(texts, npartitions=2) if lazy else texts)
+    expected = [{"mouse": 1, "run": 1}] * 2 + [{"texas": 1}] * 2
+    assert bags(vectorizer, counts) == expected
+    assert vectorizer.lemmas_ == {"mice": "mouse", "running": "run", "runs": "run"}
+    grown = vectorizer.grown(["cities ran", "city"])
+    assert bags(grown, grown.transform(["cities ran, mice"])) == [{"city": 1, "run": 1, "mouse": 1}]
+    monkeypatch.setitem(sys.modules, "simplemma", None)
+    assert bags(vectorizer, reloaded(vectorizer).transform(texts)) == expected
+    with pytest.raises(InputError, match=r"dask-gpulda\[lemmas\]"):
+        vectorizer.fit(texts)
+
+
+def test_lemmas_are_those_of_the_language_found():
+    pytest.importorskip("simplemma")
+    text = "Hon och han har inte sett bilen, men bilarna är där med en bil som de ska ha"
+    vectorizer = default_vectorizer(lemmatize=True, device="cpu")
+    assert bags(vectorizer, vectorizer.fit_transform([text]))[0]["bil"] == 3
+
+
+def test_phrases_with_the_same_lemmas_become_the_commonest():
+    pytest.importorskip("simplemma")
+    texts = stories() + [text.replace("Rate", "Rates") for text in stories()[:70:7]]
+    vectorizer = default_vectorizer(phrases=True, lemmatize=True, device="cpu").fit(texts)
+    assert vectorizer.terms_of("Interest rates") == ["interest rate"]
+    assert "interest rates" not in vectorizer.vocabulary_

@@ -1,0 +1,104 @@
+"""In bulk, each twin finds the terms that the rules give in plain Python, whatever the text."""
+
+import random
+import shutil
+from collections import Counter
+
+import pytest
+
+from dask_gpulda.base.devices import to_host
+from dask_gpulda.text import CountVectorizer, counting, default_vectorizer, settings
+from dask_gpulda.text.config import Learned
+from dask_gpulda.text.documents import to_arrow
+from dask_gpulda.text.twin import twin_for
+from tests.text.emulation import emulated_twin
+from tests.text.support import AWKWARD, BULK_PATTERNS
+
+SWITCHES = ["clean", "lowercase", "normalize", "keep_marks", "cjk_bigrams", "drop_numbers"]
+MARKUP = (
+    '< > </ /> <b <!- <? = =" " x=1 & &amp; amp; ; &#39; &#x4E2D; &#138; &#9; &# &eacute; &lt; '
+    "&nbsp; &no; &#x1D400; &#55296; http:// HTTPS:// ftp:/ www. WWW. mailto: @ .com/ .ly .co/ "
+    "- _ % : . . . . / U.S U.S. Ph.D. т.е a b I ab cd ef 42 ' ’ ™ ² 。 。 ． Ｕ 〇 "
+    "\u064e \u0651 \u0640 \u0e31 \u0e49 \u0e39 \u05b8 \u0307 \u0323 \u1100 \u1161"
+)
+FRAGMENTS = [
+    *MARKUP.split() * 3,
+    *sorted(set("".join(AWKWARD))),
+    *" ".join(AWKWARD[:-2]).split(),
+    *" " * 150,
+]
+PHRASES = ["ab cd", "cd ef", "ab cd ef ab", "ab ab", "U.S. ab", "中国人"]
+
+
+@pytest.fixture(
+    scope="module", params=["cpu", "kernels", pytest.param("cuda", marks=pytest.mark.gpu)]
+)
+def twin(request, tmp_path_factory):
+    if request.param != "kernels":
+        return twin_for(request.param)
+    if not shutil.which("g++"):
+        pytest.skip("g++ is needed to run the kernels on the host")
+    return emulated_twin(tmp_path_factory.mktemp("kernels"))
+
+
+def assert_bulk_equals_python(texts, rules, twin):
+    expected = [Counter(rules.terms_of(text)) for text in texts]
+    (lists,) = counting.tokenize(texts, rules, twin)
+    table = counting.term_totals(counting.to_terms(lists, rules, twin), twin)
+    words = table["term"].combine_chunks()
+    counts = to_host(counting.count_portions([lists], rules, words, twin, "float32"))
+    cells = list(zip(words.take(counts.indices).to_pylist(), counts.data.tolist(), strict=True))
+    for text, wanted, first, end in zip(
+        texts, expected, counts.indptr, counts.indptr[1:], strict=False
+    ):
+        assert dict(cells[first:end]) == wanted, text
+    assert table["tokens"].to_pylist() == counts.sum(axis=0).A1.tolist()
+    assert table["documents"].to_pylist() == counts.getnnz(axis=0).tolist()
+
+
+def random_case(seed):
+    """Texts of awkward fragments, and rules with most switches on."""
+    rng = random.Random(seed)
+    vectorizer = CountVectorizer(
+        **{name: rng.random() < 0.75 for name in SWITCHES},
+        token_pattern=rng.choice([r"(?u)\b\w\w+\b"] * 14 + BULK_PATTERNS),
+        strip_accents=rng.choice([None] * 6 + ["unicode", "ascii"]),
+        ngram_range=rng.choice([(1, 1), (1, 1), (1, 2), (2, 3)]),
+        phrases=rng.choice([False, PHRASES]),
+        extra_stop_words=rng.choice([None, ["ef", "cd ab"]]),
+    )
+    learned = Learned(version=rng.choice([1, 2, 2]), turkish=rng.random() < 0.2)
+    pools = [
+        FRAGMENTS,
+        [*MARKUP.split(), *" " * 8],
+        ["ab ", "cd ", "ef ", "U.S. ", ", ", "1 ", "é ", "中"],
+    ]
+    sizes = (rng.choice([0, 3, 12, 12, 150]) for _ in range(60))
+    texts = ["".join(rng.choices(rng.choice(pools), k=size)) for size in sizes]
+    return texts, settings.all_rules(vectorizer, learned)
+
+
+def test_any_text_under_any_rules(twin):
+    for seed in range(60):
+        assert_bulk_equals_python(*random_case(seed), twin)
+
+
+@pytest.mark.parametrize("make", [CountVectorizer, default_vectorizer])
+def test_every_character_of_the_first_planes(make, twin, request):
+    codes = [*range(0xD800), *range(0xE000, 0x20100), *range(0x2F700, 0x2FA20), 0xE0100, 0x10FFFF]
+    step = 1 if request.node.get_closest_marker("gpu") else 23
+    texts = [f"A{chr(code)}b 中{chr(code)}国" for code in codes[::step]]
+    assert_bulk_equals_python(texts, make()._rules, twin)
+
+
+def test_a_long_document_is_cut_only_between_tokens(twin):
+    link, tag = "http://x.org/" + "a" * 700, '<img alt="' + "word " * 100 + '">'
+    text = f"{'x' * 1000} {link} {tag}{'北京大学。' * 90}{'東京' * 300} {'U.S. ' * 99}end"
+    assert_bulk_equals_python(["", text, "", "ab" * 64, text], default_vectorizer()._rules, twin)
+
+
+def test_strings_are_found_and_hashed_by_their_bytes(twin):
+    strings = to_arrow(["skipped", "ab", "", "abc", "ab", "é"])[1:]
+    assert to_host(twin.find(strings, to_arrow(["é", "ab", ""]))).tolist() == [1, 2, -1, 1, 0]
+    hashes = twin.hashes(strings)
+    assert hashes[0] == hashes[3] and len(set(hashes)) == 4
