@@ -123,7 +123,9 @@ def main() -> None:
         on_a_gpu()
         return
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.reading"])
+    context.set_forkserver_preload(
+        ["dask_gpulda.io.read", "dask_gpulda.io.shares", "benchmarks.timing"]
+    )
     header("format", "MB", "seconds", "MB/s", "CPU seconds", "memory, MB")
     too_steep = []
     with context.Pool(1, maxtasksperchild=1) as pool:

@@ -45,15 +45,16 @@ class Corpus:
     text_column: str | None = None
     vocabulary_files: tuple[SourceFile, ...] = ()
     # Not an argument, so that a copy with other `documents` does not inherit it.
-    _for_gpu: Callable[[], dd.Series] | None = field(default=None, init=False)
+    _for_gpu: Callable[[int | None], dd.Series] | None = field(default=None, init=False)
 
-    def documents_on(self, device: str) -> dd.Series | da.Array:
+    def documents_on(self, device: str, memory_limit: int | None = None) -> dd.Series | da.Array:
         """`documents`, with the same rows and partitions, for tasks on "cpu" or on "cuda".
 
-        For "cuda", a worker that has cuDF decodes Parquet on its GPU. Such a partition is a cuDF
-        Series, although the collection says pandas, so it should not be fetched to the client.
+        For "cuda", a worker that has cuDF decodes Parquet on its GPU, within `memory_limit` bytes.
+        Such a partition is a cuDF Series, although the collection says pandas, so it should not be
+        fetched to the client.
         """
-        return self._for_gpu() if device == "cuda" and self._for_gpu else self.documents
+        return self._for_gpu(memory_limit) if device == "cuda" and self._for_gpu else self.documents
 
     @property
     def fingerprint(self) -> str:

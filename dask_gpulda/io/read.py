@@ -25,7 +25,7 @@ from dask_gpulda.io.readers.jsonl import JsonReader
 from dask_gpulda.io.readers.ldac import read_ldac
 from dask_gpulda.io.readers.long import read_long
 from dask_gpulda.io.readers.parquet import ParquetReader
-from dask_gpulda.io.readers.parquet_gpu import read_on_gpu
+from dask_gpulda.io.readers.parquet_gpu import partitions_on_gpu
 from dask_gpulda.io.readers.plain import FilesReader, LinesReader
 from dask_gpulda.io.readers.triplets import read_triplets
 from dask_gpulda.io.segments import (
@@ -277,9 +277,9 @@ def _frame(groups: list[list[Segment]], request: Request) -> dd.DataFrame:
     return _collection(partitions(groups, request, read_frame), meta)
 
 
-def _on_gpu(groups: list[list[Segment]], request: Request) -> dd.Series:
+def _on_gpu(groups: list[list[Segment]], request: Request, memory_limit: int | None) -> dd.Series:
     meta = to_pandas(request.schema.empty_table()).iloc[:, 0]
-    return _collection(partitions(groups, request, read_on_gpu), meta)
+    return _collection(partitions_on_gpu(groups, request, memory_limit), meta)
 
 
 def _collection(parts: list[Delayed], meta: Any) -> Any:

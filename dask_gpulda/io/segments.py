@@ -116,10 +116,21 @@ def partitions(groups: list[list[Segment]], request: Request, read: Any) -> list
     for group in groups:
         bare = [replace(segment, needs=None) for segment in group]
         whole = task(read, request, bare)(*(segment.needs for segment in group))
-        # A row group, or a JSON array, can only be decoded from its start, so other tasks cut it.
-        count = math.ceil(group[0].size / request.partition_size) if group else 0
-        parts += [task(_slice, i, count)(whole) for i in range(count)] if count > 2 else [whole]
+        count = n_slices(group, request)
+        parts += [task(_slice, i, count)(whole) for i in range(count)] if count > 1 else [whole]
     return parts
+
+
+def n_slices(group: list[Segment], request: Request) -> int:
+    """A row group or a JSON array is decoded whole. Other tasks cut a large one into partitions."""
+    count = math.ceil(group[0].size / request.partition_size) if group else 0
+    return count if count > 2 else 1
+
+
+def take_rows(start: int, stop: int, rows: Any) -> Any:
+    """A copy, since a view would keep all the rows alive, and take them along when it travels."""
+    own = rows.take(np.arange(start, stop))
+    return own if isinstance(own, pa.Table) else own.reset_index(drop=True)
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:
@@ -149,6 +160,4 @@ def _read_segment(request: Request, segment: Segment, needed: Any) -> pa.Table:
 
 
 def _slice(index: int, count: int, rows: Any) -> Any:
-    # A copy, since a view would keep all the rows alive, and take them along when it travels.
-    own = rows.take(np.arange(len(rows) * index // count, len(rows) * (index + 1) // count))
-    return own if isinstance(own, pa.Table) else own.reset_index(drop=True)
+    return take_rows(len(rows) * index // count, len(rows) * (index + 1) // count, rows)

@@ -1,5 +1,7 @@
 """cuDF gives the rows and the partitions that Arrow gives."""
 
+import sys
+
 import dask
 import fsspec
 import pandas as pd
@@ -11,6 +13,7 @@ from dask_gpulda import LDA
 from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.errors import InputError
 from dask_gpulda.io import read_corpus
+from dask_gpulda.io.readers import parquet_gpu
 from tests.io.samples import TEXTS
 
 DOCUMENTS = [None, "", "港 😀", *TEXTS]
@@ -31,9 +34,12 @@ def values(parts):
 
 @pytest.mark.parametrize("kind", COLUMNS)
 @pytest.mark.parametrize("scheme", ["file", "memory"])
-def test_each_partition_has_the_same_rows(tmp_path, device, scheme, kind, size):
+def test_each_partition_has_the_same_rows(tmp_path, device, scheme, kind, size, monkeypatch):
     if device == "cuda":
         pytest.importorskip("cudf")
+    else:  # The partitions are planned as for a GPU, and Arrow stands in for cuDF.
+        monkeypatch.setattr(parquet_gpu, "_free_bytes", lambda: 2**34)
+        monkeypatch.setitem(sys.modules, "cudf", None)
     for index, (name, group, codec) in enumerate(
         [("text", 3, "snappy"), ("text", 99, "zstd"), ("Text", 1, "gzip"), ("text", 4, "none")]
     ):
@@ -41,7 +47,7 @@ def test_each_partition_has_the_same_rows(tmp_path, device, scheme, kind, size):
         with fsspec.open(f"{scheme}://{tmp_path}/key=1/{index} [a].parquet", "wb") as file:
             pq.write_table(table, file, row_group_size=group, compression=codec)
     corpus = read_corpus(f"{scheme}://{tmp_path}", partition_size=size)
-    parts = partitions(corpus.documents_on("cuda" if device == "cuda" else "cpu"))
+    parts = partitions(corpus.documents_on("cuda"))
     assert {on_gpu(part) for part in parts} == {device == "cuda"}
     assert values(parts) == values(partitions(corpus.documents))
     assert sum(values(parts), []) == 4 * COLUMNS[kind].to_pylist()
@@ -52,6 +58,13 @@ def test_what_cudf_would_read_otherwise_is_left_to_arrow(tmp_path):
     (part,) = partitions(read_corpus(tmp_path).documents_on("cuda"))
     assert isinstance(part, pd.Series)
     assert values([part]) == [DOCUMENTS]
+
+
+@pytest.mark.gpu
+def test_a_partition_too_large_for_the_memory_limit_stays_on_the_host(tmp_path):
+    pq.write_table(pa.table({"text": DOCUMENTS}), tmp_path / "a.parquet")
+    for limit, expected in (1000, False), (10**6, True):
+        assert on_gpu(partitions(read_corpus(tmp_path).documents_on("cuda", limit))[0]) == expected
 
 
 @pytest.mark.gpu

@@ -59,11 +59,11 @@ class ParquetReader(Reader):
                 sizes.append(0)
             runs[-1].append(group)
             sizes[-1] += size
-        text = self._text_column(names[0])
-        return [
-            Segment(self.file, size, RowGroups(self.file, run, text))
-            for run, size in zip(runs, sizes, strict=True)
-        ]
+        text, segments = self._text_column(names[0]), []
+        for run, size in zip(runs, sizes, strict=True):
+            n_rows = sum(self._footer.row_group(group).num_rows for group in run)
+            segments.append(Segment(self.file, size, RowGroups(self.file, run, n_rows, text)))
+        return segments
 
     def _filled_groups(self) -> list[int]:
         footer = self._footer
@@ -100,6 +100,7 @@ class RowGroups:
 
     file: SourceFile
     groups: list[int]
+    n_rows: int
     #: The first column that was asked for, if it is stored as text.
     text: StoredText | None
 

@@ -5,33 +5,91 @@ from __future__ import annotations
 import io
 import itertools
 import logging
+import threading
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any, cast
 
 import pyarrow.parquet as pq
+from dask.delayed import Delayed
 from fsspec.implementations.local import LocalFileSystem
 
+from dask_gpulda.backend import twin
+from dask_gpulda.base.client import ask_workers, current_client, usable_threads
 from dask_gpulda.base.devices import gpu_problem
 from dask_gpulda.io.files import in_threads
 from dask_gpulda.io.readers.parquet import HARMLESS_SIZE, RowGroups, column_chunks
-from dask_gpulda.io.segments import Request, Segment, read_frame
+from dask_gpulda.io.segments import (
+    Request,
+    Segment,
+    n_slices,
+    read_frame,
+    take_rows,
+    task,
+)
 
-#: cuDF decodes a row group at once, so a larger one stays on the host, and goes over in slices.
-_MOST_BYTES = 2**31
+#: cuDF gives each page to a few threads, so a call takes 20 ms however few pages it has. A task
+#: therefore decodes several partitions, up to this much text.
+_JOINED_BYTES = 2**29
+#: Decoding takes 2.6 times the text. A worker may hold two results besides, and has to tokenise.
+_MEMORY_TO_JOINED, _MEMORY_TO_LARGEST = 16, 8
+#: Dask's local scheduler has a thread a core, and one GPU.
+_DECODING = threading.Lock()
 
 
-def read_on_gpu(request: Request, segments: list[Segment], *needed: None) -> Any:
-    """A partition of the first column, as a cuDF Series if it can be, and else as pandas'."""
+def partitions_on_gpu(
+    groups: list[list[Segment]], request: Request, memory_limit: int | None
+) -> list[Delayed]:
+    """The first column of the `partitions` of a plan, each a cuDF Series if it can be."""
+    client = current_client()
+    free = list(ask_workers(client, _free_bytes).values()) if client else [_free_bytes()]
+    usable = min(*free, memory_limit or max(free))
+    sizes = [sum(segment.size for segment in group) for group in groups]
+    # Every GPU is left a task, and small partitions are taken as a wish for little memory.
+    room = usable // _MEMORY_TO_JOINED * len(free) // usable_threads(client)
+    most = min(
+        _JOINED_BYTES, room, sum(sizes) // len(free), max(32 * request.partition_size, 2**25)
+    )
+    runs: list[list[list[Segment]]] = []
+    filled = 0
+    for group, size in zip(groups, sizes, strict=True):
+        if not runs or filled + size > most:
+            runs.append([])
+            filled = 0
+        runs[-1].append(group)
+        filled += size
+    largest = min(usable // _MEMORY_TO_LARGEST, 2**31)
+    parts = []
+    for run in runs:
+        segments = [segment for group in run for segment in group]
+        whole = task(_read_partition, request, segments, largest)()
+        edges = [0]
+        for group in run:
+            start, count = edges[-1], n_slices(group, request)
+            n_rows = sum(cast(RowGroups, segment.read).n_rows for segment in group)
+            edges += [start + n_rows * (index + 1) // count for index in range(count)]
+        cuts = [task(take_rows, start, stop)(whole) for start, stop in itertools.pairwise(edges)]
+        parts += cuts if len(cuts) > 1 else [whole]
+    return parts
+
+
+def _free_bytes() -> int:
+    if gpu_problem() or not find_spec("cudf"):
+        return 0
+    return twin("cuda").memory.free_bytes() or 0
+
+
+def _read_partition(request: Request, segments: list[Segment], largest: int) -> Any:
+    """More than `largest` bytes stay on the host, from which the tokeniser takes portions."""
     field, reads = request.schema[0], [cast(RowGroups, segment.read) for segment in segments]
     is_text = reads and all(read.text and read.text.kind == field.type for read in reads)
-    fits = sum(segment.size for segment in segments) <= _MOST_BYTES
-    if is_text and fits and gpu_problem() is None and find_spec("cudf"):
+    if is_text and sum(segment.size for segment in segments) <= largest:
         try:
             return _decode(request, reads).rename(field.name)
-        except (MemoryError, OverflowError, RuntimeError) as error:
+        except (ImportError, MemoryError, OverflowError, RuntimeError) as error:
             # Arrow has more room and more codecs, and names the file if one is damaged.
             logging.getLogger("dask_gpulda").info("Arrow reads what cuDF could not: %s", error)
-    return read_frame(request, segments, *needed)[field.name]
+    return read_frame(request, segments, *[None] * len(segments))[field.name]
 
 
 def _decode(request: Request, reads: list[RowGroups]) -> Any:
@@ -53,7 +111,8 @@ def _decode(request: Request, reads: list[RowGroups]) -> Any:
         )
         options.set_column_names([text.name])
         options.set_row_groups([read.groups for read in run])
-        (column,) = pylibcudf.io.parquet.read_parquet(options).tbl.columns()
+        with _DECODING:
+            (column,) = pylibcudf.io.parquet.read_parquet(options).tbl.columns()
         stored = sum(read.file.size for read in run)
         size = column.device_buffer_size()
         request.options.check_expansion(run[0].file.url, stored, size, HARMLESS_SIZE)
@@ -66,7 +125,8 @@ def _joined(reads: list[RowGroups]) -> list[RowGroups]:
     joined = reads[:1]
     for read in reads[1:]:
         if read.file == joined[-1].file and read.groups[0] > joined[-1].groups[-1]:
-            read = RowGroups(read.file, joined.pop().groups + read.groups, read.text)
+            last = joined.pop()
+            read = replace(read, groups=last.groups + read.groups, n_rows=last.n_rows + read.n_rows)
         joined.append(read)
     return joined
 
