@@ -19,6 +19,8 @@ from dask_gpulda.report.passages import Marker
 from dask_gpulda.report.words import SHOWN_WORDS, carried_counts, carried_words
 
 _SIMILAR_TOPICS = 3
+#: Counts that are averaged over sweeps have fractions, and make up most of the page.
+_COUNT_DIGITS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,28 +36,34 @@ class Findings:
     by_date: pd.DataFrame | None = None
 
 
-def page_contents(model: TopicModel, findings: Findings) -> dict[str, Any]:
-    """The page's `data`. Topics refer to words by their place in its `words`."""
+def of_model(model: TopicModel) -> dict[str, Any]:
+    """The part of the page's `data` that needs no corpus. A word is its place in `words`."""
     topic_word = scipy.sparse.csr_matrix(model.word_topic.T, dtype=np.float64, copy=True)
     topic_word.eliminate_zeros()
     carried = carried_counts(topic_word, model.word_totals)
     columns = carried_words(carried, model.word_totals)
     words = model.word_names[columns].tolist()
     places = {word: place for place, word in enumerate(words)}
-    typical, coherence = findings.typical, findings.coherence
-    scored = coherence is not None and not np.isnan(coherence).all()
     return {
         "fingerprint": _fingerprint(model),
         "words": words,
         "nWords": model.n_words,
         "shownWords": SHOWN_WORDS,
-        "totals": _short(model.word_totals[columns]),
+        "totals": _short(model.word_totals[columns], _COUNT_DIGITS),
         # The number of topics that hold each word, and whether the page has all of those counts.
         "spread": topic_word.getnnz(axis=0)[columns].tolist(),
         "complete": carried.nnz == topic_word.nnz,
         "forms": [(form, places[word]) for form, word in _forms(model) if word in places],
         "topics": _topics(model, topic_word, carried[:, columns]),
         "stability": None if model.stability is None else _short(model.stability),
+    }
+
+
+def of_corpus(model: TopicModel, findings: Findings) -> dict[str, Any]:
+    """The rest of the page's `data`."""
+    typical, coherence = findings.typical, findings.coherence
+    scored = coherence is not None and not np.isnan(coherence).all()
+    return {
         "coherence": _short(coherence) if scored else None,
         "documents": None if typical is None else _documents(model, typical),
         "groups": None if findings.by_group is None else trends.groups(findings.by_group),
@@ -63,12 +71,15 @@ def page_contents(model: TopicModel, findings: Findings) -> dict[str, Any]:
     }
 
 
-def _short(values: Any) -> list[float | None]:
-    """Numbers as JSON writes them shortest: whole ones exactly, others to six digits."""
+def _short(values: Any, digits: int = 6) -> list[float | None]:
+    """Numbers as JSON writes them shortest: whole ones exactly, and others to `digits` digits."""
     values = np.asarray(values, float)
-    if (values % 1 == 0).all():
-        return values.astype(np.int64).tolist()
-    return [None if value != value else float(f"{value:.6g}") for value in values.tolist()]
+    magnitudes = np.floor(np.log10(np.abs(values), out=np.zeros_like(values), where=values != 0))
+    scales = 10 ** np.clip(digits - 1 - magnitudes, 0, 22)
+    rounded = np.round(values * scales) / scales
+    short, whole = rounded.astype(object), rounded == np.floor(rounded)
+    short[whole], short[np.isnan(values)] = rounded[whole].astype(np.int64), None
+    return short.tolist()
 
 
 def _fingerprint(model: TopicModel) -> str:
@@ -78,7 +89,7 @@ def _fingerprint(model: TopicModel) -> str:
 
 def _forms(model: TopicModel) -> list[tuple[str, str]]:
     """The inflected forms that the vectorizer folds, each with its lemma."""
-    return list(getattr(model.vectorizer, "lemmas_", {}).items())
+    return [] if model.vectorizer is None else list(model.vectorizer.lemmas_.items())
 
 
 def _topics(model: TopicModel, topic_word: Sparse, carried: Sparse) -> list[dict[str, Any]]:
@@ -88,7 +99,7 @@ def _topics(model: TopicModel, topic_word: Sparse, carried: Sparse) -> list[dict
     similar = topic_map.similar_topics(profile, _SIMILAR_TOPICS)
     cells = carried.tocoo()
     order = np.lexsort((cells.col, -cells.data, cells.row))
-    words, counts = cells.col[order].tolist(), _short(cells.data[order])
+    words, counts = cells.col[order].tolist(), _short(cells.data[order], _COUNT_DIGITS)
     return [
         {
             "name": model.names[topic],

@@ -6,7 +6,8 @@ import base64
 import functools
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
 from typing import Any
 
@@ -14,7 +15,7 @@ import jinja2
 import numpy as np
 
 from dask_gpulda.model.topic_model import TopicModel
-from dask_gpulda.report.contents import Findings, page_contents
+from dask_gpulda.report.contents import Findings, of_corpus, of_model
 from dask_gpulda.report.words import RELEVANCE_STEPS
 from dask_gpulda.version import __version__
 
@@ -60,7 +61,7 @@ def _inline(*names: str) -> dict[str, str]:
 
 def render_report(
     model: TopicModel,
-    findings: Findings | None = None,
+    find: Callable[[], Findings] | Findings | None = None,
     *,
     n_sweeps: int,
     diversity: float,
@@ -72,8 +73,8 @@ def render_report(
     Parameters
     ----------
     model : TopicModel
-    findings : Findings, optional
-        What a corpus showed of the topics.
+    find : callable, optional
+        Goes through a corpus. The model's part of the page is laid out while it waits for workers.
     n_sweeps, diversity
         Shown in the heading.
     history : sequence of mappings
@@ -81,9 +82,13 @@ def render_report(
     spelling : {"python", "command"}
         How the page words its advice.
     """
+    with ThreadPoolExecutor(1) as pool:
+        model_part = pool.submit(of_model, model)
+        corpus_part = of_corpus(model, find() if callable(find) else find or Findings())
     curve = [(entry["sweep"], entry.get("log_likelihood")) for entry in history]
     data = {
-        **page_contents(model, findings or Findings()),
+        **model_part.result(),
+        **corpus_part,
         "curve": [(int(x), float(y)) for x, y in curve if y is not None and math.isfinite(y)],
         "applyNames": _ADVICE[spelling]["names"],
     }

@@ -77,6 +77,7 @@ class Marker:
         return {f" {spelling} " for spelling in folded if spelling}
 
     def _marks(self, text: str, words: Iterable[str]) -> list[_Mark]:
+        text = text.removesuffix("…")  # That of a long document would keep it off the quick path.
         if text.isascii():
             return self._find(text.translate(self._ascii), words)
         folded = list(map(self._fold, text))

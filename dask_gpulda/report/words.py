@@ -45,11 +45,15 @@ def _searchable(word_totals: np.ndarray) -> np.ndarray:
 def largest_in_rows(matrix: Sparse, n: int) -> Sparse:
     """A CSR matrix with only the `n` largest entries of each row. Ties go to the earlier column."""
     kept = matrix.sorted_indices()
-    for row in np.flatnonzero(np.diff(kept.indptr) > n):
-        values = kept.data[kept.indptr[row] : kept.indptr[row + 1]]
-        least = np.partition(values, -n)[-n]
-        values[values < least] = 0
-        values[np.flatnonzero(values == least)[n - np.count_nonzero(values > least) :]] = 0
+    firsts, sizes = kept.indptr[:-1], np.diff(kept.indptr)
+    rows = np.repeat(np.arange(len(sizes), dtype=np.int64), sizes)
+    # Positive floats are in the order of their bits, so one sort of integers ranks every row.
+    keys = (rows << 32) - kept.data.astype(np.float32).view(np.int32)
+    least = np.sort(keys)[(firsts + np.minimum(sizes, n) - 1)[rows]]
+    larger, tied = keys < least, keys == least
+    ties_before = np.concatenate([[0], tied.cumsum()])
+    room = n - np.bincount(rows[larger], minlength=len(sizes)) + ties_before[firsts]
+    kept.data *= larger | (tied & (ties_before[:-1] < room[rows]))
     kept.eliminate_zeros()
     return kept
 

@@ -1,5 +1,6 @@
 """Small models to make reports of, and what a test reads off a page."""
 
+import functools
 import json
 import re
 
@@ -47,7 +48,8 @@ def shares_by(index, documents, shares):
 
 
 def page_of(model, spelling="python", **findings):
-    return render_report(model, Findings(**findings), n_sweeps=1, diversity=1, spelling=spelling)
+    find = functools.partial(Findings, **findings)
+    return render_report(model, find, n_sweeps=1, diversity=1, spelling=spelling)
 
 
 def data_of(html):

@@ -16,6 +16,7 @@ from dask_gpulda import LDA, default_vectorizer, read_corpus
 from dask_gpulda.errors import InputError
 from dask_gpulda.report import quoted, render_summary, topic_map
 from dask_gpulda.report.passages import Marker
+from dask_gpulda.report.words import largest_in_rows
 from tests.report.pages import data_of, model_of, page_of, ranked, shares_by
 
 
@@ -210,6 +211,14 @@ def test_the_map_keeps_alike_topics_together_and_circles_apart(n_topics, monkeyp
     assert np.mean(family[gaps.argmin(axis=1)] == family) > 0.8
     for topic, similar in enumerate(topic_map.similar_topics(profile, n_topics // 3)):
         assert sorted([topic, *dict(similar)]) == np.flatnonzero(family == family[topic]).tolist()
+
+
+@pytest.mark.parametrize("n", [1, 3, 9])
+def test_the_largest_entries_of_rows_are_those_of_a_stable_sort(n):
+    counts = np.random.default_rng(0).poisson(np.linspace(0, 2, 50)[:, None], (50, 8)) / 3
+    ranks = np.argsort(-counts, axis=1, kind="stable").argsort(axis=1)
+    kept = largest_in_rows(sparse.csr_matrix(counts), n)
+    np.testing.assert_array_equal(kept.toarray(), counts * (ranks < n))
 
 
 def test_a_notebook_shows_the_topics_of_a_fitted_model(model):

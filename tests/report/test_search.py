@@ -2,8 +2,9 @@
 
 import pytest
 
+from dask_gpulda import default_vectorizer
 from dask_gpulda.report import words
-from tests.report.pages import chosen, found, listed, model_of, page_of, ranked
+from tests.report.pages import chosen, found, listed, model_of, page_of, ranked, typical
 
 TOPICS = ranked(
     ["absolute", "time", "schon"],
@@ -43,6 +44,16 @@ def search(page, query):
 def test_a_query_is_treated_as_the_text_was(show, report):
     page = show(report)
     assert {query: search(page, query) for query in QUERIES} == QUERIES
+
+
+def test_an_inflected_form_finds_and_marks_its_lemma(show):
+    pytest.importorskip("simplemma")
+    text = "The mice ran past the geese, and the other mice were with them in the barn."
+    vectorizer = default_vectorizer(lemmatize=True, stop_words="en", device="cpu").fit([text])
+    model = model_of(ranked(["mouse"], ["goose"]), vectorizer=vectorizer)
+    page = show(page_of(model, typical=typical(text)))
+    assert page.locator("#documents b").all_text_contents() == ["mice", "mice"]
+    assert search(page, "Geese?") == [1]
 
 
 def test_a_search_says_which_of_its_words_it_could_not_use(show, report):
