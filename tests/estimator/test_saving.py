@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -119,3 +121,34 @@ def test_a_model_of_format_1_opens_whole():
     assert lda.metadata_ == {"note": "fixture"}
     topic = lda.transform(["The ROCKET reached orbit, said NASA"]).argmax()
     assert {"rocket", "orbit", "nasa"} <= set(lda.top_words(8)[topic])
+
+
+def test_an_average_and_stability_are_saved_and_used(tmp_path):
+    lda = LDA(3, max_iter=20, average=True, n_init=2, random_state=0, device="cpu").fit(zipfian(40))
+    average = lda.model_.average.toarray()
+    assert lda.word_topic_.dtype.kind == "i" and (average % 1).any()
+    np.testing.assert_allclose(lda.components_, average.T + lda.topic_word_prior_, rtol=1e-6)
+    lda.save(tmp_path)
+    loaded = LDA.load(tmp_path)
+    assert same_model(loaded, lda) and (loaded.word_topic_ != lda.word_topic_).nnz == 0
+    assert loaded.topics_frame(1)["stability"].tolist() == lda.stability_.tolist()
+
+
+def test_credentials_are_neither_saved_nor_shown(lda, tmp_path):
+    secrets = {"checkpoint_dir": "sftp://ann:hunter2@host/x", "storage_options": {"key": "hunter2"}}
+    lda.set_params(**secrets).save(tmp_path)
+    shown = [repr(lda), lda._repr_html_(), LDA(**secrets)._repr_html_()]
+    for text in (*shown, (tmp_path / "manifest.json").read_text()):
+        assert "hunter2" not in text and "host/x" in text
+
+
+def test_scoring_with_a_saved_model_imports_no_cluster_report_or_reader():
+    script = (
+        "import sys; from dask_gpulda import LDA\n"
+        f"LDA.load({str(FIXTURES / 'model-1')!r}).set_params(device='cpu').transform(['rocket'])\n"
+        "print(*sys.modules)"
+    )
+    imported = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "dask_gpulda.model.inference" in imported
+    own = {f"dask_gpulda.{folder}" for folder in ("cluster", "report", "io")}
+    assert not imported & {"distributed", "dask.array", "dask.dataframe", *own}

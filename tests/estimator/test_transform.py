@@ -171,3 +171,11 @@ def test_the_default_vectorizer_takes_nested_parameters():
     lda = LDA(2, max_iter=1).set_params(vectorizer__extra_stop_words=["moon"]).fit(texts())
     assert "moon" not in lda.vocabulary_ and "nasa" in lda.vocabulary_
     assert lda.vectorizer.stop_words == "auto"
+
+
+def test_assigned_components_draw_a_warning_and_assigned_priors_are_used(lda):
+    with pytest.warns(UserWarning, match="ignore.*from_topic_word"):
+        lda.components_ /= lda.components_.sum(axis=1, keepdims=True)
+    assert np.allclose(lda.components_.sum(axis=1), 1)
+    lda.doc_topic_prior_ = [2, 1, 1]
+    assert lda.transform([""]).tolist() == [[0.5, 0.25, 0.25]]

@@ -57,6 +57,24 @@ def test_coherence_equals_gensims(model, texts, measure):
     np.testing.assert_allclose(model.coherence(texts, measure, n_words=12), theirs, rtol=1e-9)
 
 
+@pytest.mark.parametrize(("measure", "window"), [("c_v", None), ("c_v", 4), ("c_npmi", 10)])
+def test_sliding_windows_equal_gensims(model_on_device, texts, measure, window):
+    gensim = pytest.importorskip("gensim")
+    texts = [text.replace("oven", "unknown oven") for text in texts]
+    tokens = [text.split() if text != "?" else [] for text in texts]
+    theirs = gensim.models.CoherenceModel(
+        topics=model_on_device.top_words(12),
+        texts=tokens,
+        dictionary=gensim.corpora.Dictionary(tokens),
+        coherence=measure,
+        window_size=window,
+        processes=1,
+    ).get_coherence_per_topic()
+    for X in (tokens, dd.from_pandas(pd.Series(texts), npartitions=3)):
+        ours = model_on_device.coherence(X, measure, n_words=12, window=window)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+
+
 def test_coherence_follows_its_definition(random_case, device, monkeypatch):
     monkeypatch.setattr(quality, "_WORDS_AT_ONCE", 1000)
     counts, top_columns = random_case
