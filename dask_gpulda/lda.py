@@ -355,15 +355,17 @@ class LatentDirichletAllocation(LDA):
 
     __init__ = functools.partialmethod(LDA.__init__, learning_method="batch", max_iter=10)
 
+    def fit(self, X: Any, y: None = None, **options: Any) -> Self:
+        """As `LDA.fit`. `bound_` is then the perplexity of `X`."""
+        X = list(X) if isinstance(X, Iterator) else X
+        self.bound_ = estimator.asking.likelihood(super().fit(X, **options), X).perplexity
+        self.n_batch_iter_, self.random_state_ = self.n_iter_, np.random.default_rng(self.seed_)
+        return self
+
     @property
     def exp_dirichlet_component_(self) -> np.ndarray:
         """Each topic's probability of each word."""
         return self.components_ / self.components_.sum(axis=1, keepdims=True)
-
-    @property
-    def n_batch_iter_(self) -> int:
-        """The sweeps."""
-        return self.n_iter_
 
 
 def _written(text: str, path: Url | None, storage_options: Options) -> str:

@@ -99,8 +99,12 @@ def _counts_and_unknown(scorer: Scorer, documents: Any) -> tuple[Any, pa.Table]:
     return scorer.counts(documents), table
 
 
+def likelihood(lda: BaseLDA, X: Any) -> completion.Likelihood:
+    return ask(lda, X, [completion.Completion()])[0]
+
+
 def score(lda: BaseLDA, X: Any) -> float:
-    (found,) = ask(lda, X, [completion.Completion()])
+    found = likelihood(lda, X)
     if not found.n_hidden:
         raise InputError("there is no token to score: X has too few words that the model knows")
     if found.n_without_topic >= _MANY_LEFT_OUT * found.n_documents:
@@ -114,8 +118,7 @@ def score(lda: BaseLDA, X: Any) -> float:
 
 def drift_of(lda: BaseLDA, X: Any) -> drift.Drift:
     asked: list[Question] = [drift.TokenUse(), completion.Completion()]
-    usage, likelihood = ask(lda, X, asked, count_unknown=True)
-    return drift.drift(lda.model_, usage, likelihood)
+    return drift.drift(lda.model_, *ask(lda, X, asked, count_unknown=True))
 
 
 def coherence(lda: BaseLDA, X: Any, measure: str, n_words: int, window: int | None) -> np.ndarray:

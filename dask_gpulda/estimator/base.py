@@ -23,7 +23,7 @@ from dask_gpulda.text import CountVectorizer, default_vectorizer
 
 #: What a fit records beside the model, with the values of a model that was not fitted here. Each
 #: is an attribute with an underscore after it, and is saved.
-FACTS = {
+FACTS: dict[str, Any] = {
     "n_iter": 0,
     "n_tokens": 0,
     "n_shards": None,
@@ -128,7 +128,7 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
 
     def _hold(self, model: TopicModel, facts: Mapping[str, Any]) -> Self:
         """Become fitted. `facts` has those of `FACTS` that are known."""
-        vars(self).pop("_components", None)
+        self.__dict__.pop("_components", None)
         self._model, self.metadata_ = model, {}
         for name, unknown in FACTS.items():
             setattr(self, f"{name}_", facts.get(name, copy.copy(unknown)))
@@ -136,7 +136,7 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
 
     def _change(self, **fields: Any) -> None:
         self._model = dataclasses.replace(self.model_, **fields)
-        vars(self).pop("_components", None)
+        self.__dict__.pop("_components", None)
 
     @property
     def model_(self) -> TopicModel:

@@ -45,6 +45,8 @@ def make_job(lda: BaseLDA) -> Job:
     """The checked parameters, for the device that the workers have."""
     # A wrong parameter is named before any waiting for workers.
     job = parameters.make_job(scikit_learn.translated(lda), "cpu")
+    if "perp_tol" in scikit_learn.without_effect(lda):
+        job = dataclasses.replace(job, perp_tol=None)
     return dataclasses.replace(job, device=resolve_device(lda.device, current_client()))
 
 
@@ -75,9 +77,10 @@ def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any) -> None:
         if start is not None:
             job = dataclasses.replace(job, start_from=_starting_weights(start, corpus, job))
         _run(lda, job, corpus, report, given_names=dict(start.given_names) if start else {})
-    vars(lda).pop("feature_names_in_", None)
+    lda.__dict__.pop("feature_names_in_", None)
     if corpus.feature_names:
         lda.feature_names_in_ = np.array(corpus.feature_names, dtype=object)
+    scikit_learn.warn_of_few_sweeps(lda)
     if (empty := np.flatnonzero(lda.model_.empty)).size:
         warnings.warn(
             f"{len(empty)} of the {job.n_topics} topics are empty, such as topic {empty[0]}: the "

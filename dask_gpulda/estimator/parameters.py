@@ -59,7 +59,6 @@ def make_job(lda: BaseLDA, device: DeviceName) -> Job:
 
     n_topics = whole("n_components", lda.n_components, 1, MOST_TOPICS)
     evaluate_every = whole("evaluate_every", lda.evaluate_every, -1)  # scikit-learn's "never"
-    perp_tol = 0.0 if lda.perp_tol == 0 else optional("perp_tol", positive)
     method = one_of("learning_method", lda.learning_method, METHODS)
     if lda.seed_words is not None and not isinstance(lda.seed_words, Mapping):
         raise InputError(f"seed_words must map topic numbers to words, not {lda.seed_words!r}")
@@ -85,7 +84,7 @@ def make_job(lda: BaseLDA, device: DeviceName) -> Job:
         doc_topic_prior=None if alpha is None else checks.doc_topic_prior(alpha, n_topics),
         topic_word_prior=optional("topic_word_prior", positive),
         evaluate_every=max(evaluate_every, 0),
-        perp_tol=perp_tol if evaluate_every > 0 else None,
+        perp_tol=0.0 if lda.perp_tol == 0 else optional("perp_tol", positive),
         checkpoints=None if url is None else Folder(url, lda.storage_options),
         save_seconds=save_seconds,
         save_sweeps=save_sweeps,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction import text as sklearn_text
 
 from dask_gpulda.errors import InputError
@@ -32,16 +33,24 @@ _WITHOUT_MEANING = (
 #: A pass of scikit-learn's becomes this many sweeps, within the range in which sweeps pay.
 _SWEEPS_A_PASS, _FEWEST_SWEEPS, _MOST_SWEEPS = 50, 200, 1000
 
+#: The `max_iter` of scikit-learn's scripts. As sweeps, so few leave a real corpus unconverged.
+_USUAL_PASSES, _REAL_TOKENS = range(3, 21), 100_000
 
-def _tuning(lda: BaseLDA) -> list[str]:
-    return [name for name in _WITHOUT_MEANING if getattr(lda, name) is not None]
+
+def without_effect(lda: BaseLDA) -> list[str]:
+    """The given parameters that a fit ignores. scikit-learn's `perp_tol` is no fraction."""
+    ignored = [name for name in _WITHOUT_MEANING if getattr(lda, name) is not None]
+    never_evaluated = whole("evaluate_every", lda.evaluate_every, -1) < 1
+    if lda.perp_tol is not None and (never_evaluated or ignored or lda.learning_method in _METHODS):
+        ignored.append("perp_tol")
+    return ignored
 
 
 def _counts_passes(lda: BaseLDA) -> bool:
     """Whether the parameters are scikit-learn's, so that `max_iter` is a few long passes."""
-    return lda.learning_method in _METHODS or (
-        lda.learning_method == "gibbs" and bool(_tuning(lda))
-    )
+    if lda.learning_method == "gibbs":
+        return bool(without_effect(lda)) and whole("max_iter", lda.max_iter, 0) < _USUAL_PASSES.stop
+    return lda.learning_method in _METHODS
 
 
 def translated(lda: BaseLDA, counts: Any = None) -> BaseLDA:
@@ -53,7 +62,6 @@ def translated(lda: BaseLDA, counts: Any = None) -> BaseLDA:
         learning_method="cvb0" if _has_fractions(counts) else "gibbs",
         max_iter=n_passes and min(max(n_passes * _SWEEPS_A_PASS, _FEWEST_SWEEPS), _MOST_SWEEPS),
         evaluate_every=max(whole("evaluate_every", every, -1), 0) * _SWEEPS_A_PASS,
-        perp_tol=None,  # There it is a difference of perplexities, and here a fraction.
     )
 
 
@@ -66,20 +74,30 @@ def _has_fractions(counts: Any) -> bool:
 
 def warn_of_differences(lda: BaseLDA) -> None:
     """One warning that names all the given parameters that do not mean what they did."""
-    ignored, remarks = _tuning(lda), []
-    if lda.perp_tol is not None and (_counts_passes(lda) or lda.evaluate_every < 1):
-        ignored.append("perp_tol")
+    ignored, remarks = without_effect(lda), []
     if ignored:
         remarks.append(f"these parameters have no effect here: {', '.join(ignored)}")
+    if ignored == ["perp_tol"] and lda.learning_method not in _METHODS:
+        remarks.append("perp_tol needs evaluate_every of at least 1")
     if _counts_passes(lda) and (ignored or lda.learning_method != type(lda)().learning_method):
         remarks.append(
             f"learning_method={lda.learning_method!r} with max_iter={lda.max_iter} is read as "
             f"scikit-learn's, and becomes {translated(lda).max_iter} sweeps of collapsed inference"
         )
-    elif ignored == ["perp_tol"]:
-        remarks.append("perp_tol needs evaluate_every of at least 1")
     if remarks:
         warnings.warn("; ".join(remarks), stacklevel=5)
+
+
+def warn_of_few_sweeps(lda: BaseLDA) -> None:
+    """After a fit: a script that gives only `max_iter` cannot be told from one of our own."""
+    few = lda.learning_method == "gibbs" and lda.max_iter == lda.n_iter_ in _USUAL_PASSES
+    if few and lda.n_tokens_ >= _REAL_TOKENS:
+        warnings.warn(
+            f"max_iter={lda.max_iter} is too few sweeps for good topics, which take about 200; "
+            "dask_gpulda.LatentDirichletAllocation counts max_iter as scikit-learn does",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
 
 
 def own_vectorizer(vectorizer: Any) -> CountVectorizer:

@@ -14,6 +14,7 @@ from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.checks import one_of
 from dask_gpulda.model import quality
 from dask_gpulda.model.groups import ByGroup
+from dask_gpulda.model.questions import Question
 from dask_gpulda.model.ranking import Quote, Typical
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.report import Findings, quoted, render_report, render_summary
@@ -50,7 +51,7 @@ def _findings(lda: BaseLDA, X: Any, groups: Any, dates: Any, date_format: str | 
         by.append(ByGroup("by_date", "day", as_dates, date_format))
     top_columns = model.top_columns(_COHERENCE_WORDS)
     typical = Typical(_TYPICAL_DOCUMENTS, quoter(model))
-    asked = [typical, quality.Cooccurrence(top_columns), *by]
+    asked: list[Question] = [typical, quality.Cooccurrence(top_columns), *by]
     leaders, together, *sums = ask(lda, X, asked, frames)
     columns = model.column_names()
     return Findings(

@@ -44,6 +44,11 @@ class Likelihood(NamedTuple):
     #: Documents with no word that the model knows.
     n_without_topic: float
 
+    @property
+    def perplexity(self) -> float:
+        """NaN if no token was hidden."""
+        return math.exp(-self.log_likelihood / (self.n_hidden or math.nan))
+
 
 class Completion:
     """Asks how likely the hidden halves are."""

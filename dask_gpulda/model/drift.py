@@ -91,7 +91,7 @@ def _commonest(terms: pa.Table) -> pa.Table:
 
 def drift(model: TopicModel, usage: Usage, likelihood: Likelihood) -> Drift:
     """The answers to `TokenUse` and `Completion`, beside the model's own shares."""
-    n_known, n_hidden = usage.topic_tokens.sum(), likelihood.n_hidden
+    n_known = usage.topic_tokens.sum()
     shares = usage.topic_tokens / (n_known or math.nan)
     topics = {
         "topic": np.arange(model.n_topics),
@@ -103,7 +103,7 @@ def drift(model: TopicModel, usage: Usage, likelihood: Likelihood) -> Drift:
     return Drift(
         unknown_share=float(usage.n_unknown / (usage.n_unknown + n_known or 1)),
         unknown_words=usage.unknown["term"][:_NAMED_TERMS].to_pylist(),
-        perplexity=math.exp(-likelihood.log_likelihood / n_hidden) if n_hidden else math.nan,
+        perplexity=likelihood.perplexity,
         topics=pd.DataFrame(topics),
         documents=int(likelihood.n_documents - likelihood.n_without_topic),
         without_topic=int(likelihood.n_without_topic),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import decomposition
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -73,6 +74,7 @@ def test_a_plain_script_gets_a_model_as_good_as_scikit_learns():
     assert ours.perplexity(held_out, sub_sampling=False) <= LDA.from_sklearn(theirs).perplexity(
         held_out
     )
+    assert ours.bound_ == ours.perplexity(counts)
     expected_counts = ours.transform(held_out, normalize=False)
     np.testing.assert_allclose(expected_counts.sum(axis=1), 40 + ours.doc_topic_prior_.sum(), 1e-5)
 
@@ -84,4 +86,9 @@ def test_a_script_may_fit_on_tf_idf():
 
 def test_a_lone_perp_tol_is_named_in_a_warning():
     with pytest.warns(UserWarning, match="perp_tol needs evaluate_every"):
-        assert LDA(4, max_iter=3, perp_tol=0.1).fit(planted(20)).n_iter_ == 3
+        assert LDA(4, max_iter=30, perp_tol=0.1).fit(planted(20)).n_iter_ == 30
+
+
+def test_a_bare_max_iter_of_scikit_learns_size_draws_a_warning():
+    with pytest.warns(ConvergenceWarning, match="LatentDirichletAllocation"):
+        LDA(4, max_iter=5).fit(planted(20) * 200)
