@@ -101,7 +101,7 @@ def transform(lda: BaseLDA, X: Any, top: int | None, names: bool, normalize: boo
     configured = getattr(lda, "_sklearn_output_config", {}).get("transform")
     library = configured or get_config()["transform_output"]
     output = Output(
-        prior_shares=bound.scorer.inference.prior_shares(),
+        prior_shares=bound.scorer.inference.prior_shares,
         top=top,
         names=(model.names if top else model.column_names(named=True)) if names else None,
         as_frame=names or library != "default" or inputs.is_table(documents),

@@ -56,7 +56,7 @@ class Completion:
     def answer(self, documents: Slice, partition: Partition) -> Likelihood:
         cells = documents.cells.on_host()
         hidden = hidden_counts(*cells)
-        probs = to_host(documents.with_counts(cells.counts - hidden).cell_probs())
+        probs = to_host(documents.cell_probs(seen_counts=cells.counts - hidden))
         return Likelihood(
             log_likelihood=float((np.log(probs, dtype=np.float64) * hidden).sum()),
             n_hidden=float(hidden.sum(dtype=np.float64)),

@@ -63,7 +63,7 @@ class TokenUse:
 
     def answer(self, documents: Slice, partition: Partition) -> Usage:
         assert partition.unknown is not None
-        alpha, _ = documents.inference.priors
+        alpha = documents.inference.alpha
         # Shares include the prior, which would pull those of short documents towards the model's.
         tokens = documents.shares * (documents.lengths + float(alpha.sum()))[:, None]
         tokens -= array_module(tokens).asarray(alpha)

@@ -6,8 +6,8 @@ A document's result depends on that document alone, and no random numbers are dr
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ _TOLERANCE, _MOST_STEPS = 1e-3, 100
 _MOST_ENTRIES = 1 << 28
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Slice:
     """Consecutive documents of a partition. Its arrays are on the device, and made on first use."""
 
@@ -37,56 +37,59 @@ class Slice:
     inference: Inference
     #: Gives every word's probabilities, where those are worth making once for the partition.
     whole_model: Callable[[], Array] | None
+    # Before Python 3.12, `cached_property` would let only one thread of a process infer at a time.
+    _lengths: Array = None
+    _shares: Array = None
 
-    @cached_property
+    @property
     def lengths(self) -> Array:
         """Each document's tokens that the model knows."""
-        return document_sums(self.cells, self.cells.counts, np.float64)
+        if self._lengths is None:
+            self._lengths = document_sums(self.cells, self.cells.counts, np.float64)
+        return self._lengths
 
-    @cached_property
+    @property
     def shares(self) -> Array:
         """Documents by topics."""
+        if self._shares is None:
+            self._shares = self._infer(*self._word_probs())
+        return self._shares
+
+    def cell_probs(self, seen_counts: np.ndarray) -> Array:
+        """The probability of each cell's word, under shares that are inferred from other counts."""
+        cells, word_probs = self._word_probs()
+        seen = cells._replace(counts=array_module(cells.counts).asarray(seen_counts))
+        shares = self._infer(seen, word_probs)
+        return twin(self.inference.device).infer.cell_probs(seen, word_probs, shares)
+
+    def _infer(self, cells: Cells, word_probs: Array) -> Array:
         inference = self.inference
-        alpha, _ = inference.priors
-        kernel = twin(inference.device).infer.infer
-        return kernel(*self._inputs, alpha, _MOST_STEPS, _TOLERANCE, inference.n_threads)
+        return twin(inference.device).infer.infer(
+            cells, word_probs, inference.alpha, _MOST_STEPS, _TOLERANCE, inference.n_threads
+        )
 
-    def with_counts(self, counts: np.ndarray) -> Slice:
-        """These documents with another count in each cell."""
-        on_device = array_module(self.cells.counts).asarray(counts)
-        return replace(self, cells=self.cells._replace(counts=on_device))
-
-    def cell_probs(self) -> Array:
-        """The probability of each cell's word in its document."""
-        return twin(self.inference.device).infer.cell_probs(*self._inputs, self.shares)
-
-    @cached_property
-    def _inputs(self) -> tuple[Cells, Array]:
+    def _word_probs(self) -> tuple[Cells, Array]:
         """The cells, and the rows of probabilities that their words then refer to."""
+        cells = self.cells
         if self.whole_model is not None:
-            return self.cells, self.whole_model()
-        present, words = np.unique(to_host(self.cells.words), return_inverse=True)
-        renumbered = array_module(self.cells.words).asarray(words, np.int32)
-        return self.cells._replace(words=renumbered), self.inference.word_probs(present)
+            return cells, self.whole_model()
+        present = to_host(cells.words)
+        if cells.n_docs == 1:  # Its words are in order, and none comes twice.
+            words = np.arange(len(present), dtype=np.int32)
+        else:
+            present, words = np.unique(present, return_inverse=True)
+        renumbered = array_module(cells.words).asarray(words, np.int32)
+        return Cells(cells.starts, renumbered, cells.counts), self.inference.word_probs(present)
 
 
-@dataclass(frozen=True, eq=False)
 class Inference:
     """A model, and where it is applied. It holds nothing on a device."""
 
-    model: TopicModel
-    device: DeviceName
-    n_threads: int | None = None
-
-    @cached_property
-    def priors(self) -> tuple[np.ndarray, np.float32]:
-        """Alpha and beta, as the kernels take them."""
-        return Priors(self.model.doc_topic_prior, self.model.topic_word_prior).for_kernels()
-
-    def prior_shares(self) -> np.ndarray:
-        """The shares of a document with no known word."""
-        alpha, _ = self.priors
-        return alpha / alpha.sum()
+    def __init__(self, model: TopicModel, device: DeviceName, n_threads: int | None = None) -> None:
+        self.model, self.device, self.n_threads = model, device, n_threads
+        self.alpha, self._beta = Priors(model.doc_topic_prior, model.topic_word_prior).for_kernels()
+        #: The shares of a document with no known word.
+        self.prior_shares = self.alpha / self.alpha.sum()
 
     def shares(self, counts: Any, normalize: bool = True) -> np.ndarray:
         """Each document's topic shares, or without `normalize` its expected counts plus alpha."""
@@ -94,9 +97,9 @@ class Inference:
         for documents in self.slices(self.cells(counts)):
             lengths, own = to_host(documents.lengths), shares[documents.rows]
             own[...] = to_host(documents.shares)
-            own[lengths == 0] = self.prior_shares()
+            own[lengths == 0] = self.prior_shares
             if not normalize:
-                own *= (lengths + self.priors[0].sum())[:, None]
+                own *= (lengths + self.alpha.sum())[:, None]
         return shares
 
     def top_shares(self, counts: Any, top: int) -> sparse.csr_matrix:
@@ -143,7 +146,7 @@ class Inference:
 
     def word_probs(self, words: np.ndarray) -> Array:
         """Each topic's probability of each of the ascending `words`, a row a word."""
-        model, (_, beta) = self.model, self.priors
+        model, beta = self.model, self._beta
         totals = (model.topic_totals + model.n_words * float(beta)).astype(np.float32)
         return twin(self.device).infer.word_probs(model.word_topic, words, totals, beta)
 
