@@ -94,6 +94,8 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         The counts of the last sweep.
     topic_names_ : list of str
         Made from the top words, until `set_topic_names` is called.
+    boilerplate_words_ : list of str
+        Words that lead many topics, and so are candidates for the vectorizer's `extra_stop_words`.
     stability_ : ndarray or None
         For each topic, the share of the chains that found it; None if `n_init` is 1.
     vocabulary_, vectorizer_

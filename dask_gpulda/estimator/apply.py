@@ -70,8 +70,9 @@ def bind(lda: BaseLDA, X: Any, any_words: bool = False) -> Bound:
     documents, words = inputs.unwrap(X, device, n_words=model.n_words)
     if model.average is not None and inputs.is_lazy(documents):
         model = dataclasses.replace(model, counts=model.average, average=None)  # less to send
-    inference = Inference(model, device, checks.n_threads(lda.n_jobs))
-    if is_text(documents):
+    text = is_text(documents)
+    inference = Inference(model, device, checks.n_threads(lda.n_jobs), trusted=text)
+    if text:
         inputs.vectorizer_of(model)
         return Bound(client, documents, Scorer(inference, is_text=True))
     if inputs.is_table(documents) and documents.ndim == 2:

@@ -19,7 +19,7 @@ from sklearn.utils import Tags
 from dask_gpulda.base.storage import Options, Url, without_credentials
 from dask_gpulda.estimator.checks import one_of
 from dask_gpulda.model.topic_model import TopicModel
-from dask_gpulda.text import CountVectorizer, default_vectorizer
+from dask_gpulda.text import CountVectorizer, boilerplate, default_vectorizer
 
 #: What a fit records beside the model, with the values of a model that was not fitted here. Each
 #: is an attribute with an underscore after it, and is saved.
@@ -202,6 +202,10 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
     @property
     def topic_names_(self) -> list[str]:
         return list(self.model_.names)
+
+    @property
+    def boilerplate_words_(self) -> list[str]:
+        return boilerplate([words for words in self.model_.top_words(10) if words])
 
     @property
     def stability_(self) -> np.ndarray | None:

@@ -62,7 +62,7 @@ def counted(lda: BaseLDA, job: Job, X: Any, vocabulary: Words = None) -> Counted
     vectorizer = _on_device(lda, scikit_learn.own_vectorizer(given))
     if words is not None:
         vectorizer.set_params(vocabulary=words)
-    counts = vectorizer.fit_transform(X)
+    counts = vectorizer.count_corpus(X, job.memory_limit)
     return Counted(counts, vectorizer.get_feature_names_out().tolist(), vectorizer)
 
 
@@ -106,7 +106,7 @@ def update(lda: BaseLDA, X: Any, vocabulary: Words, decay: float, grow: bool) ->
         )
     with reporting(lda) as report:
         X, named = inputs.unwrap(X, job.device, vocabulary, before.n_words)
-        corpus = _checked(_counted_for_update(lda, X, named, grow))
+        corpus = _checked(_counted_for_update(lda, job, X, named, grow))
         shape = corpus.counts.shape[1], job.n_topics
         job = dataclasses.replace(
             job,
@@ -132,7 +132,7 @@ def _run(lda: BaseLDA, job: Job, corpus: Counted, report: Report, **carried: Any
     job = dataclasses.replace(
         job,
         method=scikit_learn.translated(lda, corpus.counts).learning_method,
-        seeds=parameters.seed_pairs(lda.seed_words, corpus.words),
+        seeds=parameters.seed_pairs(lda.seed_words, corpus.words, corpus.vectorizer),
     )
     result = driver.fit(current_client(), corpus.counts, job, report)
     model = TopicModel(
@@ -171,16 +171,19 @@ def _starting_weights(start: TopicModel, corpus: Counted, job: Job) -> sparse.cs
     return weights
 
 
-def _counted_for_update(lda: BaseLDA, X: Any, named: list[str] | None, grow: bool) -> Counted:
+def _counted_for_update(
+    lda: BaseLDA, job: Job, X: Any, named: list[str] | None, grow: bool
+) -> Counted:
     """`X` as counts whose first columns are the model's."""
     model = lda.model_
     if is_text(X):
         vectorizer = _on_device(lda, inputs.vectorizer_of(model))
         if not grow:
-            return Counted(vectorizer.transform(X), model.words, model.vectorizer)
-        vectorizer = vectorizer.grown(X)
+            counts = vectorizer.transform_corpus(X, job.memory_limit)
+            return Counted(counts, model.words, model.vectorizer)
+        vectorizer = vectorizer.grown(X, job.memory_limit)
         words = vectorizer.get_feature_names_out().tolist()
-        return Counted(vectorizer.transform(X), words, vectorizer)
+        return Counted(vectorizer.transform_corpus(X, job.memory_limit), words, vectorizer)
     counts, named = inputs.as_matrix(X), named or inputs.column_names(X)
     all_words = model.words
     if grow:

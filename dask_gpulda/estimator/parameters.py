@@ -12,17 +12,18 @@ from dask.utils import parse_bytes, parse_timedelta
 
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.base.storage import Folder
-from dask_gpulda.cluster.fit import SCHEDULES
 from dask_gpulda.cluster.job import Job
+from dask_gpulda.cluster.schedules import SCHEDULES
+from dask_gpulda.cluster.transports import TRANSPORTS
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import checks
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.checks import MOST_TOPICS, n_threads, one_of, parsed, positive, whole
 from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.spgemm import ACCUMULATORS
+from dask_gpulda.text import CountVectorizer
 
 _MOST_SHARDS, _MOST_CHAINS = 4096, 256
-_TRANSPORTS = ("auto", "nccl", "peer", "dask")
 
 
 def _seed(random_state: Any) -> int | None:
@@ -74,7 +75,7 @@ def make_job(lda: BaseLDA, device: DeviceName) -> Job:
         max_iter=whole("max_iter", lda.max_iter, 0),
         average=_average(lda.average, method),
         n_init=whole("n_init", lda.n_init, 1, _MOST_CHAINS),
-        transport=one_of("transport", lda.transport, _TRANSPORTS),
+        transport=one_of("transport", lda.transport, TRANSPORTS),
         seed=_seed(lda.random_state),
         n_shards=optional("n_shards", whole, 1, _MOST_SHARDS),
         n_processors=optional("n_processors", whole, 1, _MOST_SHARDS),
@@ -92,22 +93,29 @@ def make_job(lda: BaseLDA, device: DeviceName) -> Job:
 
 
 def seed_pairs(
-    seed_words: Mapping[int, Any] | None, all_words: list[str] | None
+    seed_words: Mapping[int, Any] | None,
+    words: list[str] | None,
+    vectorizer: CountVectorizer | None,
 ) -> tuple[tuple[int, int], ...]:
-    """The (column, topic) of each seed word. Unknown words are named in a warning."""
+    """The (column, topic) of each seed's terms. Seeds that have none are named in a warning."""
     if not seed_words:
         return ()
-    if all_words is None:
+    if words is None:
         raise InputError("seed_words needs the words: fit on text, or pass fit(X, vocabulary=...)")
-    vocabulary = {word: column for column, word in enumerate(all_words)}
+    vocabulary = {word: column for column, word in enumerate(words)}
+
+    def terms_of(seed: str) -> list[str]:
+        if vectorizer is not None and (terms := vectorizer.terms_of(seed)):
+            return terms
+        return [term for term in (seed, seed.lower()) if term in vocabulary][:1]
+
     pairs, unknown = set(), []
-    for topic, words in seed_words.items():
-        for word in [words] if isinstance(words, str) else words:
-            column = vocabulary.get(word, vocabulary.get(str(word).lower()))
-            if column is None:
-                unknown.append(word)
-            else:
-                pairs.add((int(column), int(topic)))
+    for topic, seeds in seed_words.items():
+        for seed in [seeds] if isinstance(seeds, str) else seeds:
+            terms = terms_of(str(seed))
+            pairs |= {(vocabulary[term], int(topic)) for term in terms}
+            if not terms:
+                unknown.append(seed)
     if unknown:
         warnings.warn(f"these seed words are not in the vocabulary: {unknown}", stacklevel=6)
     return tuple(sorted(pairs))

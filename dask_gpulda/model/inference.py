@@ -83,10 +83,19 @@ class Slice:
 
 
 class Inference:
-    """A model, and where it is applied. It holds nothing on a device."""
+    """A model, and where it is applied. It holds nothing on a device.
 
-    def __init__(self, model: TopicModel, device: DeviceName, n_threads: int | None = None) -> None:
-        self.model, self.device, self.n_threads = model, device, n_threads
+    Counts are checked and put in order, unless they are `trusted`, as a vectorizer's own are.
+    """
+
+    def __init__(
+        self,
+        model: TopicModel,
+        device: DeviceName,
+        n_threads: int | None = None,
+        trusted: bool = False,
+    ) -> None:
+        self.model, self.device, self.n_threads, self._trusted = model, device, n_threads, trusted
         self.alpha, self._beta = Priors(model.doc_topic_prior, model.topic_word_prior).for_kernels()
         #: The shares of a document with no known word.
         self.prior_shares = self.alpha / self.alpha.sum()
@@ -120,6 +129,12 @@ class Inference:
         if counts.shape[1] != self.model.n_words:
             raise wrong_width(counts.shape[1], self.model.n_words)
         twin(self.device).memory.use_pool()
+        if self._trusted:
+            return Cells(
+                counts.indptr.astype(np.int64),
+                counts.indices.astype(np.int32, copy=False),
+                counts.data,
+            )
         return as_cells(counts)
 
     def slices(self, cells: Cells) -> Iterator[Slice]:
@@ -139,8 +154,9 @@ class Inference:
             end = int(starts.searchsorted(starts[first] + most_cells, side="right")) - 1
             end = max(first + 1, min(end, first + most_documents))
             own = memory.store(cells.rows(first, end), resident=True)
-            check_counts(own, n_words)
-            own = own._replace(counts=own.counts.astype(np.float32, copy=False))
+            if not self._trusted:
+                check_counts(own, n_words)
+            own = Cells(own.starts, own.words, own.counts.astype(np.float32, copy=False))
             yield Slice(slice(first, end), own, self, whole_model)
             first = end
 

@@ -61,6 +61,35 @@ def test_seed_words_put_their_subject_at_the_topic_asked_for(device, topic, n_sh
     assert lda.word_topic_.sum() == lda.n_tokens_ == 90 * 12
 
 
+@pytest.mark.filterwarnings("error:these seed words")
+@pytest.mark.parametrize(
+    ("seed", "terms"),
+    [
+        ("October", ["october"]),
+        ("New York", ["new", "york"]),
+        ("图书馆", ["图书", "书馆"]),
+        ("ve\u0301lo", ["vélo"]),
+    ],
+)
+def test_a_seed_word_goes_through_the_rules_of_the_text(seed, terms):
+    def fit(seeds):
+        documents = ["In October, New York's 图书馆 lent a vélo", "bread flour oven"] * 9
+        lda = LDA(3, max_iter=2, seed_words={1: seeds}, **FIXED)
+        return lda.set_params(vectorizer__stop_words=None).fit(documents)
+
+    assert same_model(fit([seed]), fit(terms))
+    assert not same_model(fit([seed]), fit(terms[1:]))
+
+
+def test_words_that_lead_many_topics_are_named_as_boilerplate():
+    weights = np.column_stack([np.kron(np.eye(12), np.ones(10)), np.arange(12) < 8]) * [
+        *[5] * 120,
+        9,
+    ]
+    lda = LDA.from_topic_word(weights, [*(f"word{i}" for i in range(120)), "mln"])
+    assert lda.boilerplate_words_ == ["mln"]
+
+
 def test_an_unknown_seed_word_is_named_in_a_warning():
     with pytest.warns(UserWarning, match=r"\['zeppelin'\]"):
         LDA(3, max_iter=1, seed_words={0: ["moon", "zeppelin"]}).fit(texts())
