@@ -19,8 +19,8 @@ _LEAST_PROFILE_WORDS = 20
 _OVERLAPS_PER_SLICE = 2**22
 #: t-SNE places this many of the largest topics. Each of the others joins the one most like it.
 _LANDMARKS = 300
-#: The part of the map that circles cover before they are pushed apart.
-_COVER = 0.65
+#: The part of the map that circles cover before they are pushed apart. Many need more room to part.
+_COVER_OF_FEW, _COVER_OF_MANY = 0.8, 0.65
 #: No circle has less area than this part of the mean, so that each can be seen and hit.
 _LEAST_AREA = 0.1
 _SEARCHES, _PUSHES_PER_SEARCH = 30, 10
@@ -58,13 +58,14 @@ def similar_topics(profile: Sparse, n: int) -> list[list[tuple[int, float]]]:
 def circles(profile: Sparse, shares: np.ndarray) -> np.ndarray:
     """Topics x (x, y, radius) in the unit square: area follows share, and alike topics are near."""
     area = np.maximum(shares, _LEAST_AREA / len(shares))
-    radii = np.sqrt(_COVER * area / area.sum() / np.pi)
     points = _embed(profile, shares)
     if len(points) <= _LANDMARKS:
         # Ranks keep the order along each axis, and stop one outlier from squeezing the rest.
         points = (points.argsort(axis=0, kind="stable").argsort(axis=0) + 0.5) / len(points)
+        cover = _COVER_OF_FEW
     else:
-        points = _spread(points, area)
+        points, cover = _spread(points, area), _COVER_OF_MANY
+    radii = np.sqrt(cover * area / area.sum() / np.pi)
     centres = _push_apart(points, radii)
     low, high = (centres - radii[:, None]).min(axis=0), (centres + radii[:, None]).max(axis=0)
     scale = 1 / (high - low).max()

@@ -16,7 +16,9 @@ TOPICS = ranked(
 
 QUERIES = {
     **dict.fromkeys(["encryption?", '"Encryption"', "ＥＮＣＲＹＰＴＩＯＮ", "encr", "crypt"], [1]),
-    **dict.fromkeys(["the encryption, key", "key/encryption", "U.S.", "(c++ key", "key time"], [1]),
+    **dict.fromkeys(
+        ["the encryption, key", "key/encryption", "U.S.?", "(c++ key", "key time"], [1]
+    ),
     **dict.fromkeys(["共産党", "共産党の山", "ｺﾝﾋﾟｭｰﾀ", "党"], [2]),
     **dict.fromkeys(
         ["schön", "scho\u0308n", "STRASSE", "ΟΔΟΣ", "كِتَاب", "İstanbul'da", "हिन्दी!"], [3]

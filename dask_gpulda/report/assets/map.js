@@ -81,7 +81,8 @@ function markOnMap() {
     const [[x1, y1, r1], [x2, y2, r2]] = [circleOf(state.topic), circleOf(k)];
     const length = Math.hypot(x2 - x1, y2 - y1) || 1;
     const at = (far) => [x1 + ((x2 - x1) * far) / length, y1 + ((y2 - y1) * far) / length];
-    return `M${at(r1)}L${at(length - r2)}`;
+    // An arc, since straight lines to topics in a row would hide each other.
+    return `M${at(r1)}A${length},${length} 0 0 1 ${at(length - r2)}`;
   });
   byId("links").setAttribute("d", links.join(""));
   reveal(chosen, byId("viewport"));

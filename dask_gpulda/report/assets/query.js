@@ -9,8 +9,15 @@ const OPTIONAL = /[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670\p{Cf}\p{V
 
 const plain = (text) => text.normalize("NFKC").toLowerCase();
 // Going through capitals also makes one letter of ı and i, of ς and σ, and makes ss of ß.
+// An abbreviation loses its last stop, as it does when a query is trimmed.
 const loose = (text) =>
-  text.normalize("NFKD").replace(OPTIONAL, "").toUpperCase().normalize("NFC").replaceAll("’", "'");
+  text
+    .normalize("NFKD")
+    .replace(OPTIONAL, "")
+    .toUpperCase()
+    .normalize("NFC")
+    .replaceAll("’", "'")
+    .replace(/(?<=.)\.$/, "");
 
 // The words that each loose spelling can mean. It is built on the first search.
 let spellings;
