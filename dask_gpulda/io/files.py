@@ -72,7 +72,7 @@ class SourceFile:
     def path_columns(self) -> dict[str, str | None]:
         """The columns that the path gives: Hive's `key=value` folders, `file` and `folder`."""
         columns: dict[str, str | None] = {"file": self.name, "folder": posixpath.dirname(self.name)}
-        for folder in self.path.split("/")[:-1]:
+        for folder in self.url.split("/")[:-1]:
             key, equals, value = folder.partition("=")
             if key and equals:
                 null = value == "__HIVE_DEFAULT_PARTITION__"

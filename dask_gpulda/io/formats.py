@@ -34,7 +34,7 @@ def find_formats(files: list[SourceFile], options: Options, lone: bool) -> list[
     guess = _by_content(filled[0], options, lone) if filled else None
     if guess is None:
         guess = "lines" if lone else "files"
-        # Large files, or a handful of any length, are more often shards than documents.
+        # Large files, or a handful of any length, are more often lists of documents.
         usual = 2**21 if len(unknown) > 10 else 2**12
         if not lone and sum(file.size for file in unknown) > usual * len(unknown):
             warnings.warn(
@@ -73,29 +73,22 @@ def _by_content(file: SourceFile, options: Options, lone: bool) -> str | None:
         return "csv"
     if options.text_column is not None and fold(options.text_column) != "text":
         return "csv"
-    # Spreadsheets save tab-separated tables as .txt.
-    first_line, *others = head.rstrip().split("\n")[:20]
+    # Spreadsheets save tab-separated tables as .txt, and Hive's have no extension at all.
+    lines = [line.strip() for line in head.split("\n")[:20] if line.strip()]
+    doubt = re.search(_TAGGED, head) and "a tagged export; export the records as a table instead"
     for delimiter in "\x01\t;|,":
-        fields = [field.strip('"\r') for field in first_line.split(delimiter)]
-        if len(fields) == 1 or (delimiter in ";," and any(field[:1] == " " for field in fields)):
-            continue
-        named = TEXT_NAMES & set(map(fold, fields)) or long_columns(fields)
-        if delimiter == "\x01" or (named and all(len(f) < 40 and f[:1] != " " for f in fields)):
+        fields = [field.strip('"\r') for field in head.partition("\n")[0].split(delimiter)]
+        tight = len(fields) > 1 and all(len(field) < 40 and field[:1] != " " for field in fields)
+        if tight and (TEXT_NAMES & set(map(fold, fields)) or long_columns(fields)):
             return "csv"
-        # In prose, a comma or a semicolon has a space after it, and a tab begins its line.
-        mark = re.escape(delimiter) + ("(?! )" if delimiter in ";," else "")
-        counts = [len(re.findall(mark, line.strip())) for line in [first_line, *others[:-1]]]
-        if lone and len(counts) > 1 and min(counts) >= len(fields) - 1:
-            _doubt(
-                file, f"a table with {delimiter!r} between columns; set {option('format')} to 'csv'"
-            )
-            return None
-    if re.search(_TAGGED, head):
-        _doubt(file, "a tagged export of references; export them as a table instead")
+        # In prose, a comma or a semicolon has a space after it. The last line may be cut short.
+        mark = re.escape(delimiter) + "(?! )" * (delimiter in ";,")
+        counts = [len(re.findall(mark, line)) for line in lines[:-1]]
+        if len(counts) > 1 and min(counts) >= len(fields) - 1 > 0:
+            if delimiter == "\x01":
+                return "csv"
+            if lone:
+                doubt = f"a table; if it is one, set {option('format')} to 'csv'"
+    if doubt:
+        warnings.warn(f"{file.url} is read as plain text, but looks like {doubt}", stacklevel=4)
     return None
-
-
-def _doubt(file: SourceFile, alternative: str) -> None:
-    warnings.warn(
-        f"{file.url} is read as plain text, but it looks like {alternative}", stacklevel=5
-    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -169,10 +170,9 @@ def read_corpus(
         return Corpus(counts, words, None, tuple(files), formats[0], None, tuple(word_files))
 
     # Jobs often leave a file of no bytes for an empty partition. Only as a document does it count.
-    pairs = [
-        pair for pair in zip(files, formats, strict=True) if pair[0].size or pair[1] == "files"
-    ]
-    readers = in_threads(lambda pair: _READERS[pair[1]](pair[0]), pairs)
+    read_as = zip(files, formats, strict=True)
+    openers = [partial(_READERS[name], f) for f, name in read_as if f.size or name == "files"]
+    readers = in_threads(operator.call, openers)
     file, sample = _first_sample(readers, files, options)
     if roles := _long_roles(sample, format, options, file.url):
         request, _ = _request(readers, file, sample, roles, keep, options, size)
@@ -191,19 +191,20 @@ def read_corpus(
     # The name helps to recognise the header of a later file, or to see that it has none.
     options = replace(options, text_column=text)
     request, asked_as = _request(readers, file, sample, [text], keep, options, size)
-    groups, columnar = plan(readers, request), set(formats) == {"parquet"}
+    corpus = partial(Corpus, files=tuple(files), format=formats[0], text_column=text)
+    groups = plan(readers, request)
+    if set(formats) != {"parquet"}:
+        frame = _frame(groups, request)
+        return corpus(frame[text], columns=_kept(frame, asked_as))
+    # The text is read without the kept columns, and they without it.
     text_alone = replace(request, schema=pa.schema([request.schema[0]]), path_columns=())
-    frame = _frame(groups, text_alone if columnar else request)
-    documents, kept = frame[text], None
-    if keep:
-        if columnar:  # The kept columns are read without the text, and the text without them.
-            schema = request.schema if text in asked_as else request.schema.remove(0)
-            frame = _frame(groups, replace(request, schema=schema))
-        kept = frame[list(asked_as)].rename(columns=asked_as)
-    corpus = Corpus(documents, None, kept, tuple(files), formats[0], text)
-    if columnar:
-        object.__setattr__(corpus, "_for_gpu", partial(_on_gpu, groups, text_alone))
-    return corpus
+    others = replace(
+        request, schema=request.schema if text in asked_as else request.schema.remove(0)
+    )
+    kept = _kept(_frame(groups, others), asked_as) if keep else None
+    columnar = corpus(_frame(groups, text_alone)[text], columns=kept)
+    object.__setattr__(columnar, "_for_gpu", partial(_on_gpu, groups, text_alone))
+    return columnar
 
 
 def _partition_size(wanted: int | str | None, files: list[SourceFile]) -> int:
@@ -275,6 +276,10 @@ def _request(
 def _frame(groups: list[list[Segment]], request: Request) -> dd.DataFrame:
     meta = to_pandas(request.full_schema.empty_table())
     return _collection(partitions(groups, request, read_frame), meta)
+
+
+def _kept(frame: dd.DataFrame, asked_as: dict[str, str]) -> dd.DataFrame | None:
+    return frame[list(asked_as)].rename(columns=asked_as) if asked_as else None
 
 
 def _on_gpu(groups: list[list[Segment]], request: Request, memory_limit: int | None) -> dd.Series:

@@ -26,14 +26,14 @@ def size(request):
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_counts_come_as_csr_blocks_of_known_size(write, name, size):
+def test_counts_come_as_csr_partitions_of_known_size(write, name, size):
     words = write("words.txt", "\n".join(WORDS))
     corpus = read_corpus(write(name, FILES[name]), vocabulary=words, partition_size=size)
     assert (corpus.vocabulary, corpus.documents.shape) == (WORDS, (5, 4))
-    blocks = [block.compute() for block in corpus.documents.blocks.ravel()]
-    assert [block.shape[0] for block in blocks] == list(corpus.documents.chunks[0])
-    assert {(block.format, block.dtype) for block in blocks} == {("csr", np.dtype("int32"))}
-    assert scipy.sparse.vstack(blocks).toarray().tolist() == MATRIX
+    parts = [part.compute() for part in corpus.documents.blocks.ravel()]
+    assert [part.shape[0] for part in parts] == list(corpus.documents.chunks[0])
+    assert {(part.format, part.dtype) for part in parts} == {("csr", np.dtype("int32"))}
+    assert scipy.sparse.vstack(parts).toarray().tolist() == MATRIX
 
 
 def test_entries_may_come_by_column_and_be_weights(tmp_path, size):
@@ -59,6 +59,7 @@ def test_what_gensim_writes_is_read(tmp_path, writer):
     corpus = read_corpus(path, vocabulary=tmp_path / "words" if writer == "MmCorpus" else None)
     assert corpus.vocabulary == ["rain", "sea", "boat"]
     assert corpus.documents.compute().toarray().tolist() == [[2, 1, 0], [0, 0, 0], [0, 1, 1]]
+    assert read_corpus(path, vocabulary=dictionary).vocabulary == corpus.vocabulary
 
 
 def test_several_files_follow_each_other_and_find_their_words(write, tmp_path):
@@ -153,7 +154,7 @@ def test_a_wrong_count_in_a_long_table_is_named(write):
         read_corpus(write("a.csv", "doc,word,count\na,boat,1\na,sea,many\n"))
 
 
-def test_workers_build_the_blocks(client, write):
+def test_workers_build_the_partitions(client, write):
     assert dense(write("a.mm", FILES["a.mm"]), partition_size=16) == MATRIX
     long = write("a.csv", LONG.to_csv(index=False))
     assert dense(long, partition_size=40) == dense(long)

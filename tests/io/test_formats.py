@@ -208,9 +208,9 @@ def test_a_folder_holds_a_document_a_file(write, tmp_path, size):
     assert texts(tmp_path, format="lines") == ["a café", "two", "lines"]
 
 
-def test_a_few_long_text_files_may_be_shards_which_a_warning_says(write, tmp_path):
-    for shard in range(2):
-        write(f"part-{shard}.txt", "\n".join(20 * LINES))
+def test_a_few_long_text_files_may_hold_many_documents_which_a_warning_says(write, tmp_path):
+    for part in range(2):
+        write(f"part-{part}.txt", "\n".join(20 * LINES))
     with pytest.warns(UserWarning, match="if each line is one.*--format"):
         assert len(texts(tmp_path)) == 2
 

@@ -48,7 +48,7 @@ def test_words_of_one_subject_share_a_topic(corpus_file, name, device):
     topics = [set(words) for words in lda.top_words(15)]
 
     found = [pair for pair in pairs if any(set(pair.split()) <= topic for topic in topics)]
-    assert len(found) > len(pairs) / 2, found
+    assert len(found) >= len(pairs) - 2, found
     assert not set(common.split()) & set.union(*topics)
     top_topics = lda.transform(corpus, top=1).compute()["top_topic_1"]
     if name.startswith("de"):

@@ -12,8 +12,9 @@ import pytest
 from dask_gpulda import LDA
 from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.errors import InputError
-from dask_gpulda.io import read_corpus
+from dask_gpulda.io import list_files, read_corpus
 from dask_gpulda.io.readers import parquet_gpu
+from dask_gpulda.io.readers.parquet import RowGroups, StoredText
 from tests.io.samples import TEXTS
 
 DOCUMENTS = [None, "", "港 😀", *TEXTS]
@@ -51,6 +52,18 @@ def test_each_partition_has_the_same_rows(tmp_path, device, scheme, kind, size, 
     assert {on_gpu(part) for part in parts} == {device == "cuda"}
     assert values(parts) == values(partitions(corpus.documents))
     assert sum(values(parts), []) == 4 * COLUMNS[kind].to_pylist()
+
+
+def test_only_the_text_of_a_remote_file_is_fetched(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet_gpu, "_FETCHED_BYTES", 50)
+    url = f"memory://{tmp_path}/a.parquet"
+    table = pa.table({"other": 10 * ["unwanted"], "text": DOCUMENTS})
+    with fsspec.open(url, "wb") as file:
+        pq.write_table(table, file, row_group_size=4, compression="none", write_statistics=False)
+    read = RowGroups(*list_files(url), [1, 2], 6, StoredText("text", pa.large_string(), ""))
+    likeness = parquet_gpu._source(read)
+    assert pq.ParquetFile(likeness).read_row_groups([1, 2], ["text"]) == table[4:].select(["text"])
+    assert b"unwanted" not in likeness.getvalue()
 
 
 def test_what_cudf_would_read_otherwise_is_left_to_arrow(tmp_path):

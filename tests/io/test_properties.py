@@ -109,8 +109,8 @@ def test_counts_come_back_in_any_order(write, matrix, random, size):
         max_size=20,
     )
 )
-def test_noise_is_read_or_refused_with_the_name_of_the_file(write, name, pieces):
-    path = write(name, b"".join(pieces))
+def test_noise_is_read_or_refused_with_the_name_of_the_file(write, name, scraps):
+    path = write(name, b"".join(scraps))
     try:
         (dense if name in ("a.uci", "a.ldac") else texts)(path)
     except InputError as error:
@@ -161,7 +161,7 @@ def test_shares_come_back_with_every_kept_type(tmp_path, name, lengths, backend,
         with dask.config.set({"dataframe.convert-string": False}):
             return dd.from_map(lambda part: part, parts, meta=frame[:0])
 
-    # Arrow gives chunked columns, and an empty first chunk once made its CSV writer go astray.
+    # Arrow gives chunked columns, and its CSV writer mishandles an empty first chunk.
     columns = cut(kept_frame(pa.concat_tables([kept[:0], kept]), backend)).map_partitions(
         lambda part: pd.concat([part[:0], part])
     )

@@ -40,24 +40,28 @@ class Dialect:
     padded: bool = False
 
     def _pattern(self, template: str) -> re.Pattern[bytes]:
-        """`template` as a regular expression, with this dialect's characters filled in."""
-        # UTF-8 never has the byte that stands for no quote.
+        """A regular expression, from a template that names this dialect's parts in braces."""
+        # d, q and e are the three characters. UTF-8 never has the byte that stands for no quote.
         d, q, e = map(re.escape, (self.delimiter, self.quote or "\xff", self.escape))
-        escaped = f"|{e}." if e else ""
-        start = rf"(?:(?<![^{d}\r\n]{q})" + (f"|(?<={d} {q}))" if self.padded else ")")
-        opened = f"{q}{start}(?>[^{q}{e}]++|{q}{q}{escaped})*+"
-        closing = rf"{q} ?(?![^{d}\r\n])"
-        text = template.format(d=d, q=q, e=e, escaped=escaped, opened=opened, closing=closing)
-        return re.compile(text.replace("START", start).encode("latin-1"), re.DOTALL)
+        or_escaped = f"|{e}." if e else ""
+        # A quote opens a field only at the field's start. Anywhere else it is an inch mark.
+        is_first = rf"(?<![^{d}\r\n]{q})" + f"|(?<={d} {q})" * self.padded
+        text = template.format(
+            d=d,
+            q=q,
+            e=e,
+            opened=f"{q}(?:{is_first})(?>[^{q}{e}]++|{q}{q}{or_escaped})*+",
+            closing=rf"{q} ?(?![^{d}\r\n])",
+            literal=f"{q}(?!{is_first}){or_escaped}",
+        )
+        return re.compile(text.encode("latin-1"), re.DOTALL)
 
     def row_end(self, lines: Lines) -> int:
         """The bytes of the whole rows in `lines`.
 
         Arrow would read past a misplaced quote without a word, and merge the rows up to the next.
         """
-        rows = (
-            r"(?>(?>[^{q}{e}\n]*+(?:{opened}{closing}|{q}(?!START){escaped}))*+[^{q}{e}]*[\r\n])*+"
-        )
+        rows = r"(?>(?>[^{q}{e}\n]*+(?:{opened}{closing}|{literal}))*+[^{q}{e}]*[\r\n])*+"
         end = found.end() if (found := self._pattern(rows).match(lines.raw)) else 0
         for start, fault in self._quoted_fields(lines, end):
             if fault:
@@ -95,11 +99,8 @@ class Dialect:
 
     def unpadded(self, data: bytes) -> bytes:
         """`data` without the spaces that follow its delimiters."""
-        return (
-            self._pattern("({opened}{closing})|(?<={d}) ").sub(rb"\1", data)
-            if self.padded
-            else data
-        )
+        pattern = self._pattern("({opened}{closing})|(?<={d}) ")
+        return pattern.sub(rb"\1", data) if self.padded else data
 
     def first_rows(self, head: Lines) -> list[Row]:
         """The first rows that are not blank, with their fields trimmed."""
@@ -139,7 +140,8 @@ def find_dialect(head: Lines, delimiter: str | None) -> Dialect:
     def names_columns(line: str, mark: str) -> bool:
         fields = [field.strip().strip("\"'") for field in line.split(mark)]
         others = [field for field in fields if not is_text_name(field, head.options)]
-        return 1 < len(fields) > len(others) and all(count_words(field) <= 3 for field in others)
+        short = all(count_words(field) <= 3 for field in others)
+        return short and len(fields) > max(len(others), 1)
 
     named = [_with_quoting(head, mark) for mark in marks if names_columns(top[0], mark)]
     tables = [dialect for dialect in named if _is_table(head, dialect)]
@@ -190,9 +192,8 @@ def _with_quoting(head: Lines, delimiter: str) -> Dialect:
     if delimiter != " " and replace(usual, padded=True).spaced(head) >= 0.9:
         usual = replace(usual, padded=True)
     if options.escape is None and b'\\"' in head.raw:
-        escaped = replace(usual, escape="\\")
-        usual = min(usual, escaped, key=lambda dialect: dialect.count_quoted(head)[1])
-        usual = usual if usual.count_quoted(head)[1] else _best(head, [usual, escaped])
+        faults = {d: d.count_quoted(head)[1] for d in (usual, replace(usual, escape="\\"))}
+        usual = _best(head, [d for d in faults if faults[d] == min(faults.values())])
     if options.quote is not None:
         return usual
     (n_sound, n_faulty), candidates = usual.count_quoted(head), [usual]
@@ -207,16 +208,17 @@ def _with_quoting(head: Lines, delimiter: str) -> Dialect:
         many = 2 * n_single >= max(n_rows, 2 if head.is_last else 4) and not n_sound
         candidates = [single] if many else [*candidates, single]
     best = _best(head, candidates)
-    # TSV is often written unquoted, and then two stray quotes would swallow the rows between.
-    if (
-        delimiter == "\t"
-        and best.quote
-        and len({len(r.fields) for r in bare.first_rows(head)}) == 1
-    ):
-        for row in best.first_rows(head)[:100]:
-            if row.end - row.start > 1 < len(row.fields):
-                raise InputError(
-                    f"{head.place(row.start)}: a quote here may open a field of several lines, or "
-                    f"be part of the text; set {option('quote')} to '\"' or to 'none'"
-                )
+    if delimiter == "\t" and best.quote:
+        _check_not_merged(head, best)
     return best
+
+
+def _check_not_merged(head: Lines, dialect: Dialect) -> None:
+    """TSV is often written unquoted, and then two stray quotes would swallow the rows between."""
+    widths = {len(row.fields) for row in replace(dialect, quote="").first_rows(head)}
+    spanning = [row for row in dialect.first_rows(head)[:100] if row.end > row.start + 1]
+    if spanning and len(widths) == 1 and widths != {1}:
+        raise InputError(
+            f"{head.place(spanning[0].start)}: a quote here may open a field of several lines, or "
+            f"be part of the text; set {option('quote')} to '\"' or to 'none'"
+        )

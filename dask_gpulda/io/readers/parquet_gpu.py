@@ -33,6 +33,8 @@ from dask_gpulda.io.segments import (
 _JOINED_BYTES = 2**29
 #: Decoding takes 2.6 times the text. A worker may hold two results besides, and has to tokenise.
 _MEMORY_TO_JOINED, _MEMORY_TO_LARGEST = 16, 8
+#: A remote file is fetched in ranges of this size, several at once.
+_FETCHED_BYTES = 2**24
 #: Dask's local scheduler has a thread a core, and one GPU.
 _DECODING = threading.Lock()
 
@@ -141,18 +143,22 @@ def _source(read: RowGroups) -> str | io.BytesIO:
     with file.open() as handle:  # This also checks that the file has not changed.
         if _is_local(read):
             return file.path
-        assert read.text is not None
         footer = pq.read_metadata(handle)
-        ranges = [(0, 4), (file.size - footer.serialized_size - 8, file.size)]
-        for chunk in column_chunks(footer, read.groups, [read.text.name]):
-            start = min(
-                chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset
-            )
-            ranges.append((start, start + chunk.total_compressed_size))
-        # The system gives zeroed pages no memory until they are written.
-        likeness = io.BytesIO(bytes(file.size))
-        for start, stop in ranges:
-            handle.seek(start)
-            likeness.seek(start)
-            likeness.write(handle.read(stop - start))
+    assert read.text is not None
+    ranges = [(0, 4), (file.size - footer.serialized_size - 8, file.size)]
+    for chunk in column_chunks(footer, read.groups, [read.text.name]):
+        start = min(chunk.dictionary_page_offset or file.size, chunk.data_page_offset)
+        stop = start + chunk.total_compressed_size
+        ranges += itertools.pairwise([*range(start, stop, _FETCHED_BYTES), stop])
+    # The system gives zeroed pages no memory until they are written.
+    likeness = io.BytesIO(bytes(file.size))
+
+    def fetch(own: list[tuple[int, int]]) -> None:
+        with file.open() as handle, likeness.getbuffer() as buffer:
+            for start, stop in own:
+                handle.seek(start)
+                buffer[start:stop] = handle.read(stop - start)
+
+    n_threads = min(1 + sum(stop - start for start, stop in ranges) // (2 * _FETCHED_BYTES), 8)
+    in_threads(fetch, [ranges[thread::n_threads] for thread in range(n_threads)])
     return likeness
