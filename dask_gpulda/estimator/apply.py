@@ -67,7 +67,9 @@ def bind(lda: BaseLDA, X: Any, any_words: bool = False) -> Bound:
     """Check `X` against the model. With `any_words`, it need not know any of a corpus's words."""
     model, client = lda.model_, current_client()
     device = resolve_device(lda.device, client)
-    documents, words = inputs.unwrap(X, device, n_words=model.n_words)
+    documents, words = inputs.unwrap(
+        X, device, checks.memory_limit(lda.memory_limit), n_words=model.n_words
+    )
     if model.average is not None and inputs.is_lazy(documents):
         model = dataclasses.replace(model, counts=model.average, average=None)  # less to send
     text = is_text(documents)
@@ -80,8 +82,7 @@ def bind(lda: BaseLDA, X: Any, any_words: bool = False) -> Bound:
         return Bound(client, frame, Scorer(inference))
     counts = inputs.as_matrix(documents)
     if words is not None and model.vocabulary is not None and words != model.words:
-        if len(words) != counts.shape[1]:
-            raise InputError(f"there are {len(words)} words for {counts.shape[1]} columns")
+        inputs.check_width(words, counts.shape[1])
         columns = inputs.columns_of(words, model.vocabulary)
         if not any_words:
             inputs.require_known(columns)

@@ -158,7 +158,8 @@ def typical_documents(lda: BaseLDA, X: Any, n: int, quote: bool) -> pd.DataFrame
 
 def similar_documents(lda: BaseLDA, document: Any, X: Any, n: int, quote: bool) -> pd.DataFrame:
     n = whole("n", n)
-    bound = bind(lda, document if getattr(document, "ndim", 1) == 2 else [document])
+    has_rows = inputs.is_table(document) or getattr(document, "ndim", 1) == 2
+    bound = bind(lda, grouping.eager(document) if has_rows else [document])
     shares = bound.at_once(partial(_all_shares, bound.scorer))
     if shares.shape[0] != 1:
         raise InputError(f"documents are compared with one document, not with {shares.shape[0]}")

@@ -18,6 +18,7 @@ from sklearn.utils import Tags
 
 from dask_gpulda.base.storage import Options, Url, without_credentials
 from dask_gpulda.estimator.checks import one_of
+from dask_gpulda.estimator.inputs import as_words, check_width
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.text import CountVectorizer, boilerplate, default_vectorizer
 
@@ -194,6 +195,12 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
     @property
     def vocabulary_(self) -> dict[str, int] | None:
         return self.model_.vocabulary
+
+    @vocabulary_.setter
+    def vocabulary_(self, vocabulary: Iterable[Any]) -> None:
+        words = as_words(vocabulary)
+        check_width(words, self.n_features_in_)
+        self._change(words=words)
 
     @property
     def n_features_in_(self) -> int:

@@ -62,3 +62,12 @@ def n_threads(n_jobs: Any) -> int | None:
     if isinstance(n_jobs, Integral) and n_jobs < 0:
         return max(1, default_threads() + 1 + int(n_jobs))
     return whole("n_jobs", n_jobs)
+
+
+def memory_limit(limit: Any) -> int | None:
+    """In bytes."""
+    if limit is None:
+        return None
+    from dask.utils import parse_bytes
+
+    return int(parsed("memory_limit", limit, parse_bytes, "a size such as '8GB'"))

@@ -54,10 +54,11 @@ def counted(lda: BaseLDA, job: Job, X: Any, vocabulary: Words = None) -> Counted
     """`X` as counts; text by a newly fitted copy of the estimator's vectorizer."""
     if isinstance(X, Counted):
         return X
-    X, words = inputs.unwrap(X, job.device, vocabulary)
+    X, words = inputs.unwrap(X, job.device, job.memory_limit, vocabulary)
     if not is_text(X):
-        names = inputs.column_names(X)
-        return Counted(inputs.as_matrix(X), words or names, feature_names=names)
+        counts, names = inputs.as_matrix(X), inputs.column_names(X)
+        inputs.check_width(words, counts.shape[1])
+        return Counted(counts, words or names, feature_names=names)
     given = default_vectorizer() if lda.vectorizer is None else lda.vectorizer
     vectorizer = _on_device(lda, scikit_learn.own_vectorizer(given))
     if words is not None:
@@ -73,7 +74,7 @@ def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any) -> None:
     start = None if start_from is None else _starting_model(start_from, job)
     scikit_learn.warn_of_differences(lda)
     with reporting(lda) as report:
-        corpus = _checked(counted(lda, job, X, vocabulary))
+        corpus = counted(lda, job, X, vocabulary)
         if start is not None:
             job = dataclasses.replace(job, start_from=_starting_weights(start, corpus, job))
         _run(lda, job, corpus, report, given_names=dict(start.given_names) if start else {})
@@ -105,8 +106,8 @@ def update(lda: BaseLDA, X: Any, vocabulary: Words, decay: float, grow: bool) ->
             "partial_fit cannot change their number"
         )
     with reporting(lda) as report:
-        X, named = inputs.unwrap(X, job.device, vocabulary, before.n_words)
-        corpus = _checked(_counted_for_update(lda, job, X, named, grow))
+        X, named = inputs.unwrap(X, job.device, job.memory_limit, vocabulary, before.n_words)
+        corpus = _counted_for_update(lda, job, X, named, grow)
         shape = corpus.counts.shape[1], job.n_topics
         job = dataclasses.replace(
             job,
@@ -118,13 +119,6 @@ def update(lda: BaseLDA, X: Any, vocabulary: Words, decay: float, grow: bool) ->
         )
         _run(lda, job, corpus, report, given_names=before.given_names, stability=before.stability)
     _warn_of_changes(before, lda.model_)
-
-
-def _checked(corpus: Counted) -> Counted:
-    n_columns = corpus.counts.shape[1]
-    if corpus.words is not None and len(corpus.words) != n_columns:
-        raise InputError(f"there are {len(corpus.words)} words for {n_columns} columns")
-    return corpus
 
 
 def _run(lda: BaseLDA, job: Job, corpus: Counted, report: Report, **carried: Any) -> None:
@@ -191,7 +185,6 @@ def _counted_for_update(
             raise InputError("grow_vocabulary needs the kind of input, with words, that was fitted")
         all_words = list(dict.fromkeys(all_words + named))
     if all_words is not None and named is not None:
-        _checked(Counted(counts, named))
         counts = inputs.aligned(counts, named, {word: i for i, word in enumerate(all_words)})
     elif counts.shape[1] != model.n_words:
         raise wrong_width(counts.shape[1], model.n_words)

@@ -38,6 +38,8 @@ def as_frame(argument: str, groups: Any, X: Any) -> Any:
     if not isinstance(groups, Iterable) or isinstance(groups, Mapping | set):
         raise InputError(f"{argument} must have a value for each document, not be {groups!r:.60}")
     values = to_host(groups) if hasattr(groups, "dtype") else list(groups)
+    if getattr(values, "ndim", 1) != 1 or (len(values) and is_table(values[0])):
+        raise InputError(f"give several columns of {argument} as one frame")
     return _by_position(pd.DataFrame({_UNNAMED: values}))
 
 
@@ -59,5 +61,8 @@ def paired(frame: Any, n_documents: int, labels: Any) -> pd.DataFrame:
         raise InputError(f"{n_documents:,} documents meet groups for {len(frame):,}; {advice}")
     by_label = labels is not None and frame.index.name != _POSITION
     if by_label and not labels.equals(frame.index) and labels.isin(frame.index).all():
-        raise InputError(f"the documents and their groups have their rows in two orders; {advice}")
+        raise InputError(
+            f"the documents and their groups have their rows in two orders; {advice}, and "
+            "persist() one that Dask shuffles"
+        )
     return frame

@@ -46,14 +46,21 @@ def frame_values(frame: Any) -> Any:
 
 
 def unwrap(
-    X: Any, device: DeviceName, vocabulary: Iterable[str] | None = None, n_words: int | None = None
+    X: Any,
+    device: DeviceName,
+    memory_limit: int | None,
+    vocabulary: Iterable[str] | None = None,
+    n_words: int | None = None,
 ) -> tuple[Any, list[str] | None]:
     """The documents, in a form that can be read twice, and the words of their columns if known.
 
     A bag-of-words corpus becomes a matrix, `n_words` wide if it has no vocabulary.
     """
     if is_corpus(X):
-        X, vocabulary = X.documents_on(device), X.vocabulary if vocabulary is None else vocabulary
+        X, vocabulary = (
+            X.documents_on(device, memory_limit),
+            X.vocabulary if vocabulary is None else vocabulary,
+        )
     if isinstance(X, Iterator):
         X = list(X)
     words = None if vocabulary is None else as_words(vocabulary)
@@ -72,6 +79,12 @@ def as_words(vocabulary: Iterable[Any]) -> list[str]:
     if len(set(words)) < len(words):
         raise InputError(f"vocabulary has {Counter(words).most_common(1)[0][0]!r} more than once")
     return words
+
+
+def check_width(words: list[str] | None, n_columns: int) -> None:
+    """Refuse words that cannot be those of `n_columns` columns."""
+    if words is not None and len(words) != n_columns:
+        raise InputError(f"there are {len(words)} words for {n_columns} columns")
 
 
 def _in_column_order(vocabulary: Mapping[Any, Any]) -> list[Any]:
@@ -169,6 +182,7 @@ def moved(matrix: Any, columns: np.ndarray, n_columns: int) -> sparse.csr_matrix
 
 def aligned(counts: Any, words: list[str], vocabulary: Mapping[str, int]) -> Any:
     """Counts of `words` with their columns moved to `vocabulary`'s; other words are left out."""
+    check_width(words, counts.shape[1])
     columns, n_columns = columns_of(words, vocabulary), len(vocabulary)
     if np.array_equal(columns, np.arange(n_columns)):
         return counts

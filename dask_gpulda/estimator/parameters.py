@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 import numpy as np
-from dask.utils import parse_bytes, parse_timedelta
+from dask.utils import parse_timedelta
 
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.base.storage import Folder
@@ -81,7 +81,7 @@ def make_job(lda: BaseLDA, device: DeviceName) -> Job:
         n_processors=optional("n_processors", whole, 1, _MOST_SHARDS),
         n_threads=n_threads(lda.n_jobs),
         accumulator=one_of("accumulator", lda.accumulator, ACCUMULATORS),
-        memory_limit=optional("memory_limit", parsed, parse_bytes, "a size such as '8GB'"),
+        memory_limit=checks.memory_limit(lda.memory_limit),
         doc_topic_prior=None if alpha is None else checks.doc_topic_prior(alpha, n_topics),
         topic_word_prior=optional("topic_word_prior", positive),
         evaluate_every=max(evaluate_every, 0),

@@ -30,7 +30,7 @@ def report(
         raise InputError("groups and dates belong to documents, so the report needs X too")
     return render_report(
         lda.model_,
-        None if X is None else _findings(lda, X, groups, dates, date_format),
+        None if X is None else partial(_findings, lda, X, groups, dates, date_format),
         n_sweeps=lda.n_iter_,
         diversity=lda.model_.diversity(_DIVERSITY_WORDS),
         history=lda.history_,

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from dask_gpulda.base.devices import Array, array_module, on_gpu, to_host
@@ -17,8 +18,8 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.model.inference import Slice
 from dask_gpulda.model.questions import Partition
 
-#: Each period's name in pandas.
-PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
+#: In pandas, a period is called by its first letter.
+PERIODS = ("day", "week", "month", "quarter", "year")
 
 #: Shares are summed as whole numbers of this size, so that no sum depends on the partitions. A
 #: slice has at most 2^22 documents, so float64 holds its sums exactly.
@@ -71,8 +72,9 @@ class ByGroup:
     def _keys(self, columns: pd.DataFrame) -> pd.DataFrame:
         keys = columns.reset_index(drop=True)
         for position, (name, values) in enumerate(keys.items()):
-            if values.dtype.kind == "M" or (position == 0 and self.first_is_date):
-                keys[name] = _dates(values, self.date_format).dt.to_period(PERIODS[self.period])
+            is_date = values.dtype.kind == "M" or infer_dtype(values) in ("date", "datetime")
+            if is_date or (position == 0 and self.first_is_date):
+                keys[name] = _dates(values, self.date_format).dt.to_period(self.period[0].upper())
         return keys
 
 

@@ -179,3 +179,5 @@ def test_assigned_components_draw_a_warning_and_assigned_priors_are_used(lda):
     assert np.allclose(lda.components_.sum(axis=1), 1)
     lda.doc_topic_prior_ = [2, 1, 1]
     assert lda.transform([""]).tolist() == [[0.5, 0.25, 0.25]]
+    lda.vocabulary_ = {word.upper(): column for word, column in lda.vocabulary_.items()}
+    assert lda.topic_names_[0].isupper()

@@ -116,6 +116,12 @@ def test_dates_fall_in_the_months_of_their_writers_calendar(model, news, spellin
     assert found["documents"].tolist() == [30, 29, 2, 1]
 
 
+def test_pythons_own_dates_are_grouped_by_month_too(model, news):
+    dates = news["date"].dt.date.where(news.index != "id0", None)
+    found = model.shares_by(partitioned(news["text"]), dates.tolist())
+    assert found["documents"].tolist() == [30, 29, 31, 30, 31, 30, 31, 27, 1]
+
+
 def test_several_columns_give_a_row_for_each_combination(model, news):
     lazy = partitioned(news.dropna())
     found = model.shares_by(lazy["text"], lazy[["date", "source"]], period="year", names=True)
@@ -130,6 +136,7 @@ def test_groups_that_may_not_be_the_documents_own_are_refused(model, news):
         (partitioned(text), source[:5], {}, "242 documents, but groups for 5"),
         (partitioned(text), partitioned(source, 2), {}, "5 partitions and their groups 2"),
         (text, source[::-1], {}, "two orders"),
+        (text, [source, source], {}, "as one frame"),
         (text, "source", {}, "keep="),
         (text, ["01/02/2024"] * 242, {"period": "day"}, "not clear; give the date_format"),
         (text, ["2024-13-01"] * 242, {"period": "day"}, "is not a date"),
