@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +16,7 @@ from dask_gpulda.base import steps
 from dask_gpulda.cluster import tasks, window
 from dask_gpulda.cluster.job import Job, Progress, Result
 from dask_gpulda.cluster.replicas import History, Store
-from dask_gpulda.cluster.runner import DaskRunner
+from dask_gpulda.cluster.runner import DaskRunner, Ref
 from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.cluster.shards import Shards, with_counts
 from dask_gpulda.cluster.state import Placed, State
@@ -50,15 +51,9 @@ class Chain:
         self._samples = job.averaging(corpus.n_tokens, corpus.n_words)
         self._history: History = []
         self._furthest = 0
-        self.seconds, self.stopped = 0.0, False
-        counts = guide(
-            corpus.frequency,
-            job.n_topics,
-            seeds=job.seeds,
-            earlier=job.earlier_weights,
-            start_from=job.start_from,
-        )
-        self._guide = None if counts is None else counts[np.argsort(shards.layout.slots)]
+        self.seconds, self._stopped = 0.0, False
+        #: The sweep after which the counts of `start_from` are taken out again.
+        self._let_go = math.inf if job.start_from is None else job.burn_in
 
     def run(self) -> Result:
         """Sample from the last saved state to the end. It may be called again after a loss."""
@@ -95,6 +90,21 @@ class Chain:
         placed = self._shards.place()
         return replace(placed, settings=replace(placed.settings, seed=self._seed))
 
+    def _guide(self, sweep: int) -> sparse.csr_matrix | None:
+        """The counts beside the corpus's own after this sweep, with rows in the fit's order."""
+        job = self._job
+        counts = guide(
+            self._corpus.frequency,
+            job.n_topics,
+            seeds=job.seeds,
+            earlier=job.earlier_weights,
+            start_from=job.start_from if sweep < self._let_go else None,
+        )
+        return None if counts is None else counts[np.argsort(self._shards.layout.slots)]
+
+    def _counted(self, placed: Placed, shards: list[Ref] | None, sweep: int, now: Priors) -> State:
+        return with_counts(placed, shards, sweep, now, self._guide(sweep), self._corpus.weight)
+
     def _starting_priors(self) -> Priors:
         job, corpus = self._job, self._corpus
         start = priors.starting_priors(job.n_topics, corpus.n_tokens, corpus.n_docs, corpus.n_words)
@@ -103,14 +113,12 @@ class Chain:
 
     def _restore(self, placed: Placed) -> Position:
         """The last saved position, or the first."""
-        weight, saved = self._corpus.weight, self._store.load(placed)
-        if saved is None:
+        if (saved := self._store.load(placed)) is None:
             self._history = []
-            state = with_counts(placed, None, 0, self._starting_priors(), self._guide, weight)
-            return Position(state, [])
+            return Position(self._counted(placed, None, 0, self._starting_priors()), [])
         logger.info("Resuming from sweep %d", saved.sweep)
         self._history = list(saved.history)
-        state = with_counts(placed, saved.shards, saved.sweep, saved.priors, self._guide, weight)
+        state = self._counted(placed, saved.shards, saved.sweep, saved.priors)
         position = Position(state, saved.sums)
         if not self._store.durable:
             self._store.save(placed, position, self._history)  # some copies are gone
@@ -120,6 +128,7 @@ class Chain:
         job = self._job
         periods = [period for period in (job.evaluate_every, job.save_sweeps) if period]
         ends = [(sweep // period + 1) * period for period in periods]
+        ends += [job.burn_in] if sweep < self._let_go < math.inf else []
         return min(job.max_iter, sweep + min(n_sweeps, placed.longest_window), *ends)
 
     def _advance(self, placed: Placed, position: Position, end: int) -> Position:
@@ -129,6 +138,8 @@ class Chain:
         held = iter(runner.detach(kept, placed.workers + homes + homes[: len(sums)]))
         shards, blocks = [next(held) for _ in placed.workers], [next(held) for _ in homes]
         self._furthest = max(self._furthest, end)
+        if end == self._let_go:
+            return Position(self._counted(placed, shards, end, current), list(held))
         return Position(State(end, shards, blocks, current), list(held))
 
     def _observe(self, placed: Placed, state: State, speed: float) -> None:
@@ -153,18 +164,21 @@ class Chain:
             seconds=self.seconds,
             tokens_per_second=speed,
             recoveries=0,
+            sweeps_left=job.max_iter - state.sweep,
             device=job.device,
             n_shards=len(placed.workers),
             log_likelihood=likelihood,
         )
-        self.stopped |= self._report(progress)
+        self._stopped |= self._report(progress)
 
     def _finished(self, sweep: int) -> bool:
         job, history = self._job, self._history
         # A stop that was followed by a loss still has to get back to where it was asked for.
-        if sweep >= job.max_iter or (self.stopped and sweep >= self._furthest):
+        if sweep >= job.max_iter or (self._stopped and sweep >= self._furthest):
             return True
         if job.perp_tol is None or len(history) < 2 or history[-1]["sweep"] != sweep:
+            return False
+        if history[-2]["sweep"] < self._let_go <= sweep:  # the two are of different counts
             return False
         # The relative fall in perplexity, which is exp(-log_likelihood).
         gain = -math.expm1(history[-2]["log_likelihood"] - history[-1]["log_likelihood"])
@@ -188,9 +202,10 @@ class Chain:
         means = window.means(placed, self._samples, position)
         fetched = iter(placed.runner.fetch([final, *blocks, *loads, *means]))
         final, blocks, loads = next(fetched), *([next(fetched) for _ in p] for p in (blocks, loads))
+        own_counts = partial(self._own_counts, placed, self._guide(state.sweep))
         return Result(
-            word_topic=self._own_counts(placed, blocks),
-            average=self._own_counts(placed, list(fetched)) if means else None,
+            word_topic=own_counts(blocks),
+            average=own_counts(list(fetched)) if means else None,
             priors=final,
             n_iter=state.sweep,
             n_tokens=self._corpus.n_tokens,
@@ -201,12 +216,14 @@ class Chain:
             history=self._history,
         )
 
-    def _own_counts(self, placed: Placed, blocks: list[sparse.csr_matrix]) -> sparse.csr_matrix:
-        """The blocks as one matrix, in tokens and in the corpus's words, without the guide."""
+    def _own_counts(
+        self, placed: Placed, extra: sparse.csr_matrix | None, blocks: list[sparse.csr_matrix]
+    ) -> sparse.csr_matrix:
+        """The blocks as one matrix, in tokens and in the corpus's words, without `extra`."""
         counts = blocks[0] if len(blocks) == 1 else sparse.vstack(blocks, format="csr")
         if (unit := METHODS[self._job.method].unit) != 1:
             counts = counts / unit
-        if self._guide is not None:
+        if extra is not None:
             # A mean of large counts is rounded, and may fall just short of the guide's.
-            counts = (counts - self._guide.astype(counts.dtype)).maximum(0)
+            counts = (counts - extra.astype(counts.dtype)).maximum(0)
         return counts[placed.layout.slots] if placed.settings.n_blocks > 1 else counts

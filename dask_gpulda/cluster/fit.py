@@ -17,7 +17,7 @@ from scipy import sparse
 from dask_gpulda.base import steps
 from dask_gpulda.cluster import checkpoints, tasks
 from dask_gpulda.cluster.chain import Chain
-from dask_gpulda.cluster.job import Job, Progress, Result
+from dask_gpulda.cluster.job import SETTLED_SWEEPS, Job, Progress, Result
 from dask_gpulda.cluster.replicas import Replicas, Store
 from dask_gpulda.cluster.runner import Runner, WorkerLost, make_runner
 from dask_gpulda.cluster.scan import ScannedCounts
@@ -86,6 +86,8 @@ def _with_earlier(job: Job, result: Result) -> Result:
 class _Driver:
     def __init__(self, runner: Runner, job: Job, report: Callable[[Progress], bool]) -> None:
         self._runner, self._job, self._report = runner, job, report
+        short = replace(job, max_iter=min(job.max_iter, SETTLED_SWEEPS))
+        self._jobs = [short] * (job.n_chains - 1) + [job]
         self._recoveries = self._losses = 0
         self._furthest = 0, 0  # the chain and the sweep
         self._seconds, self._stopped = 0.0, False
@@ -117,7 +119,7 @@ class _Driver:
 
     def _plan(self) -> None:
         """Choose the seed and the shards: those of an unfinished fit, if there is one."""
-        runner, job, corpus = self._runner, self._job, self._corpus
+        runner, job, corpus = self._runner, self._jobs[0], self._corpus
         seed, n_shards, layout = job.seed, job.n_shards, None
         if job.checkpoints is not None:
             checkpoints.check_shared(runner, job.checkpoints)
@@ -127,9 +129,9 @@ class _Driver:
             ):
                 seed, n_shards, layout = found
         self._seed = secrets.randbits(32) if seed is None else seed
-        n_shards = n_shards or choose_shards(runner, corpus, job)
+        n_shards = n_shards or choose_shards(runner, corpus, self._job)
         self._shards = Shards(
-            runner, corpus, job, seed=self._seed, n_shards=n_shards, layout=layout
+            runner, corpus, self._job, seed=self._seed, n_shards=n_shards, layout=layout
         )
 
     def _fingerprint(self, chain: int, job: Job) -> str:
@@ -169,6 +171,7 @@ class _Driver:
             progress._replace(
                 seconds=self._seconds + progress.seconds,
                 recoveries=self._recoveries,
+                sweeps_left=progress.sweeps_left + sum(j.max_iter for j in self._jobs[chain + 1 :]),
                 chain=chain,
                 n_chains=self._job.n_chains,
             )
@@ -178,10 +181,10 @@ class _Driver:
     def _consensus(self) -> Result:
         """Run `n_init` chains, and a last one from the topics on which they agree."""
         job = self._job
-        first = self._run_chain(0, job)
+        first = self._run_chain(0, self._jobs[0])
         topics: list[sparse.csr_matrix] = [first.weights]
         while len(topics) < job.n_init and not self._stopped:
-            topics.append(self._run_chain(len(topics), job).weights)
+            topics.append(self._run_chain(len(topics), self._jobs[0]).weights)
         if self._stopped:
             return first
         steps.begin("finding the consensus")

@@ -16,6 +16,9 @@ from dask_gpulda.sampling.averaging import Averaging
 from dask_gpulda.sampling.priors import HOLD
 from dask_gpulda.sampling.protocol import Priors
 
+#: By this sweep a chain's topics are what they will be, so chains that are only compared end here.
+SETTLED_SWEEPS = 200
+
 #: Unless it is asked for, no average is made that may have more nonzero entries than this. A token
 #: that wanders among topics accounts for a few.
 _MOST_AVERAGED, _ENTRIES_PER_TOKEN = 1 << 28, 4
@@ -66,16 +69,23 @@ class Job:
         """Several chains are followed by one from their consensus. An update is always one."""
         return 1 if self.n_init == 1 or self.earlier is not None else self.n_init + 1
 
+    @property
+    def burn_in(self) -> int:
+        """The sweeps that find the topics. `start_from` guides these, and later ones are averaged.
+
+        They are those of the cooling, unless an average is demanded of a fit too short for that.
+        """
+        too_short = self.max_iter < Averaging(HOLD).around(0)[1]
+        return self.max_iter // 2 if self.average and too_short else HOLD
+
     def averaging(self, n_tokens: int, n_words: int) -> Averaging | None:
         """Which samples are averaged, on a corpus of this size."""
-        late = Averaging(burn_in=HOLD)
-        if self.average:
-            too_short = self.max_iter < late.around(0)[1]
-            return Averaging(burn_in=self.max_iter // 2) if too_short else late
-        learns = self.doc_topic_prior is None or self.topic_word_prior is None
-        n_entries = min(n_words * self.n_topics, _ENTRIES_PER_TOKEN * n_tokens)
-        suits = learns and self.method.startswith("gibbs") and n_entries <= _MOST_AVERAGED
-        return late if self.average is None and suits else None
+        wanted = self.average
+        if wanted is None:
+            learns = self.doc_topic_prior is None or self.topic_word_prior is None
+            n_entries = min(n_words * self.n_topics, _ENTRIES_PER_TOKEN * n_tokens)
+            wanted = learns and self.method.startswith("gibbs") and n_entries <= _MOST_AVERAGED
+        return Averaging(self.burn_in) if wanted else None
 
     def fingerprint(self, corpus: tuple[int, ...], chain: int = 0) -> str:
         """Of the corpus and of all that shapes a chain, but the seed, shards and `max_iter`."""
@@ -84,7 +94,7 @@ class Job:
         shaping += [alpha, self.topic_word_prior, self.seeds, corpus]
         # Release 1 knew neither, and its checkpoints are found by their fingerprint.
         if chain or self.start_from is not None:
-            shaping += [chain, self.start_from is not None]
+            shaping += [chain, None if self.start_from is None else self.burn_in]
         digest = hashlib.sha256(json.dumps(shaping).encode())
         for counts in (self.earlier_weights, self.start_from):
             if counts is not None:
@@ -110,6 +120,8 @@ class Progress(NamedTuple):
     #: Which of the fit's chains this is, from 0. With `n_init` above 1, the last is the consensus.
     chain: int = 0
     n_chains: int = 1
+    #: Of this chain and those to come, which may have another `max_iter`.
+    sweeps_left: int = 0
 
 
 class Result(NamedTuple):

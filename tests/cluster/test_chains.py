@@ -128,3 +128,30 @@ def test_a_fit_keeps_the_topic_numbers_that_it_starts_from(device, options, orde
     result = run(planted(), start_from=probabilities, device=device, average=False, **options)
     assert planted_of(result) == order
     assert result.word_topic.sum() == pytest.approx(planted().sum(), abs=0.5)
+
+
+@pytest.mark.parametrize("n_shards", [1, 2])
+def test_the_counts_that_a_fit_starts_from_leave_it_after_the_burn_in(device, n_shards, tmp_path):
+    """An unused word has only those counts, and the likelihood would show them."""
+    counts = sparse.hstack([np.zeros((40, 1), int), SMALL], format="csr")
+    start = sparse.csr_matrix(([1.0], ([0], [2])), shape=(61, 4))
+    fixed = {"doc_topic_prior": np.full(4, 0.5), "topic_word_prior": 0.1, "evaluate_every": 1}
+    options = {"device": device, "n_shards": n_shards, **fixed}
+    guided, free = run(counts, start_from=start, **options), run(counts, **options)
+    gaps = [
+        a["log_likelihood"] - b["log_likelihood"]
+        for a, b in zip(guided.history, free.history, strict=True)
+    ]
+    assert min(gaps[:5]) > 0.3 > max(gaps[5:])
+    assert guided.average[0].nnz == guided.word_topic[0].nnz == 0
+    saving = {"start_from": start, "checkpoints": Folder(tmp_path), **options}
+    for sweep in (5, 6, 7):
+        run(counts, report=stop_at(0, sweep), **saving)
+    assert same(run(counts, **saving), guided)
+
+
+def test_the_chains_of_a_consensus_are_short_and_progress_counts_them_all():
+    heard = []
+    run(SMALL[:5], n_init=2, max_iter=210, report=lambda p: heard.append(p) or False)
+    assert {p.chain: p.sweep for p in heard} == {0: 200, 1: 200, 2: 210}
+    assert (heard[0].sweeps_left, heard[-1].sweeps_left) == (609, 0)
