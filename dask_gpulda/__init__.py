@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from dask_gpulda.version import __version__
 
 if TYPE_CHECKING:
+    from dask_gpulda.choice import Choice, choose_topics
     from dask_gpulda.io import Corpus, read_corpus, write_shares
     from dask_gpulda.lda import LDA, LatentDirichletAllocation
     from dask_gpulda.model.topic_model import TopicModel
@@ -13,11 +14,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "LDA",
+    "Choice",
     "Corpus",
     "CountVectorizer",
     "LatentDirichletAllocation",
     "TopicModel",
     "__version__",
+    "choose_topics",
     "default_vectorizer",
     "read_corpus",
     "write_shares",
@@ -28,6 +31,8 @@ _HOMES = {
     "LDA": "lda",
     "LatentDirichletAllocation": "lda",
     "TopicModel": "model.topic_model",
+    "Choice": "choice",
+    "choose_topics": "choice",
     "Corpus": "io",
     "read_corpus": "io",
     "write_shares": "io",

@@ -17,7 +17,7 @@ from scipy import sparse
 #: A topic is compared by this many of its words.
 _STRONGEST = 100
 #: Two topics that are at least this similar are the same topic.
-SAME = 0.67
+_SAME = 0.67
 #: The most similarities that are held at once.
 _AT_ONCE = 1 << 22
 
@@ -45,6 +45,12 @@ def _nearest(roots: sparse.csr_matrix, others: sparse.csr_matrix) -> tuple[np.nd
     return np.concatenate(nearest), np.concatenate(similarity)
 
 
+def duplicates(word_topic: sparse.csr_matrix) -> np.ndarray:
+    """Whether each topic is the same as one with a lower number."""
+    roots = _roots(word_topic)
+    return np.diff(sparse.tril(roots @ roots.T >= _SAME, k=-1, format="csr").indptr) > 0
+
+
 class Chains:
     """The topics of several chains, each given as counts by word and topic.
 
@@ -65,7 +71,7 @@ class Chains:
     def stability(self, word_topic: sparse.csr_matrix) -> np.ndarray:
         """For each of these topics, the share of the chains that found it."""
         roots = _roots(word_topic)
-        return np.mean([_nearest(roots, chain)[1] >= SAME for chain in self._roots], axis=0)
+        return np.mean([_nearest(roots, chain)[1] >= _SAME for chain in self._roots], axis=0)
 
     def consensus(self) -> sparse.csr_matrix:
         """The mean counts of each of the topics that most chains found."""
@@ -92,7 +98,7 @@ class Chains:
         free = tokens > 0
 
         def rank(topic: int) -> tuple[float, float, int]:
-            members = (similarity[topic] >= SAME) & free[nearest[topic]]
+            members = (similarity[topic] >= _SAME) & free[nearest[topic]]
             return -round(similarity[topic, members].sum(), 5), -tokens[topic], topic
 
         queue = sorted(rank(int(topic)) for topic in np.flatnonzero(free))
@@ -104,9 +110,9 @@ class Chains:
             if (now := rank(topic)) != queued:  # it has lost members to another group
                 heapq.heappush(queue, now)
                 continue
-            members = nearest[topic, (similarity[topic] >= SAME) & free[nearest[topic]]]
+            members = nearest[topic, (similarity[topic] >= _SAME) & free[nearest[topic]]]
             groups.append(group := np.union1d(members, [topic]))
-            free &= (pooled[group] @ by_word).toarray().mean(axis=0) < SAME
+            free &= (pooled[group] @ by_word).toarray().mean(axis=0) < _SAME
             free[group] = False
         return groups
 
