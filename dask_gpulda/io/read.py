@@ -10,8 +10,6 @@ from typing import Any
 
 import dask.dataframe as dd
 import pyarrow as pa
-from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
 from dask.utils import parse_bytes
 
 from dask_gpulda.base.client import current_client, usable_threads
@@ -33,6 +31,7 @@ from dask_gpulda.io.segments import (
     Reader,
     Request,
     Segment,
+    collection,
     partitions,
     plan,
     read_frame,
@@ -180,7 +179,7 @@ def read_corpus(
         tables = partitions(plan(readers, request), request, read_table)
         counts, words, tables = read_long(tables, words, place)
         meta = to_pandas(request.full_schema.remove(2).remove(1).empty_table())
-        frame = _collection(list(map(task(to_pandas), tables)), meta)
+        frame = collection(list(map(task(to_pandas), tables)), meta)
         return Corpus(counts, words, frame, tuple(files), "long", None, tuple(word_files))
     if words is not None:
         raise InputError(
@@ -275,7 +274,7 @@ def _request(
 
 def _frame(groups: list[list[Segment]], request: Request) -> dd.DataFrame:
     meta = to_pandas(request.full_schema.empty_table())
-    return _collection(partitions(groups, request, read_frame), meta)
+    return collection(partitions(groups, request, read_frame), meta)
 
 
 def _kept(frame: dd.DataFrame, asked_as: dict[str, str]) -> dd.DataFrame | None:
@@ -284,11 +283,4 @@ def _kept(frame: dd.DataFrame, asked_as: dict[str, str]) -> dd.DataFrame | None:
 
 def _on_gpu(groups: list[list[Segment]], request: Request, memory_limit: int | None) -> dd.Series:
     meta = to_pandas(request.schema.empty_table()).iloc[:, 0]
-    return _collection(partitions_on_gpu(groups, request, memory_limit), meta)
-
-
-def _collection(parts: list[Delayed], meta: Any) -> Any:
-    """Unlike `dd.from_delayed`, this adds no task, and lets a partition be cuDF's."""
-    graph = dict(HighLevelGraph.merge(*(part.dask for part in parts)))
-    divisions = (None,) * (len(parts) + 1)
-    return dd.from_graph(graph, meta, divisions, [part.key for part in parts], "corpus")
+    return collection(partitions_on_gpu(groups, request, memory_limit), meta)

@@ -5,15 +5,18 @@ from __future__ import annotations
 import functools
 import math
 from abc import ABC, abstractmethod
+from collections import UserDict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import TEXT
@@ -131,6 +134,20 @@ def take_rows(start: int, stop: int, rows: Any) -> Any:
     """A copy, since a view would keep all the rows alive, and take them along when it travels."""
     own = rows.take(np.arange(start, stop))
     return own if isinstance(own, pa.Table) else own.reset_index(drop=True)
+
+
+class _Graph(UserDict):
+    """Named by its keys, which are unique. Dask would pickle every task thrice to name it."""
+
+    def __dask_tokenize__(self) -> list[str]:
+        return list(self)
+
+
+def collection(parts: list[Delayed], meta: Any) -> Any:
+    """A Dask frame or Series. Unlike `dd.from_delayed`, it lets a partition be cuDF's."""
+    graph = _Graph(HighLevelGraph.merge(*(part.dask for part in parts)))
+    divisions = (None,) * (len(parts) + 1)
+    return dd.from_graph(graph, meta, divisions, [part.key for part in parts], "corpus")
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:
