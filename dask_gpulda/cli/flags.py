@@ -81,7 +81,15 @@ class Text:
     max_features: Annotated[
         int, _text("Keep this many of the commonest words.", metavar="N", min=1)
     ] = 100_000
-    ngrams: Annotated[int, _text("Count phrases of up to N words.", metavar="N", min=1, max=8)] = 1
+    clean: Annotated[bool, _text("Leave out links, e-mail addresses and HTML tags.")] = True
+    phrases: Annotated[bool, _text("Learn phrases, such as interest rate.")] = False
+    phrase_list: Annotated[
+        str | None, _text("Use these phrases, one a line, and learn none.", metavar="FILE")
+    ] = None
+    lemmatize: Annotated[bool, _text("Fold inflected forms into one word.")] = False
+    ngrams: Annotated[
+        int, _text("Count every run of up to N words.", metavar="N", min=1, max=8)
+    ] = 1
     token_pattern: Annotated[str | None, _text("What a token is.", metavar="REGEX")] = None
     lowercase: Annotated[bool, _text("Fold letter case.")] = True
     strip_accents: Annotated[bool, _text("Read é as e.")] = False
@@ -99,6 +107,8 @@ class Text:
             "strip_accents": "unicode" if self.strip_accents else None,
         }
         arguments["ngram_range"] = (1, arguments.pop("ngrams"))
+        if (listed := arguments.pop("phrase_list")) is not None:
+            arguments["phrases"] = values.lines(listed, storage_options)
         if self.token_pattern is None:
             del arguments["token_pattern"]
         return arguments

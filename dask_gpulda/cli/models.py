@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dask_gpulda.cli import record, values
+from dask_gpulda.cli import driver, record, values
 from dask_gpulda.cli.connect import running_on
 from dask_gpulda.cli.flags import Common, Placement, Reading
 from dask_gpulda.cli.log import event
@@ -57,6 +57,7 @@ def opened(
     """A saved model and a corpus for it, on the cluster and the device that the flags ask for."""
     from dask_gpulda.io import list_files
 
+    driver.start_early(placement)
     storage = common.storage_options
     lda = load(model, tokenizer, storage).set_params(device=placement.device)
     list_files(inputs, storage)  # A wrong name need not wait for a cluster to start.

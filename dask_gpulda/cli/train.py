@@ -1,9 +1,10 @@
 """`dask-gpulda fit` and `dask-gpulda update`."""
 
+import shlex
 import time
 from typing import Annotated, Any
 
-from dask_gpulda.cli import flags, models, record, tables, values
+from dask_gpulda.cli import driver, flags, models, record, tables, values
 from dask_gpulda.cli.connect import running_on
 from dask_gpulda.cli.groups import flag
 from dask_gpulda.cli.log import event, interactive
@@ -40,6 +41,7 @@ def fit(
         raise InputError("--start-from keeps a model's topics, so their number cannot be auto")
     if scores is not None and not modelling.chooses:
         raise InputError("--scores is for --topics auto")
+    driver.start_early(placement)
 
     from dask_gpulda import LDA, default_vectorizer, read_corpus
     from dask_gpulda.cli.watch import Watcher
@@ -87,6 +89,7 @@ def fit(
                 lda.set_callbacks(watcher).fit(corpus, start_from=old)
             lda.save(out, metadata=record.as_metadata(runs, {}), storage_options=storage)
             _conclude(lda, out, watcher.progress, began)
+        _name_boilerplate(lda)
         if table is not None:
             scored.give(table, common)
 
@@ -115,6 +118,8 @@ def update(
 
     --out may be MODEL itself. A retry never counts a file twice.
     """
+    driver.start_early(placement)
+
     from dask_gpulda.cli.watch import Watcher
     from dask_gpulda.io import list_files
 
@@ -204,3 +209,10 @@ def _conclude(lda: Any, out: str, progress: Any, began: float) -> None:
     if progress is not None:
         summary += f", {speed(progress.tokens_per_second)} at the end"
     event("saved", f"Saved {out}: {summary}", **facts)
+
+
+def _name_boilerplate(lda: Any) -> None:
+    if lda.vectorizer_ is not None and (words := lda.boilerplate_words_):
+        remedy = f"--extra-stop-words {shlex.quote(','.join(words))}"
+        message = f"Some words lead many topics. If they are boilerplate, add {remedy}"
+        event("boilerplate", message, words=words)

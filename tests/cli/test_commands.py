@@ -152,6 +152,36 @@ def test_text_flags_choose_the_words(tmp_path, options, expected):
     assert words_after_fit(tmp_path, "the Café rocket\nrocket oven 1969\n", *options) == expected
 
 
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [
+        ("--clean", {"rockets", "launched"}),
+        ("--no-clean", {"rockets", "launched", "em"}),
+        ("--lemmatize", {"rocket", "launch"}),
+    ],
+)
+def test_text_is_cleaned_and_lemmatised_as_asked(tmp_path, option, expected):
+    text = "<em>rockets</em> launched\n"
+    (stop_words := tmp_path / "stop.txt").write_text("the\n")
+    languages = "en" if option == "--lemmatize" else stop_words
+    assert words_after_fit(tmp_path, text, option, "--stop-words", languages) == expected
+
+
+def test_phrases_come_from_a_file(tmp_path):
+    (listed := tmp_path / "phrases.txt").write_text("Bank of England\n\n")
+    words = words_after_fit(tmp_path, "the Bank of England\nriver bank\n", "--phrase-list", listed)
+    assert words == {"bank of england", "river", "bank"}
+
+
+def test_a_fit_names_boilerplate(tmp_path):
+    subjects = [[f"{letter}x{other}" for other in "abcdefghijkl"] for letter in "abcdefghij"]
+    (tmp_path / "wire.txt").write_text("".join(f"mln mln {' '.join(s)}\n" for s in subjects * 9))
+    fit = ("fit", tmp_path / "wire.txt", "--max-df=1.0", "--doc-topic-prior=0.01", *QUICK)
+    assert "add --extra-stop-words mln\n" in command(*fit, "--out", tmp_path / "a").stderr
+    said = command(*fit, "--out", tmp_path / "b", "--extra-stop-words=mln").stderr
+    assert "boilerplate" not in said.replace(str(tmp_path), "")
+
+
 def test_stop_words_come_from_a_file(tmp_path):
     (tmp_path / "stop.txt").write_text("\ufeffrocket\r\n\r\noven\r\n", encoding="utf-8")
     options = ("--stop-words", tmp_path / "stop.txt")
@@ -197,12 +227,14 @@ def test_the_demo_prints_topics_of_the_addresses():
     result = command("demo", "--topics", 4, "--sweeps", 3, "--device", "cpu")
     assert len(result.stdout.splitlines()) == 5
     assert "congress" in result.stdout
+    assert "united states" in result.stdout
     assert "American Presidency Project" in result.stderr
 
 
 def test_doctor_lists_what_it_finds():
     shown = command("doctor").stdout
     assert re.search(rf"^numpy +{re.escape(np.__version__)}$", shown, re.MULTILINE)
+    assert re.search(r"^jieba .*Chinese.*--tokenizer jieba:lcut$", shown, re.MULTILINE)
     assert re.search(r"^GPU +\S", shown, re.MULTILINE)
 
 

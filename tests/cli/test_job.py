@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from dask_gpulda import LDA, __version__
 from dask_gpulda.base.devices import gpu_problem
+from dask_gpulda.cluster.transports import check
 from tests.cli.conftest import QUICK, Running, command, documents, write_table
 
 
@@ -78,6 +79,14 @@ def test_a_job_joins_the_scheduler_in_the_environment(cluster, table, tmp_path):
     assert "on 2 worker(s)" in result.stderr
     command("transform", model, table, "--out", out, "--device=cpu", env=env)
     assert len(pd.read_parquet(out)) == 40
+
+
+def test_the_doctor_tries_the_transports_of_a_cluster(cluster, monkeypatch):
+    doctor = ("doctor", "--scheduler", cluster.scheduler_address, "--device=cpu")
+    assert "transport peer: works\nA fit of several shards will use peer" in command(*doctor).stdout
+    blocked = {"peer": "no route"}
+    monkeypatch.setattr(check, "check_transports", lambda client, device: blocked)
+    assert "fails: no route\nA fit of several shards will use dask" in command(*doctor).stdout
 
 
 def test_a_job_gives_up_on_workers_that_do_not_come(cluster, table, tmp_path):

@@ -1,0 +1,64 @@
+"""The flags of `fit` that run several fits, or start from another model."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dask_gpulda import LDA
+from tests.cli.conftest import QUICK, command, contents, documents, write_table
+
+
+def test_chains_give_pythons_model_and_its_stability(table, tmp_path):
+    options = ("--topics=2", "--chains=2", "--average", "--transport=peer", "--log-format=json")
+    log = command("fit", table, "--out", tmp_path, *options, *QUICK).stderr
+    expected = LDA(2, n_init=2, average=True, max_iter=30, random_state=0, device="cpu")
+    saved = LDA.load(tmp_path)
+    np.testing.assert_array_equal(saved.components_, expected.fit(documents(40)).components_)
+    assert (saved.transport, saved.model_.average is None) == ("peer", False)
+    header, first, _ = (line.split() for line in command("topics", tmp_path).stdout.splitlines())
+    assert first[header.index("stability")] == "100%"
+
+    steps = [line for line in map(json.loads, log.splitlines()) if line["event"] == "step"]
+    assert {"reading and tokenising", "sampling"} <= {line["step"] for line in steps}
+    assert [line["seconds"] for line in steps] == sorted(line["seconds"] for line in steps)
+
+
+def test_a_fit_in_place_keeps_numbers_and_names_and_is_done_once(model, tmp_path):
+    model = shutil.copytree(model, tmp_path / "model")
+    command("name", model, "--set=0=Space")
+    corpus = write_table(tmp_path / "next.csv", count=20, seed=1)
+    fit = ("fit", corpus, "--start-from", model, "--out", model, *QUICK)
+    command(*fit)
+    lda, before = LDA.load(model), contents(model)
+    assert (lda.n_components, lda.n_tokens_, lda.topic_names_[0]) == (2, 200, "Space")
+    assert "rocket" in lda.top_words(6)[0]
+    assert "Nothing to do" in command(*fit).stderr
+    assert contents(model) == before
+
+
+def test_the_number_of_topics_is_chosen_once_and_the_scores_are_kept(table, tmp_path):
+    scores = tmp_path / "scores.csv"
+    fit = ("fit", table, "--out", tmp_path / "model", "--topics=auto", "--scores", scores, *QUICK)
+    command(*fit, "--candidates=1,2,6")
+    assert LDA.load(tmp_path / "model").n_components == 2
+    assert pd.read_csv(scores)["topics"].tolist() == [1, 2, 6]
+    assert "Nothing to do" in command(*fit, "--candidates=6, 2, 1").stderr
+    assert "--overwrite" in command(*fit, code=5).stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--topics=0", "--topics must be"),
+        ("--topics=20,50", "--topics must be"),
+        ("--candidates=few", "20,50,100"),
+        ("--topics=3 --candidates=2,4", "--topics auto"),
+        ("--scores=scores.csv", "--topics auto"),
+        ("--topics=auto --start-from=model", "--start-from"),
+    ],
+)
+def test_flags_that_do_not_go_together_are_named(table, tmp_path, options, cause):
+    assert cause in command("fit", table, "--out", tmp_path, *options.split(), code=2).stderr
