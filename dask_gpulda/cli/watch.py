@@ -32,10 +32,6 @@ _METRICS = {
 }
 
 
-def _sweeps_left(progress: Any) -> int:
-    return int((progress.n_chains - progress.chain) * progress.max_iter - progress.sweep)
-
-
 class Watcher(FitCallback):
     """A scikit-learn callback, and a Prometheus collector."""
 
@@ -75,7 +71,7 @@ class Watcher(FitCallback):
         if self._log_progress and time.monotonic() - self._logged_at >= _SECONDS_BETWEEN_LINES:
             self._logged_at = time.monotonic()
             self._log(progress)
-        self._stopped = self._asked_to_stop and _sweeps_left(progress) > 0
+        self._stopped = self._asked_to_stop and progress.sweeps_left > 0
         return self._stopped
 
     def collect(self) -> Iterator[Any]:
@@ -116,7 +112,7 @@ class Watcher(FitCallback):
 
     @staticmethod
     def _log(progress: Any) -> None:
-        tokens_left = _sweeps_left(progress) * progress.n_tokens
+        tokens_left = progress.sweeps_left * progress.n_tokens
         left = timedelta(seconds=round(tokens_left / progress.tokens_per_second))
         message = f"Sweep {progress.sweep} of {progress.max_iter} on {progress.device}"
         if progress.n_chains > 1:

@@ -2,12 +2,14 @@
 
 import json
 import shutil
+import signal
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from dask_gpulda import LDA
+from dask_gpulda.cli.watch import Watcher
 from tests.cli.conftest import QUICK, command, contents, documents, write_table
 
 
@@ -47,6 +49,22 @@ def test_the_number_of_topics_is_chosen_once_and_the_scores_are_kept(table, tmp_
     assert pd.read_csv(scores)["topics"].tolist() == [1, 2, 6]
     assert "Nothing to do" in command(*fit, "--candidates=6, 2, 1").stderr
     assert "--overwrite" in command(*fit, code=5).stderr
+
+
+@pytest.mark.parametrize("several", ["--chains=2", "--candidates=2,3"])
+def test_sigterm_as_one_of_several_fits_ends_saves_no_model(table, tmp_path, monkeypatch, several):
+    hear, sent = Watcher.on_fit_task_end, []
+
+    def hear_then_signal(watcher, estimator, context):
+        stop = hear(watcher, estimator, context)
+        if watcher.progress.sweep == watcher.progress.max_iter and not sent:
+            sent.append(signal.raise_signal(signal.SIGTERM))
+        return stop
+
+    monkeypatch.setattr(Watcher, "on_fit_task_end", hear_then_signal)
+    said = command("fit", table, "--out", tmp_path, several, *QUICK, code=143).stderr
+    assert "stopped by SIGTERM at sweep" in said
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

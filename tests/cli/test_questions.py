@@ -145,7 +145,8 @@ def test_coherence_is_the_librarys(model, table, measure, window):
 def test_drift_names_unknown_words_even_if_none_is_known(model, tmp_path):
     (tmp_path / "new.txt").write_text("rocket orbit comet violin\nviolin cello launch planet\n")
     found = answer("drift", model, tmp_path / "new.txt")
-    assert (found["unknown_share"], found["unknown_words"]) == (3 / 8, ["violin", "cello"])
+    assert found["unknown_share"] == pytest.approx(3 / 8)
+    assert found["unknown_words"] == ["violin", "cello"]
     assert found["topics"][0]["change"] > 0.4
     assert "37.5%" in command("drift", model, tmp_path / "new.txt", "--device=cpu").stdout
 
