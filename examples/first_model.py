@@ -7,7 +7,7 @@ from dask_gpulda import LDA
 lda = LDA(n_components=10, random_state=0).fit(load_paragraphs()["text"])
 topics = lda.top_words(6)
 for topic, words in enumerate(topics):
-    print(topic, *words)
+    print(topic, *words or ["(empty)"])
 
 shares = lda.transform(["Every child deserves a good school and a way to pay for college."])[0]
 print(f"{shares.max():.0%} of the new text is about:", *topics[shares.argmax()])

@@ -1,23 +1,28 @@
-"""Moving from scikit-learn's `LatentDirichletAllocation`: the same code runs either estimator.
+"""Moving from scikit-learn's `LatentDirichletAllocation`: change the import, or bring the model.
 
-What differs: `max_iter` counts Gibbs sweeps, which are cheap, so there are hundreds; priors that
-are not given are learned; and `perplexity` scores hidden tokens, so the two do not compare.
+What differs: a pass of `max_iter` becomes many cheap Gibbs sweeps; a warning names the parameters
+that only tune variational Bayes; priors that are not given are learned; and `perplexity` scores
+hidden tokens, so the two libraries' figures do not compare.
 """
 
-from sklearn.decomposition import LatentDirichletAllocation
+from sklearn import decomposition
 from sklearn.feature_extraction.text import CountVectorizer
 from speeches import load_paragraphs
 
-from dask_gpulda import LDA
+import dask_gpulda
 
 vectorizer = CountVectorizer(stop_words="english", min_df=5)
 counts = vectorizer.fit_transform(load_paragraphs()["text"])
 words = vectorizer.get_feature_names_out()
 
-before = LatentDirichletAllocation(n_components=8, max_iter=2, random_state=0)
-after = LDA(n_components=8, random_state=0)
-for model in (before, after):
-    shares = model.fit_transform(counts)
-    print(type(model).__name__, "gives shares of shape", shares.shape)
+models = {}
+for library in (decomposition, dask_gpulda):
+    models[library] = model = library.LatentDirichletAllocation(
+        n_components=8, max_iter=2, learning_method="online", learning_offset=50.0, random_state=0
+    )
+    print(library.__name__, "gives shares of shape", model.fit_transform(counts).shape)
     for weights in model.components_:
         print("  ", *words[weights.argsort()[::-1][:6]])
+
+brought = dask_gpulda.LDA.from_sklearn(models[decomposition], vectorizer)
+print("scikit-learn's first topic, brought here:", *brought.top_words(6)[0])

@@ -19,5 +19,5 @@ if __name__ == "__main__":
         lda = LDA(n_components=20, device="cuda", random_state=0).fit(texts)
         print(lda.transform(texts, top=2).head())
     print(f"{lda.n_tokens_:,} tokens on {lda.device_}")
-    for topic, words in enumerate(lda.top_words(8)):
-        print(topic, *words)
+    for topic, name in enumerate(lda.topic_names_):
+        print(topic, name)

@@ -1,19 +1,42 @@
-"""Add the files that are new since the last run to a model. Topics keep their numbers.
+"""Bring a model up to date with a folder of files. Topics keep their numbers and names.
 
-    python pipelines/nightly_refresh.py s3://bucket/models/news s3://bucket/news/ --decay 0.98
+    python pipelines/nightly_refresh.py s3://bucket/models/news s3://bucket/news/
 
 The model is one that train_from_bucket.py or this job saved. It holds the list of the files that
-it has counted, and both are replaced in one step, so a run that is repeated counts nothing twice.
+it has counted, and both are replaced in one step, so a run that is repeated does nothing twice.
 """
 
 import argparse
+import copy
 import sys
 from contextlib import nullcontext
 
 from distributed import Client
+from sklearn.base import clone
 
 from dask_gpulda import LDA, read_corpus
 from dask_gpulda.io import list_files
+
+
+def print_drift(drift) -> None:
+    """What the new documents have that the model was not made for."""
+    words = ", ".join(drift.unknown_words[:10])
+    print(f"Unknown tokens: {drift.unknown_share:.1%}" + (f", such as {words}" if words else ""))
+    print(f"Perplexity of the known words: {drift.perplexity:,.1f}")
+    for topic in drift.topics.nlargest(3, "change").query("change >= 0.01").itertuples():
+        shares = f"from {topic.fitted_share:.1%} to {topic.share:.1%}"
+        print(f"Topic {topic.topic} ({topic.name}) has risen {shares}")
+
+
+def print_changes(new: LDA, old: LDA, least_similarity: float) -> None:
+    """The topics whose numbers no longer mean what they did."""
+    pairs = new.match(old)
+    same = (pairs["topic"] == pairs["other_topic"]) & (pairs["similarity"] >= least_similarity)
+    print(f"Topics that kept their meaning: {same.sum()} of {len(pairs)}")
+    before, after = old.top_words(5), new.top_words(5)
+    for topic in pairs["topic"][~same]:
+        was, now = (", ".join(words[topic]) or "(empty)" for words in (before, after))
+        print(f"Topic {topic} was {was}; it is now {now}")
 
 
 def main() -> None:
@@ -21,35 +44,40 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("inputs", nargs="+", help="the folder or glob that new files arrive in")
     parser.add_argument("--text-column")
-    parser.add_argument("--sweeps", type=int, default=100)
-    parser.add_argument("--decay", type=float, default=1.0, help="below 1, old documents fade")
+    parser.add_argument("--sweeps", type=int, help="by default, as many as the model had")
+    parser.add_argument(
+        "--decay", type=float, help="sample only the new files, and weigh the old counts by this"
+    )
+    parser.add_argument("--similarity", type=float, default=0.7, help="below this, a topic is new")
     parser.add_argument("--scheduler", help="a Dask scheduler; without one, this process works")
     args = parser.parse_args()
 
-    lda = LDA.load(args.model)
-    counted = (lda.metadata_ or {}).get("counted")
+    old = LDA.load(args.model)
+    counted = old.metadata_.get("counted")
     if counted is None:
         sys.exit("the model does not list its files; train it with train_from_bucket.py")
     files = list_files(args.inputs)
+    new_files = [file for file in files if file.url not in counted]
     for file in files:
         if counted.get(file.url, file.version) != file.version:
-            print(f"{file.url} was rewritten; the model keeps its earlier text", file=sys.stderr)
-    if all(file.url in counted for file in files):
-        print("No new files")
+            print(f"{file.url} was rewritten since the model counted it", file=sys.stderr)
+    print(f"New files: {len(new_files)}" if new_files else "No new files")
+    if not new_files:
         return
 
-    before = lda.top_words(10)
-    lda.set_params(max_iter=args.sweeps, checkpoint_dir=None)
+    settings = {"max_iter": args.sweeps or old.max_iter, "checkpoint_dir": None}
     with Client(args.scheduler) if args.scheduler else nullcontext():
         corpus = read_corpus(args.inputs, text_column=args.text_column, exclude=counted)
-        lda.partial_fit(corpus, decay=args.decay, grow_vocabulary=lda.vocabulary_ is not None)
+        print_drift(old.drift(corpus))
+        if args.decay is None:
+            corpus, counted = read_corpus(args.inputs, text_column=args.text_column), {}
+            new = clone(old).set_params(**settings).fit(corpus, start_from=old)
+        else:
+            new = copy.deepcopy(old).set_params(**settings)
+            new.partial_fit(corpus, decay=args.decay, grow_vocabulary=old.vocabulary_ is not None)
     counted |= {file.url: file.version for file in corpus.files}
-    lda.save(args.model, metadata={**lda.metadata_, "counted": counted})
-
-    print(f"New files: {len(corpus.files)}")
-    for topic, (old, new) in enumerate(zip(before, lda.top_words(10), strict=True)):
-        if risen := [word for word in new if word not in old]:
-            print(f"Topic {topic} ({', '.join(new[:3])}) gains: {', '.join(risen)}")
+    new.save(args.model, metadata={**old.metadata_, "counted": counted})
+    print_changes(new, old, args.similarity)
 
 
 if __name__ == "__main__":

@@ -6,40 +6,10 @@ python pipelines/shares_by_group.py model/ news/ --month published --by source -
 import argparse
 from contextlib import nullcontext
 
-import dask
-import numpy as np
-import pandas as pd
 from distributed import Client
-from scipy import sparse
 
-from dask_gpulda import LDA, read_corpus, write_shares
-from dask_gpulda.spgemm import spgemm
-
-
-def month_of(dates: pd.Series, date_format: str | None) -> pd.Series:
-    """The month on the writer's own calendar. Whether 01/02 is in January is never guessed."""
-    text = dates.astype("string").str.strip()
-    if date_format is None:
-        text, date_format = text.str[:7], "%Y-%m"
-    try:
-        return pd.to_datetime(text, format=date_format).dt.strftime("%Y-%m")
-    except ValueError as error:
-        reason = str(error).partition(". ")[0]
-        raise ValueError(f"column {dates.name!r}: {reason}; give --date-format") from None
-
-
-def sums(shares: pd.DataFrame, groups: pd.DataFrame, args: argparse.Namespace) -> pd.DataFrame:
-    """One partition's total shares and number of documents, for each group."""
-    keys = groups[args.by]
-    if args.month:
-        keys = keys.assign(month=month_of(groups[args.month], args.date_format))
-    group = keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
-    sizes = keys.assign(documents=1).groupby(list(keys), dropna=False, as_index=False).sum()
-    # Groups by documents, times documents by topics.
-    members = np.ones(len(keys)), (group, np.arange(len(keys)))
-    membership = sparse.csr_matrix(members, shape=(len(sizes), len(keys)))
-    totals = spgemm(membership, sparse.csr_matrix(shares.to_numpy("float64"))).toarray()
-    return pd.concat([sizes, pd.DataFrame(totals, columns=shares.columns)], axis=1)
+from dask_gpulda import LDA, read_corpus
+from dask_gpulda.io import write_table
 
 
 def main() -> None:
@@ -58,17 +28,20 @@ def main() -> None:
         parser.error("give --by, --month or both")
 
     lda = LDA.load(args.model)
+    keep, by_month = args.by, {}
+    if args.month:
+        keep, by_month = [args.month, *keep], {"period": "month", "date_format": args.date_format}
     with Client(args.scheduler) if args.scheduler else nullcontext():
-        keep = args.by + ([args.month] if args.month else [])
         corpus = read_corpus(args.inputs, text_column=args.text_column, keep=keep)
-        pairs = zip(lda.transform(corpus).to_delayed(), corpus.columns.to_delayed(), strict=True)
-        parts = dask.compute(*(dask.delayed(sums)(*pair, args) for pair in pairs))
+        table = lda.shares_by(corpus, keep, **by_month)
 
-    keys = args.by + (["month"] if args.month else [])
-    totals = pd.concat(parts).groupby(keys, dropna=False, as_index=False).sum()
-    means = totals[lda.get_feature_names_out()].div(totals["documents"], axis=0)
-    write_shares(means, args.out, columns=totals[[*keys, "documents"]], overwrite=args.overwrite)
-    print(f"Wrote {len(totals):,} groups")
+    # A group whose documents all lack a known word has no shares, and so no top topic.
+    shares = table[lda.get_feature_names_out()]
+    top_topic = shares.set_axis(range(lda.n_components), axis=1).fillna(0).idxmax(axis=1)
+    table.insert(2, "top_topic", top_topic.astype("Int32").where(table["documents"] > 0))
+    table = table.reset_index().rename(columns={args.month: "month"})
+    write_table(table, args.out, overwrite=args.overwrite)
+    print(f"Wrote {len(table):,} groups")
 
 
 if __name__ == "__main__":
