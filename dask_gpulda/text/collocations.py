@@ -14,23 +14,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_gpulda.base.devices import array_module, to_host
 from dask_gpulda.text import unicode
 from dask_gpulda.text.documents import contiguous, to_arrow
+from dask_gpulda.text.phrases import LONGEST_LEARNED, WORD_BITS
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.stop_words import StopList
-from dask_gpulda.text.terms import GAP, TermLists
+from dask_gpulda.text.terms import TermLists
 from dask_gpulda.text.totals import best
 from dask_gpulda.text.twin import Twin
 
 LEAST_SCORE = 0.5
-LEAST_DOCUMENTS = 5
+LEAST_COUNT = 5
 #: A phrase occurs at least once in so many tokens, which bounds the sequences that are scored.
-_RAREST = 2_000_000
+_RAREST = 1_000_000
 _MOST_PHRASES = 50_000
 
-_LONGEST, _WORD_BITS = 4, 16
-_MOST_WORDS = (1 << _WORD_BITS) - 1
+_MOST_WORDS = (1 << WORD_BITS) - 1
 
 
 class Members(NamedTuple):
@@ -44,8 +43,7 @@ class Members(NamedTuple):
 
 def frequent(table: pa.Table, n_tokens: int) -> pa.Table:
     """The words or sequences that are common enough, in a corpus of `n_tokens`."""
-    enough = table["documents"].to_numpy() >= LEAST_DOCUMENTS
-    enough &= table["tokens"].to_numpy() * _RAREST >= n_tokens
+    enough = table["tokens"].to_numpy() >= max(LEAST_COUNT, n_tokens / _RAREST)
     return table.select(["term", "tokens"]).filter(enough)
 
 
@@ -66,32 +64,15 @@ def members(tables: list[pa.Table], rules: Rules, stop_list: StopList) -> Member
 
 
 def sequence_totals(lists: TermLists, members: Members, twin: Twin) -> pa.Table:
-    """As `counting.term_totals`, for the sequences of members that begin and end with content."""
-    lists = twin.bring(lists)
-    word = lists.renumbered(twin.find(lists.terms, members.words), members.words).term
-    xp, left = array_module(word), lists.tokens_left()
-    # A gap's -1 picks the last entry.
-    has_content = xp.asarray(np.append(members.has_content, False))
-    first = xp.flatnonzero(has_content[word])
-    key, tables = word[first].astype(np.int64) + 1, []
-    for n in range(2, _LONGEST + 1):
-        last = word[xp.minimum(first + n - 1, len(word) - 1)]
-        goes_on = xp.flatnonzero((last != GAP) & (left[first] >= n))
-        first, last = first[goes_on], last[goes_on]
-        key = key[goes_on] << _WORD_BITS | last + 1
-        ends = xp.flatnonzero(has_content[last])
-        distinct, term = xp.unique(key[ends], return_inverse=True)
-        keys = pa.array(to_host(distinct))
-        found = TermLists(xp.searchsorted(first[ends], lists.starts), term.astype(np.int32), keys)
-        documents, tokens = twin.totals(found, xp.arange(len(keys), dtype=np.int32), len(keys))
-        tables.append(pa.table({"term": keys, "documents": documents, "tokens": tokens}))
-    return pa.concat_tables(tables)
+    """The `tokens` of each sequence of members that begins and ends with content, by its key."""
+    keys, tokens = twin.sequences(twin.bring(lists), members.words, members.has_content)
+    return pa.table({"term": keys, "tokens": tokens})
 
 
 def choose(tables: list[pa.Table], members: Members, n_tokens: int) -> list[list[str]]:
     """The words of each phrase, commonest first, from the `frequent` sequences of each bucket."""
     table = pa.concat_tables(tables)
-    keys, tokens = table["term"].to_numpy().view(np.uint64), table["tokens"].to_numpy()
+    keys, tokens = table["term"].to_numpy(), table["tokens"].to_numpy()
     # A word is a sequence too. Each part of a frequent sequence is frequent, and so is here.
     keys = np.concatenate([np.arange(1, len(members.words) + 1, dtype=np.uint64), keys])
     order = np.argsort(keys)
@@ -99,12 +80,12 @@ def choose(tables: list[pa.Table], members: Members, n_tokens: int) -> list[list
     phrases = np.flatnonzero(_scores(keys, tokens, members.has_content, n_tokens) >= LEAST_SCORE)
     phrases = phrases[np.argsort(-tokens[phrases], kind="stable")[:_MOST_PHRASES]]
     words = members.words.to_pylist()
-    spelled = _words_of(keys[phrases], _LONGEST).tolist()
+    spelled = _words_of(keys[phrases], LONGEST_LEARNED).tolist()
     return [[words[word - 1] for word in row if word] for row in spelled]
 
 
 def _words_of(keys: np.ndarray, n: int) -> np.ndarray:
-    shifts = np.arange(n, dtype=np.uint64)[::-1] * _WORD_BITS
+    shifts = np.arange(n, dtype=np.uint64)[::-1] * WORD_BITS
     return (keys[:, None] >> shifts & _MOST_WORDS).astype(np.int64)
 
 
@@ -113,14 +94,14 @@ def _scores(
 ) -> np.ndarray:
     """Each sequence's least NPMI between a head and a tail that only stop words separate."""
     scores = np.where(keys > _MOST_WORDS, 1.0, -1.0)
-    for n in range(2, _LONGEST + 1):
-        first_word = keys >> (n - 1) * _WORD_BITS
+    for n in range(2, LONGEST_LEARNED + 1):
+        first_word = keys >> (n - 1) * WORD_BITS
         of_size = np.flatnonzero((first_word > 0) & (first_word <= _MOST_WORDS))
         content = has_content[_words_of(keys[of_size], n) - 1]
         for i, j in itertools.combinations(range(n), 2):
             rows = of_size[content[:, i] & content[:, j] & ~content[:, i + 1 : j].any(axis=1)]
-            head = keys[rows] >> (n - 1 - i) * _WORD_BITS
-            tail = keys[rows] & (1 << (n - j) * _WORD_BITS) - 1
+            head = keys[rows] >> (n - 1 - i) * WORD_BITS
+            tail = keys[rows] & (1 << (n - j) * WORD_BITS) - 1
             both, of_head, of_tail = (
                 np.log(tokens[places] / n_tokens)
                 for places in (rows, np.searchsorted(keys, head), np.searchsorted(keys, tail))

@@ -99,7 +99,9 @@ def to_terms(
     if rules.analyzer is not None:
         return lists
     if rules.phrases:
-        lists = rules.phrases.join_all(lists, twin.find(lists.terms, rules.phrases.words))
+        trie = rules.phrases.trie
+        spelled = pa.concat_arrays([lists.terms, trie.names])
+        lists = TermLists(lists.starts, twin.join(lists, trie), spelled)
     if rules.lemmas:
         forms, lemmas = rules.lemma_columns
         form = pa.array(place := to_host(twin.find(lists.terms, forms)), mask=place == GAP)
@@ -172,7 +174,7 @@ def count_with_unknown(
     return counts, pa.table({"term": summed["term"], "tokens": summed["tokens_sum"]})
 
 
-def sequences(
+def columns_in_order(
     texts: Any, rules: Rules, words: pa.Array, device: DeviceName
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where each document's terms start, and each term's place among `words`, or -1."""

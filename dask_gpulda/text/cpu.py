@@ -14,6 +14,7 @@ import scipy.sparse
 from dask_gpulda.base.devices import Sparse
 from dask_gpulda.text import markup, terms
 from dask_gpulda.text.documents import Column, off_gpu, to_arrow, unpack
+from dask_gpulda.text.phrases import LONGEST_LEARNED, WORD_BITS, Trie
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.terms import GAP, TermLists, starts_of
 
@@ -112,6 +113,58 @@ def substitute(lists: TermLists, parts: TermLists) -> TermLists:
     source = np.repeat(part_starts - places[:-1], sizes) + np.arange(places[-1])
     term = np.append(parts.term, np.int32(GAP))[source]
     return TermLists(places[lists.starts], term, parts.terms)
+
+
+def _words_and_next(lists: TermLists, words: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Each token's place among `words`, and that of the next in its document; or gaps."""
+    word = lists.renumbered(find(lists.terms, words), words).term
+    following = np.roll(word, -1)
+    following[lists.starts[lists.starts > 0] - 1] = GAP
+    return word, following
+
+
+def join(lists: TermLists, trie: Trie) -> np.ndarray:
+    word, following = _words_and_next(lists, trie.words)
+    sizes, phrases = np.zeros(len(word), np.int32), np.empty(len(word), np.int32)
+    first = np.flatnonzero(word != GAP)
+    node = word[first].astype(np.int64)
+    for n in range(2, trie.longest + 1):
+        last = following[first + n - 2]
+        key = node * len(trie.words) + last
+        edge = np.minimum(np.searchsorted(trie.edges, key), len(trie.edges) - 1)
+        goes_on = (trie.edges[edge] == key) & (last != GAP)
+        first, edge = first[goes_on], edge[goes_on]
+        node, phrase = len(trie.words) + edge, trie.phrase_of_edge[edge]
+        ends = phrase != GAP
+        sizes[first[ends]], phrases[first[ends]] = n, phrase[ends]
+    term, taken_to = lists.term.copy(), 0
+    for at in np.flatnonzero(sizes).tolist():
+        if at >= taken_to:
+            taken_to = at + int(sizes[at])
+            term[at] = len(lists.terms) + phrases[at]
+            term[at + 1 : taken_to] = GAP
+    return term
+
+
+def sequences(
+    lists: TermLists, words: pa.Array, has_content: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    word, following = _words_and_next(lists, words)
+    # A gap's -1 picks the last entry.
+    first = np.flatnonzero(np.append(has_content, False)[word])
+    key, found = word[first].astype(np.uint64) + 1, []
+    for n in range(2, LONGEST_LEARNED + 1):
+        last = following[first + n - 2]
+        goes_on = last != GAP
+        first, last = first[goes_on], last[goes_on]
+        key = key[goes_on] << WORD_BITS | last.astype(np.uint64) + 1
+        found.append(key[has_content[last]])
+    return np.unique(np.concatenate(found), return_counts=True)
+
+
+def sum_by_key(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    numbers, distinct = encode(pa.array(keys))
+    return distinct.to_numpy(), sums(numbers, values, len(distinct))
 
 
 def encode(strings: pa.Array) -> tuple[np.ndarray, pa.Array]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dask
 import pyarrow as pa
 import scipy.sparse
 from dask.delayed import Delayed, delayed
+from dask.task_spec import Alias, DataNode, Task
 
 from dask_gpulda.base import graphs
 from dask_gpulda.base.client import compute, current_client, resolve_device, usable_threads
@@ -70,7 +71,7 @@ class LocalCorpus:
         """The tasks' results."""
         return tasks
 
-    def merged_parts(self) -> list[list[Any]]:
+    def merged_parts(self) -> list[Any]:
         """The partitions, with small neighbours grouped so that tasks are worth their cost."""
         return [self.parts]
 
@@ -106,7 +107,7 @@ class DaskCorpus(LocalCorpus):
     def fetch(self, tasks: list[Any]) -> list[Any]:
         return list(compute(*tasks, scheduler=self._scheduler, optimize_graph=False))
 
-    def merged_parts(self) -> list[list[Any]]:
+    def merged_parts(self) -> list[Any]:
         n, size = len(self.parts), 1
         # Each thread is left a few tasks.
         most = n > _FEW_PARTITIONS and min(_MOST_MERGED, n // (4 * usable_threads(self._client)))
@@ -114,7 +115,10 @@ class DaskCorpus(LocalCorpus):
             measured = self.parts[:: -(-n // _MEASURED)]
             largest = max(self.fetch([self.task(_text_bytes, part) for part in measured]))
             size = max(1, min(most, _MERGED_BYTES // max(largest, 1)))
-        return [self.parts[first : first + size] for first in range(0, n, size)]
+        groups = [self.parts[first : first + size] for first in range(0, n, size)]
+        if size == 1 or (own := _own_graphs(groups)) is None:
+            return groups
+        return [self.task(_compute_all, self.share(graph)) for graph in own]
 
     def assemble(self, matrices: list[Any], n_rows: list[int] | None, n_words: int) -> Any:
         return graphs.row_array(matrices, n_rows, n_words, graphs.csr_meta(self.dtype))
@@ -145,6 +149,34 @@ class _Sent:
 
     def __call__(self) -> Any:
         return self.column
+
+
+class _Graph(NamedTuple):
+    tasks: dict[Any, Any]
+    keys: list[Any]
+
+
+def _own_graphs(groups: list[list[Delayed]]) -> list[_Graph] | None:
+    """The tasks that make each group, which one task can then run with no word to the scheduler.
+
+    None if groups share a task, as after a shuffle, or need a result that a worker holds.
+    """
+    unclaimed, found = dict(groups[0][0].__dask_graph__()), []
+    for group in groups:
+        found.append(graph := _Graph({}, [part.key for part in group]))
+        waiting = list(graph.keys)
+        while waiting:
+            if (key := waiting.pop()) in graph.tasks:
+                continue
+            graph.tasks[key] = task = unclaimed.pop(key, None)
+            if not isinstance(task, Task | DataNode | Alias):
+                return None
+            waiting += task.dependencies
+    return found
+
+
+def _compute_all(graph: _Graph) -> list[Any]:
+    return list(dask.core.get(graph.tasks, graph.keys))
 
 
 def _text_bytes(partition: Any) -> int:

@@ -45,13 +45,14 @@ class Fit:
     ) -> None:
         self._corpus, self._rules_for, self._wanted = corpus, rules_for, wanted
         self.learned, self._memory_limit = learned, memory_limit
+        self._made: tuple[Learned, Rules] | None = None
         steps.begin("reading and tokenising")
         merged = not wanted.same_partitions
         self._groups = corpus.merged_parts() if merged else [[part] for part in corpus.parts]
         # Where what is learned changes the terms, they are counted a second time.
         bars_words = wanted.stop_words or bool(learned.stop_list.languages)
-        makes_ngrams = self._rules.ngram_range[1] > 1
-        self._recounts = wanted.phrases or wanted.lemmas or (bars_words and makes_ngrams)
+        self._makes_ngrams = self._rules.ngram_range[1] > 1
+        self._recounts = wanted.phrases or wanted.lemmas or (bars_words and self._makes_ngrams)
         self._tokenize()
         steps.begin("choosing words")
         languages = self._learn_languages()
@@ -62,7 +63,9 @@ class Fit:
 
     @property
     def _rules(self) -> Rules:
-        return self._rules_for(self.learned)
+        if self._made is None or self._made[0] is not self.learned:
+            self._made = self.learned, self._rules_for(self.learned)
+        return self._made[1]
 
     def _tokenize(self) -> None:
         rules = self._rules
@@ -136,13 +139,18 @@ class Fit:
         return choice.words
 
     def learned_for(self, words: pa.Array) -> Learned:
-        """What has been learned, less the lemmas that make no difference to counts of `words`."""
+        """What has been learned, less the phrases and lemmas that lead to none of `words`.
+
+        A phrase that proved too rare so gives its words back.
+        """
         learned = self.learned
-        if not learned.lemmas or self._rules.ngram_range[1] > 1:
+        if not (learned.lemmas or learned.phrases) or self._makes_ngrams:
             return learned
         counted = {*words.to_pylist(), *learned.seen.too_common, *learned.stop_list.words}
-        pairs = learned.lemmas.items()
-        return learned._replace(lemmas=dict(pair for pair in pairs if counted.intersection(pair)))
+        folded = dict(pair for pair in learned.lemmas.items() if counted.intersection(pair))
+        counted.update(folded)
+        phrases = [phrase for phrase in learned.phrases if " ".join(phrase) in counted]
+        return learned._replace(phrases=phrases, lemmas=folded)
 
     def counts(self, rules: Rules, words: pa.Array) -> Any:
         may_leave_device = self._corpus.is_lazy or not self._wanted.same_partitions

@@ -6,6 +6,8 @@ Few of CuPy's own operations are used, since each is compiled the first time tha
 from __future__ import annotations
 
 import functools
+import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +21,8 @@ from dask_gpulda.base.devices import Array, Sparse, on_gpu
 from dask_gpulda.errors import InputError
 from dask_gpulda.gpu.memory import upload
 from dask_gpulda.text import characters, gpu_memory, markup
-from dask_gpulda.text.documents import Column, unpack
+from dask_gpulda.text.documents import Column, to_arrow, unpack
+from dask_gpulda.text.phrases import Trie
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.terms import TermLists
 
@@ -30,14 +33,24 @@ put_away = gpu_memory.put_away
 bring = gpu_memory.bring
 
 _KERNELS = Path(__file__).with_name("kernels") / "text.cu"
+#: Without it, each thread that comes during the first compilation would compile again.
+_COMPILING = threading.Lock()
 
 #: With a portion's other documents, and folded, this stays within 32-bit places.
 _LONGEST_DOCUMENT = 1 << 30
+#: A sum over all threads is spread over so many counters, since they queue for each.
+_COUNTERS = 4096
+
+
+def warm_up() -> None:
+    """Compiles all that tokenising needs, for a caller who has something else to wait for."""
+    encode(to_arrow(["word"]))
 
 
 def _launch(name: str, n: int, **arguments: Any) -> None:
     """Runs a kernel with a thread for each of `n` items."""
-    kernel = cuda.kernel(_KERNELS, name)
+    with _COMPILING:
+        kernel = cuda.kernel(_KERNELS, name)
     kernel.launch(kernel.blocks_for(n), n=n, **arguments)
 
 
@@ -47,6 +60,21 @@ def _starts_from(name: str, n: int, sizes_as: str, **arguments: Any) -> tuple[Ar
     _launch(name, n, **{sizes_as: sizes[1:]}, **arguments)
     starts = sizes.cumsum()
     return starts, int(starts[-1])
+
+
+def _slots_for(n: int) -> int:
+    """The size of a hash table that `n` keys leave a third empty."""
+    return 1 << (n + n // 2).bit_length()
+
+
+def _copy(array: Array) -> Array:
+    copy = cupy.empty_like(array)
+    cupy.copyto(copy, array)  # Unlike `array.copy()`, this needs no kernel.
+    return copy
+
+
+def _tokens(lists: TermLists) -> dict[str, Any]:
+    return {"starts": lists.starts, "n_documents": lists.n_documents, "term": lists.term}
 
 
 class _Strings(NamedTuple):
@@ -67,7 +95,7 @@ class _Strings(NamedTuple):
     def inserted(self) -> tuple[Array, Array, Array]:
         """A hash table of the strings, their unfinished numbers, and how many are distinct."""
         n = len(self.sizes)
-        table = cupy.zeros(1 << (n + n // 2).bit_length(), np.int32)
+        table = cupy.zeros(_slots_for(n), np.int32)
         numbers, n_distinct = cupy.empty(n, np.int32), cupy.zeros((), np.int32)
         filled = {"table": table, "numbers": numbers, "n_distinct": n_distinct}
         _launch("insert_strings", n, **self._asdict(), **filled, mask=len(table) - 1)
@@ -112,8 +140,7 @@ def _find_tokens(texts: Column, rules: Rules) -> tuple[Array, _Strings]:
     n = len(texts) + len(text) // characters.SEGMENT_BYTES
     segments = {"begins": cupy.empty(n, np.int64), "ends": cupy.empty(n, np.int64)}
     if rules.clean:
-        cleaned = cupy.empty_like(text)
-        cupy.copyto(cleaned, text)
+        cleaned = _copy(text)
         _launch("blank_tags", n, text=text, cleaned=cleaned, **documents)
         text = cleaned
     # A user's pattern may take in a full stop, and stripping to ASCII joins what is around one.
@@ -189,10 +216,57 @@ def substitute(lists: TermLists, parts: TermLists) -> TermLists:
     return TermLists(starts, term, parts.terms)
 
 
+def join(lists: TermLists, trie: Trie) -> Array:
+    n, term = len(lists.term), _copy(lists.term)
+    matches = {"sizes": cupy.empty(n, np.int32), "phrases": cupy.empty(n, np.int32)}
+    _launch(
+        "match_phrases",
+        n,
+        **_tokens(lists),
+        word_of_term=find(lists.terms, trie.words),
+        n_words=len(trie.words),
+        edges=upload(trie.edges),
+        phrase_of_edge=upload(trie.phrase_of_edge),
+        n_edges=len(trie.edges),
+        **matches,
+    )
+    first_phrase = len(lists.terms)
+    _launch(
+        "take_phrases", n, **matches, longest=trie.longest, first_phrase=first_phrase, term=term
+    )
+    return term
+
+
+def sequences(
+    lists: TermLists, words: pa.Array, has_content: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    members = {"word_of_term": find(lists.terms, words), "has_content": upload(has_content)}
+    count = functools.partial(
+        _launch, "count_sequences", len(lists.term), **_tokens(lists), **members
+    )
+    counters = cupy.zeros(_COUNTERS, np.uint64)
+    count(slots=None, counts=counters, mask=_COUNTERS - 1)
+    return _tallied(count, int(counters.get().sum()))
+
+
+def sum_by_key(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    added = {"keys": upload(keys), "values": upload(values.view(np.uint64))}
+    return _tallied(functools.partial(_launch, "add_keys", len(keys), **added), len(keys))
+
+
+def _tallied(fill: Callable[..., None], most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The keys and the counts, `most` at most, that `fill` puts in a hash table."""
+    size = _slots_for(most)
+    table = {"slots": cupy.zeros(size, np.uint64), "counts": cupy.zeros(size, np.uint64)}
+    fill(**table, mask=size - 1)
+    keys, values = cupy.empty(most, np.uint64), cupy.empty(most, np.uint64)
+    counter = cupy.zeros((), np.int32)
+    _launch("collect_keys", size, **table, keys=keys, values=values, n_keys=counter)
+    n = int(counter)
+    return keys[:n].get(), values[:n].get().view(np.int64)
+
+
 def encode(strings: pa.Array) -> tuple[Array, pa.Array]:
-    if strings.type == pa.int64():
-        distinct, numbers = cupy.unique(upload(strings.to_numpy()), return_inverse=True)
-        return numbers.astype(np.int32), pa.array(distinct.get())
     return _Strings.of(strings).encoded()
 
 
@@ -227,8 +301,7 @@ def sums(numbers: Array, values: np.ndarray, n: int) -> np.ndarray:
 
 def _sorted_keys(lists: TermLists, columns: Array) -> Array:
     keys = cupy.empty(len(lists.term), np.uint64)
-    tokens = {"starts": lists.starts, "n_documents": lists.n_documents, "term": lists.term}
-    _launch("key_tokens", len(keys), **tokens, columns=columns, keys=keys)
+    _launch("key_tokens", len(keys), **_tokens(lists), columns=columns, keys=keys)
     keys.sort()
     return keys
 

@@ -31,9 +31,7 @@ _ADDRESS = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
-#: Every address has one of these, and looking for them is many times quicker.
 _ADDRESS_SLASH = re.compile(r"/(?:/|(?<=\.[a-z]{2}/)|(?<=\.[a-z]{3}/))")
-_ADDRESS_MARKS = ("@", "www.", "WWW.", "mailto:")
 
 NAMED_ENTITIES = {**name2codepoint, "apos": ord("'")}
 #: Pages mean the characters of Windows-1252 by these numbers, and browsers show those.
@@ -54,6 +52,13 @@ def _character(entity: re.Match[str]) -> str:
     return chr(RENUMBERED_ENTITIES.get(code, code)) if is_character else " "
 
 
+def _may_hold_address(text: str) -> bool:
+    """Many times quicker than a search for one."""
+    if "@" in text or "www." in text or "WWW." in text or "mailto:" in text:
+        return True
+    return "/" in text and _ADDRESS_SLASH.search(text) is not None
+
+
 def clean(text: str) -> str:
     """The text with a space for each tag and address, and a character for each entity.
 
@@ -66,6 +71,7 @@ def clean(text: str) -> str:
         text = _TAG.sub(" ", text)
     if "&" in text:
         text = _ENTITY.sub(_character, text)
-    if _ADDRESS_SLASH.search(text) or any(map(text.__contains__, _ADDRESS_MARKS)):
-        text = _ADDRESS.sub(" ", text)
+    if _may_hold_address(text):
+        lines = text.split("\n")
+        text = "\n".join([_ADDRESS.sub(" ", x) if _may_hold_address(x) else x for x in lines])
     return text

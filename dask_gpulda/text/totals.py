@@ -48,9 +48,9 @@ def sum_in_buckets(corpus: LocalCorpus, tables: list[Any], n_rows: int) -> list[
 
 def _with_hash(table: pa.Table, device: DeviceName) -> pa.Table:
     terms = contiguous(table["term"])
-    if terms.type == pa.int64():
+    if terms.type == pa.uint64():
         # Fibonacci hashing: the product's high bits depend on all of the number's.
-        hashes = (terms.to_numpy().view(np.uint64) * 0x9E3779B97F4A7C15 >> 32).astype(np.uint32)
+        hashes = (terms.to_numpy() * 0x9E3779B97F4A7C15 >> 32).astype(np.uint32)
     else:
         hashes = twin_for(device).hashes(terms)
     return table.append_column("hash", pa.array(hashes))
@@ -61,11 +61,15 @@ def _with_remainder(table: pa.Table, remainder: int, modulus: int) -> pa.Table:
 
 
 def sum_tables(tables: list[pa.Table], device: DeviceName) -> pa.Table:
-    """One table with a row for each term, which is a string or a number that stands for one."""
+    """One table with a row for each term, which is a string or the key of a sequence."""
     if len(tables) == 1:
         return tables[0]
     table, twin = pa.concat_tables(tables), twin_for(device)
     with twin.working():
+        if table["term"].type == pa.uint64():
+            keys, tokens = twin.sum_by_key(table["term"].to_numpy(), table["tokens"].to_numpy())
+            summed = pa.table({"term": keys, "tokens": tokens})
+            return _with_hash(summed, device) if "hash" in table.column_names else summed
         numbers, distinct = twin.encode(contiguous(table["term"]))
         result = {"term": distinct}
         for name in ("documents", "tokens"):

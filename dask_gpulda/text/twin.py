@@ -11,6 +11,7 @@ import pyarrow as pa
 from dask_gpulda.base.devices import Array, DeviceName, Sparse
 from dask_gpulda.text import cpu
 from dask_gpulda.text.documents import Column
+from dask_gpulda.text.phrases import Trie
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.terms import TermLists
 
@@ -39,8 +40,19 @@ class Twin(Protocol):
     def substitute(self, lists: TermLists, parts: TermLists) -> TermLists:
         """Each token of term t replaced by the tokens of "document" t in `parts`, on the host."""
 
+    def join(self, lists: TermLists, trie: Trie) -> Array:
+        """Each token's term after `Phrases.join`. Phrase p is the term `len(lists.terms) + p`."""
+
+    def sequences(
+        self, lists: TermLists, words: pa.Array, has_content: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The key and the count of each sequence of `words` that begins and ends with content."""
+
+    def sum_by_key(self, keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct uint64 keys, none of which is 0, and the sum of each one's values."""
+
     def encode(self, strings: pa.Array) -> tuple[Array, pa.Array]:
-        """Each string's number, and the distinct strings. Also takes int64 numbers."""
+        """Each string's number, and the distinct strings."""
 
     def find(self, strings: pa.Array, listed: pa.Array) -> Array:
         """Each string's place among the distinct strings `listed`, or a gap."""

@@ -196,8 +196,9 @@ class CountVectorizer(_Base):
         return counting.count_words(texts, self._rules, words, device, dtype)
 
     def sequence_partition(self, texts: Any, device: DeviceName) -> tuple[np.ndarray, np.ndarray]:
-        """Where each document's terms start, and the column of each term in order, or -1."""
-        return counting.sequences(texts, self._rules, self._fitted_words(), device)
+        """Where each document's terms start, and the column or -1 of each, less stop words."""
+        words = self._fitted_words()
+        return counting.columns_in_order(texts, self._analyzer_rules(), words, device)
 
     def unknown_partition(self, texts: Any, device: DeviceName) -> tuple[Sparse, pa.Table]:
         """`count_partition`, and the `tokens` of each `term` that is new to the vocabulary.
@@ -313,8 +314,7 @@ class CountVectorizer(_Base):
 
     def build_analyzer(self) -> Callable[[Any], list[str]]:
         """The function that gives a document's terms, less the stop words."""
-        stop_words = self.get_stop_words() or frozenset()
-        return dataclasses.replace(self._rules, stop_words=stop_words).analyze
+        return self._analyzer_rules().analyze
 
     def get_stop_words(self) -> frozenset[str] | None:
         """The stop words; for "auto" or language codes, those that the fit settled on."""
@@ -350,6 +350,10 @@ class CountVectorizer(_Base):
     @functools.cached_property
     def _rules(self) -> Rules:
         return settings.all_rules(self, self._learned)
+
+    def _analyzer_rules(self) -> Rules:
+        """The rules, dropping also the stop words that counting leaves to the vocabulary."""
+        return dataclasses.replace(self._rules, stop_words=self.get_stop_words() or frozenset())
 
     def _set_words(self, words: pa.Array, learned: Learned) -> Self:
         self._words, self._learned = words, learned

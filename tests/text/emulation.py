@@ -23,7 +23,7 @@ PRELUDE = """
 #define __launch_bounds__(threads)
 extern "C" { struct { long long x; } threadIdx, blockIdx, blockDim; }
 template <class T> T atomicAdd(T* to, T value) { return (*to += value) - value; }
-int atomicCAS(int* to, int old, int value) { return *to == old ? (*to = value, old) : *to; }
+template <class T> T atomicCAS(T* to, T old, T put) { return *to == old ? (*to = put, old) : *to; }
 template <class... A> void each_thread(void (*kernel)(A...), long long n, long long* values) {
   for (threadIdx.x = 0; threadIdx.x < n; ++threadIdx.x) {
     [&](long long* next) { std::apply(kernel, std::tuple<A...>{(A)*next++...}); }(values);
@@ -91,7 +91,7 @@ def emulated_twin(folder):
 
     def launch(name, n, **arguments):
         values = [{"n": n, **arguments}[parameter] for parameter in parameters[name]]
-        values = [v.ctypes.data if isinstance(v, np.ndarray) else int(v) for v in values]
+        values = [v.ctypes.data if isinstance(v, np.ndarray) else int(v or 0) for v in values]
         library[f"run_{name}"](ctypes.c_longlong(n), (ctypes.c_longlong * len(values))(*values))
 
     twin._launch = launch

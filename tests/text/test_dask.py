@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from dask.sizeof import sizeof
 from distributed import Client, futures_of
 from sklearn.feature_extraction.text import CountVectorizer as Reference
 
@@ -19,7 +20,7 @@ from dask_gpulda.base.devices import on_gpu, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import CountVectorizer, default_vectorizer, execution
 from tests.conftest import start_cluster
-from tests.text.support import AWKWARD, dense
+from tests.text.support import AWKWARD, bags, dense
 
 EXPECTED = Reference().fit_transform(AWKWARD).toarray()
 EDGES = [0, 0, 3, 3, 4, len(AWKWARD)]
@@ -100,6 +101,36 @@ def test_errors_are_the_same_from_a_worker(client):
         default_vectorizer().fit(["words", 5])
     with pytest.raises(InputError, match="no terms remain"):
         CountVectorizer(min_df=9).fit(with_empty_partitions())
+
+
+@pytest.mark.parametrize("source", ["independent", "persisted", "shared"])
+def test_small_partitions_are_merged_for_training(source, client):
+    texts = dd.from_pandas(pd.Series([f"w{i} all" for i in range(70)]), npartitions=70)
+    if source == "persisted":
+        texts = texts.persist()
+    if source == "shared":
+        texts = texts.map_partitions(
+            lambda part, end: part + end, dask.delayed(str)(""), meta=texts
+        )
+    vectorizer = CountVectorizer(device="cpu")
+    counts = vectorizer.count_corpus(texts)
+    assert counts.chunks[0] == (8,) * 8 + (6,)
+    assert bags(vectorizer, counts) == [{f"w{i}": 1, "all": 1} for i in range(70)]
+    own = execution._own_graphs([[part] for part in execution.partitions(texts)])
+    assert (own is not None) == (source == "independent")
+
+
+@pytest.mark.gpu
+def test_counts_beyond_the_memory_limit_wait_on_the_host():
+    texts = db.from_sequence(AWKWARD * 400, npartitions=4)
+    vectorizer = CountVectorizer(device="cuda")
+    for limit, on_device in [(None, True), (100_000, False)]:
+        for count in (vectorizer.count_corpus, vectorizer.transform_corpus):
+            counts = count(texts, limit)
+            matrices = dask.compute(*counts.to_delayed().ravel())
+            assert [on_gpu(matrix) for matrix in matrices] == [on_device] * 4
+            assert sizeof(matrices[0]) >= 8 * matrices[0].nnz
+            assert np.array_equal(dense(counts), np.tile(EXPECTED, (400, 1)))
 
 
 def read_anew(variants):

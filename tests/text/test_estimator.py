@@ -133,3 +133,55 @@ def test_a_damaged_configuration_is_refused():
     config["parameters"]["from_a_later_release"] = 1
     with pytest.raises(InputError, match="from_a_later_release"):
         CountVectorizer.from_config(config, ["ab"])
+
+
+def test_terms_in_order_are_the_analyzers(device):
+    vectorizer = default_vectorizer(phrases=["lazy dog"], device="cpu").fit(AWKWARD[:1])
+    starts, columns = vectorizer.sequence_partition(AWKWARD, device)
+    analyzed = map(vectorizer.build_analyzer(), AWKWARD)
+    expected = [[vectorizer.vocabulary_.get(term, -1) for term in terms] for terms in analyzed]
+    assert [part.tolist() for part in np.split(columns, starts[1:-1])] == expected
+
+
+def test_unknown_terms_are_neither_stop_words_nor_too_common(device):
+    vectorizer = default_vectorizer(max_df=0.5, device="cpu").fit(["news oil", "news gas"])
+    counts, unknown = vectorizer.unknown_partition(["the oil news", "gold, gold"], device)
+    assert dense(counts).tolist() == [[0, 1], [0, 0]]
+    assert unknown.to_pylist() == [{"term": "gold", "tokens": 2}]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"binary": True, "ngram_range": (1, 2)}, {"analyzer": "char"}, {"tokenizer": str.split}],
+    ids=str,
+)
+def test_a_few_strings_are_counted_as_many_are(options):
+    texts = [*AWKWARD, "lone \udc80 surrogate"]
+    vectorizer = default_vectorizer(**options, device="cpu")
+    expected, few = vectorizer.fit_transform(texts), vectorizer.transform(texts)
+    assert few.dtype == expected.dtype and few.has_canonical_format and (few != expected).nnz == 0
+
+
+def test_a_changed_parameter_takes_effect():
+    vectorizer = CountVectorizer(device="cpu").fit(["ab"])
+    assert vectorizer.transform(["AB"]).sum() == 1
+    assert vectorizer.set_params(lowercase=False).transform(["AB"]).sum() == 0
+
+
+def test_a_vectorizer_of_release_1_keeps_its_tokens(device):
+    vectorizer = default_vectorizer(stop_words=["The"], extra_stop_words=["New York"])
+    parameters = vectorizer.to_config()["parameters"]
+    for name in ("clean", "phrases", "lemmatize"):
+        del parameters[name]
+    config = {"parameters": parameters, "stop_list": {"languages": [], "words": [], "patterns": []}}
+    words = ["the", "new", "york", "br", "washtm", "كِتَاب"]
+    old = CountVectorizer.from_config(config, words)
+    text = "The New York <br> Wash™ كِتَاب"
+    for copy in (old, reloaded(old), travelled(old), old.grown([text])):
+        assert dense(copy.count_partition(np.array([text]), device)).tolist() == [[1] * 6]
+
+
+def test_later_rules_are_refused():
+    config = {**CountVectorizer().to_config(), "version": 3}
+    with pytest.raises(InputError, match="version 3 of the rules"):
+        CountVectorizer.from_config(config, ["ab"])

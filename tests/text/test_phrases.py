@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.text import CountVectorizer, default_vectorizer
+from dask_gpulda.text import CountVectorizer, collocations, default_vectorizer
 from tests.text.support import bags, dense, read_texts, terms_in
 
 PLANTED = ["interest rate", "bank of england", "new york stock exchange", "state of the art"]
@@ -55,16 +55,25 @@ def test_phrases_are_the_same_for_any_partitions_and_buckets(device):
     assert np.array_equal(dense(counts), expected)
 
 
-def test_two_word_phrases_are_gensims(corpus_file):
+def test_two_word_phrases_are_gensims(corpus_file, monkeypatch):
     gensim = pytest.importorskip("gensim.models.phrases")
     texts = read_texts(corpus_file("20newsgroups.parquet"))[:300]
-    # A document for each token list, so that both count the same pairs in the same tokens.
-    lists = [words for text in texts if (words := default_vectorizer().build_analyzer()(text))]
+    lists = list(map(default_vectorizer().build_analyzer(), texts))
     theirs = gensim.Phrases(lists, min_count=5, threshold=0.5, scoring="npmi", delimiter=" ")
-    spread = CountVectorizer(ngram_range=(2, 2), min_df=5, device="cpu").fit(lists).vocabulary_
-    ours = CountVectorizer(phrases=True, device="cpu").fit(lists).to_config()["phrases"]
-    pairs = {" ".join(words) for words in ours if len(words) == 2}
-    assert len(pairs) > 20 and pairs == set(theirs.export_phrases()) & set(spread)
+    ours = CountVectorizer(phrases=True, device="cpu")
+    found = []
+    choose = collocations.choose
+    monkeypatch.setattr(collocations, "choose", lambda *call: found.extend(choose(*call)) or found)
+    ours.fit(lists)
+    pairs = {" ".join(words) for words in found if len(words) == 2}
+    assert len(pairs) > 20 and pairs == set(theirs.export_phrases())
+
+
+def test_a_phrase_that_is_pruned_gives_its_words_back():
+    filler = [f"aa w{i} bb x{i} y{i} z{i} v{i} u{i}" for i in range(4)] + ["cc dd, " * 50]
+    vectorizer = CountVectorizer(phrases=True, min_df=2, device="cpu")
+    counts = vectorizer.fit_transform(["aa bb, " * 9, *filler])
+    assert bags(vectorizer, counts)[0] == {"aa": 9, "bb": 9}
 
 
 def test_given_phrases_pass_through_the_rules_and_the_first_longest_wins(device):

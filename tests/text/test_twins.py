@@ -4,12 +4,14 @@ import random
 import shutil
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.text import CountVectorizer, counting, default_vectorizer, settings
 from dask_gpulda.text.config import Learned
 from dask_gpulda.text.documents import to_arrow
+from dask_gpulda.text.terms import from_lists
 from dask_gpulda.text.twin import twin_for
 from tests.text.emulation import emulated_twin
 from tests.text.support import AWKWARD, BULK_PATTERNS
@@ -95,6 +97,23 @@ def test_a_long_document_is_cut_only_between_tokens(twin):
     link, tag = "http://x.org/" + "a" * 700, '<img alt="' + "word " * 100 + '">'
     text = f"{'x' * 1000} {link} {tag}{'北京大学。' * 90}{'東京' * 300} {'U.S. ' * 99}end"
     assert_bulk_equals_python(["", text, "", "ab" * 64, text], default_vectorizer()._rules, twin)
+
+
+def test_sequences_are_counted_within_documents_and_between_gaps(twin):
+    rng = random.Random(0)
+    documents = [rng.choices([*"abcdex", None], k=rng.choice([0, 1, 2, 30])) for _ in range(99)]
+    expected = Counter(
+        int("".join(f"{'abcde'.index(word) + 1:04x}" for word in words), 16)
+        for tokens in documents
+        for n in (2, 3, 4)
+        for words in zip(*(tokens[i:] for i in range(n)), strict=False)
+        if {words[0], words[-1]} <= set("abc") and set(words) <= set("abcde")
+    )
+    lists = twin.bring(from_lists(documents))
+    keys, counts = twin.sequences(lists, to_arrow(list("abcde")), np.arange(5) < 3)
+    assert dict(zip(keys.tolist(), counts.tolist(), strict=True)) == expected
+    keys, counts = twin.sum_by_key(np.tile(keys, 2), np.tile(counts, 2))
+    assert dict(zip(keys.tolist(), counts.tolist(), strict=True)) == expected + expected
 
 
 def test_strings_are_found_and_hashed_by_their_bytes(twin):

@@ -20,23 +20,19 @@ __device__ inline bool in_link(int byte) {
 
 // `at` holds "<".
 __device__ long long tag_end(Text text, long long at) {
-  const long long close = text.skip(at + 1, in_tag);
-  if (text[close] != '>') return at;
-  if (text[at + 1] == '!' || text[at + 1] == '?') {
-    return is_letter(text[at + 2]) || text[at + 2] == '-' ? close + 1 : at;
-  }
-  const long long name = at + 1 + (text[at + 1] == '/');
-  if (!is_letter(text[name])) return at;
+  const bool is_note = text[at + 1] == '!' || text[at + 1] == '?';
+  const long long name = at + 1 + (is_note || text[at + 1] == '/');
+  if (!is_letter(text[name]) && !(is_note && text[name] == '-')) return at;
   const long long name_end = text.skip(name, in_name);
   const long long attribute = text.skip(name_end, is_space);
-  if (attribute + (text[attribute] == '/') == close) return close + 1;
-  if (attribute == name_end) return at;
+  const long long bare_close = attribute + (text[attribute] == '/');
+  if (text[bare_close] == '>') return bare_close + 1;
+  if (attribute == name_end && !is_note) return at;
   const long long attribute_end = text.skip(attribute, in_name);
-  if (attribute_end > attribute && text[attribute_end] == '=') return close + 1;
-  for (long long inside = attribute; inside < close; ++inside) {
-    if (text.has(inside, "=\"")) return close + 1;
-  }
-  return at;
+  bool is_tag = is_note || (attribute_end > attribute && text[attribute_end] == '=');
+  long long close = attribute;
+  for (; close < text.end && in_tag(text[close]); ++close) is_tag |= text.has(close, "=\"");
+  return is_tag && text[close] == '>' ? close + 1 : at;
 }
 
 // The characters that have a name, or a number that means another. A key is the number, or the

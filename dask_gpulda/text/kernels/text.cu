@@ -3,3 +3,4 @@
 #include "segments.cuh"
 #include "strings.cuh"
 #include "cells.cuh"
+#include "phrases.cuh"
