@@ -1,16 +1,18 @@
-"""Speed of text to counts, and the memory that a huge vocabulary takes.
+"""Speed of text to counts, the phrases beside gensim's, and the memory of a huge vocabulary.
 
-    python -m benchmarks.text cpu gpu vocabulary
+    python -m benchmarks.text cpu gpu options phrases vocabulary
 
-Large texts are 20 Newsgroups, tiled. Each time is that of `fit_transform`, the best of a few runs.
-Exits with 1 if a target is missed.
+Each time is the best of a few runs. Exits with 1 if a target is missed.
 """
 
 import argparse
 import resource
 import sys
 import time
+from itertools import combinations, groupby
 
+import dask
+import dask.bag as db
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -19,12 +21,17 @@ import pyarrow.compute as pc
 from distributed import Client, LocalCluster
 from sklearn.feature_extraction.text import CountVectorizer as Reference
 
-from benchmarks import corpora
+from benchmarks import corpora, text_corpora
 from benchmarks.timing import header, row
 from dask_gpulda import CountVectorizer, default_vectorizer
+from dask_gpulda.text.collocations import LEAST_COUNT, LEAST_SCORE
+from dask_gpulda.text.phrases import LONGEST_LEARNED
 
 CPU_TARGET = 2  # times scikit-learn
-GPU_TARGET = 1e9  # bytes a second
+SCRIPT_TARGET = 3  # times English
+CLEAN_TARGET, PHRASES_TARGET = 1.2, 2  # times the time without
+OVERLAP_TARGET = 0.9
+OPTIONS = {"clean=False": {"clean": False}, "default": {}, "phrases=True": {"phrases": True}}
 VECTORIZERS = {"CountVectorizer()": CountVectorizer, "default_vectorizer()": default_vectorizer}
 
 
@@ -62,37 +69,92 @@ def on_one_core():
     return min(ratios) >= CPU_TARGET
 
 
-def on_the_gpu():
-    import cudf
+def gpu_clock():
     import cupy
 
-    def tiled(texts, n_bytes):
-        tile = pa.array(texts.tolist(), pa.large_string())
-        return pa.concat_arrays([tile] * -(-n_bytes // pc.sum(pc.binary_length(tile)).as_py()))
+    cupy.cuda.Device().synchronize()
+    return time.perf_counter()
 
-    def clock():
-        cupy.cuda.Device().synchronize()
-        return time.perf_counter()
 
-    def speed(label, name, texts, in_cudf=True, runs=2):
-        n_bytes = pc.sum(pc.binary_length(texts)).as_py()
-        texts = cudf.Series.from_arrow(texts) if in_cudf else texts
-        vectorizer = VECTORIZERS[name](device="cuda")
-        seconds = best_time(lambda: vectorizer.fit_transform(texts), clock, runs)
-        row(f"{n_bytes / 1e9:.1f} GB {label}", name, f"{n_bytes / seconds / 1e9:.2f}")
-        return n_bytes / seconds
+def gigabyte(language, growing=True):
+    """Eight partitions in cuDF, as a Bag, and their size in GB."""
+    import cudf
 
-    header(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode(), "vectorizer", "GB/s")
-    english = tiled(corpora.newsgroups()["text"], 10**9)
-    speeds = [speed("of English in cuDF", name, english) for name in VECTORIZERS]
-    speed("of English in host memory", "default_vectorizer()", english, in_cudf=False)
-    # Tiling adds no terms, as real text would.
-    space = pa.scalar(" ", pa.large_string())
-    varied = pc.binary_join_element_wise(english, identifiers(0, len(english), 3), space)
-    speed(f"with {3 * len(english) / 1e6:.1f}M terms added", "default_vectorizer()", varied, runs=1)
-    chinese = tiled(pd.read_parquet(corpora.corpus_file("zh_xquad.parquet"))["text"], 2 * 10**8)
-    speed("of Chinese in cuDF", "default_vectorizer()", chinese)
-    return min(speeds) >= GPU_TARGET
+    parts = list(text_corpora.partitions(language, 8, 125e6, growing))
+    size = sum(pc.sum(pc.binary_length(part)).as_py() for part in parts) / 1e9
+    # A function for each, since Dask would copy a value to the host to hash it.
+    tasks = {(language, i): (lambda p=cudf.Series.from_arrow(p): p,) for i, p in enumerate(parts)}
+    return db.Bag(tasks, language, len(parts)), size
+
+
+def seconds_a_gigabyte(texts, size, **options):
+    """Of `fit_transform` and of `transform`, on one thread, as on a worker of dask-cuda's."""
+    vectorizer = default_vectorizer(device="cuda", **options)
+    with dask.config.set(scheduler="synchronous"):
+        fit = best_time(lambda: vectorizer.fit_transform(texts), gpu_clock, 3)
+        transform = best_time(lambda: vectorizer.transform(texts).persist(), gpu_clock, 2)
+    return fit / size, transform / size
+
+
+def gpu_header(*names):
+    import cupy
+
+    card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+    header(f"1 GB in cuDF, {card}", "fit_transform, s", "transform, s", *names)
+
+
+def scripts_on_the_gpu():
+    gpu_header("times English")
+    fits = []
+    for language in ("English", "German", "Cyrillic", "Japanese"):
+        fit, transform = seconds_a_gigabyte(*gigabyte(language))
+        fits.append(fit)
+        row(language, f"{fit:.2f}", f"{transform:.2f}", f"{fit / fits[0]:.1f}")
+    return max(fits) <= SCRIPT_TARGET * fits[0]
+
+
+def options_on_the_gpu():
+    gpu_header()
+    texts, fits = gigabyte("English", growing=False), {}
+    for name, options in OPTIONS.items():
+        fits[name], transform = seconds_a_gigabyte(*texts, **options)
+        row(name, f"{fits[name]:.2f}", f"{transform:.2f}")
+    unclean, default, phrases = fits.values()
+    return default <= CLEAN_TARGET * unclean and phrases <= PHRASES_TARGET * default
+
+
+def beside_gensims_phrases():
+    """Both get the same tokens, stop words, score and limits."""
+    from gensim.models.phrases import Phrases
+
+    texts = corpora.newsgroups()["text"].tolist()
+    vectorizer = default_vectorizer(phrases=True, device="cpu").fit(texts)
+    stop_words, ours = vectorizer.get_stop_words(), set(vectorizer.phrases_)
+    # gensim knows no punctuation, so it gets each stretch between gaps as a sentence.
+    tokens = list(map(default_vectorizer(phrases=True)._rules.tokens, texts))
+    stretches = [list(words) for row in tokens for kept, words in groupby(row, bool) if kept]
+    settings = {"min_count": LEAST_COUNT, "threshold": LEAST_SCORE, "scoring": "npmi"}
+    found = Phrases(stretches, connector_words=stop_words, delimiter=" ", **settings)
+    theirs = {phrase for phrase in found.export_phrases() if phrase.count(" ") < LONGEST_LEARNED}
+    # Its one pass pairs two content words, where we may go on to a third and a fourth.
+    pairs = {p for p in ours if sum(word not in stop_words for word in p.split()) == 2}
+    parts = {
+        " ".join(words[i:j])
+        for words in map(str.split, ours)
+        for i, j in combinations(range(len(words) + 1), 2)
+    }
+    spread = CountVectorizer(
+        ngram_range=(2, LONGEST_LEARNED), vocabulary=sorted(theirs), device="cpu"
+    )
+    in_documents = spread.transform(tokens).getnnz(axis=0)
+    common = set(spread.get_feature_names_out()[in_documents >= 5])
+    header("phrases of 20 Newsgroups", "number", "that the other has")
+    row("ours", len(ours), "")
+    row("ours with two content words", len(pairs), f"{len(pairs & theirs) / len(pairs):.1%}")
+    row("gensim's", len(theirs), f"{len(theirs & parts) / len(theirs):.1%}")
+    share = len(common & parts) / len(common)
+    row("gensim's in 5 documents or more", len(common), f"{share:.1%}")
+    return share >= OVERLAP_TARGET
 
 
 def rare_terms(partition):
@@ -127,7 +189,13 @@ def huge_vocabulary(n_workers=4):
 
 
 def main():
-    parts = {"cpu": on_one_core, "gpu": on_the_gpu, "vocabulary": huge_vocabulary}
+    parts = {
+        "cpu": on_one_core,
+        "gpu": scripts_on_the_gpu,
+        "options": options_on_the_gpu,
+        "phrases": beside_gensims_phrases,
+        "vocabulary": huge_vocabulary,
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="+", choices=parts)
     met = [parts[name]() for name in parser.parse_args().parts]
