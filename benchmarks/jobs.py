@@ -9,6 +9,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -82,8 +83,8 @@ def timed_row(name, job, n_runs=3):
     return result
 
 
-def fit_and_save(files, n_topics=128, max_iter=200):
-    lda = LDA(n_topics, max_iter=max_iter, random_state=0).fit(read_corpus(files))
+def fit_and_save(files, n_topics=128, max_iter=200, read=read_corpus):
+    lda = LDA(n_topics, max_iter=max_iter, random_state=0).fit(read(files))
     steps.begin("saving")
     lda.save(files.with_name("model"))
     return lda
@@ -110,13 +111,22 @@ def on_a_cluster():
         print(f"\nThe gigabyte has {lda.n_tokens_:,} tokens of {lda.n_features_in_:,} words.")
 
 
+def a_partition_a_file(files):
+    """Unlike `read_corpus`, which joins small files."""
+    import dask.dataframe as dd
+
+    return dd.from_map(pd.read_parquet, sorted(files.iterdir()))["text"]
+
+
 def many_partitions():
     """The gigabyte again, in 5,000 files."""
     with tempfile.TemporaryDirectory() as folder, gpu_cluster():
         texts = Texts(folder, file_bytes=8 * FILE_BYTES // 5000)
         fit_and_save(texts.files(100))
         header("job", "seconds", "by step")
-        timed_row("5,000 files to a saved model", lambda: fit_and_save(texts.files(5000)), n_runs=1)
+        for name, read in (("files", read_corpus), ("partitions", a_partition_a_file)):
+            job = partial(fit_and_save, texts.files(5000), read=read)
+            timed_row(f"5,000 {name} to a saved model", job, n_runs=1)
 
 
 def _process_seconds(*arguments, **environment):
