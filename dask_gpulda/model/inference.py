@@ -75,7 +75,7 @@ class Slice:
             return cells, self.whole_model()
         present = to_host(cells.words)
         if cells.n_docs == 1:  # Its words are in order, and none comes twice.
-            words = np.arange(len(present), dtype=np.int32)
+            words: Array = np.arange(len(present), dtype=np.int32)
         else:
             present, words = np.unique(present, return_inverse=True)
         renumbered = array_module(cells.words).asarray(words, np.int32)
