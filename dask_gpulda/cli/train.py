@@ -1,5 +1,6 @@
 """`dask-gpulda fit` and `dask-gpulda update`."""
 
+import logging
 import shlex
 import time
 from typing import Annotated, Any
@@ -69,6 +70,8 @@ def fit(
         planned = record.extended([], settings, files)
         if models.is_written(out, planned, overwrite or in_place, storage):
             return
+        if old is not None:
+            _compare_text_flags(record.of(old), planned)
         scored = tables.Output(scores, overwrite=overwrite)
         scored.check(common)
 
@@ -173,6 +176,16 @@ def _reading_settings(reading: flags.Reading, storage: dict[str, Any]) -> dict[s
     return settings
 
 
+def _compare_text_flags(old: record.Record, new: record.Record) -> None:
+    """Topics are carried over by their words, so a forgotten --lemmatize blurs them."""
+    if not old or "text" not in old[0]["settings"]:
+        return
+    was, now = (runs[0]["settings"]["text"] for runs in (old, new))
+    if others := sorted(name for name in was | now if was.get(name) != now.get(name)):
+        message = f"the model of --start-from had other text settings: {', '.join(others)}"
+        event("warning", message, logging.WARNING)
+
+
 def _for_this_run(
     placement: flags.Placement, running: flags.Running, common: flags.Common
 ) -> dict[str, Any]:
@@ -213,6 +226,6 @@ def _conclude(lda: Any, out: str, progress: Any, began: float) -> None:
 
 def _name_boilerplate(lda: Any) -> None:
     if lda.vectorizer_ is not None and (words := lda.boilerplate_words_):
-        remedy = f"--extra-stop-words {shlex.quote(','.join(words))}"
-        message = f"Some words lead many topics. If they are boilerplate, add {remedy}"
+        listed = shlex.quote(",".join(words))
+        message = f"These lead many topics, and may belong in --extra-stop-words: {listed}"
         event("boilerplate", message, words=words)

@@ -177,9 +177,9 @@ def test_a_fit_names_boilerplate(tmp_path):
     subjects = [[f"{letter}x{other}" for other in "abcdefghijkl"] for letter in "abcdefghij"]
     (tmp_path / "wire.txt").write_text("".join(f"mln mln {' '.join(s)}\n" for s in subjects * 9))
     fit = ("fit", tmp_path / "wire.txt", "--max-df=1.0", "--doc-topic-prior=0.01", *QUICK)
-    assert "add --extra-stop-words mln\n" in command(*fit, "--out", tmp_path / "a").stderr
+    assert "--extra-stop-words: mln\n" in command(*fit, "--out", tmp_path / "a").stderr
     said = command(*fit, "--out", tmp_path / "b", "--extra-stop-words=mln").stderr
-    assert "boilerplate" not in said.replace(str(tmp_path), "")
+    assert "--extra-stop-words" not in said
 
 
 def test_stop_words_come_from_a_file(tmp_path):

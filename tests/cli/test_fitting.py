@@ -33,12 +33,13 @@ def test_a_fit_in_place_keeps_numbers_and_names_and_is_done_once(model, tmp_path
     command("name", model, "--set=0=Space")
     corpus = write_table(tmp_path / "next.csv", count=20, seed=1)
     fit = ("fit", corpus, "--start-from", model, "--out", model, *QUICK)
-    command(*fit)
+    assert "other text settings" not in command(*fit).stderr
     lda, before = LDA.load(model), contents(model)
     assert (lda.n_components, lda.n_tokens_, lda.topic_names_[0]) == (2, 200, "Space")
     assert "rocket" in lda.top_words(6)[0]
     assert "Nothing to do" in command(*fit).stderr
     assert contents(model) == before
+    assert "other text settings: min_df, phrases" in command(*fit, "--phrases", "--min-df=2").stderr
 
 
 def test_the_number_of_topics_is_chosen_once_and_the_scores_are_kept(table, tmp_path):
