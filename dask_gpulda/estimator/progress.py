@@ -29,11 +29,6 @@ def _place(now: Progress) -> str:
     return f"{place}: {speed(now.tokens_per_second)}"
 
 
-def _sweeps(now: Progress) -> tuple[int, int]:
-    """Those that are done and those in all, over every chain."""
-    return now.chain * now.max_iter + now.sweep, now.n_chains * now.max_iter
-
-
 class _Lines:
     """For a log: a line for each step and each window."""
 
@@ -44,10 +39,9 @@ class _Lines:
         self._console.out(name)
 
     def sweeps(self, now: Progress) -> None:
-        done, total = _sweeps(now)
-        left = (total - done) * now.n_tokens / now.tokens_per_second
+        left = now.sweeps_left * now.n_tokens / now.tokens_per_second
         # The first sweep's time may be mostly the compiler's.
-        self._console.out(f"{_place(now)}, {left:.0f} s left" if done > 1 else _place(now))
+        self._console.out(f"{_place(now)}, {left:.0f} s left" if now.sweep > 1 else _place(now))
 
 
 class _Bar:
@@ -64,13 +58,15 @@ class _Bar:
         )
         self._bar = stack.enter_context(bars.Progress(*columns, console=console, transient=True))
         self._task = self._bar.add_task("starting", total=None)
+        self._total = 0
 
     def step(self, name: str) -> None:
         self._bar.update(self._task, description=name, refresh=True)
 
     def sweeps(self, now: Progress) -> None:
-        done, total = _sweeps(now)
-        self._bar.update(self._task, completed=done, total=total, description=_place(now))
+        self._total = self._total or now.sweep + now.sweeps_left
+        done = self._total - now.sweeps_left
+        self._bar.update(self._task, completed=done, total=self._total, description=_place(now))
 
 
 def _display(stack: ExitStack) -> _Lines | _Bar:
