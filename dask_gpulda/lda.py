@@ -357,10 +357,13 @@ class LatentDirichletAllocation(LDA):
 
     __init__ = functools.partialmethod(LDA.__init__, learning_method="batch", max_iter=10)
 
-    def fit(self, X: Any, y: None = None, **options: Any) -> Self:
+    def fit(
+        self, X: Any, y: None = None, *, vocabulary: Words = None, start_from: LDA | None = None
+    ) -> Self:
         """As `LDA.fit`. `bound_` is then the perplexity of `X`."""
         X = list(X) if isinstance(X, Iterator) else X
-        self.bound_ = estimator.asking.likelihood(super().fit(X, **options), X).perplexity
+        estimator.fitting.fit(self, X, vocabulary, start_from)
+        self.bound_ = estimator.asking.likelihood(self, X).perplexity
         self.n_batch_iter_, self.random_state_ = self.n_iter_, np.random.default_rng(self.seed_)
         return self
 

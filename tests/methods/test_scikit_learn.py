@@ -59,6 +59,7 @@ def test_all_of_scikit_learns_parameters_are_taken_with_one_warning(kind):
     with pytest.warns(UserWarning) as caught:
         lda.fit(planted(80))
     (warning,) = caught
+    assert warning.filename == __file__
     assert all(
         name in str(warning.message) for name in ("learning_decay", "perp_tol", "250 sweeps")
     )
