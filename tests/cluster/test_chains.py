@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from distributed import Client
 from scipy import sparse
 
 from dask_gpulda import LDA
@@ -12,6 +13,7 @@ from dask_gpulda.cluster.fit import fit
 from dask_gpulda.estimator import parameters
 from dask_gpulda.sampling import averaging
 from dask_gpulda.sampling.consensus import Chains
+from tests.conftest import start_cluster
 from tests.corpora import planted, zipfian
 
 SMALL = zipfian(40, 60, 20)
@@ -79,6 +81,23 @@ def test_an_average_is_resumed_and_never_from_a_fit_that_kept_none(device, n_sha
 def test_a_cluster_gives_the_same_consensus_and_average(client, n_shards):
     options = {"n_shards": n_shards, "n_init": 2, "max_iter": 6, "save_sweeps": 5}
     assert same(run(client=client, **options), run(**options))
+
+
+@pytest.mark.parametrize("where", [(1, 4), (2, 10)], ids=["guided", "averaging"])
+def test_a_lost_worker_changes_neither_the_consensus_nor_the_average(where):
+    options = {"n_shards": 2, "n_init": 2, "save_sweeps": 3, "evaluate_every": 1}
+    options["start_from"], heard = run(seed=1).weights, []
+
+    def lose_a_worker(progress):
+        heard.append(progress)
+        if (progress.chain, progress.sweep, progress.recoveries) == (*where, 0):
+            client.sync(cluster.workers[0].close)
+        return False
+
+    with start_cluster(2, processes=False, protocol="tcp") as cluster, Client(cluster) as client:
+        disturbed = run(client=client, report=lose_a_worker, **options)
+    assert same(disturbed, run(**options))
+    assert next((p.chain, p.sweep) for p in heard if p.recoveries) == where
 
 
 @pytest.mark.parametrize("where", [(0, 8), (1, 4), (2, 8)])
