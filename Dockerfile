@@ -1,5 +1,5 @@
-# docker build -t dask-gpulda:0.1.0-cpu .
-# docker build -t dask-gpulda:0.1.0-cu13 --build-arg CUDA=13 .     (or CUDA=12)
+# docker build -t dask-gpulda:0.2.0-cpu .
+# docker build -t dask-gpulda:0.2.0-cu13 --build-arg CUDA=13 .     (or CUDA=12)
 #
 # CUDA's libraries come as wheels and the node supplies the driver, so both start from Python's image.
 FROM python:3.12.12-slim-bookworm AS python
