@@ -9,8 +9,6 @@ import asyncio
 import itertools
 import uuid
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import dask
@@ -226,8 +224,7 @@ class DaskRunner(Runner):
 
     async def _finished(self, future: Future) -> None:
         """Wait for a result without fetching it, and raise its error."""
-        with suppress(CancelledError):  # `gather` raises it too, and with the reason
-            await distributed.wait([future])
+        await future.exception(asynchronous=True)  # `distributed.wait` asks the default client
         if future.status in ("error", "cancelled"):
             await self._client.gather([future], asynchronous=True)
 
