@@ -5,7 +5,6 @@ Each round must end with the undisturbed result or with one of the package's own
 
 import argparse
 import logging
-import multiprocessing
 import os
 import random
 import signal
@@ -22,10 +21,10 @@ from typing import NamedTuple
 import dask
 import numpy as np
 import pandas as pd
-from distributed import Client, LocalCluster, Status
+from distributed import Status
 
 from benchmarks.timing import header, row
-from benchmarks.workers import LOOPBACK
+from benchmarks.workers import SharedGpu, forked_workers
 from dask_gpulda import LDA, read_corpus
 from dask_gpulda.base import steps
 from dask_gpulda.base.client import compute
@@ -35,6 +34,8 @@ from dask_gpulda.io import write_shares
 #: A paused worker loses its work after a quarter of this.
 IMPATIENT = {"gpulda.worker-timeout": "2s"}
 _HANG_SECONDS = 120
+#: In which NCCL connects, and is used.
+_RING_PHASES = "compiling and setting up", "sampling"
 
 
 def _set_status(status, dask_worker):
@@ -91,13 +92,13 @@ class Round(NamedTuple):
 class Chaos:
     """A small job on the current client, and how long each of its phases takes undisturbed."""
 
-    def __init__(self, client, folder):
-        self._client, self._folder, self._expected = client, Path(folder), {}
+    def __init__(self, client, folder, device="cpu"):
+        self._client, self._folder, self._device, self._expected = client, Path(folder), device, {}
         rng = np.random.default_rng(0)
         words = np.array([a + b + c + "x" for a in "bcdfg" for b in "aeiou" for c in "klmnprst"])
-        documents = [" ".join(found) for found in rng.choice(words, (2000, 30))]
+        documents = [" ".join(found) for found in rng.choice(words, (900, 30))]
         frame = pd.DataFrame({"text": documents})
-        frame.to_parquet(self._folder / "in.parquet", row_group_size=400)
+        frame.to_parquet(self._folder / "in.parquet", row_group_size=300)
         self._expected["diagonal"] = self._job("diagonal", "peer", None)
         began = []
         with steps.listening(lambda phase: began.append((phase, time.monotonic()))):
@@ -107,8 +108,10 @@ class Chaos:
 
     def _job(self, schedule, transport, checkpoints):
         steps.begin("opening the input")
-        corpus = read_corpus(self._folder / "in.parquet", partition_size="60kB")
-        lda = LDA(6, max_iter=6, n_shards=3, random_state=0, device="cpu", checkpoint_every=2)
+        corpus = read_corpus(self._folder / "in.parquet", partition_size="40kB")
+        lda = LDA(
+            6, max_iter=4, n_shards=3, random_state=0, device=self._device, checkpoint_every=2
+        )
         lda.set_params(schedule=schedule, transport=transport, checkpoint_dir=checkpoints)
         lda.fit(corpus)
         steps.begin("transforming")
@@ -118,8 +121,8 @@ class Chaos:
         write_shares(lda.transform(corpus), out, overwrite=True)
         return lda.components_, shares.to_numpy(), pd.read_parquet(out).to_numpy(float)
 
-    def round(self, rng, disturbance, phase):
-        schedule, transport = rng.choice(list(self._expected)), rng.choice(["peer", "dask"])
+    def round(self, rng, disturbance, phase, transports=("peer", "dask")):
+        schedule, transport = rng.choice(list(self._expected)), rng.choice(transports)
         checkpoints = rng.choice([None, tempfile.mkdtemp(dir=self._folder)])
         reached, job = threading.Event(), Future()
 
@@ -150,25 +153,19 @@ class Chaos:
         return type(error).__name__ if isinstance(error, GpuLdaError) else "FOREIGN ERROR"
 
 
-def rounds(n_rounds=200, first=0):
+def rounds(n_rounds=200, first=0, nccl=False):
     """Each round is seeded by its number, and they take the phases and disturbances in turn."""
-    # A new worker is forked with its imports done, or those would be most of a round.
-    multiprocessing.set_forkserver_preload(["benchmarks.chaos", "dask_gpulda.cpu.gibbs"])
-    settings = {
-        **IMPATIENT,
-        "distributed.worker.multiprocessing-method": "forkserver",
-        "distributed.deploy.lost-worker-timeout": "1h",
-    }
-    options = {"threads_per_worker": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
+    settings = {**IMPATIENT, "distributed.deploy.lost-worker-timeout": "1h"}
     outcomes = Counter()
     with (
         dask.config.set(settings),
-        LocalCluster(n_workers=3, **options, **LOOPBACK) as cluster,
-        Client(cluster) as client,
+        forked_workers(3) as client,
         tempfile.TemporaryDirectory() as folder,
     ):
-        chaos = Chaos(client, folder)
-        cases = [(kind, phase) for phase in chaos.phases for kind in DISTURBANCES]
+        client.register_plugin(SharedGpu())
+        chaos = Chaos(client, folder, "cuda" if nccl else "cpu")
+        phases, transports = (_RING_PHASES, ["nccl"]) if nccl else (chaos.phases, ["peer", "dask"])
+        cases = [(kind, phase, transports) for phase in phases for kind in DISTURBANCES]
         header("round", *Round._fields)
         for number in range(first, first + n_rounds):
             result = chaos.round(random.Random(number), *cases[number % len(cases)])
@@ -182,7 +179,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.chaos", description=__doc__)
     parser.add_argument("--rounds", type=int, default=200)
     parser.add_argument("--first", type=int, default=0, help="the first round's number")
+    parser.add_argument("--nccl", action="store_true", help="disturb NCCL's ranks, on one GPU")
     arguments = parser.parse_args()
     logging.getLogger("dask_gpulda").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", "every copy")
-    raise SystemExit(not rounds(arguments.rounds, arguments.first))
+    raise SystemExit(not rounds(arguments.rounds, arguments.first, arguments.nccl))

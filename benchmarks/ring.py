@@ -1,18 +1,16 @@
 """Each transport beside "dask": on workers that share a GPU, on a tiny corpus, and simulated."""
 
 import time
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from distributed import Client, LocalCluster
 
 from benchmarks import corpora
 from benchmarks.clusters import on_disk
 from benchmarks.gpu import nyt
 from benchmarks.timing import Watcher, header, row
-from benchmarks.workers import LOOPBACK, cuda_workers
+from benchmarks.workers import cuda_workers, forked_workers
 from dask_gpulda import LDA
 from dask_gpulda.cluster import costs, visit, wire
 from dask_gpulda.cluster.plan import Layout, make_layout
@@ -40,13 +38,6 @@ def sweep_seconds(counts, sweeps, **options):
     return (reports[-1].seconds - reports[0].seconds) / sweeps
 
 
-@contextmanager
-def _cpu_workers(n_workers):
-    options = {"n_workers": n_workers, "threads_per_worker": 1, "memory_limit": 0, **LOOPBACK}
-    with LocalCluster(**options) as cluster, Client(cluster) as client:
-        yield client
-
-
 def shared_gpu():
     """100M tokens on 2 and 4 workers that share one GPU, where NCCL can use only sockets."""
     counts, transports = nyt().train, ("dask", "peer", "nccl")
@@ -63,7 +54,7 @@ def tiny():
     """So few tokens on 4 CPU workers that the schedule is all the time."""
     counts = np.random.default_rng(0).poisson(0.1, (200, 200))
     header("schedule", "dask, ms a sweep", "peer, ms a sweep", "times as fast")
-    with _cpu_workers(4):
+    with forked_workers(4):
         for schedule in ("diagonal", "allreduce"):
             fit = partial(sweep_seconds, counts, n_shards=4, schedule=schedule, device="cpu")
             fit(1)  # to compile
@@ -161,7 +152,7 @@ def simulation(n_gpus=8, n_tokens=10**10, sweeps=40):
     schedule, ideal = make_schedule("diagonal", work, n_gpus), work.sampling_seconds(n_gpus)
     cut = ideal * work.slowing(schedule.n_blocks)
     header("transport", "ms of sampling", "MB sent", "ms a sweep", "model's", "efficiency")
-    with _cpu_workers(n_gpus) as client:
+    with forked_workers(n_gpus) as client:
         client.run(_simulate_sampling)
         for transport, sampling in (("dask", ideal), ("peer", ideal), ("peer", cut)):
             seconds, n_bytes = _simulated_sweep(client, schedule, transport, sampling, sweeps)

@@ -5,7 +5,8 @@ import random
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+import threading
+from contextlib import ExitStack, contextmanager, suppress
 
 import dask
 import dask.array as da
@@ -16,11 +17,14 @@ from sklearn.base import clone
 
 from benchmarks.chaos import IMPATIENT, Chaos
 from benchmarks.timing import Watcher
+from benchmarks.workers import forked_workers
 from dask_gpulda import LDA
+from dask_gpulda.base import client as waits
 from dask_gpulda.cluster import replicas
 from dask_gpulda.cluster.shards import spread
+from dask_gpulda.cluster.transports import member
 from dask_gpulda.errors import ClusterError, DeviceError, InputError
-from tests.cluster.test_workers import here, overlap
+from tests.cluster.test_workers import eventually, here, overlap
 from tests.conftest import start_cluster
 from tests.corpora import same_model, zipfian
 
@@ -30,17 +34,10 @@ def make(**options):
     return LDA(6, device="cpu", **{**defaults, **options})
 
 
-@pytest.fixture(scope="module")
-def fragile():
-    """Workers that are not another test's, and that their nannies restart."""
-    with start_cluster(2) as cluster:
-        yield cluster
-
-
 @pytest.fixture
-def client(fragile):
-    with Client(fragile) as client:
-        client.wait_for_workers(2, timeout=120)
+def client():
+    """Workers that are not another test's, and that their nannies restart."""
+    with forked_workers(2) as client:
         yield client
 
 
@@ -82,6 +79,40 @@ def test_a_killed_worker_costs_only_the_sweeps_since_the_last_saved_state(
     assert next(report.sweep for report in reports if report.recoveries) == 7
 
 
+@contextmanager
+def disturbed_in_a_window(lda, disturbance):
+    """`disturbance`, a context manager, begins shortly after the second window does."""
+    reports = []
+    with ExitStack() as stack:
+        timer = threading.Timer(0.15, stack.enter_context, [disturbance])
+        lda.set_callbacks(at_sweep(1, timer.start, reports))
+        yield reports
+        timer.join()
+
+
+def assert_a_stopped_worker_is_named(client, lda, monkeypatch):
+    @contextmanager
+    def stopped(pid):
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+    monkeypatch.setattr(waits, "_LONGEST_PAUSE", 3)
+    with (
+        dask.config.set(IMPATIENT),
+        disturbed_in_a_window(lda, stopped(min(client.run(os.getpid).values()))),
+        pytest.raises(ClusterError, match="has not answered"),
+    ):
+        lda.set_params(max_iter=10**6).fit(zipfian())
+
+
+def test_a_worker_that_is_stopped_inside_a_window_is_named_and_the_ring_ends(client, monkeypatch):
+    assert_a_stopped_worker_is_named(client, make(checkpoint_every="1h"), monkeypatch)
+    assert eventually(lambda: not any(client.run(lambda: len(member.members)).values()))
+
+
 def test_losing_every_copy_starts_over_with_a_warning(client):
     lda = make().set_callbacks(at_sweep(6, lambda: kill(client, all_of_them=True)))
     with pytest.warns(UserWarning, match="starts over"):
@@ -118,7 +149,7 @@ def test_spilling_and_retiring_change_nothing_and_new_workers_get_shards():
 
     def disturb(progress):
         if progress.sweep == 2 and not progress.recoveries:
-            cluster.scale(2)
+            client.cluster.scale(2)
             client.wait_for_workers(2, timeout=120)
         if progress.sweep == 6 and not progress.recoveries:
             held.update(client.has_what())
@@ -127,7 +158,7 @@ def test_spilling_and_retiring_change_nothing_and_new_workers_get_shards():
             client.run(spill)
 
     held = {}
-    with start_cluster(1, memory_limit="8GB") as cluster, Client(cluster) as client:
+    with forked_workers(1, memory_limit="8GB") as client:
         (first,) = client.nthreads()
         lda = make(evaluate_every=2, checkpoint_every="1h").set_callbacks(Watcher(disturb))
         lda.fit(zipfian())
@@ -137,7 +168,7 @@ def test_spilling_and_retiring_change_nothing_and_new_workers_get_shards():
 
 def test_a_model_past_a_workers_own_memory_limit_is_refused_before_it_kills_the_worker():
     refused = pytest.raises(DeviceError, match="host memory.*but may use 1.49 GiB")
-    with start_cluster(1, memory_limit="2GB") as cluster, Client(cluster), refused:
+    with forked_workers(1, memory_limit="2GB"), refused:
         LDA(10_000, device="cpu").fit(zipfian(n_words=20_000))
 
 
@@ -147,8 +178,7 @@ def test_spilling_every_result_at_once_changes_nothing_even_between_two_epochs(m
     fits = [make(schedule=s, transport=transport, max_iter=4) for s, transport in layouts]
     with (
         dask.config.set({"distributed.worker.memory.target": 1e-9}),
-        start_cluster(2, memory_limit="8GB") as cluster,
-        Client(cluster) as client,
+        forked_workers(2, memory_limit="8GB") as client,
     ):
         for lda in fits:
             assert same_model(lda.fit(zipfian()), here(clone(lda), zipfian()))
