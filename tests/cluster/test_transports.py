@@ -2,19 +2,23 @@
 
 import logging
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import dask
 import pytest
-from distributed import Client
+from distributed import Client, Security
+from distributed.comm.tcp import TLS
 from sklearn.base import clone
 
 from benchmarks.chaos import IMPATIENT, paused
 from benchmarks.timing import Watcher
-from dask_gpulda.cluster import visit
+from dask_gpulda.cluster import costs, visit
 from dask_gpulda.cluster.costs import Capacity
 from dask_gpulda.cluster.runner import DaskRunner, WorkerLost
+from dask_gpulda.cluster.schedules import SCHEDULES
+from dask_gpulda.cluster.schedules.diagonal import Diagonal
 from dask_gpulda.cluster.transports import member, ring
 from dask_gpulda.cluster.transports.check import check_transports
 from dask_gpulda.cluster.transports.peer import PeerLinks
@@ -79,14 +83,55 @@ def test_the_model_and_the_log_say_which_transport_ran(client, caplog):
         quick(n_shards=2, transport="nccl").fit(COUNTS)
 
 
-@pytest.mark.parametrize("transport", ["peer", "dask"])
-def test_a_checkpoint_of_format_1_resumes_under_every_transport(client, transport, tmp_path):
+def assert_format_1_resumes(fixture, tmp_path, **options):
     counts, fits = [[3, 0, 1, 2], [0, 2, 2, 0], [1, 1, 0, 4]], []
     for folder in (tmp_path / "there", tmp_path / "here"):
-        shutil.copytree(test_checkpoints.FIXTURES / "checkpoints-1", folder)
-        fits.append(test_checkpoints.make(folder, max_iter=5, transport=transport))
+        shutil.copytree(test_checkpoints.FIXTURES / fixture, folder)
+        fits.append(test_checkpoints.make(folder, max_iter=5, **options))
     assert test_checkpoints.first_sweep(fits[0], counts) == 4
+    assert fits[0].transport_ == options["transport"]
     assert same_model(fits[0], here(fits[1], counts))
+
+
+@pytest.mark.parametrize("transport", ["peer", "dask"])
+def test_a_checkpoint_of_format_1_resumes_under_every_transport(client, transport, tmp_path):
+    assert_format_1_resumes("checkpoints-1", tmp_path, transport=transport)
+
+
+def test_a_new_schedule_is_one_class_and_one_registration(client, monkeypatch):
+    class Thirds(Diagonal):
+        @property
+        def n_blocks(self):
+            return 3 * self.n_shards
+
+    monkeypatch.setitem(SCHEDULES, "thirds", Thirds)
+    lda = quick(schedule="thirds", n_shards=2, max_iter=2)
+    assert same_model(lda.fit(COUNTS), here(clone(lda), COUNTS))
+    assert (lda.word_topic_.sum(axis=1) == COUNTS.sum(axis=0).T).all()
+    assert not same_model(lda, here(quick(n_shards=2, max_iter=2), COUNTS))
+
+
+def test_under_tls_the_counts_pass_encrypted_although_each_worker_has_a_gpu(monkeypatch, tmp_path):
+    def on_its_own_card(device, dask_worker):
+        return Capacity(10**10, None, 1, card=dask_worker.id.encode())
+
+    monkeypatch.setattr(costs, "capacity", on_its_own_card)
+    monkeypatch.setattr(ring, "nccl_problem", lambda: 1 / 0)
+    key, cert = str(tmp_path / "key"), str(tmp_path / "cert")
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
+    subprocess.run([*request, "-keyout", key, "-out", cert], check=True, capture_output=True)
+    files = {}
+    for role in ("client", "scheduler", "worker"):
+        files |= {f"tls_{role}_key": key, f"tls_{role}_cert": cert}
+    secure = {
+        "processes": False,
+        "protocol": "tls",
+        "security": Security(tls_ca_file=cert, **files),
+    }
+    with start_cluster(2, **secure) as cluster, Client(cluster):
+        assert quick(n_shards=2, max_iter=1).fit(COUNTS).transport_ == "peer"
+        first, second = cluster.workers.values()
+        assert {type(comm) for comm in first.rpc.available[second.address]} == {TLS}
 
 
 def test_a_window_builds_one_sampler_and_copies_each_state_once(client, monkeypatch):
