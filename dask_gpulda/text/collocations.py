@@ -3,12 +3,15 @@
 The score is normalised pointwise mutual information (NPMI), as in gensim's Phrases. Stop words may
 stand inside a phrase, and count for nothing in its score. A sequence is counted as one 64-bit
 number, with 16 bits for each of its words, and so only the commonest words can be in a phrase.
+
+Nearly all sequences are too rare to be phrases. So they are first counted by hash, in a fixed
+number of bins, and then one by one in those bins alone that are full enough to hold a phrase.
 """
 
 from __future__ import annotations
 
 import itertools
-from typing import NamedTuple
+import math
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +19,7 @@ import pyarrow.compute as pc
 
 from dask_gpulda.text import unicode
 from dask_gpulda.text.documents import contiguous, to_arrow
-from dask_gpulda.text.phrases import LONGEST_LEARNED, WORD_BITS
+from dask_gpulda.text.phrases import LONGEST_LEARNED, WORD_BITS, Members
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.stop_words import StopList
 from dask_gpulda.text.terms import TermLists
@@ -32,18 +35,13 @@ _MOST_PHRASES = 50_000
 _MOST_WORDS = (1 << WORD_BITS) - 1
 
 
-class Members(NamedTuple):
-    """The words that may be in a phrase. In a key, a word is its place here plus one."""
-
-    words: pa.Array
-    tokens: np.ndarray
-    #: Whether each may begin or end a phrase.
-    has_content: np.ndarray
+def _least_count(n_tokens: int) -> float:
+    return max(LEAST_COUNT, n_tokens / _RAREST)
 
 
 def frequent(table: pa.Table, n_tokens: int) -> pa.Table:
     """The words or sequences that are common enough, in a corpus of `n_tokens`."""
-    enough = table["tokens"].to_numpy() >= max(LEAST_COUNT, n_tokens / _RAREST)
+    enough = table["tokens"].to_numpy() >= _least_count(n_tokens)
     return table.select(["term", "tokens"]).filter(enough)
 
 
@@ -63,9 +61,22 @@ def members(tables: list[pa.Table], rules: Rules, stop_list: StopList) -> Member
     return Members(words.filter(spelled), table["tokens"].to_numpy()[spelled], has_content)
 
 
-def sequence_totals(lists: TermLists, members: Members, twin: Twin) -> pa.Table:
-    """The `tokens` of each sequence of members that begins and ends with content, by its key."""
-    keys, tokens = twin.sequences(twin.bring(lists), members.words, members.has_content)
+def bins_for(partition_tokens: int) -> int:
+    """Enough bins for few to be full by chance, unless they would outweigh a partition."""
+    return 1 << (4 * min(partition_tokens, _RAREST)).bit_length()
+
+
+def sequence_bins(lists: TermLists, twin: Twin, members: Members, n_bins: int) -> np.ndarray:
+    return twin.bin_sequences(twin.bring(lists), members, n_bins)
+
+
+def full_bins(bins: np.ndarray, n_tokens: int) -> np.ndarray:
+    return bins >= math.ceil(_least_count(n_tokens))
+
+
+def sequence_totals(lists: TermLists, twin: Twin, members: Members, wanted: np.ndarray) -> pa.Table:
+    """The `tokens` of each sequence in the `wanted` bins, by its key."""
+    keys, tokens = twin.sequences(twin.bring(lists), members, wanted)
     return pa.table({"term": keys, "tokens": tokens})
 
 

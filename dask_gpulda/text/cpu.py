@@ -14,7 +14,7 @@ import scipy.sparse
 from dask_gpulda.base.devices import Sparse
 from dask_gpulda.text import markup, terms
 from dask_gpulda.text.documents import Column, off_gpu, to_arrow, unpack
-from dask_gpulda.text.phrases import LONGEST_LEARNED, WORD_BITS, Trie
+from dask_gpulda.text.phrases import BIN_MULTIPLIER, LONGEST_LEARNED, WORD_BITS, Members, Trie
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.terms import GAP, TermLists, starts_of
 
@@ -22,6 +22,10 @@ from dask_gpulda.text.terms import GAP, TermLists, starts_of
 PORTION_BYTES = 8 << 20
 
 _WHITE_SPACE = " \t\n\v\f\r\x1c\x1d\x1e\x1f"
+
+
+def prepare() -> None:
+    """There is nothing to compile."""
 
 
 def portion_bytes(memory_limit: int | None) -> int:
@@ -146,25 +150,34 @@ def join(lists: TermLists, trie: Trie) -> np.ndarray:
     return term
 
 
-def sequences(
-    lists: TermLists, words: pa.Array, has_content: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    word, following = _words_and_next(lists, words)
+def _sequence_keys(lists: TermLists, members: Members) -> np.ndarray:
+    word, following = _words_and_next(lists, members.words)
     # A gap's -1 picks the last entry.
-    first = np.flatnonzero(np.append(has_content, False)[word])
+    first = np.flatnonzero(np.append(members.has_content, False)[word])
     key, found = word[first].astype(np.uint64) + 1, []
     for n in range(2, LONGEST_LEARNED + 1):
         last = following[first + n - 2]
         goes_on = last != GAP
         first, last = first[goes_on], last[goes_on]
         key = key[goes_on] << WORD_BITS | last.astype(np.uint64) + 1
-        found.append(key[has_content[last]])
-    return np.unique(np.concatenate(found), return_counts=True)
+        found.append(key[members.has_content[last]])
+    return np.concatenate(found)
 
 
-def sum_by_key(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    numbers, distinct = encode(pa.array(keys))
-    return distinct.to_numpy(), sums(numbers, values, len(distinct))
+def _bins_of(keys: np.ndarray, n_bins: int) -> np.ndarray:
+    return (keys * BIN_MULTIPLIER >> 32).view(np.int64) & n_bins - 1
+
+
+def bin_sequences(lists: TermLists, members: Members, n_bins: int) -> np.ndarray:
+    bins = _bins_of(_sequence_keys(lists, members), n_bins)
+    return np.bincount(bins, minlength=n_bins).astype(np.uint32)
+
+
+def sequences(
+    lists: TermLists, members: Members, wanted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    keys = _sequence_keys(lists, members)
+    return np.unique(keys[wanted[_bins_of(keys, len(wanted))]], return_counts=True)
 
 
 def encode(strings: pa.Array) -> tuple[np.ndarray, pa.Array]:

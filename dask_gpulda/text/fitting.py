@@ -108,11 +108,13 @@ class Fit:
         corpus, n_tokens = self._corpus, self._tokenized.n_tokens
         frequent = self._for_each_bucket(collocations.frequent, n_tokens)
         stopping = corpus.share(self._rules), corpus.share(self.learned.stop_list)
-        (members,) = corpus.fetch([corpus.task(collocations.members, frequent, *stopping)])
-        buckets = self._tokenized.totals(collocations.sequence_totals, members)
+        (members,) = corpus.hold([corpus.task(collocations.members, frequent, *stopping)])
+        n_bins = collocations.bins_for(n_tokens // len(self._groups))
+        bins = self._tokenized.summed(collocations.sequence_bins, members, n_bins)
+        wanted = corpus.task(collocations.full_bins, bins, n_tokens)
+        buckets = self._tokenized.totals(collocations.sequence_totals, members, wanted)
         frequent = [corpus.task(collocations.frequent, bucket, n_tokens) for bucket in buckets]
-        phrases = corpus.task(collocations.choose, frequent, corpus.share(members), n_tokens)
-        return corpus.fetch([phrases])[0]
+        return corpus.fetch([corpus.task(collocations.choose, frequent, members, n_tokens)])[0]
 
     def _lemmas(self, languages: list[str]) -> dict[str, str]:
         tasks = self._for_each_bucket(lemmas.find, languages, self._rules, self.learned.stop_list)
@@ -128,7 +130,8 @@ class Fit:
         self.learned = learned = learned._replace(lemmas=folded)
         buckets = tokenized.buckets
         if self._recounts:
-            buckets = tokenized.totals(term_tally, (self._rules, learned.stop_list))
+            shared = map(self._corpus.share, (self._rules, learned.stop_list))
+            buckets = tokenized.totals(term_tally, *shared)
         n_documents = tokenized.n_documents
         choice = vocabulary.choose(self._corpus, buckets, n_documents, pruning, learned.stop_list)
         if not len(pruning.known):

@@ -22,7 +22,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.gpu.memory import upload
 from dask_gpulda.text import characters, gpu_memory, markup
 from dask_gpulda.text.documents import Column, to_arrow, unpack
-from dask_gpulda.text.phrases import Trie
+from dask_gpulda.text.phrases import Members, Trie
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.terms import TermLists
 
@@ -42,8 +42,7 @@ _LONGEST_DOCUMENT = 1 << 30
 _COUNTERS = 4096
 
 
-def warm_up() -> None:
-    """Compiles all that tokenising needs, for a caller who has something else to wait for."""
+def prepare() -> None:
     encode(to_arrow(["word"]))
 
 
@@ -237,33 +236,38 @@ def join(lists: TermLists, trie: Trie) -> Array:
     return term
 
 
-def sequences(
-    lists: TermLists, words: pa.Array, has_content: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    members = {"word_of_term": find(lists.terms, words), "has_content": upload(has_content)}
-    count = functools.partial(
-        _launch, "count_sequences", len(lists.term), **_tokens(lists), **members
+def _sequence_launcher(lists: TermLists, members: Members, wanted: np.ndarray) -> Callable:
+    return functools.partial(
+        _launch,
+        n=len(lists.term),
+        **_tokens(lists),
+        word_of_term=find(lists.terms, members.words),
+        has_content=upload(members.has_content),
+        wanted=upload(wanted),
+        n_wanted=len(wanted),
     )
-    counters = cupy.zeros(_COUNTERS, np.uint64)
-    count(slots=None, counts=counters, mask=_COUNTERS - 1)
-    return _tallied(count, int(counters.get().sum()))
 
 
-def sum_by_key(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    added = {"keys": upload(keys), "values": upload(values.view(np.uint64))}
-    return _tallied(functools.partial(_launch, "add_keys", len(keys), **added), len(keys))
+def bin_sequences(lists: TermLists, members: Members, n_bins: int) -> np.ndarray:
+    bins = cupy.zeros(n_bins, np.uint32)
+    _sequence_launcher(lists, members, np.ones(1, bool))("bin_sequences", bins=bins, n_bins=n_bins)
+    return bins.get()
 
 
-def _tallied(fill: Callable[..., None], most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The keys and the counts, `most` at most, that `fill` puts in a hash table."""
+def sequences(
+    lists: TermLists, members: Members, wanted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    launch, bins = _sequence_launcher(lists, members, wanted), cupy.zeros(_COUNTERS, np.uint32)
+    launch("bin_sequences", bins=bins, n_bins=_COUNTERS)
+    most = int(bins.get().sum())
     size = _slots_for(most)
-    table = {"slots": cupy.zeros(size, np.uint64), "counts": cupy.zeros(size, np.uint64)}
-    fill(**table, mask=size - 1)
-    keys, values = cupy.empty(most, np.uint64), cupy.empty(most, np.uint64)
+    table = {"slots": cupy.zeros(size, np.uint64), "counts": cupy.zeros(size, np.uint32)}
+    launch("count_sequences", **table, mask=size - 1)
+    keys, values = cupy.empty(most, np.uint64), cupy.empty(most, np.int64)
     counter = cupy.zeros((), np.int32)
     _launch("collect_keys", size, **table, keys=keys, values=values, n_keys=counter)
     n = int(counter)
-    return keys[:n].get(), values[:n].get().view(np.int64)
+    return keys[:n].get(), values[:n].get()
 
 
 def encode(strings: pa.Array) -> tuple[Array, pa.Array]:

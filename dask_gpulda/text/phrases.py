@@ -15,6 +15,17 @@ from dask_gpulda.text.terms import GAP, encode
 
 #: A sequence that may be learned is counted as one 64-bit key, with so many bits for each word.
 LONGEST_LEARNED, WORD_BITS = 4, 16
+#: A key's bin is in the high half of its product with this, which depends on all of its words.
+BIN_MULTIPLIER = 0x9E3779B97F4A7C15
+
+
+class Members(NamedTuple):
+    """The words that may be in a learned phrase. In a key, a word is its place here plus one."""
+
+    words: pa.Array
+    tokens: np.ndarray
+    #: Whether each may begin or end a phrase.
+    has_content: np.ndarray
 
 
 class Trie(NamedTuple):

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import socket
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from dask_gpulda.base import graphs
 from dask_gpulda.base.devices import DeviceName, Sparse
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import counting, documents, totals
@@ -21,9 +24,6 @@ from dask_gpulda.text.twin import Twin, twin_for
 
 #: A count and its column.
 _CELL_BYTES = 8
-
-#: Gives the table of totals of one portion's tokens.
-Tally = Callable[[TermLists, Any, Twin], pa.Table]
 
 
 class _Note(NamedTuple):
@@ -60,7 +60,9 @@ class Tokenized:
     ) -> None:
         self._corpus = corpus
         how = corpus.share(rules), corpus.device, keep_tokens, memory_limit
-        self._reads = corpus.hold([corpus.task(_read, group, *how) for group in groups])
+        reads = [corpus.task(_read, group, *how) for group in groups]
+        # The kernels compile while the first partitions are read.
+        _, *self._reads = corpus.hold([corpus.task(_prepare, corpus.device), *reads])
         self._notes: list[_Note] = corpus.fetch([corpus.task(_note, r) for r in self._reads])
         self._n_rows = [note.n_documents for note in self._notes]
         self.n_documents = sum(self._n_rows)
@@ -80,10 +82,15 @@ class Tokenized:
         pairs = zip(self._reads, self._n_rows, strict=True)
         return [self._corpus.task(function, read, n, *arguments) for read, n in pairs]
 
-    def totals(self, tally: Tally, setting: Any) -> list[Any]:
-        """Buckets of the totals that `tally(tokens, setting, twin)` finds."""
+    def summed(self, tally: Callable[..., np.ndarray], *shared: Any) -> Any:
+        """The sum of the arrays that `tally(tokens, twin, *shared)` gives for each portion."""
+        arrays = self._for_each(_summed, self._corpus.device, tally, *shared)
+        return graphs.tree(lambda group: self._corpus.task(_add, group), arrays)
+
+    def totals(self, tally: Callable[..., pa.Table], *shared: Any) -> list[Any]:
+        """The same for tables of totals, in buckets."""
         corpus = self._corpus
-        tables = corpus.hold(self._for_each(_tallied, tally, corpus.share(setting), corpus.device))
+        tables = corpus.hold(self._for_each(_totalled, corpus.device, tally, *shared))
         n_terms = sum(corpus.fetch([corpus.task(len, table) for table in tables]))
         return totals.sum_in_buckets(corpus, tables, n_terms)
 
@@ -98,10 +105,15 @@ class Tokenized:
         return corpus.assemble(corpus.hold(self._for_each(_count, *how)), self._n_rows, len(words))
 
 
-def term_tally(lists: TermLists, setting: tuple[Rules, StopList | None], twin: Twin) -> pa.Table:
-    """The `Tally` of terms, under some rules and with some words barred from n-grams."""
-    rules, barred = setting
+def term_tally(
+    lists: TermLists, twin: Twin, rules: Rules, barred: StopList | None = None
+) -> pa.Table:
+    """The totals of one portion's terms. No n-gram holds a `barred` word."""
     return counting.term_totals(counting.to_terms(lists, rules, twin, barred), twin, rules.binary)
+
+
+def _prepare(device: DeviceName) -> None:
+    twin_for(device).prepare()
 
 
 def _read(
@@ -111,7 +123,7 @@ def _read(
     portions, tables, room = [], [], twin.room(memory_limit)
     for lists in counting.tokenize(column, rules, twin, memory_limit):
         with twin.working():
-            tables.append(term_tally(lists, (rules, None), twin))
+            tables.append(term_tally(lists, twin, rules))
         if keep_tokens:
             portions.append(twin.put_away(lists, memory_limit))
     table = totals.sum_tables(tables, device)
@@ -144,14 +156,26 @@ def _table(read: _Read, n_documents: int) -> pa.Table:
     return _checked(read, n_documents).table
 
 
-def _tallied(
-    read: _Read, n_documents: int, tally: Tally, setting: Any, device: DeviceName
-) -> pa.Table:
-    twin, tables = twin_for(device), []
+def _tallies(
+    read: _Read, n_documents: int, device: DeviceName, tally: Callable[..., Any], *arguments: Any
+) -> Iterator[Any]:
+    twin = twin_for(device)
     for lists in _checked(read, n_documents).portions:
         with twin.working():
-            tables.append(tally(lists, setting, twin))
-    return totals.sum_tables(tables, device)
+            result = tally(lists, twin, *arguments)
+        yield result
+
+
+def _add(arrays: Iterable[np.ndarray]) -> np.ndarray:
+    return functools.reduce(np.add, arrays)
+
+
+def _summed(read: _Read, n_documents: int, device: DeviceName, *call: Any) -> np.ndarray:
+    return _add(_tallies(read, n_documents, device, *call))
+
+
+def _totalled(read: _Read, n_documents: int, device: DeviceName, *call: Any) -> pa.Table:
+    return totals.sum_tables(list(_tallies(read, n_documents, device, *call)), device)
 
 
 def _count(

@@ -16,9 +16,9 @@ from toolz import partition_all
 
 from dask_gpulda.base.devices import DeviceName, to_host
 from dask_gpulda.base.graphs import FAN_IN
-from dask_gpulda.text.documents import contiguous
+from dask_gpulda.text.documents import STRING, contiguous
 from dask_gpulda.text.execution import LocalCorpus
-from dask_gpulda.text.twin import twin_for
+from dask_gpulda.text.twin import Twin, twin_for
 
 #: Rows that one task sums, unless `gpulda.text.bucket-terms` says otherwise.
 _BUCKET_TERMS = {"cpu": 2_000_000, "cuda": 16_000_000}
@@ -46,13 +46,13 @@ def sum_in_buckets(corpus: LocalCorpus, tables: list[Any], n_rows: int) -> list[
     return [bucket[0] for bucket in buckets]
 
 
+def _twin_of(table: pa.Table, device: DeviceName) -> Twin:
+    """The kernels take strings. Keys of sequences come sifted, and are few enough for the host."""
+    return twin_for(device if table["term"].type == STRING else "cpu")
+
+
 def _with_hash(table: pa.Table, device: DeviceName) -> pa.Table:
-    terms = contiguous(table["term"])
-    if terms.type == pa.uint64():
-        # Fibonacci hashing: the product's high bits depend on all of the number's.
-        hashes = (terms.to_numpy() * 0x9E3779B97F4A7C15 >> 32).astype(np.uint32)
-    else:
-        hashes = twin_for(device).hashes(terms)
+    hashes = _twin_of(table, device).hashes(contiguous(table["term"]))
     return table.append_column("hash", pa.array(hashes))
 
 
@@ -64,16 +64,13 @@ def sum_tables(tables: list[pa.Table], device: DeviceName) -> pa.Table:
     """One table with a row for each term, which is a string or the key of a sequence."""
     if len(tables) == 1:
         return tables[0]
-    table, twin = pa.concat_tables(tables), twin_for(device)
+    table, twin = pa.concat_tables(tables), _twin_of(tables[0], device)
     with twin.working():
-        if table["term"].type == pa.uint64():
-            keys, tokens = twin.sum_by_key(table["term"].to_numpy(), table["tokens"].to_numpy())
-            summed = pa.table({"term": keys, "tokens": tokens})
-            return _with_hash(summed, device) if "hash" in table.column_names else summed
         numbers, distinct = twin.encode(contiguous(table["term"]))
         result = {"term": distinct}
-        for name in ("documents", "tokens"):
-            result[name] = twin.sums(numbers, table[name].to_numpy(), len(distinct))
+        for name in table.column_names:
+            if name not in ("term", "hash"):
+                result[name] = twin.sums(numbers, table[name].to_numpy(), len(distinct))
     if "hash" in table.column_names:
         result["hash"] = np.zeros(len(distinct), np.uint32)
         result["hash"][to_host(numbers)] = table["hash"].to_numpy()

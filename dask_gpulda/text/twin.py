@@ -11,13 +11,16 @@ import pyarrow as pa
 from dask_gpulda.base.devices import Array, DeviceName, Sparse
 from dask_gpulda.text import cpu
 from dask_gpulda.text.documents import Column
-from dask_gpulda.text.phrases import Trie
+from dask_gpulda.text.phrases import Members, Trie
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.terms import TermLists
 
 
 class Twin(Protocol):
     """Strings, and results that are NumPy's, are on the host. An `Array` is on the device."""
+
+    def prepare(self) -> None:
+        """Compiles what the first use would have to."""
 
     def portion_bytes(self, memory_limit: int | None) -> int:
         """How much text to work on at once."""
@@ -43,13 +46,13 @@ class Twin(Protocol):
     def join(self, lists: TermLists, trie: Trie) -> Array:
         """Each token's term after `Phrases.join`. Phrase p is the term `len(lists.terms) + p`."""
 
-    def sequences(
-        self, lists: TermLists, words: pa.Array, has_content: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The key and the count of each sequence of `words` that begins and ends with content."""
+    def bin_sequences(self, lists: TermLists, members: Members, n_bins: int) -> np.ndarray:
+        """How many sequences of members, with content at both ends, fall in each of 2^n bins."""
 
-    def sum_by_key(self, keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct uint64 keys, none of which is 0, and the sum of each one's values."""
+    def sequences(
+        self, lists: TermLists, members: Members, wanted: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The key and the count of each such sequence whose bin is `wanted`."""
 
     def encode(self, strings: pa.Array) -> tuple[Array, pa.Array]:
         """Each string's number, and the distinct strings."""

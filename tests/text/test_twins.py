@@ -11,6 +11,7 @@ from dask_gpulda.base.devices import to_host
 from dask_gpulda.text import CountVectorizer, counting, default_vectorizer, settings
 from dask_gpulda.text.config import Learned
 from dask_gpulda.text.documents import to_arrow
+from dask_gpulda.text.phrases import BIN_MULTIPLIER, Members
 from dask_gpulda.text.terms import from_lists
 from dask_gpulda.text.twin import twin_for
 from tests.text.emulation import emulated_twin
@@ -110,10 +111,14 @@ def test_sequences_are_counted_within_documents_and_between_gaps(twin):
         if {words[0], words[-1]} <= set("abc") and set(words) <= set("abcde")
     )
     lists = twin.bring(from_lists(documents))
-    keys, counts = twin.sequences(lists, to_arrow(list("abcde")), np.arange(5) < 3)
-    assert dict(zip(keys.tolist(), counts.tolist(), strict=True)) == expected
-    keys, counts = twin.sum_by_key(np.tile(keys, 2), np.tile(counts, 2))
-    assert dict(zip(keys.tolist(), counts.tolist(), strict=True)) == expected + expected
+    members = Members(to_arrow(list("abcde")), np.ones(5), np.arange(5) < 3)
+    bin_of = {key: key * BIN_MULTIPLIER >> 32 & 63 for key in expected}
+    bins = np.bincount(list(bin_of.values()), list(expected.values()), 64)
+    assert twin.bin_sequences(lists, members, 64).tolist() == bins.tolist()
+    for wanted in (bins >= 0, bins > np.median(bins)):
+        keys, counts = twin.sequences(lists, members, wanted)
+        sifted = {key: count for key, count in expected.items() if wanted[bin_of[key]]}
+        assert dict(zip(keys.tolist(), counts.tolist(), strict=True)) == sifted
 
 
 def test_strings_are_found_and_hashed_by_their_bytes(twin):

@@ -11,9 +11,10 @@ __device__ inline int column_of(unsigned long long key) { return static_cast<int
 // The number of tokens in the cell that token `i` opens, or 0 if it opens none.
 __device__ int cell_count(const unsigned long long* keys, long long i, long long n) {
   if (column_of(keys[i]) == GAP || (i && keys[i - 1] == keys[i])) return 0;
-  int count = 1;
-  while (i + count < n && keys[i + count] == keys[i]) ++count;
-  return count;
+  long long reach = 1;
+  while (i + reach < n && keys[i + reach] == keys[i]) reach *= 2;
+  const auto following = [&](long long step) { return keys[i + step]; };
+  return last_at_most(i + reach < n ? reach : n - i, following, keys[i]) + 1;
 }
 
 extern "C" __global__ void __launch_bounds__(256)

@@ -3,7 +3,7 @@
 
 #include "common.cuh"
 
-#pragma constants dask_gpulda.text.phrases: LONGEST_LEARNED, WORD_BITS
+#pragma constants dask_gpulda.text.phrases: LONGEST_LEARNED, WORD_BITS, BIN_MULTIPLIER
 
 struct Words {
   const long long* starts;
@@ -20,56 +20,60 @@ struct Words {
   }
 };
 
-// A hash table with linear probing. No key is 0, which marks a free slot.
-struct Tally {
-  unsigned long long* keys;
-  unsigned long long* counts;
-  unsigned long long mask;
+// `n_bins` is a power of two.
+__device__ inline long long bin_of(unsigned long long key, long long n_bins) {
+  return key * BIN_MULTIPLIER >> 32 & (n_bins - 1);
+}
 
-  __device__ void add(unsigned long long key, unsigned long long count) const {
-    // The buckets were chosen by another multiplier, and a bucket's keys must still spread.
-    auto slot = (key ^ key >> 29) * 0xBF58476D1CE4E5B9ull >> 32;
-    for (;; ++slot) {
-      auto held = keys[slot & mask];
-      if (!held) held = atomicCAS(keys + (slot & mask), 0ull, key);
-      if (!held || held == key) break;
-    }
-    atomicAdd(counts + (slot & mask), count);
-  }
-};
-
-// With no table, only adds up the number of sequences, which bounds the table's size.
-extern "C" __global__ void __launch_bounds__(256)
-count_sequences(const long long* starts, long long n_documents, const int* term,
-                const int* word_of_term, const bool* has_content, unsigned long long* slots,
-                unsigned long long* counts, unsigned long long mask, long long n) {
-  const long long i = thread_index();
-  const Words words{starts, n_documents, term, word_of_term};
-  if (i >= n || words[i] == GAP || !has_content[words[i]]) return;
+// Gives `emit` the key of each sequence from token `i` that ends with content and is in a wanted bin.
+template <class Emit>
+__device__ void for_each_sequence(Words words, const bool* has_content, const bool* wanted,
+                                  long long n_wanted, long long i, Emit emit) {
+  if (words[i] == GAP || !has_content[words[i]]) return;
   const long long end = words.document_end(i);
-  unsigned long long key = words[i] + 1, n_found = 0;
+  unsigned long long key = words[i] + 1;
   for (long long last = i + 1; last < end && last < i + LONGEST_LEARNED; ++last) {
-    if (words[last] == GAP) break;
+    if (words[last] == GAP) return;
     key = key << WORD_BITS | (words[last] + 1);
-    if (!has_content[words[last]]) continue;
-    if (slots) Tally{slots, counts, mask}.add(key, 1);
-    ++n_found;
+    if (has_content[words[last]] && wanted[bin_of(key, n_wanted)]) emit(key);
   }
-  if (!slots && n_found) atomicAdd(counts + (i & mask), n_found);
 }
 
 extern "C" __global__ void __launch_bounds__(256)
-add_keys(const unsigned long long* keys, const unsigned long long* values,
-         unsigned long long* slots, unsigned long long* counts, unsigned long long mask,
-         long long n) {
+bin_sequences(const long long* starts, long long n_documents, const int* term,
+              const int* word_of_term, const bool* has_content, const bool* wanted,
+              long long n_wanted, unsigned* bins, long long n_bins, long long n) {
   const long long i = thread_index();
-  if (i < n) Tally{slots, counts, mask}.add(keys[i], values[i]);
+  if (i >= n) return;
+  const auto add = [&](unsigned long long key) { atomicAdd(bins + bin_of(key, n_bins), 1u); };
+  for_each_sequence({starts, n_documents, term, word_of_term}, has_content, wanted, n_wanted, i, add);
+}
+
+// `slots` is a hash table with linear probing. No key is 0, which marks a free slot.
+extern "C" __global__ void __launch_bounds__(256)
+count_sequences(const long long* starts, long long n_documents, const int* term,
+                const int* word_of_term, const bool* has_content, const bool* wanted,
+                long long n_wanted, unsigned long long* slots, unsigned* counts, unsigned mask,
+                long long n) {
+  const long long i = thread_index();
+  if (i >= n) return;
+  const auto add = [&](unsigned long long key) {
+    // Not the bins' hash, since the keys of a few bins must spread over all slots.
+    for (unsigned slot = (key ^ key >> 29) * 0xBF58476D1CE4E5B9ull >> 32;; ++slot) {
+      auto held = slots[slot & mask];
+      if (!held) held = atomicCAS(slots + (slot & mask), 0ull, key);
+      if (held && held != key) continue;
+      atomicAdd(counts + (slot & mask), 1u);
+      return;
+    }
+  };
+  for_each_sequence({starts, n_documents, term, word_of_term}, has_content, wanted, n_wanted, i, add);
 }
 
 // A thread owns a slot.
 extern "C" __global__ void __launch_bounds__(256)
-collect_keys(const unsigned long long* slots, const unsigned long long* counts,
-             unsigned long long* keys, unsigned long long* values, int* n_keys, long long n) {
+collect_keys(const unsigned long long* slots, const unsigned* counts, unsigned long long* keys,
+             long long* values, int* n_keys, long long n) {
   const long long slot = thread_index();
   if (slot >= n || !slots[slot]) return;
   const int place = atomicAdd(n_keys, 1);
