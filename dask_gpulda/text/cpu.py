@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import scipy.sparse
 
 from dask_gpulda.base.devices import Sparse
-from dask_gpulda.text import markup, terms
+from dask_gpulda.text import markup, terms, unicode
 from dask_gpulda.text.documents import Column, off_gpu, to_arrow, unpack
 from dask_gpulda.text.phrases import BIN_MULTIPLIER, LONGEST_LEARNED, WORD_BITS, Members, Trie
 from dask_gpulda.text.rules import Rules
@@ -70,7 +70,7 @@ def _cut(texts: pa.Array, rules: Rules) -> pa.Array:
 
     With gaps, a separator that is not white space becomes a run of its own.
     """
-    separators = rules.separators - set("'" * rules.fold.turkish)
+    separators = rules.separators - set(unicode.APOSTROPHES * rules.fold.turkish)
     gap = max(separators.difference(_WHITE_SPACE), default=" ") if rules.with_gaps else " "
     table = bytearray(range(256))
     if rules.fold.lowercase:
@@ -82,7 +82,7 @@ def _cut(texts: pa.Array, rules: Rules) -> pa.Array:
     raw = data.tobytes()
     spaced = np.frombuffer(bytearray(raw.translate(table)), np.uint8)
     if rules.abbreviates:
-        spaced[_abbreviating_dots(data, spaced, gap)] = ord(".")
+        spaced[_abbreviating_dots(offsets, data, spaced, gap)] = ord(".")
     cuttable = pa.LargeStringArray.from_buffers(len(texts), *map(pa.py_buffer, (offsets, spaced)))
     if gap != " ":
         cuttable = pc.replace_substring(cuttable, gap, f" {gap} ")
@@ -95,7 +95,9 @@ def _cut(texts: pa.Array, rules: Rules) -> pa.Array:
     return pc.ascii_split_whitespace(pc.ascii_trim_whitespace(cuttable))
 
 
-def _abbreviating_dots(data: np.ndarray, spaced: np.ndarray, gap: str) -> np.ndarray:
+def _abbreviating_dots(
+    offsets: np.ndarray, data: np.ndarray, spaced: np.ndarray, gap: str
+) -> np.ndarray:
     """The dots that may be in an abbreviation: inside a run, or soon after another dot."""
     dots = np.flatnonzero(data == ord("."))
 
@@ -106,7 +108,8 @@ def _abbreviating_dots(data: np.ndarray, spaced: np.ndarray, gap: str) -> np.nda
     before, after = (data.take(dots + step, mode="clip") for step in (-1, 1))
     # Two letters of two bytes each may lie between. Other scripts can fold to a dot, or to nothing.
     follows_dot = (np.diff(dots, prepend=-1) <= 5) | (before >= 0x80) | (after >= 0x80)
-    return dots[in_run(dots - 1) & (in_run(dots + 1) | follows_dot)]
+    goes_on = in_run(dots + 1) & ~np.isin(dots + 1, offsets)
+    return dots[in_run(dots - 1) & (goes_on | follows_dot)]
 
 
 def substitute(lists: TermLists, parts: TermLists) -> TermLists:

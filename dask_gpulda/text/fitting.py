@@ -13,6 +13,7 @@ from dask_gpulda.base import steps
 from dask_gpulda.text import collocations, lemmas, stop_words, vocabulary
 from dask_gpulda.text.config import Learned
 from dask_gpulda.text.execution import LocalCorpus
+from dask_gpulda.text.languages import TURKISH
 from dask_gpulda.text.phrases import NO_PHRASES
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.tokenized import Tokenized, term_tally
@@ -96,7 +97,7 @@ class Fit:
         evidence = self._corpus.fetch(tasks)
         found = stop_words.detect(evidence, self._tokenized.n_tokens)
         languages = stop_words.main_first(found, evidence)
-        if wanted.spelling and languages[0] == stop_words.TURKISH:
+        if wanted.spelling and languages[0] == TURKISH:
             self.learned = self.learned._replace(turkish=True)
             self._tokenize()
         if wanted.stop_words:

@@ -16,6 +16,8 @@ from dask_gpulda.text.stop_words import StopList
 
 #: Where simplemma's name for a language is not the stop lists'.
 _CODES = {"no": "nb", "hr": "hbs"}
+#: Shorter terms are mostly abbreviations.
+_SHORTEST_FORM = 3
 
 
 def find(
@@ -33,12 +35,17 @@ def find(
     codes = [code for code in codes if code in SUPPORTED_LANGUAGES]
 
     def step(form: str, code: str) -> str:
-        tokens = rules.run_tokens(simplemma.lemmatize(form, code))
+        # German capitalises its nouns, and "land" in lower case is a form of "landen".
+        readings = [form.capitalize(), form] if code == "de" and rules.fold.lowercase else [form]
+        found = [simplemma.lemmatize(reading, code) for reading in readings]
+        if form in map(rules.fold, found):
+            return form
+        tokens = rules.run_tokens(found[0])
         return tokens[0] if len(tokens) == 1 and tokens[0] else form
 
     terms, lemmas = contiguous(table["term"]), {}
     for form in terms.filter(~stop_list.matches(terms)).to_pylist():
-        if form in rules.stop_words or not form.isalpha():
+        if form in rules.stop_words or len(form) < _SHORTEST_FORM or not form.isalpha():
             continue
         if code := next((code for code in codes if simplemma.is_known(form, code)), None):
             # "meetings" gives "meeting", and that "meet". Both must end at the same word.

@@ -8,32 +8,46 @@ from __future__ import annotations
 
 import html
 import re
-from html.entities import name2codepoint
+from html.entities import html5
 
 #: In plain text "<" and ">" are comparisons, so what has more than a name needs an attribute.
+#: A script or a style goes with its content.
 _TAG = re.compile(
     r"""<(?:
-        [!?][A-Za-z-][^<>]*+
+        (?i: (?:script|style) [\s>] (?: [^<]++ | <(?!/?(?:script|style)) )*+ </(?:script|style) )
+      | [!?][A-Za-z-][^<>]*+
       | /?[A-Za-z][A-Za-z0-9:-]*+ (?: \s*+/? | \s++ (?:[A-Za-z0-9:-]++= | (?>[^<>]*?=")) [^<>]*+ )
     )>""",
     re.VERBOSE | re.ASCII,
 )
 
-_LABEL = "[A-Za-z0-9_%+-]"
-_REST_OF_LINK = "[!#-;=?-~]*+"
+#: Latin, Greek, Cyrillic, Hebrew and Arabic. Scripts without spaces go straight on after a link.
+_ALPHABETS = "\u00c0-\u07ff"
+_LABEL = f"[A-Za-z0-9_%+{_ALPHABETS}-]"
+_REST_OF_LINK = f"[!#-;=?-~{_ALPHABETS}]*+"
+#: Of a bare "Amazon.com" only the ending goes, since the rest is a name.
+_ENDING = rf"\.(?:com|org|net|edu|gov|co\.uk|ac\.uk)(?!{_LABEL})"
 _ADDRESS = re.compile(
     rf"""
     (?: (?i:https?|ftp):// | mailto: ) {_REST_OF_LINK}
+    | {_ENDING}
     | (?<!{_LABEL}) (?<!{_LABEL}\.) (?:
-        {_LABEL}++ (?:\.{_LABEL}++)*+ @ {_LABEL}++ (?:\.{_LABEL}++)++
-      | (?:www|WWW) (?:\.{_LABEL}++)++ (?:/{_REST_OF_LINK})?
+        [a-z0-9]{{2,6}}:// {_REST_OF_LINK}
+      | {_LABEL}++ (?:\.{_LABEL}++)*+ @ {_LABEL}++ (?:\.{_LABEL}++)++
+      | (?i:www) (?:\.{_LABEL}++)++ (?:/{_REST_OF_LINK})?
       | {_LABEL}++ (?:\.{_LABEL}++)++ (?: (?<=\.[a-z]{{2}}) | (?<=\.[a-z]{{3}}) ) /{_REST_OF_LINK}
     )""",
     re.VERBOSE | re.ASCII,
 )
 _ADDRESS_SLASH = re.compile(r"/(?:/|(?<=\.[a-z]{2}/)|(?<=\.[a-z]{3}/))")
+_ADDRESS_DOT = re.compile(r"\.(?:com|org|net|edu|gov|uk|(?<=[Ww][Ww]\.))")
 
-NAMED_ENTITIES = {**name2codepoint, "apos": ord("'")}
+#: Those of HTML whose name fits 64 bits, and that are one character.
+NAMED_ENTITIES = {
+    name[:-1]: ord(text)
+    for name, text in html5.items()
+    if name.endswith(";") and len(name) <= 9 and len(text) == 1
+}
 #: Pages mean the characters of Windows-1252 by these numbers, and browsers show those.
 RENUMBERED_ENTITIES = {code: ord(html.unescape(f"&#{code};")) for code in range(128, 160)}
 
@@ -54,7 +68,7 @@ def _character(entity: re.Match[str]) -> str:
 
 def _may_hold_address(text: str) -> bool:
     """Many times quicker than a search for one."""
-    if "@" in text or "www." in text or "WWW." in text or "mailto:" in text:
+    if "@" in text or "mailto:" in text or _ADDRESS_DOT.search(text):
         return True
     return "/" in text and _ADDRESS_SLASH.search(text) is not None
 

@@ -13,12 +13,11 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.feature_extraction.text import CountVectorizer as Reference
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.text import config
+from dask_gpulda.text import config, languages
 from dask_gpulda.text.config import Learned
 from dask_gpulda.text.fitting import Wanted
 from dask_gpulda.text.phrases import Phrases
 from dask_gpulda.text.rules import Rules, compile_pattern
-from dask_gpulda.text.stop_words import TURKISH, named_languages
 from dask_gpulda.text.unicode import Folding
 
 if TYPE_CHECKING:
@@ -49,10 +48,10 @@ def given(vectorizer: CountVectorizer, words: pa.Array | None) -> Learned:
     """What the parameters settle before any text is read."""
     learned = Learned()
     if isinstance(vectorizer.stop_words, str) and vectorizer.stop_words not in ("auto", "english"):
-        languages = named_languages(vectorizer.stop_words)
-        learned = Learned(turkish=vectorizer.normalize and languages[0] == TURKISH)
+        named = languages.named(vectorizer.stop_words)
+        learned = Learned(turkish=vectorizer.normalize and named[0] == languages.TURKISH)
         rules = token_rules(vectorizer, learned)
-        learned = learned._replace(stop_list=learned.stop_list.extended(languages, rules))
+        learned = learned._replace(stop_list=learned.stop_list.extended(named, rules))
     if words is not None and vectorizer.phrases is True and max(vectorizer.ngram_range) == 1:
         phrases = [word.split(" ") for word in words.to_pylist() if " " in word]
         learned = learned._replace(phrases=phrases)

@@ -30,11 +30,17 @@ _KATAKANA_CHARACTER = re.compile(f"[{KATAKANA}]")
 LONGEST_KATAKANA_WORD = 16
 
 
-#: Arabic's vowel marks and stretching stroke, and Hebrew's points, which writers mostly leave out.
-_OPTIONAL_MARKS = re.compile("[\u064b-\u0652\u0670\u0640\u05b0-\u05bd\u05c1\u05c2\u05c7]")
+#: What writers mostly leave out: Arabic's vowel and recitation marks and its stretching stroke,
+#: Hebrew's points and cantillation, and the stress mark of Cyrillic.
+_OPTIONAL_MARKS = re.compile(
+    "[\u0610-\u061a\u0640\u064b-\u0653\u0656-\u065f\u0670\u06d6-\u06dc\u06df-\u06e8\u06ea-\u06ed"
+    "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7]|\u0301(?<=[А-яёіїє]\u0301)"
+)
 
-APOSTROPHES = "'’"
-_TURKISH_ENDING = re.compile(rf"(?<=\w)[{APOSTROPHES}]\w+")
+#: The apostrophe, and what is typed for it.
+APOSTROPHES = "'’‘`´ʼ"
+_APOSTROPHE = re.compile(f"[{APOSTROPHES}]")
+_TURKISH_ENDING = re.compile(r"(?<=\w)'\w+")
 
 _ACCENT_STRIPPERS = {"ascii": strip_accents_ascii, "unicode": strip_accents_unicode}
 
@@ -52,6 +58,8 @@ class Folding:
     turkish: bool = False
 
     def __call__(self, text: str) -> str:
+        if self.turkish:
+            text = _APOSTROPHE.sub("'", text)
         if self.drop_signs and not text.isascii():
             text = _sign().sub(" ", text)
         if self.lowercase and self.turkish:
@@ -71,7 +79,7 @@ class Folding:
 
 @functools.cache
 def _sign() -> re.Pattern[str]:
-    """Signs such as ™ and №, and raised digits, which would join the word beside them."""
+    """What NFKC would join to the word beside it: ™, №, ², ½, ①, and an accent typed alone."""
 
     def spells_letters(character: str) -> bool:
         spelled = unicodedata.normalize("NFKC", character)
@@ -79,7 +87,7 @@ def _sign() -> re.Pattern[str]:
 
     codes = itertools.chain(range(0x2000, 0x3400), range(0xFDFC, 0xFDFD), range(0x1F100, 0x1F300))
     symbols = (chr(code) for code in codes if unicodedata.category(chr(code)) in ("So", "Sc"))
-    return re.compile(f"[{''.join(filter(spells_letters, symbols))}⁰¹²³⁴-⁹]")
+    return re.compile(f"[{''.join(filter(spells_letters, symbols))}⁰¹²³⁴-⁹¼-¾⅐-⅟①-⒛¨¯´¸˘-˝΄]")
 
 
 def normalize(text: str, lowercase: bool) -> str:

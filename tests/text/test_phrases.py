@@ -123,6 +123,14 @@ def test_lemmas_are_those_of_the_language_found():
     assert bags(vectorizer, vectorizer.fit_transform([text]))[0]["bil"] == 3
 
 
+def test_german_nouns_do_not_become_verbs():
+    pytest.importorskip("simplemma")
+    text = "Land Länder Krieg Kriege Markt Haus Häuser betonte betonen"
+    assert terms_in([text], "cpu", stop_words="de", lemmatize=True) == [
+        {"land": 2, "krieg": 2, "markt": 1, "haus": 2, "betonen": 2}
+    ]
+
+
 def test_phrases_with_the_same_lemmas_become_the_commonest():
     pytest.importorskip("simplemma")
     texts = stories() + [text.replace("Rate", "Rates") for text in stories()[:70:7]]

@@ -22,7 +22,13 @@ TURKISH = (
     [
         ("see http://bit.ly/a_b?c=d&amp;e, HTTPS://T.CO/xyz now", "see now"),
         ("at www.example.org or bit.ly/3xYz and pic.twitter.com/ab", "at or and"),
-        ("wait...http://x.io awww.nice Amazon.com and/or", "wait awww nice amazon com and or"),
+        ("wait...http://x.io awww.nice Amazon.com and/or", "wait awww nice amazon and or"),
+        ("cs.cmu.edu, bbc.co.uk. ASP.NET end.coming", "cs cmu bbc asp net end coming"),
+        ("s3://bucket/key file:///tmp/ab Www.Example.io checkhttp://t.co/ab", "check"),
+        ("http://de.example/Größe_(Maß) http://пример.рф/путь josé@bücher.de ende", "ende"),
+        ("<SCRIPT>if (aa<bb) go()</SCRIPT>one<style type='x'>.red{}</style>two", "one two"),
+        ("the <script> tag, <style>.red{}</style> &ccaron;esky &AMP;", "the tag česky"),
+        ("don´t it´s ½cup ①first за́мок رَحِيمٍۢ", "don it cup first замок رحيم"),
         ("write...jo.ann+tag@mail.example.com. [mailto:jo@example.com] @jo", "write jo"),
         ("访问https://example.cn/ab了解", "访问 了解"),
         ("good<br />bad<BR>ugly</p><!-- note --><?xml v?>", "good bad ugly"),
@@ -45,7 +51,9 @@ def test_without_clean_markup_is_text():
     assert set(terms) == {"br", "bit", "ly", "ab", "amp", "washtm"}
 
 
-@pytest.mark.parametrize("unit", ["a", "a.", "<a ", "<a b ", "&amp", "a@", "www.", " "])
+@pytest.mark.parametrize(
+    "unit", ["a", "a.", "<a ", "<a b ", "&amp", "<style>", "<style <", "a@", "www.", " "]
+)
 def test_cleaning_does_not_backtrack(unit):
     # Quadratic work would take many minutes, and so meet pytest's timeout.
     assert markup.clean("<a " + unit * 100_000 + " // @ end").endswith("end")
@@ -58,7 +66,9 @@ def test_cleaning_does_not_backtrack(unit):
         ("ro", "și şi ți același", "țară"),
         ("lt", "iš į dėl prieš", "miestas"),
         ("ru", "ещё еще её всё т.е.", "гавань"),
-        ("fr", "aujourd'hui quelqu’un", "ville"),
+        ("ru", "это был", "москва"),
+        ("uk", "або якщо щоб", "місто"),
+        ("fr", "aujourd'hui quelqu’un lorsqu'elle", "état"),
         ("ar", "إلى الى فِي", "كتاب"),
         ("en", "e.g. i.e.", "u.s."),
     ],
@@ -74,6 +84,11 @@ def test_turkish_has_a_dotless_i_and_endings_after_an_apostrophe(stop_words, dev
     assert bags(vectorizer, vectorizer.fit_transform([TURKISH])) == expected
     saved = CountVectorizer.from_config(vectorizer.to_config(), vectorizer.get_feature_names_out())
     assert bags(saved, saved.transform([TURKISH])) == expected
+
+
+def test_whatever_is_typed_for_an_apostrophe_opens_a_turkish_ending(device):
+    text = " ".join(f"Muş{mark}taki" for mark in "'’‘`´ʼ")
+    assert terms_in([text], device, stop_words="tr") == [{"muş": 6}]
 
 
 def test_english_with_some_turkish_keeps_its_capital_i():

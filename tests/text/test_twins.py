@@ -21,7 +21,8 @@ SWITCHES = ["clean", "lowercase", "normalize", "keep_marks", "cjk_bigrams", "dro
 MARKUP = (
     '< > </ /> <b <!- <? = =" " x=1 & &amp; amp; ; &#39; &#x4E2D; &#138; &#9; &# &eacute; &lt; '
     "&nbsp; &no; &#x1D400; &#55296; http:// HTTPS:// ftp:/ www. WWW. mailto: @ .com/ .ly .co/ "
-    "- _ % : . . . . / U.S U.S. Ph.D. т.е a b I ab cd ef 42 ' ’ ™ ² 。 。 ． Ｕ 〇 "
+    "<script> <STYLE </script> </Style> .com .co.uk s3:// Www. é ж × &ccaron; &Tab; &Afr; ` ´ ½ "
+    "\u0301 - _ % : . . . . / U.S U.S. Ph.D. т.е a b I ab cd ef 42 ' ’ ™ ² 。 。 ． Ｕ 〇 "
     "\u064e \u0651 \u0640 \u0e31 \u0e49 \u0e39 \u05b8 \u0307 \u0323 \u1100 \u1161"
 )
 FRAGMENTS = [

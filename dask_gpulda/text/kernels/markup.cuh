@@ -10,16 +10,47 @@ __device__ inline bool is_alphanumeric(int byte) { return is_letter(byte) || is_
 __device__ inline bool in_name(int byte) {
   return is_alphanumeric(byte) || byte == ':' || byte == '-';
 }
+// Reading forwards from a character's start, these are the bytes of U+00C0 to U+07FF.
+__device__ inline bool in_alphabet(int byte) { return byte >= 0x80 && byte < 0xE0 && byte != 0xC2; }
 __device__ inline bool in_label(int byte) {
-  return is_alphanumeric(byte) || byte == '_' || byte == '%' || byte == '+' || byte == '-';
+  return is_alphanumeric(byte) || in_alphabet(byte) || byte == '_' || byte == '%' || byte == '+' ||
+         byte == '-';
 }
 __device__ inline bool in_tag(int byte) { return byte != '<' && byte != '>'; }
 __device__ inline bool in_link(int byte) {
-  return byte > ' ' && byte <= '~' && byte != '"' && in_tag(byte);
+  return (byte > ' ' && byte <= '~' && byte != '"' && in_tag(byte)) || in_alphabet(byte);
+}
+__device__ inline bool continues_character(int byte) { return (byte & 0xC0) == 0x80; }
+
+// `word` is of small letters, and the text may have capitals.
+__device__ long long word_end(Text text, long long at, const char* word) {
+  long long end = at;
+  for (; *word; ++word, ++end) {
+    if ((text[end] | 0x20) != *word) return at;
+  }
+  return end;
 }
 
-// `at` holds "<".
+__device__ long long code_name_end(Text text, long long at) {
+  const long long end = word_end(text, at, "script");
+  return end > at ? end : word_end(text, at, "style");
+}
+
+// A script or a style. `at` holds "<", here and in `tag_end`.
+__device__ long long code_end(Text text, long long at) {
+  const long long opened = code_name_end(text, at + 1);
+  if (opened == at + 1 || !(is_space(text[opened]) || text[opened] == '>')) return at;
+  for (long long i = opened; i < text.end; ++i) {
+    if (text.bytes[i] != '<') continue;
+    const bool closes = text[i + 1] == '/';
+    const long long name = i + 1 + closes, end = code_name_end(text, name);
+    if (end > name) return closes && text[end] == '>' ? end + 1 : at;
+  }
+  return at;
+}
+
 __device__ long long tag_end(Text text, long long at) {
+  if (const long long end = code_end(text, at); end > at) return end;
   const bool is_note = text[at + 1] == '!' || text[at + 1] == '?';
   const long long name = at + 1 + (is_note || text[at + 1] == '/');
   if (!is_letter(text[name]) && !(is_note && text[name] == '-')) return at;
@@ -116,18 +147,33 @@ __device__ long long labels_end(Text text, long long at, long long& last) {
 
 __device__ bool starts_link(Text text, long long at) {
   const auto spells = [&](const char* scheme) {
-    long long i = at;
-    for (; *scheme; ++scheme, ++i) {
-      if ((text[i] | 0x20) != *scheme) return false;
-    }
-    return text.has(i, "://");
+    const long long end = word_end(text, at, scheme);
+    return end > at && text.has(end, "://");
   };
   return spells("http") || spells("https") || spells("ftp") || text.has(at, "mailto:");
 }
 
+// `at` holds ".".
+__device__ long long ending_end(Text text, long long at) {
+  const auto is = [&](const char* ending) { return text.has(at + 1, ending); };
+  const bool is_short = is("com") || is("org") || is("net") || is("edu") || is("gov");
+  const long long end = at + (is_short ? 4 : is("co.uk") || is("ac.uk") ? 6 : 0);
+  return in_label(text[end]) ? at : end;
+}
+
+// Whether the character that ends at `at` is one of a label's.
+__device__ bool follows_label(Text text, long long at) {
+  const int last = text[at - 1], lead = text[at - 2];
+  return last < 0x80 ? in_label(last) : in_alphabet(lead) && !continues_character(lead);
+}
+
 __device__ long long address_end(Text text, long long at) {
   if (starts_link(text, at)) return text.skip(at, in_link);
-  if (in_label(text[at - 1]) || (text[at - 1] == '.' && in_label(text[at - 2]))) return at;
+  if (text[at] == '.') return ending_end(text, at);
+  if (continues_character(text[at]) || follows_label(text, at)) return at;
+  if (text[at - 1] == '.' && follows_label(text, at - 1)) return at;
+  const long long scheme = text.skip(at, [](int byte) { return is_lower(byte) || is_digit(byte); });
+  if (scheme - at >= 2 && scheme - at <= 6 && text.has(scheme, "://")) return text.skip(at, in_link);
   long long last;
   const long long end = labels_end(text, at, last);
   if (end == at) return at;
@@ -138,7 +184,8 @@ __device__ long long address_end(Text text, long long at) {
   }
   if (last == at) return at;
   const bool has_path = text[end] == '/';
-  if (text.has(at, "www.") || text.has(at, "WWW.")) return has_path ? text.skip(end, in_link) : end;
+  const bool is_www = word_end(text, at, "www") > at && text[at + 3] == '.';
+  if (is_www) return has_path ? text.skip(end, in_link) : end;
   const bool is_domain = end - last >= 2 && end - last <= 3 && text.skip(last, is_lower) == end;
   return has_path && is_domain ? text.skip(end, in_link) : at;
 }
@@ -149,6 +196,7 @@ __device__ bool may_hold_address(Text text) {
     const int byte = text.bytes[at];
     if (byte == '@' || byte == '/') return true;
     if (byte == '.' && (text[at - 1] | 0x20) == 'w' && (text[at - 2] | 0x20) == 'w') return true;
+    if (byte == '.' && ending_end(text, at) > at) return true;
     if (byte == ':' && text.has(at - 6, "mailto")) return true;
   }
   return false;
@@ -157,9 +205,17 @@ __device__ bool may_hold_address(Text text) {
 __device__ void blank_addresses(Byte* bytes, long long begin, long long end) {
   const Text text{bytes, begin, end};
   if (!may_hold_address(text)) return;
+  // An address is blanked only when the next is found, since the search looks back at it.
+  long long found = begin, found_end = begin;
   for (long long at = begin; at < end;) {
     const long long stop = address_end(text, at);
-    if (stop == at) ++at;
-    while (at < stop) bytes[at++] = ' ';
+    if (stop == at) {
+      ++at;
+      continue;
+    }
+    while (found < found_end) bytes[found++] = ' ';
+    found = at;
+    at = found_end = stop;
   }
+  while (found < found_end) bytes[found++] = ' ';
 }
