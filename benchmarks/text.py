@@ -24,7 +24,7 @@ from sklearn.feature_extraction.text import CountVectorizer as Reference
 from benchmarks import corpora, text_corpora
 from benchmarks.timing import header, row
 from dask_gpulda import CountVectorizer, default_vectorizer
-from dask_gpulda.text.collocations import LEAST_COUNT, LEAST_SCORE
+from dask_gpulda.text.learning.collocations import LEAST_COUNT, LEAST_SCORE
 from dask_gpulda.text.phrases import LONGEST_LEARNED
 
 CPU_TARGET = 2  # times scikit-learn
@@ -83,7 +83,8 @@ def gigabyte(language, growing=True):
     parts = list(text_corpora.partitions(language, 8, 125e6, growing))
     size = sum(pc.sum(pc.binary_length(part)).as_py() for part in parts) / 1e9
     # A function for each, since Dask would copy a value to the host to hash it.
-    tasks = {(language, i): (lambda p=cudf.Series.from_arrow(p): p,) for i, p in enumerate(parts)}
+    on_device = map(cudf.Series.from_arrow, parts)
+    tasks = {(language, i): (lambda part=part: part,) for i, part in enumerate(on_device)}
     return db.Bag(tasks, language, len(parts)), size
 
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from dask_gpulda.errors import InputError
+from dask_gpulda.text.learning.vocabulary import NOTHING_SEEN, Seen
 from dask_gpulda.text.stop_words import NO_STOP_WORDS, StopList
-from dask_gpulda.text.vocabulary import NOTHING_SEEN, Seen
 
 #: Of the rules. A fitted vectorizer keeps those of its fit. Version 2 drops optional vowel marks,
 #: and puts listed stop words through the rules.

@@ -13,12 +13,12 @@ import scipy.sparse
 
 from dask_gpulda.base.devices import DeviceName, Sparse, on_gpu, to_host
 from dask_gpulda.errors import InputError
-from dask_gpulda.text import cpu, documents, terms
+from dask_gpulda.text import documents, terms
 from dask_gpulda.text.documents import STRING, TOKEN_LISTS, Column
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.stop_words import StopList
 from dask_gpulda.text.terms import GAP, TermLists
-from dask_gpulda.text.twin import Twin, twin_for
+from dask_gpulda.text.twins import Twin, cpu, twin_for
 
 #: Up to this many characters, plain Python is quicker than setting up the work in bulk.
 FEW_CHARACTERS = 30_000

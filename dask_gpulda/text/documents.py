@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
-import dask
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -55,11 +54,16 @@ def is_text(X: Any) -> bool:
             return False
         if hasattr(X.dtype, "to_arrow"):  # cuDF's lists
             return _is_text_type(X.dtype.to_arrow())
-        if dask.is_dask_collection(X) or on_gpu(X):
+        if is_lazy(X) or on_gpu(X):
             return True
-    elif isinstance(X, Iterator) or dask.is_dask_collection(X):
+    elif isinstance(X, Iterator) or is_lazy(X):
         return True
     return isinstance(X, Iterable) and _starts_with_text(X) is not False
+
+
+def is_lazy(X: Any) -> bool:
+    """Whether `X` is a Dask collection. Dask is not imported for the answer."""
+    return hasattr(type(X), "__dask_graph__")
 
 
 def _from_polars(X: Any) -> Any:
@@ -152,7 +156,7 @@ def _from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
 
 
 def contiguous(array: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """The values in one piece, copied only if they are in several."""
+    """The values as one array, copied only if they are in several."""
     if isinstance(array, pa.Array):
         return array
     return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()

@@ -1,7 +1,7 @@
 """Takes HTML tags, links and e-mail addresses out of text, and decodes its entities.
 
-These patterns are the definition, and kernels/markup.cuh follows them. None of them backtracks, so
-the time is linear in any text.
+These patterns are the definition, and twins/kernels/markup.cuh follows them. None of them
+backtracks, so the time is linear in any text.
 """
 
 from __future__ import annotations

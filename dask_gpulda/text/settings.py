@@ -15,7 +15,7 @@ from sklearn.feature_extraction.text import CountVectorizer as Reference
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import config, languages
 from dask_gpulda.text.config import Learned
-from dask_gpulda.text.fitting import Wanted
+from dask_gpulda.text.learning.fitting import Wanted
 from dask_gpulda.text.phrases import Phrases
 from dask_gpulda.text.rules import Rules, compile_pattern
 from dask_gpulda.text.unicode import Folding

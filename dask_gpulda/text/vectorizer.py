@@ -21,9 +21,9 @@ from dask_gpulda.text import config as saved
 from dask_gpulda.text import counting, settings
 from dask_gpulda.text.config import Learned
 from dask_gpulda.text.execution import LocalCorpus, open_corpus
-from dask_gpulda.text.fitting import Fit, Wanted
+from dask_gpulda.text.learning.fitting import Fit, Wanted
+from dask_gpulda.text.learning.vocabulary import Pruning, ordered_words
 from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules
-from dask_gpulda.text.vocabulary import Pruning, ordered_words
 
 _SWITCHES = ["clean", "normalize", "keep_marks", "cjk_bigrams", "drop_numbers"]
 #: Made from the other attributes on first use, and left out of pickles.
@@ -36,7 +36,7 @@ class CountVectorizer(_Base):
     Takes the parameters of :class:`sklearn.feature_extraction.text.CountVectorizer` and gives its
     vocabulary and counts, except that ties at `max_features` go alphabetically. A document is a
     string, a list of tokens (taken as they are), or null. Eager input gives a CSR matrix, and Dask
-    input a Dask array with one CSR block a partition.
+    input a Dask array with one CSR matrix a partition.
 
     Parameters
     ----------
@@ -165,7 +165,7 @@ class CountVectorizer(_Base):
     def fit_transform(self, raw_documents: Any, y: None = None) -> Any:
         """Learns the vocabulary and returns the counts, tokenising once.
 
-        For Dask input the counts stay on the workers, and the array's chunks are known.
+        For Dask input the counts stay on the workers, and the array's shape is known.
         """
         return self._fit(raw_documents, counts=True, same_partitions=True)
 

@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse
 
 from dask_gpulda.base import cuda
-from dask_gpulda.text import cpu
+from dask_gpulda.text.twins import cpu
 
 PRELUDE = """
 #define __device__
@@ -60,10 +60,10 @@ def emulated_twin(folder):
         "cupyx.scipy.sparse": scipy.sparse,
         "dask_gpulda.gpu.memory": SimpleNamespace(upload=on_device(np.array)),
     }
-    spec = importlib.util.find_spec("dask_gpulda.text.gpu")
+    spec = importlib.util.find_spec("dask_gpulda.text.twins.gpu")
     twin = importlib.util.module_from_spec(spec)
     # Where the arrays are NumPy's, the CPU's ways with memory do.
-    no_memory = mock.patch("dask_gpulda.text.gpu_memory", cpu, create=True)
+    no_memory = mock.patch("dask_gpulda.text.twins.gpu_memory", cpu, create=True)
     with no_memory, mock.patch.dict(sys.modules, stand_ins):
         spec.loader.exec_module(twin)
 

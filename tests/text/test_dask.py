@@ -18,7 +18,7 @@ from sklearn.feature_extraction.text import CountVectorizer as Reference
 
 from dask_gpulda.base.devices import on_gpu, to_host
 from dask_gpulda.errors import InputError
-from dask_gpulda.text import CountVectorizer, default_vectorizer, execution
+from dask_gpulda.text import CountVectorizer, default_vectorizer, execution, on_dask
 from tests.conftest import start_cluster
 from tests.text.support import AWKWARD, bags, dense
 
@@ -88,7 +88,7 @@ def test_eager_text_from_a_client_with_no_gpu_comes_back_as_scipy(
     container, client, device, monkeypatch
 ):
     monkeypatch.setattr(execution, "gpu_problem", lambda: "none here")
-    monkeypatch.setattr(execution, "_SENT_BYTES", 200)
+    monkeypatch.setattr(on_dask, "_SENT_BYTES", 200)
     vectorizer = CountVectorizer(device=device)
     for count in (vectorizer.fit_transform, vectorizer.transform):
         counts = count(container(AWKWARD))
@@ -116,7 +116,7 @@ def test_small_partitions_are_merged_for_training(source, client):
     counts = vectorizer.count_corpus(texts)
     assert counts.chunks[0] == (8,) * 8 + (6,)
     assert bags(vectorizer, counts) == [{f"w{i}": 1, "all": 1} for i in range(70)]
-    own = execution._own_graphs([[part] for part in execution.partitions(texts)])
+    own = on_dask._own_graphs([[part] for part in on_dask.partitions(texts)])
     assert (own is not None) == (source == "independent")
 
 

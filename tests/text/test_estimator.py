@@ -100,7 +100,7 @@ def test_the_configuration_survives_json(vectorizer):
 
 def test_a_saved_model_does_not_change_when_the_stop_lists_do(monkeypatch):
     vectorizer = default_vectorizer().fit(["the apple"])
-    monkeypatch.setattr(stop_words, "_words", lambda *how: frozenset(["apple", "pear"]))
+    monkeypatch.setattr(stop_words, "stop_words", lambda *how: frozenset(["apple", "pear"]))
     copy = reloaded(vectorizer)
     assert bags(copy, copy.transform(["the apple"])) == [{"apple": 1}]
     assert copy.grown(["the pear"]).vocabulary_ == {"apple": 0, "pear": 1}

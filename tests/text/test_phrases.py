@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.text import CountVectorizer, collocations, default_vectorizer
+from dask_gpulda.text import CountVectorizer, default_vectorizer
+from dask_gpulda.text.learning import collocations
 from tests.text.support import bags, dense, read_texts, terms_in
 
 PLANTED = ["interest rate", "bank of england", "new york stock exchange", "state of the art"]

@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer as Reference
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import CountVectorizer, default_vectorizer
 from dask_gpulda.text.rules import Rules
-from dask_gpulda.text.twin import twin_for
+from dask_gpulda.text.twins import twin_for
 from tests.text.support import (
     AWKWARD,
     BULK_PATTERNS,

@@ -13,7 +13,7 @@ from dask_gpulda.text.config import Learned
 from dask_gpulda.text.documents import to_arrow
 from dask_gpulda.text.phrases import BIN_MULTIPLIER, Members
 from dask_gpulda.text.terms import from_lists
-from dask_gpulda.text.twin import twin_for
+from dask_gpulda.text.twins import twin_for
 from tests.text.emulation import emulated_twin
 from tests.text.support import AWKWARD, BULK_PATTERNS
 

@@ -7,7 +7,8 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer as Reference
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.text import CountVectorizer, default_vectorizer, totals, vocabulary
+from dask_gpulda.text import CountVectorizer, default_vectorizer
+from dask_gpulda.text.learning import totals, vocabulary
 from tests.text.support import dense, read_texts, words_of
 
 GERMAN = "Der Hund und die Katze sind nicht in dem Haus, aber sie war mit ihm für eine Stunde da."

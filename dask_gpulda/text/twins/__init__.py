@@ -1,4 +1,4 @@
-"""What cpu.py and gpu.py both do, and the choice between them."""
+"""The work in bulk: what cpu.py and gpu.py both do, and the choice between them."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from dask_gpulda.base.devices import Array, DeviceName, Sparse
-from dask_gpulda.text import cpu
 from dask_gpulda.text.documents import Column
 from dask_gpulda.text.phrases import Members, Trie
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.terms import TermLists
+from dask_gpulda.text.twins import cpu
 
 
 class Twin(Protocol):
@@ -79,6 +79,6 @@ class Twin(Protocol):
 def twin_for(device: DeviceName) -> Twin:
     if device == "cpu":
         return cpu
-    from dask_gpulda.text import gpu
+    from dask_gpulda.text.twins import gpu
 
     return gpu

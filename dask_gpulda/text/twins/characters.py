@@ -36,7 +36,7 @@ FIRST_CLASS_SHIFT, LAST_CLASS_SHIFT = 8, 16
 #: Folded text has this many times the room of its source.
 GROWTH = 2
 #: About how much of a document one thread takes.
-SEGMENT_BYTES = 128
+SNIPPET_BYTES = 128
 
 _SCRIPTS = {
     HAN: re.compile(f"[{unicode.HAN}]"),

@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from dask_gpulda.base import steps
-from dask_gpulda.text import collocations, lemmas, stop_words, vocabulary
+from dask_gpulda.text import stop_words
 from dask_gpulda.text.config import Learned
 from dask_gpulda.text.execution import LocalCorpus
 from dask_gpulda.text.languages import TURKISH
+from dask_gpulda.text.learning import collocations, lemmas, vocabulary
+from dask_gpulda.text.learning.tokenized import Tokenized, term_tally
+from dask_gpulda.text.learning.vocabulary import Pruning, Seen
 from dask_gpulda.text.phrases import NO_PHRASES
 from dask_gpulda.text.rules import Rules
-from dask_gpulda.text.tokenized import Tokenized, term_tally
-from dask_gpulda.text.vocabulary import Pruning, Seen
 
 
 class Wanted(NamedTuple):

@@ -19,12 +19,12 @@ import pyarrow.compute as pc
 
 from dask_gpulda.text import unicode
 from dask_gpulda.text.documents import contiguous, to_arrow
+from dask_gpulda.text.learning.totals import best
 from dask_gpulda.text.phrases import LONGEST_LEARNED, WORD_BITS, Members
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.stop_words import StopList
 from dask_gpulda.text.terms import TermLists
-from dask_gpulda.text.totals import best
-from dask_gpulda.text.twin import Twin
+from dask_gpulda.text.twins import Twin
 
 LEAST_SCORE = 0.5
 LEAST_COUNT = 5

@@ -25,7 +25,8 @@ __device__ inline long long bin_of(unsigned long long key, long long n_bins) {
   return key * BIN_MULTIPLIER >> 32 & (n_bins - 1);
 }
 
-// Gives `emit` the key of each sequence from token `i` that ends with content and is in a wanted bin.
+// Gives `emit` the key of each sequence from token `i` that has content at both ends, and a
+// wanted bin.
 template <class Emit>
 __device__ void for_each_sequence(Words words, const bool* has_content, const bool* wanted,
                                   long long n_wanted, long long i, Emit emit) {
@@ -46,7 +47,8 @@ bin_sequences(const long long* starts, long long n_documents, const int* term,
   const long long i = thread_index();
   if (i >= n) return;
   const auto add = [&](unsigned long long key) { atomicAdd(bins + bin_of(key, n_bins), 1u); };
-  for_each_sequence({starts, n_documents, term, word_of_term}, has_content, wanted, n_wanted, i, add);
+  const Words words{starts, n_documents, term, word_of_term};
+  for_each_sequence(words, has_content, wanted, n_wanted, i, add);
 }
 
 // `slots` is a hash table with linear probing. No key is 0, which marks a free slot.
@@ -67,7 +69,8 @@ count_sequences(const long long* starts, long long n_documents, const int* term,
       return;
     }
   };
-  for_each_sequence({starts, n_documents, term, word_of_term}, has_content, wanted, n_wanted, i, add);
+  const Words words{starts, n_documents, term, word_of_term};
+  for_each_sequence(words, has_content, wanted, n_wanted, i, add);
 }
 
 // A thread owns a slot.

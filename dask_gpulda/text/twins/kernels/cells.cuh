@@ -1,5 +1,5 @@
 // From numbered tokens to counts. A thread owns a token. Its key is its document and then its
-// column, so that sorting the keys leaves each document where it was, with a cell's tokens in a row.
+// column, so sorting the keys leaves each document where it was, with a cell's tokens in a row.
 
 #include "common.cuh"
 

@@ -15,12 +15,13 @@ import pyarrow as pa
 from dask_gpulda.base import graphs
 from dask_gpulda.base.devices import DeviceName, Sparse
 from dask_gpulda.errors import InputError
-from dask_gpulda.text import counting, documents, totals
+from dask_gpulda.text import counting, documents
 from dask_gpulda.text.execution import LocalCorpus
+from dask_gpulda.text.learning import totals
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.stop_words import StopList
 from dask_gpulda.text.terms import TermLists
-from dask_gpulda.text.twin import Twin, twin_for
+from dask_gpulda.text.twins import Twin, twin_for
 
 #: A count and its column.
 _CELL_BYTES = 8

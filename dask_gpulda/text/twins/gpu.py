@@ -20,11 +20,12 @@ from dask_gpulda.base import cuda
 from dask_gpulda.base.devices import Array, Sparse, on_gpu
 from dask_gpulda.errors import InputError
 from dask_gpulda.gpu.memory import upload
-from dask_gpulda.text import characters, gpu_memory, markup
+from dask_gpulda.text import markup
 from dask_gpulda.text.documents import Column, to_arrow, unpack
 from dask_gpulda.text.phrases import Members, Trie
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.terms import TermLists
+from dask_gpulda.text.twins import characters, gpu_memory
 
 portion_bytes = gpu_memory.portion_bytes
 room = gpu_memory.room
@@ -136,27 +137,27 @@ def _find_tokens(texts: Column, rules: Rules) -> tuple[Array, _Strings]:
         raise InputError(f"a document has {longest:,} bytes, and the GPU takes 1 GiB; split it")
     offsets, text = upload(host_offsets), upload(text)
     documents = {"offsets": offsets, "n_documents": len(texts)}
-    n = len(texts) + len(text) // characters.SEGMENT_BYTES
-    segments = {"begins": cupy.empty(n, np.int64), "ends": cupy.empty(n, np.int64)}
+    n = len(texts) + len(text) // characters.SNIPPET_BYTES
+    snippets = {"begins": cupy.empty(n, np.int64), "ends": cupy.empty(n, np.int64)}
     if rules.clean:
         cleaned = _copy(text)
         _launch("blank_tags", n, text=text, cleaned=cleaned, **documents)
         text = cleaned
     # A user's pattern may take in a full stop, and stripping to ASCII joins what is around one.
     at_full_stops = rules.has_default_pattern and not rules.fold.strip_accents
-    _launch("cut_segments", n, text=text, at_full_stops=at_full_stops, **documents, **segments)
+    _launch("cut_snippets", n, text=text, at_full_stops=at_full_stops, **documents, **snippets)
     if rules.clean:
-        _launch("clean_segments", n, text=text, **segments, **_entities())
-    traits, spellings = _tables(characters.Reading.of(rules)).covering(text, segments)
+        _launch("clean_snippets", n, text=text, **snippets, **_entities())
+    traits, spellings = _tables(characters.Reading.of(rules)).covering(text, snippets)
     folded = cupy.empty(characters.GROWTH * len(text), np.uint8)
     shortest = 2 if rules.has_default_pattern else 1
     reading = {"traits": traits, "shortest": shortest, "with_gaps": rules.with_gaps}
-    common = {"folded": folded, **reading, **segments}
+    common = {"folded": folded, **reading, **snippets}
     first_tokens, n_tokens = _starts_from(
-        "fold_segments", n, sizes_as="n_tokens", text=text, spellings=spellings, **common
+        "fold_snippets", n, sizes_as="n_tokens", text=text, spellings=spellings, **common
     )
     places, sizes = cupy.empty(n_tokens, np.uint32), cupy.empty(n_tokens, np.int32)
-    _launch("split_segments", n, first_tokens=first_tokens, places=places, sizes=sizes, **common)
+    _launch("split_snippets", n, first_tokens=first_tokens, places=places, sizes=sizes, **common)
     starts = cupy.empty_like(offsets)
     _launch(
         "start_documents", len(starts), offsets=offsets, first_tokens=first_tokens, starts=starts
@@ -189,13 +190,13 @@ def _entities() -> dict[str, Any]:
 class _DeviceTables(characters.Tables):
     _on_device: tuple[Array, Array] | None = None
 
-    def covering(self, text: Array, segments: dict[str, Array]) -> tuple[Array, Array]:
-        """The traits and the spellings on the device, with every character of the segments."""
+    def covering(self, text: Array, snippets: dict[str, Array]) -> tuple[Array, Array]:
+        """The traits and the spellings on the device, with every character of the snippets."""
         with self.lock:
             self._on_device = self._on_device or (upload(self.traits), upload(self.spellings))
             wanted = cupy.zeros(len(self.traits), np.uint8)
             known = {"traits": self._on_device[0], "wanted": wanted}
-            _launch("note_characters", len(segments["ends"]), text=text, **known, **segments)
+            _launch("note_characters", len(snippets["ends"]), text=text, **known, **snippets)
             if codes := np.flatnonzero(wanted.get()).tolist():
                 self.describe(codes)
                 self._on_device = upload(self.traits), upload(self.spellings)

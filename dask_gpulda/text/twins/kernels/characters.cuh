@@ -3,9 +3,10 @@
 
 #include "common.cuh"
 
-#pragma constants dask_gpulda.text.characters: UNLISTED, GROWTH, FIRST_CLASS_SHIFT, LAST_CLASS_SHIFT
-#pragma constants dask_gpulda.text.characters: KIND_MASK, SPACE, PUNCTUATION, WORD, HAN, KATAKANA, RAW
-#pragma constants dask_gpulda.text.characters: HARD, KEEPS, MARK, ABBREVIATES
+#pragma constants dask_gpulda.text.twins.characters: UNLISTED, GROWTH, KIND_MASK
+#pragma constants dask_gpulda.text.twins.characters: SPACE, PUNCTUATION, WORD, HAN, KATAKANA, RAW
+#pragma constants dask_gpulda.text.twins.characters: HARD, KEEPS, MARK, ABBREVIATES
+#pragma constants dask_gpulda.text.twins.characters: FIRST_CLASS_SHIFT, LAST_CLASS_SHIFT
 #pragma constants dask_gpulda.text.unicode: LONGEST_KATAKANA_WORD
 
 struct Character {

@@ -1,6 +1,6 @@
 // All of the tokeniser's kernels, in one file so that a first use starts the compiler once.
 
-#include "segments.cuh"
+#include "snippets.cuh"
 #include "strings.cuh"
 #include "cells.cuh"
 #include "phrases.cuh"

@@ -173,7 +173,8 @@ __device__ long long address_end(Text text, long long at) {
   if (continues_character(text[at]) || follows_label(text, at)) return at;
   if (text[at - 1] == '.' && follows_label(text, at - 1)) return at;
   const long long scheme = text.skip(at, [](int byte) { return is_lower(byte) || is_digit(byte); });
-  if (scheme - at >= 2 && scheme - at <= 6 && text.has(scheme, "://")) return text.skip(at, in_link);
+  const bool is_scheme = scheme - at >= 2 && scheme - at <= 6 && text.has(scheme, "://");
+  if (is_scheme) return text.skip(at, in_link);
   long long last;
   const long long end = labels_end(text, at, last);
   if (end == at) return at;

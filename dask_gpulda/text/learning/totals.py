@@ -6,19 +6,19 @@ up in buckets of bounded size, so that each bucket can be pruned by itself.
 
 from __future__ import annotations
 
+from operator import getitem
 from typing import Any
 
-import dask
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from toolz import partition_all
 
-from dask_gpulda.base.devices import DeviceName, to_host
+from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.base.graphs import FAN_IN
 from dask_gpulda.text.documents import STRING, contiguous
 from dask_gpulda.text.execution import LocalCorpus
-from dask_gpulda.text.twin import Twin, twin_for
+from dask_gpulda.text.twins import Twin, twin_for
 
 #: Rows that one task sums, unless `gpulda.text.bucket-terms` says otherwise.
 _BUCKET_TERMS = {"cpu": 2_000_000, "cuda": 16_000_000}
@@ -26,19 +26,17 @@ _BUCKET_TERMS = {"cpu": 2_000_000, "cuda": 16_000_000}
 
 def sum_in_buckets(corpus: LocalCorpus, tables: list[Any], n_rows: int) -> list[Any]:
     """Tables of totals, no two of which share a term. `n_rows` is the length of all `tables`."""
+    import dask  # Scoring a list of texts should not wait for this import.
+
     task, device = corpus.task, corpus.device
     limit = dask.config.get("gpulda.text.bucket-terms", _BUCKET_TERMS[device])
-    if n_rows > limit and len(tables) > 1:
-        tables = [task(_with_hash, table, device) for table in tables]
-    # Bucket b of n holds the terms whose hash is b modulo n, still spread over several tables.
+    # The n buckets hold the terms of one hash modulo n each, still spread over several tables.
     buckets = [tables]
     while len(buckets[0]) > 1:
         n = len(buckets)
         if (ways := min(FAN_IN, -(-n_rows // (n * limit)))) > 1:
-            buckets = [
-                [task(_with_remainder, table, b, n * ways) for table in buckets[b % n]]
-                for b in range(n * ways)
-            ]
+            split = [[task(_split, table, n, ways, device) for table in b] for b in buckets]
+            buckets = [[task(getitem, s, way) for s in b] for b in split for way in range(ways)]
         buckets = [
             [task(sum_tables, list(group), device) for group in partition_all(FAN_IN, bucket)]
             for bucket in buckets
@@ -51,13 +49,10 @@ def _twin_of(table: pa.Table, device: DeviceName) -> Twin:
     return twin_for(device if table["term"].type == STRING else "cpu")
 
 
-def _with_hash(table: pa.Table, device: DeviceName) -> pa.Table:
-    hashes = _twin_of(table, device).hashes(contiguous(table["term"]))
-    return table.append_column("hash", pa.array(hashes))
-
-
-def _with_remainder(table: pa.Table, remainder: int, modulus: int) -> pa.Table:
-    return table.filter(table["hash"].to_numpy() % modulus == remainder)
+def _split(table: pa.Table, n_buckets: int, ways: int, device: DeviceName) -> list[pa.Table]:
+    """A table of one of `n_buckets`, by the next digit of its terms' hashes."""
+    digits = _twin_of(table, device).hashes(contiguous(table["term"])) // n_buckets % ways
+    return [table.filter(digits == way) for way in range(ways)]
 
 
 def sum_tables(tables: list[pa.Table], device: DeviceName) -> pa.Table:
@@ -67,14 +62,9 @@ def sum_tables(tables: list[pa.Table], device: DeviceName) -> pa.Table:
     table, twin = pa.concat_tables(tables), _twin_of(tables[0], device)
     with twin.working():
         numbers, distinct = twin.encode(contiguous(table["term"]))
-        result = {"term": distinct}
-        for name in table.column_names:
-            if name not in ("term", "hash"):
-                result[name] = twin.sums(numbers, table[name].to_numpy(), len(distinct))
-    if "hash" in table.column_names:
-        result["hash"] = np.zeros(len(distinct), np.uint32)
-        result["hash"][to_host(numbers)] = table["hash"].to_numpy()
-    return pa.table(result)
+        counted = table.column_names[1:]
+        sums = [twin.sums(numbers, table[name].to_numpy(), len(distinct)) for name in counted]
+    return pa.table([distinct, *sums], table.column_names)
 
 
 def best(table: pa.Table, rank: np.ndarray, n: int) -> pa.Table:

@@ -15,8 +15,8 @@ from dask_gpulda.base import graphs
 from dask_gpulda.errors import InputError
 from dask_gpulda.text.documents import contiguous, to_arrow
 from dask_gpulda.text.execution import LocalCorpus
+from dask_gpulda.text.learning.totals import best
 from dask_gpulda.text.stop_words import StopList
-from dask_gpulda.text.totals import best
 
 #: What "auto" asks of `min_df` and `max_df`, while at least `_ENOUGH_WORDS` remain.
 _AUTO_MIN_DF = 5

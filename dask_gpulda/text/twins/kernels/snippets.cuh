@@ -1,0 +1,131 @@
+// From documents to tokens. A thread owns a snippet: about SNIPPET_BYTES of one document, from one
+// cut to another. No token or address crosses a cut, so a thread treats its snippet as a whole
+// text, and a long document is shared among as many threads as several short ones.
+//
+// A document has one snippet for its start, and one for each multiple of SNIPPET_BYTES within it.
+
+#include "characters.cuh"
+#include "markup.cuh"
+
+#pragma constants dask_gpulda.text.twins.characters: SNIPPET_BYTES
+
+__device__ inline long long first_snippet(const long long* offsets, long long document) {
+  return document + offsets[document] / SNIPPET_BYTES;
+}
+
+// A snippet's document, and the bytes among which the snippet begins.
+struct Territory {
+  Text document;
+  long long begin, end;
+  bool is_first;
+};
+
+__device__ Territory territory_of(long long snippet, const Byte* text, const long long* offsets,
+                          long long n_documents) {
+  const auto first_of = [&](long long document) { return first_snippet(offsets, document); };
+  const long long document = last_at_most(n_documents, first_of, snippet);
+  const Text whole{text, offsets[document], offsets[document + 1]};
+  const long long line = (snippet - document) * SNIPPET_BYTES;
+  const bool is_first = snippet == first_of(document);
+  const long long end = line + SNIPPET_BYTES < whole.end ? line + SNIPPET_BYTES : whole.end;
+  return {whole, is_first ? whole.begin : line, end, is_first};
+}
+
+// Tags hold white space, so they go before the text is cut. `cleaned` starts as a copy of `text`.
+extern "C" __global__ void __launch_bounds__(256)
+blank_tags(const unsigned char* text, const long long* offsets, long long n_documents,
+           unsigned char* cleaned, long long n) {
+  const long long snippet = thread_index();
+  if (snippet >= n) return;
+  const Territory own = territory_of(snippet, text, offsets, n_documents);
+  for (long long at = own.begin; at < own.end; ++at) {
+    if (text[at] != '<') continue;
+    const long long end = tag_end(own.document, at);
+    for (long long i = at; i < end; ++i) cleaned[i] = ' ';
+  }
+}
+
+// Cuts after white space, and after the ideographic full stop if `at_full_stops`. A snippet with no
+// cut in its territory is empty, and the one before it goes on.
+extern "C" __global__ void __launch_bounds__(256)
+cut_snippets(const unsigned char* text, const long long* offsets, long long n_documents,
+             int at_full_stops, long long* begins, long long* ends, long long n) {
+  const long long snippet = thread_index();
+  if (snippet >= n) return;
+  const Territory own = territory_of(snippet, text, offsets, n_documents);
+  const Text document = own.document;
+  const auto next_cut = [&](long long at, long long end) {
+    while (at < end && !is_space(document[at - 1]) &&
+           !(at_full_stops && document.has(at - 3, "\xE3\x80\x82"))) {
+      ++at;
+    }
+    return at;
+  };
+  const long long begin = own.is_first ? own.begin : next_cut(own.begin, own.end);
+  begins[snippet] = begin;
+  ends[snippet] = begin < own.end ? next_cut(own.end, document.end) : begin;
+}
+
+extern "C" __global__ void __launch_bounds__(256)
+clean_snippets(unsigned char* text, const long long* begins, long long* ends,
+               const unsigned long long* entity_keys, const int* entity_codes, int n_entities,
+               long long n) {
+  const long long snippet = thread_index();
+  if (snippet >= n) return;
+  const Entities entities{entity_keys, entity_codes, n_entities};
+  ends[snippet] = decode_entities(text, begins[snippet], ends[snippet], entities);
+  blank_addresses(text, begins[snippet], ends[snippet]);
+}
+
+// Tells the host which characters the tables have yet to describe.
+extern "C" __global__ void __launch_bounds__(256)
+note_characters(const unsigned char* text, const long long* begins, const long long* ends,
+                const int* traits, unsigned char* wanted, long long n) {
+  const long long snippet = thread_index();
+  if (snippet >= n) return;
+  const Text own{text, begins[snippet], ends[snippet]};
+  for (long long at = own.begin; at < own.end;) {
+    const Character character = character_at(own, at);
+    if (!traits[character.code]) wanted[character.code] = 1;
+    at += character.size;
+  }
+}
+
+// Moves each snippet to `folded`, and counts its tokens.
+extern "C" __global__ void __launch_bounds__(256)
+fold_snippets(const unsigned char* text, long long* begins, long long* ends,
+              const unsigned long long* spellings, const int* traits, int shortest, int with_gaps,
+              unsigned char* folded, long long* n_tokens, long long n) {
+  const long long snippet = thread_index();
+  if (snippet >= n) return;
+  const Text own{text, begins[snippet], ends[snippet]};
+  const long long begin = GROWTH * own.begin;
+  const long long end = fold(own, spellings, traits, folded, begin);
+  long long count = 0;
+  split({folded, begin, end}, traits, shortest, with_gaps, [&](long long, int) { ++count; });
+  begins[snippet] = begin;
+  ends[snippet] = end;
+  n_tokens[snippet] = count;
+}
+
+extern "C" __global__ void __launch_bounds__(256)
+split_snippets(const unsigned char* folded, const long long* begins, const long long* ends,
+               const int* traits, int shortest, int with_gaps, const long long* first_tokens,
+               unsigned* places, int* sizes, long long n) {
+  const long long snippet = thread_index();
+  if (snippet >= n) return;
+  long long token = first_tokens[snippet];
+  const auto write = [&](long long place, int size) {
+    places[token] = place;
+    sizes[token++] = size;
+  };
+  split({folded, begins[snippet], ends[snippet]}, traits, shortest, with_gaps, write);
+}
+
+// `n` is one more than the number of documents.
+extern "C" __global__ void __launch_bounds__(256)
+start_documents(const long long* offsets, const long long* first_tokens, long long* starts,
+                long long n) {
+  const long long document = thread_index();
+  if (document < n) starts[document] = first_tokens[first_snippet(offsets, document)];
+}
