@@ -57,21 +57,12 @@ def match(wanted: str, names: Iterable[str], place: str) -> str | None:
     return found[0] if found else None
 
 
-def require(wanted: str, names: Sequence[str], place: str, name_of_option: str) -> str:
-    """Like `match`, for a column that has to be there."""
+def require(wanted: str, names: Sequence[str], place: str, asked_by: str | None = None) -> str:
+    """Like `match`, for a column that an option, or else an earlier file, says is there."""
     if (found := match(wanted, names, place)) is None:
-        raise InputError(
-            f"{place} has no column {wanted!r}, only {listed(names)}; see {option(name_of_option)}"
-        )
+        advice = f"see {option(asked_by)}" if asked_by else "every file needs the columns in use"
+        raise InputError(f"{place} has no column {wanted!r}, only {listed(names)}; {advice}")
     return found
-
-
-def select(schema: pa.Schema, names: Sequence[str], place: str, options: Options) -> list[str]:
-    """How a file with the columns `names` spells those of `schema`."""
-    return [
-        require(name, names, place, "text_column" if name == options.text_column else "keep")
-        for name in schema.names
-    ]
 
 
 def common_type(kinds: Iterable[pa.DataType]) -> pa.DataType:

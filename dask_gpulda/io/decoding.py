@@ -5,12 +5,11 @@ from __future__ import annotations
 import bz2
 import codecs
 import gzip
-import itertools
+import io
 import lzma
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -21,7 +20,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.io.options import Options, option
 
 #: A compressed file may expand to this much at any ratio.
-_HARMLESS_SIZE = 2**26
+_HARMLESS = 2**26
 _NOT_TEXT = {
     rb"%PDF-": "a PDF; extract its text first",
     rb"\xd0\xcf\x11\xe0": "an Office file; save it as CSV or text",
@@ -34,37 +33,38 @@ _NOT_TEXT = {
 
 
 class Decoder:
-    """Iterates over an open file's text as bytes, which `to_utf8` finishes once cut into lines."""
+    """The text of an open file, as bytes that `to_utf8` finishes once they are cut into lines."""
 
     def __init__(self, stored: Any, url: str, options: Options) -> None:
         self._stored, self._url, self._options = stored, url, options
-        self._source, self._n_bytes = _decompressed(stored, url), 0
-        self._head = self._read()
-        self._encoding = _encoding(self._head, url, options)
-        self._lone_returns = self._head.count(b"\r") > 3 * self._head.count(b"\n")
+        source = _decompressed(stored, url)
+        self._stream: Any = io.BufferedReader(source, 2**18)
+        head = self._stream.peek()
+        encoding = _encoding(head, url, options)
+        lone_returns = head.count(b"\r") > 3 * head.count(b"\n")
+        #: The bytes of text so far, a byte-order mark included.
+        self.offset = len(self._stream.read(3 if head.startswith(codecs.BOM_UTF8) else 0))
+        #: Whether the text is the stored bytes, so that a task can start anywhere in it.
+        self.is_verbatim = source is stored and encoding == "utf-8" and not lone_returns
+        if encoding != "utf-8" or lone_returns:
+            errors = "surrogateescape" if encoding == "utf-8" else "strict"
+            newline = None if lone_returns else ""
+            self._stream = io.TextIOWrapper(self._stream, encoding, errors, newline)
 
-    @property
-    def expansion(self) -> float | None:
-        """Bytes read so far for a stored byte; None if the text is the stored bytes themselves."""
-        if self._source is self._stored and self._encoding == "utf-8" and not self._lone_returns:
-            return None
-        return self._n_bytes / max(self._stored.tell(), 1)
-
-    def _read(self) -> bytes:
-        data = self._source.read(2**18)
-        self._n_bytes += len(data)
-        self._options.check_expansion(self._url, self._stored.tell(), self._n_bytes, _HARMLESS_SIZE)
-        return data
-
-    def __iter__(self) -> Iterator[bytes]:
-        reads: Iterator[bytes] = itertools.chain([self._head], iter(self._read, b""))
-        if self._encoding != "utf-8":
-            reads = map(str.encode, codecs.iterdecode(reads, self._encoding))
-        try:
-            for data in reads:
-                yield re.sub(b"\r\n?", b"\n", data) if self._lone_returns else data
-        except UnicodeError as error:
-            raise InputError(f"{self._url}: {error}; check {option('encoding')}") from None
+    def read(self, size: int) -> bytes:
+        """At least `size` bytes, or all that are left."""
+        parts, stop, check = [], self.offset + size, self._options.check_expansion
+        while self.offset < stop:
+            try:
+                data = self._stream.read(min(stop - self.offset, 2**24))
+            except UnicodeError as error:
+                raise InputError(f"{self._url}: {error}; check {option('encoding')}") from None
+            if not data:
+                break
+            parts.append(data.encode(errors="surrogateescape") if isinstance(data, str) else data)
+            self.offset += len(parts[-1])
+            check(self._url, self._stored.tell(), self.offset, _HARMLESS)
+        return b"".join(parts)
 
 
 def to_utf8(data: bytes, url: str, options: Options) -> bytes:

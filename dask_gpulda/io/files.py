@@ -22,6 +22,8 @@ from dask_gpulda.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+#: Up to this size a file is fetched whole, since simple web servers do not serve ranges.
+SMALL_FILE = 2**25
 _COMPRESSED = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", ".lz4", ".zip")
 _VERSION_KEYS = (
     "ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified", "last_modified",
@@ -89,8 +91,8 @@ class SourceFile:
     def open(self, read_ahead: int = 2**19) -> Iterator[Any]:
         """The stored bytes. Left to itself, s3fs reads 50 MB ahead of every look at a header."""
         options: dict[str, Any] = {"block_size": read_ahead}
-        if self.url.startswith("http") and self.size <= 2**25:
-            options["cache_type"] = "all"  # Simple web servers do not serve ranges.
+        if self.url.startswith("http") and self.size <= SMALL_FILE:
+            options["cache_type"] = "all"
         with self.reading(), self.fs.open(self.path, "rb", **options) as handle:
             # Partitions are cut by the listed size, so a change would lose rows unnoticed.
             if getattr(handle, "size", None) not in (None, self.size) and self.size:

@@ -9,7 +9,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import TEXT_NAMES, fold, long_columns
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.lines import first_bytes
-from dask_gpulda.io.options import Options, option
+from dask_gpulda.io.options import FORMATS, Options, option
 
 _BY_EXTENSION = {
     ".parquet": "parquet", ".parq": "parquet", ".pq": "parquet",
@@ -27,12 +27,20 @@ _BY_CONTENT = {
 _TAGGED = r"(?m)^(ER[ -]*|PMID- \d+|%0 [\w ]+|@\w+\{\S+,)\r?$"
 
 
-def find_formats(files: list[SourceFile], options: Options, lone: bool) -> list[str]:
+def find_formats(
+    files: list[SourceFile], given: str | None, options: Options, lone: bool
+) -> list[str]:
     """The format of each file. A `lone` text file holds a document a line, as others hold one."""
+    if given not in (None, *FORMATS):
+        raise InputError(f"{option('format')} must be one of {', '.join(FORMATS)}, not {given!r}")
+    if given is not None and given != "long":
+        return [given] * len(files)
     unknown = [f for f in files if f.extension not in _BY_EXTENSION]
     filled = [file for file in unknown if file.size]
     guess = _by_content(filled[0], options, lone) if filled else None
-    if guess is None:
+    if guess is None and given == "long":
+        guess = "csv"
+    elif guess is None:
         guess = "lines" if lone else "files"
         # Large files, or a handful of any length, are more often lists of documents.
         usual = 2**21 if len(unknown) > 10 else 2**12
@@ -42,21 +50,15 @@ def find_formats(files: list[SourceFile], options: Options, lone: bool) -> list[
                 f"one, set {option('format')} to 'lines'",
                 stacklevel=3,
             )
-    return [_BY_EXTENSION.get(file.extension, guess) for file in files]
-
-
-def check_one_kind(files: list[SourceFile], formats: list[str]) -> None:
-    """Refuse a mixture, such as texts beside a table about them, which is seldom one corpus."""
-    kinds = {
-        "table" if name in ("parquet", "csv", "tsv", "jsonl") else name: file
-        for file, name in zip(files[::-1], formats[::-1], strict=True)
-    }
-    if len(kinds) > 1:
-        first, second, *_ = kinds.values()
-        raise InputError(
-            f"{first.url} and {second.url} are in different formats; choose the files with a "
-            f"glob such as '*{first.extension}', or set {option('format')}"
-        )
+    formats = [_BY_EXTENSION.get(file.extension, guess) for file in files]
+    # A mixture, such as texts beside a table about them, is seldom one corpus.
+    for file, name in zip(files, formats, strict=True):
+        if name != formats[0] and not {name, formats[0]} <= {"parquet", "csv", "tsv", "jsonl"}:
+            raise InputError(
+                f"{files[0].url} and {file.url} are in different formats; choose the files with a "
+                f"glob such as '*{files[0].extension}', or set {option('format')}"
+            )
+    return formats
 
 
 def _by_content(file: SourceFile, options: Options, lone: bool) -> str | None:

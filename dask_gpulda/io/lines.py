@@ -6,7 +6,6 @@ one task, which notes where its rows end, and keeps them, lightly compressed, if
 
 from __future__ import annotations
 
-import codecs
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -23,7 +22,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.io.decoding import Decoder, to_utf8
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.options import Options, option
-from dask_gpulda.io.segments import Reader, Request, Segment, task
+from dask_gpulda.io.segments import Reader, Segment, task
 
 _RUN_SIZE = 2**22
 
@@ -34,14 +33,12 @@ class Lines:
 
     file: SourceFile
     options: Options
-    raw: bytes = b""
+    raw: bytes
     #: Where they start in the file's text.
     offset: int = 0
     #: None for a range of bytes, whose place only reading from the start would show.
     first_line: int | None = 1
     is_last: bool = False
-    #: As `Decoder.expansion`.
-    expansion: float | None = None
 
     def utf8(self) -> bytes:
         """The lines in UTF-8."""
@@ -49,23 +46,18 @@ class Lines:
             return to_utf8(self.raw, self.file.url, self.options)
         except UnicodeDecodeError as error:
             raise InputError(
-                f"{self.place_at(error.start)}: byte 0x{self.raw[error.start]:02x} is not valid "
-                f"UTF-8; name the file's encoding with {option('encoding')}, such as cp1252, "
+                f"{self.after(error.start).place()}: byte 0x{self.raw[error.start]:02x} is not "
+                f"valid UTF-8; name the file's encoding with {option('encoding')}, such as cp1252, "
                 "cp1251, shift_jis or gb18030"
             ) from None
 
     def place(self, lines_before: int = 0) -> str:
         """The file and the line, for a message."""
-        if self.first_line is not None:
-            return f"{self.file.url}, line {self.first_line + lines_before}"
-        with self.file.open() as handle:
-            sizes = np.diff([*range(0, self.offset, _RUN_SIZE), self.offset])
-            first_line = 1 + sum(handle.read(size).count(b"\n") for size in sizes)
-        return replace(self, first_line=first_line).place(lines_before)
-
-    def place_at(self, offset: int) -> str:
-        """The file and the line of an offset into `raw`."""
-        return self.place(self.raw.count(b"\n", 0, offset))
+        if (first := self.first_line) is None:
+            with self.file.open() as handle:
+                sizes = np.diff([*range(0, self.offset, _RUN_SIZE), self.offset])
+                first = 1 + sum(handle.read(size).count(b"\n") for size in sizes)
+        return f"{self.file.url}, line {first + lines_before}"
 
     def place_of_filled(self, index: int) -> str:
         """The file and the line of one of the `filled` lines."""
@@ -88,130 +80,65 @@ class Lines:
         return lines.take(numbers), numbers
 
 
-class Body(NamedTuple):
-    """What a format has found out about the rows of a file."""
-
-    #: The first lines of data.
-    head: Lines
-    #: Gives the columns of a schema.
-    parse: Callable[[Lines, pa.Schema], pa.Table]
-    #: Where rows may span lines, this gives the bytes of the whole rows that some lines start with.
-    row_end: Callable[[Lines], int] | None = None
-
-    def runs(self, size: int) -> Iterator[Lines]:
-        """All the rows, in runs of about `size` bytes."""
-        return cut(self.head.file, self.head.options, size, self.head.offset, self.row_end)
+#: Gives the bytes of the whole rows that some lines start with.
+RowEnd = Callable[[Lines], int]
 
 
-class LineReader(Reader):
-    """A format of rows of text."""
-
-    @abstractmethod
-    def body(self, options: Options) -> Body:
-        """Look at the first lines."""
-
-    def numbers_lines(self, request: Request) -> bool:
-        """Whether parsing needs `Lines.first_line`."""
-        return False
-
-    def segments(self, request: Request) -> list[Segment]:
-        file, size = self.file, self.file.size * (4 if self.file.compressed else 1)
-        if size <= request.segment_size:  # The client need not open a file too small to cut.
-            return [Segment(file, size, self._read_all)]
-        body = self.body(request.options)
-        start, step, expansion = body.head.offset, request.segment_size, body.head.expansion
-        body = body._replace(head=replace(body.head, raw=b""))
-        if expansion is None and body.row_end is None and not self.numbers_lines(request):
-            return [
-                Segment(file, min(step, file.size - at), partial(_read_range, body, at, at + step))
-                for at in range(start, file.size, step)
-            ]
-        size = int(file.size * (expansion or 1))
-        if size <= request.partition_size:
-            return [Segment(file, size, self._read_all)]
-        count = math.ceil(size / step)
-        marks = task(_mark_runs, body, step, count)()
-        return [Segment(file, step, partial(_read_marked, body), marks[i]) for i in range(count)]
-
-    def _read_all(self, request: Request) -> pa.Table:
-        body = self.body(request.options)
-        return _parse_all(body, body.runs(_RUN_SIZE), request)
-
-
-def cut(
-    file: SourceFile,
-    options: Options,
-    size: int,
-    start: int = 0,
-    row_end: Callable[[Lines], int] | None = None,
+def runs(
+    file: SourceFile, options: Options, size: int, start: int = 0, row_end: RowEnd | None = None
 ) -> Iterator[Lines]:
     """A file's rows from the offset `start`, in runs of about `size` bytes, reading it once."""
-    limit = options.max_document_size
-    buffer, lines, wanted = bytearray(), Lines(file, options), min(size, limit)
     with file.open(min(max(2 * size, 2**19), 2**24)) as handle:
-        decoder = Decoder(handle, file.url, options)
-        for data in decoder:
-            if not lines.offset and not buffer and data.startswith(codecs.BOM_UTF8):
-                start = max(start, len(codecs.BOM_UTF8))
-            if lines.offset < start:
-                lines = replace(lines, raw=data).after(min(start - lines.offset, len(data)))
-                data = lines.raw
-            buffer += data
-            while len(buffer) > wanted:
-                raw = bytes(memoryview(buffer)[: buffer.rfind(b"\n", 0, wanted + 1) + 1])
-                lines = replace(lines, raw=raw, expansion=decoder.expansion)
-                if end := row_end(lines) if row_end else len(raw):
-                    yield replace(lines, raw=raw[:end])
-                    lines, wanted = lines.after(end), min(size, limit)
-                    del buffer[:end]
-                elif wanted < limit:
-                    wanted = min(2 * wanted, limit)
-                else:
-                    advice = f"; if a quote is left open, see {option('quote')}" if row_end else ""
-                    raise options.too_long(lines.place(), "a row", advice)
-        lines = replace(lines, raw=bytes(buffer), is_last=True, expansion=decoder.expansion)
-    if row_end:
-        row_end(lines)  # It raises if the last row is not whole.
-    yield lines
+        text = Decoder(handle, file.url, options)
+        rest = Lines(file, options, b"", text.offset)
+        rest = replace(rest, raw=text.read(start - rest.offset)).after(max(start - rest.offset, 0))
+        while not rest.is_last:
+            wanted = min(max(size, len(rest.raw)), options.max_document_size + 1 - len(rest.raw))
+            if wanted <= 0:
+                advice = f"; if a quote is left open, see {option('quote')}" if row_end else ""
+                raise options.too_long(rest.place(), "a row", advice)
+            data = text.read(wanted)
+            rest = replace(rest, raw=rest.raw + data, is_last=len(data) < wanted)
+            end = len(rest.raw) if rest.is_last else rest.raw.rfind(b"\n") + 1
+            if row_end:
+                end = row_end(replace(rest, raw=rest.raw[:end]))
+            if end or rest.is_last:
+                yield replace(rest, raw=rest.raw[:end])
+                rest = rest.after(end)
 
 
 def first_lines(file: SourceFile, options: Options, skip: int = 0, size: int = 2**19) -> Lines:
     """About `size` bytes of the lines that follow the first `skip`, and one line at least."""
-    runs = (run.skip(max(skip + 1 - (run.first_line or 1), 0)) for run in cut(file, options, size))
-    return next(run for run in runs if run.raw.strip() or run.is_last)
+    rest = (run.skip(max(skip + 1 - (run.first_line or 1), 0)) for run in runs(file, options, size))
+    return next(run for run in rest if run.raw.strip() or run.is_last)
 
 
 def first_bytes(file: SourceFile, options: Options, size: int) -> Lines:
     """A whole file, or if it has more than `size` bytes, about so many, wherever that may end."""
-    buffer = bytearray()
     with file.open(min(size, 2**24)) as handle:
-        for data in Decoder(handle, file.url, options):
-            buffer += data
-            if len(buffer) > size:
-                return Lines(file, options, bytes(buffer[:size]).rstrip(bytes(range(128, 256))))
-    return Lines(file, options, bytes(buffer).removeprefix(codecs.BOM_UTF8), is_last=True)
+        text = Decoder(handle, file.url, options)
+        raw = text.read(size + 1)
+    if len(raw) <= size:
+        return Lines(file, options, raw, is_last=True)
+    return Lines(file, options, raw.rstrip(bytes(range(128, 256))))  # Half a character goes.
 
 
-def _parse_all(body: Body, runs: Iterable[Lines], request: Request) -> pa.Table:
-    tables = [body.parse(lines, request.schema) for lines in runs if lines.raw]
-    return pa.concat_tables(tables) if tables else request.schema.empty_table()
+class Body(NamedTuple):
+    """What a format has found out about the rows of a file."""
 
+    #: The offset of the first row of data.
+    start: int
+    #: Gives a table that has at least the columns of a schema.
+    parse: Callable[[Lines, pa.Schema], pa.Table]
+    #: Given where rows may span lines.
+    row_end: RowEnd | None = None
+    #: Whether parsing needs `Lines.first_line`.
+    numbers_lines: bool = False
 
-def _read_range(body: Body, start: int, stop: int, request: Request) -> pa.Table:
-    """The lines that start after the offset `start`, and no later than `stop`."""
-    head, edges = body.head, []
-    with head.file.open() as handle:
-        for offset in (start, min(stop, head.file.size)):
-            handle.seek(offset)
-            if offset > head.offset:
-                seek_delimiter(handle, b"\n", 2**16)
-            edges.append(handle.tell())
-        lines = replace(head, offset=edges[0], first_line=None)
-        if edges[1] - stop > head.options.max_document_size:
-            raise head.options.too_long(replace(lines, offset=stop).place(), "a row")
-        handle.seek(edges[0])
-        lines = replace(lines, raw=handle.read(edges[1] - edges[0]))
-    return _parse_all(body, [lines], request)
+    def table(self, rows: Iterable[Lines], schema: pa.Schema) -> pa.Table:
+        """The runs `rows`, parsed."""
+        tables = [self.parse(lines, schema) for lines in rows if lines.raw]
+        return pa.concat_tables(tables) if tables else schema.empty_table()
 
 
 class _Mark(NamedTuple):
@@ -223,23 +150,71 @@ class _Mark(NamedTuple):
     packed: bytes | None
 
 
-def _mark_runs(body: Body, size: int, count: int) -> list[list[_Mark]]:
-    """The runs of a file, dealt to `count` segments."""
-    marks = []
-    for run in body.runs(min(size // 4 + 1, _RUN_SIZE)):
-        packed = None if run.expansion is None else pa.compress(run.raw, "zstd", asbytes=True)
-        marks.append(_Mark(run.offset, run.first_line, len(run.raw), packed))
-    return [marks[len(marks) * i // count : len(marks) * (i + 1) // count] for i in range(count)]
+class LineReader(Reader):
+    """A format of rows of text."""
 
+    @abstractmethod
+    def body(self, names: list[str]) -> Body:
+        """Look at the first lines, in order to read the columns `names`."""
 
-def _read_marked(body: Body, request: Request, marks: list[_Mark]) -> pa.Table:
-    def fetch(mark: _Mark) -> Lines:
-        if mark.packed is not None:
-            raw = pa.decompress(mark.packed, mark.size, "zstd", asbytes=True)
-        else:
-            with body.head.file.open() as handle:
-                handle.seek(mark.offset)
-                raw = handle.read(mark.size)
-        return replace(body.head, raw=raw, offset=mark.offset, first_line=mark.first_line)
+    def segments(self, names: list[str]) -> list[Segment]:
+        file, step = self.file, self.options.segment_size
+        size = file.size * (4 if file.compressed else 1)
+        if size <= step:  # The client need not open a file too small to cut.
+            return [Segment(file, size, self.read_all)]
+        with file.open() as handle:
+            text = Decoder(handle, file.url, self.options)
+            text.read(0 if text.is_verbatim else 2**21)
+            size = file.size if text.is_verbatim else file.size * text.offset // handle.tell()
+        body = self.body(names)
+        if text.is_verbatim and not (body.row_end or body.numbers_lines):
+            starts = range(body.start, size, step)
+            read = partial(self._read_range, body)
+            return [Segment(file, min(step, size - at), partial(read, at)) for at in starts]
+        if size <= self.options.partition_size:
+            return [Segment(file, size, self.read_all)]
+        count = math.ceil(size / step)
+        marks = task(self._mark_runs, body, count, text.is_verbatim)()
+        read = partial(self._read_marked, body)
+        return [Segment(file, step, read, marks[index]) for index in range(count)]
 
-    return _parse_all(body, map(fetch, marks), request)
+    def read_all(self, schema: pa.Schema) -> pa.Table:
+        """The whole file."""
+        body = self.body(schema.names)
+        rows = runs(self.file, self.options, _RUN_SIZE, body.start, body.row_end)
+        return body.table(rows, schema)
+
+    def _read_range(self, body: Body, start: int, schema: pa.Schema) -> pa.Table:
+        """The lines that start after the offset `start`, and at most a segment's size after it."""
+        stop, edges = min(start + self.options.segment_size, self.file.size), []
+        with self.file.open() as handle:
+            for offset in (start, stop):
+                handle.seek(offset)
+                if offset > body.start:
+                    seek_delimiter(handle, b"\n", 2**16)
+                edges.append(handle.tell())
+            if edges[1] - stop > self.options.max_document_size:
+                place = Lines(self.file, self.options, b"", stop, None).place()
+                raise self.options.too_long(place, "a row")
+        return self._read_marked(body, schema, [_Mark(edges[0], None, edges[1] - edges[0], None)])
+
+    def _mark_runs(self, body: Body, count: int, can_seek: bool) -> list[list[_Mark]]:
+        """The runs of a file, dealt to `count` segments."""
+        size, marks = min(self.options.segment_size // 4 + 1, _RUN_SIZE), []
+        for run in runs(self.file, self.options, size, body.start, body.row_end):
+            packed = None if can_seek else pa.compress(run.raw, "zstd", asbytes=True)
+            marks.append(_Mark(run.offset, run.first_line, len(run.raw), packed))
+        total = len(marks)
+        return [marks[total * i // count : total * (i + 1) // count] for i in range(count)]
+
+    def _read_marked(self, body: Body, schema: pa.Schema, marks: list[_Mark]) -> pa.Table:
+        def fetch(mark: _Mark) -> Lines:
+            if mark.packed is not None:
+                raw = pa.decompress(mark.packed, mark.size, "zstd", asbytes=True)
+            else:
+                with self.file.open() as handle:
+                    handle.seek(mark.offset)
+                    raw = handle.read(mark.size)
+            return Lines(self.file, self.options, raw, mark.offset, mark.first_line)
+
+        return body.table(map(fetch, marks), schema)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import dask.config
 from dask.utils import format_bytes, parse_bytes
@@ -11,9 +11,6 @@ from dask.utils import format_bytes, parse_bytes
 from dask_gpulda.errors import InputError
 
 FORMATS = ("parquet", "csv", "tsv", "jsonl", "lines", "files", "long", "uci", "ldac", "mm")
-
-#: Each can be raised in Dask's configuration, under `gpulda.`.
-LIMITS = {"max-document-size": "128 MiB", "max-expansion": 250}
 
 _CHARACTER_NAMES = {
     "tab": "\t",
@@ -33,9 +30,9 @@ def option(name: str) -> str:
     return f"{name}= (--{name.replace('_', '-')})"
 
 
-def limit(name: str) -> int:
-    """The configured value of one of `LIMITS`."""
-    return parse_bytes(dask.config.get(f"gpulda.{name}", LIMITS[name]))
+def _limit(name: str, default: int | str) -> int:
+    """A field that takes its value from Dask's configuration."""
+    return field(default_factory=lambda: parse_bytes(dask.config.get(f"gpulda.{name}", default)))
 
 
 def character(name: str, value: str | None) -> str | None:
@@ -60,8 +57,14 @@ class Options:
     escape: str | None
     header: bool | None
     skip_rows: int | None
-    max_document_size: int
-    max_expansion: int
+    partition_size: int
+    max_document_size: int = _limit("max-document-size", "128 MiB")
+    max_expansion: int = _limit("max-expansion", 250)
+
+    @property
+    def segment_size(self) -> int:
+        """A task reads about eight segments at once, since a GPU worker runs one task at a time."""
+        return max(self.partition_size // 8, 1)
 
     def __post_init__(self) -> None:
         if not isinstance(self.header, bool | None):

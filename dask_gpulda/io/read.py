@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import dask.dataframe as dd
 import pyarrow as pa
 from dask.utils import parse_bytes
 
@@ -16,38 +14,32 @@ from dask_gpulda.base.client import current_client, usable_threads
 from dask_gpulda.errors import InputError
 from dask_gpulda.io import columns
 from dask_gpulda.io.corpus import Corpus
-from dask_gpulda.io.files import Paths, SourceFile, expand_all, in_threads
-from dask_gpulda.io.formats import check_one_kind, find_formats
-from dask_gpulda.io.options import FORMATS, Options, character, limit, option
+from dask_gpulda.io.files import Paths, SourceFile, expand_all
+from dask_gpulda.io.formats import find_formats
+from dask_gpulda.io.options import Options, character, option
 from dask_gpulda.io.readers.delimited import DelimitedReader
 from dask_gpulda.io.readers.jsonl import JsonReader
 from dask_gpulda.io.readers.ldac import read_ldac
 from dask_gpulda.io.readers.long import read_long
-from dask_gpulda.io.readers.parquet import ParquetReader
-from dask_gpulda.io.readers.parquet_gpu import partitions_on_gpu
+from dask_gpulda.io.readers.parquet import ParquetReader, RowGroups
+from dask_gpulda.io.readers.parquet_gpu import text_on_gpu
 from dask_gpulda.io.readers.plain import FilesReader, LinesReader
 from dask_gpulda.io.readers.triplets import read_triplets
-from dask_gpulda.io.segments import (
-    Reader,
-    Request,
-    Segment,
-    collection,
-    partitions,
-    plan,
-    read_frame,
-    read_table,
-    task,
-    to_pandas,
-)
+from dask_gpulda.io.segments import FROM_PATH, Plan, Reader
 from dask_gpulda.io.vocabulary import Vocabulary, given_vocabulary, vocabulary_beside
 
-_READERS: dict[str, Callable[[SourceFile], Reader]] = {
+_READERS: dict[str, type[Reader]] = {
     "parquet": ParquetReader,
     "csv": DelimitedReader,
     "tsv": DelimitedReader,
     "jsonl": JsonReader,
     "lines": LinesReader,
     "files": FilesReader,
+}
+_COUNT_READERS: dict[str, Callable[..., Any]] = {
+    "ldac": read_ldac,
+    "uci": partial(read_triplets, format="uci"),
+    "mm": partial(read_triplets, format="mm"),
 }
 
 
@@ -120,8 +112,13 @@ def read_corpus(
     >>> corpus.documents.compute().tolist(), corpus.columns.compute()["id"].tolist()
     (['The ferry was late', 'Wheat prices rose'], ['007', '008'])
     """
-    if format is not None and format not in FORMATS:
-        raise InputError(f"{option('format')} must be one of {', '.join(FORMATS)}, not {format!r}")
+    keep = [keep] if isinstance(keep, str) else [str(name) for name in keep or ()]
+    listed, lone = expand_all(paths, storage_options)
+    excluded = set(exclude)
+    if not (files := [file for file in listed if file.url not in excluded]):
+        raise InputError("every input file is excluded, so there is nothing to read")
+    if format == "tsv" and delimiter is None:
+        delimiter = "tab"
     options = Options(
         text_column=None if text_column is None else str(text_column),
         encoding=encoding,
@@ -130,30 +127,13 @@ def read_corpus(
         escape=character("escape", escape),
         header=header,
         skip_rows=skip_rows,
-        max_document_size=limit("max-document-size"),
-        max_expansion=limit("max-expansion"),
+        partition_size=_partition_size(partition_size, files),
     )
-    if format == "tsv" and delimiter is None:
-        options = replace(options, delimiter="\t")
-    keep = [keep] if isinstance(keep, str) else [str(name) for name in keep or ()]
-    files, lone = expand_all(paths, storage_options)
-    if excluded := set(exclude):
-        files = [file for file in files if file.url not in excluded]
-        if not files:
-            raise InputError("every input file is excluded, so there is nothing to read")
-    if format in (None, "long"):
-        formats = find_formats(files, options, lone)
-        if format == "long":
-            formats = ["csv" if name in ("lines", "files") else name for name in formats]
-        check_one_kind(files, formats)
-    else:
-        formats = [str(format)] * len(files)
-    size = _partition_size(partition_size, files)
-    words, word_files = None, list[SourceFile]()
-    if vocabulary is not None:
-        words, word_files = given_vocabulary(vocabulary, options, storage_options)
+    formats = find_formats(files, format, options, lone)
+    corpus = partial(Corpus, files=tuple(files), format=formats[0])
+    words, word_files = given_vocabulary(vocabulary, options, storage_options)
 
-    if formats[0] in ("uci", "ldac", "mm"):
+    if formats[0] in _COUNT_READERS:
         if keep or text_column is not None:
             raise InputError(
                 f"{files[0].url} holds counts and no columns; leave out {option('keep')} and "
@@ -161,49 +141,36 @@ def read_corpus(
             )
         if words is None:
             words, word_files = vocabulary_beside(files, options)
-        if formats[0] == "ldac":
-            counts = read_ldac(files, words, options, size)
-        else:
-            counts = read_triplets(files, formats[0], words, options, size)
-        words = words and words[: counts.shape[1]]
-        return Corpus(counts, words, None, tuple(files), formats[0], None, tuple(word_files))
+        counts = _COUNT_READERS[formats[0]](files, words, options)
+        return corpus(counts, words and words[: counts.shape[1]], vocabulary_files=word_files)
 
     # Jobs often leave a file of no bytes for an empty partition. Only as a document does it count.
     read_as = zip(files, formats, strict=True)
-    openers = [partial(_READERS[name], f) for f, name in read_as if f.size or name == "files"]
-    readers = in_threads(operator.call, openers)
-    file, sample = _first_sample(readers, files, options)
-    if roles := _long_roles(sample, format, options, file.url):
-        request, _ = _request(readers, file, sample, roles, keep, options, size)
-        place = file.url if len(files) == 1 else f"{file.url} or a later file"
-        tables = partitions(plan(readers, request), request, read_table)
-        counts, words, tables = read_long(tables, words, place)
-        meta = to_pandas(request.full_schema.remove(2).remove(1).empty_table())
-        frame = collection(list(map(task(to_pandas), tables)), meta)
-        return Corpus(counts, words, frame, tuple(files), "long", None, tuple(word_files))
+    readers = [_READERS[name](f, options) for f, name in read_as if f.size or name == "files"]
+    first, sample = _first_sample(readers, files)
+    kept = _kept_names(keep, first, sample)
+    if roles := _long_roles(sample, format, options, first.url):
+        plan, schema = _plan(readers, sample, [*roles, *kept], options)
+        place = first.url if len(files) == 1 else f"{first.url} or a later file"
+        long = read_long(plan, schema, words, place)
+        return corpus(*long, format="long", vocabulary_files=word_files)
     if words is not None:
         raise InputError(
-            f"{option('vocabulary')} names the columns of a count format, and {file.url} holds "
+            f"{option('vocabulary')} names the columns of a count format, and {first.url} holds "
             "text; to fix the words of text, use CountVectorizer(vocabulary=...)"
         )
-    text = columns.choose_text_column(sample, options.text_column, file.url)
+
+    text = columns.choose_text_column(sample, options.text_column, first.url)
     # The name helps to recognise the header of a later file, or to see that it has none.
-    options = replace(options, text_column=text)
-    request, asked_as = _request(readers, file, sample, [text], keep, options, size)
-    corpus = partial(Corpus, files=tuple(files), format=formats[0], text_column=text)
-    groups = plan(readers, request)
-    if set(formats) != {"parquet"}:
-        frame = _frame(groups, request)
-        return corpus(frame[text], columns=_kept(frame, asked_as))
-    # The text is read without the kept columns, and they without it.
-    text_alone = replace(request, schema=pa.schema([request.schema[0]]), path_columns=())
-    others = replace(
-        request, schema=request.schema if text in asked_as else request.schema.remove(0)
-    )
-    kept = _kept(_frame(groups, others), asked_as) if keep else None
-    columnar = corpus(_frame(groups, text_alone)[text], columns=kept)
-    object.__setattr__(columnar, "_for_gpu", partial(_on_gpu, groups, text_alone))
-    return columnar
+    plan, schema = _plan(readers, sample, [text, *kept], replace(options, text_column=text))
+    # Parquet's text is read without the kept columns, and they without it.
+    apart = set(formats) == {"parquet"}
+    frame = plan.frame(pa.schema([schema[0]]) if apart else schema)
+    others = plan.frame(pa.schema(map(schema.field, kept))) if apart and kept else frame
+    kept_frame = others[list(kept)].rename(columns=kept) if kept else None
+    result = corpus(frame[text], columns=kept_frame, text_column=text)
+    object.__setattr__(result, "_for_gpu", partial(text_on_gpu, plan, schema[0]) if apart else None)
+    return result
 
 
 def _partition_size(wanted: int | str | None, files: list[SourceFile]) -> int:
@@ -219,16 +186,23 @@ def _partition_size(wanted: int | str | None, files: list[SourceFile]) -> int:
     return size
 
 
-def _first_sample(
-    readers: list[Reader], files: list[SourceFile], options: Options
-) -> tuple[SourceFile, pa.Table]:
+def _first_sample(readers: list[Reader], files: list[SourceFile]) -> tuple[SourceFile, pa.Table]:
     """The first file that has columns, and its first rows."""
     for reader in readers:
         with reader.file.reading():
-            if reader.file.size and (sample := reader.sample(options)).num_columns:
+            if reader.file.size and (sample := reader.sample()).num_columns:
                 return reader.file, sample
     others = f", and so are the other {len(files) - 1} files" if len(files) > 1 else ""
     raise InputError(f"{files[0].url} is empty{others}")
+
+
+def _kept_names(keep: list[str], file: SourceFile, sample: pa.Table) -> dict[str, str]:
+    """From the file's spelling of each kept column to the user's."""
+    known, kept = [*sample.column_names, *file.path_columns()], dict[str, str]()
+    for wanted in keep:
+        name = columns.match(wanted, sample.column_names, file.url)
+        kept.setdefault(name or columns.require(wanted, known, file.url, "keep"), wanted)
+    return kept
 
 
 def _long_roles(
@@ -247,40 +221,20 @@ def _long_roles(
     return columns.long_columns(names) or names[:3]
 
 
-def _request(
-    readers: list[Reader],
-    file: SourceFile,
-    sample: pa.Table,
-    needed: list[str],
-    keep: list[str],
-    options: Options,
-    size: int,
-) -> tuple[Request, dict[str, str]]:
-    """The `needed` and the kept columns of `file` and its like, and how the user spelt the kept."""
-    asked_as: dict[str, str] = {}
-    for wanted in keep:
-        name = columns.match(wanted, sample.column_names, file.url)
-        known = [*sample.column_names, *file.path_columns()]
-        asked_as.setdefault(name or columns.require(wanted, known, file.url, "keep"), wanted)
-    from_path = tuple(name for name in asked_as if name not in sample.column_names)
-    types = {}
-    for name in [*needed, *(name for name in asked_as if name not in from_path)]:
-        declared = {reader.declared_type(name) for reader in readers} - {None}
-        kind = columns.common_type([sample[name].type, *declared])
-        is_text = name == options.text_column
-        types[name] = (columns.document_type(kind) or columns.TEXT) if is_text else kind
-    return Request(options, pa.schema(types), size, from_path), asked_as
+def _plan(
+    readers: list[Reader], sample: pa.Table, names: list[str], options: Options
+) -> tuple[Plan, pa.Schema]:
+    """How to read the columns `names`, each with a type that holds its values in every file."""
+    inside = [name for name in names if name in sample.column_names]
+    plan = Plan.of([replace(reader, options=options) for reader in readers], inside, options)
+    typed = [s.fields for group in plan.groups for s in group if isinstance(s, RowGroups)]
 
+    def field(name: str) -> pa.Field:
+        if name not in inside:
+            return pa.field(name, columns.TEXT, metadata=FROM_PATH)
+        kind = columns.common_type([sample[name].type, *(fields[name].type for fields in typed)])
+        if name == options.text_column:
+            kind = columns.document_type(kind) or columns.TEXT
+        return pa.field(name, kind)
 
-def _frame(groups: list[list[Segment]], request: Request) -> dd.DataFrame:
-    meta = to_pandas(request.full_schema.empty_table())
-    return collection(partitions(groups, request, read_frame), meta)
-
-
-def _kept(frame: dd.DataFrame, asked_as: dict[str, str]) -> dd.DataFrame | None:
-    return frame[list(asked_as)].rename(columns=asked_as) if asked_as else None
-
-
-def _on_gpu(groups: list[list[Segment]], request: Request, memory_limit: int | None) -> dd.Series:
-    meta = to_pandas(request.schema.empty_table()).iloc[:, 0]
-    return collection(partitions_on_gpu(groups, request, memory_limit), meta)
+    return plan, pa.schema(map(field, dict.fromkeys(names)))

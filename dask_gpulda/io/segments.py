@@ -6,7 +6,7 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from collections import UserDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,34 +19,12 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.columns import TEXT
+from dask_gpulda.io.columns import TEXT, require
 from dask_gpulda.io.files import SourceFile, in_threads
 from dask_gpulda.io.options import Options
 
-#: A partition is read as about this many segments at once, since a GPU worker has one task thread.
-_SEGMENTS_PER_PARTITION = 8
-
-
-@dataclass(frozen=True)
-class Request:
-    """What to take from each file."""
-
-    options: Options
-    #: The columns to read from inside the file, with the types to give them.
-    schema: pa.Schema
-    partition_size: int
-    #: The columns to take from the file's path.
-    path_columns: tuple[str, ...] = ()
-
-    @property
-    def segment_size(self) -> int:
-        """The bytes of text in a segment."""
-        return max(self.partition_size // _SEGMENTS_PER_PARTITION, 1)
-
-    @property
-    def full_schema(self) -> pa.Schema:
-        """The columns of a partition."""
-        return pa.schema([*self.schema, *(pa.field(name, TEXT) for name in self.path_columns)])
+#: The metadata of a field whose values come from a file's path, and not from inside the file.
+FROM_PATH = {b"from": b"path"}
 
 
 @dataclass(frozen=True)
@@ -56,28 +34,25 @@ class Segment:
     file: SourceFile
     #: Roughly the bytes of text.
     size: int
-    #: Gives the rows on a worker. It takes the request, and the result of `needs` if there is one.
+    #: Gives at least the columns of a schema. It also takes the result of `needs`, if there is one.
     read: Callable[..., pa.Table]
     needs: Any = None
 
 
+@dataclass(frozen=True)
 class Reader(ABC):
-    """One file of some format. Its methods run on the client."""
+    """One file of some format."""
 
-    def __init__(self, file: SourceFile) -> None:
-        self.file = file
+    file: SourceFile
+    options: Options
 
-    def sample(self, options: Options) -> pa.Table:
+    def sample(self) -> pa.Table:
         """The first rows, with all columns; none for a format of counts."""
         return pa.table({})
 
-    def declared_type(self, name: str) -> pa.DataType | None:
-        """The type that the file gives a column, if its format has types."""
-        return None
-
     @abstractmethod
-    def segments(self, request: Request) -> list[Segment]:
-        """The file, in order."""
+    def segments(self, names: list[str]) -> list[Segment]:
+        """The file in order, cut for reading the columns `names`."""
 
 
 def task(function: Any, *fixed: Any) -> Any:
@@ -86,54 +61,95 @@ def task(function: Any, *fixed: Any) -> Any:
     return dask.delayed(functools.partial(function, *fixed), name=name, traverse=False)
 
 
-def plan(readers: list[Reader], request: Request) -> list[list[Segment]]:
-    """The segments of each partition."""
-    groups: list[list[Segment]] = [[]]
-    filled = 0
-    for segments in in_threads(lambda reader: reader.segments(request), readers):
-        for segment in segments:
-            if groups[-1] and filled + segment.size / 2 > request.partition_size:
-                groups.append([])
-                filled = 0
-            groups[-1].append(segment)
-            filled += segment.size
-    return groups
+def packed(items: Iterable[Any], size_of: Callable[[Any], float], most: float) -> list[list[Any]]:
+    """Neighbouring items in lists of at most the size `most`. A larger item is alone."""
+    lists: list[list[Any]] = []
+    filled = math.inf
+    for item in items:
+        if filled + size_of(item) > most:
+            lists.append([])
+            filled = 0
+        lists[-1].append(item)
+        filled += size_of(item)
+    return lists
 
 
-def read_table(request: Request, segments: list[Segment], *needed: Any) -> pa.Table:
-    """The rows of one partition. `needed` has the result of each segment's `needs`."""
+@dataclass(frozen=True)
+class Plan:
+    """The segments that each task reads."""
+
+    groups: list[list[Segment]]
+    options: Options
+
+    @staticmethod
+    def of(readers: list[Reader], names: list[str], options: Options) -> Plan:
+        """The plan for the columns `names` of these files."""
+        found = in_threads(lambda reader: reader.segments(names), readers)
+        segments = (segment for of_file in found for segment in of_file)
+        most = options.partition_size + options.segment_size / 2
+        return Plan(packed(segments, lambda segment: segment.size, most) or [[]], options)
+
+    def n_slices(self, group: list[Segment]) -> int:
+        """A row group or a JSON array is decoded whole. A large one then gives many partitions."""
+        count = math.ceil(sum(segment.size for segment in group) / self.options.partition_size)
+        return count if count > 2 else 1
+
+    def partitions(self, read: Callable[..., Any], schema: pa.Schema) -> list[Delayed]:
+        """The lazy partitions, as `read_table` or `read_frame` gives them."""
+        parts = []
+        for group in self.groups:
+            bare = [replace(segment, needs=None) for segment in group]
+            whole = task(read, schema, bare)(*(segment.needs for segment in group))
+            count = self.n_slices(group)
+            parts += [task(_slice, i, count)(whole) for i in range(count)] if count > 1 else [whole]
+        return parts
+
+    def frame(self, schema: pa.Schema) -> dd.DataFrame:
+        """The lazy frame of these columns."""
+        return collection(self.partitions(read_frame, schema), to_pandas(schema.empty_table()))
+
+
+def read_table(schema: pa.Schema, segments: list[Segment], *needed: Any) -> pa.Table:
+    """The rows of some segments. `needed` has the result of each one's `needs`."""
     jobs = list(zip(segments, needed, strict=True))
-    tables = in_threads(lambda job: _read_segment(request, *job), jobs)
-    table = pa.concat_tables(tables or [request.full_schema.empty_table()])
-    return table.combine_chunks() if len(tables) > 4 * _SEGMENTS_PER_PARTITION else table
+    tables = in_threads(lambda job: _read_segment(schema, *job), jobs)
+    table = pa.concat_tables(tables or [schema.empty_table()])
+    return table.combine_chunks() if len(tables) > 32 else table
 
 
-def read_frame(request: Request, segments: list[Segment], *needed: Any) -> pd.DataFrame:
+def read_frame(schema: pa.Schema, segments: list[Segment], *needed: Any) -> pd.DataFrame:
     """`read_table`, for pandas."""
-    return to_pandas(read_table(request, segments, *needed))
+    return to_pandas(read_table(schema, segments, *needed))
 
 
-def partitions(groups: list[list[Segment]], request: Request, read: Any) -> list[Delayed]:
-    """The lazy partitions of a `plan`, as `read` gives them: `read_table`, or one like it."""
-    parts = []
-    for group in groups:
-        bare = [replace(segment, needs=None) for segment in group]
-        whole = task(read, request, bare)(*(segment.needs for segment in group))
-        count = n_slices(group, request)
-        parts += [task(_slice, i, count)(whole) for i in range(count)] if count > 1 else [whole]
-    return parts
+def _read_segment(schema: pa.Schema, segment: Segment, needed: Any) -> pa.Table:
+    file, inside = segment.file, pa.schema(field for field in schema if not field.metadata)
+    with file.reading():
+        table = segment.read(inside) if needed is None else segment.read(inside, needed)
 
+    def column(field: pa.Field) -> Any:
+        if field.metadata == FROM_PATH:
+            return pa.repeat(pa.scalar(file.path_columns().get(field.name), TEXT), len(table))
+        values = table[require(field.name, table.column_names, file.url)]
+        try:
+            return values.cast(field.type)
+        except pa.ArrowException as error:
+            raise InputError(
+                f"{file.url}: column {field.name!r} holds {values.type}, which cannot be read as "
+                f"{field.type} ({error})"
+            ) from error
 
-def n_slices(group: list[Segment], request: Request) -> int:
-    """A row group or a JSON array is decoded whole. Other tasks cut a large one into partitions."""
-    count = math.ceil(group[0].size / request.partition_size) if group else 0
-    return count if count > 2 else 1
+    return pa.table(list(map(column, schema)), schema=schema) if table else schema.empty_table()
 
 
 def take_rows(start: int, stop: int, rows: Any) -> Any:
     """A copy, since a view would keep all the rows alive, and take them along when it travels."""
     own = rows.take(np.arange(start, stop))
     return own if isinstance(own, pa.Table) else own.reset_index(drop=True)
+
+
+def _slice(index: int, count: int, rows: Any) -> Any:
+    return take_rows(len(rows) * index // count, len(rows) * (index + 1) // count, rows)
 
 
 class _Graph(UserDict):
@@ -155,26 +171,3 @@ def to_pandas(table: pa.Table) -> pd.DataFrame:
     return table.to_pandas(
         types_mapper=lambda kind: pd.StringDtype("pyarrow") if kind == TEXT else pd.ArrowDtype(kind)
     )
-
-
-def _read_segment(request: Request, segment: Segment, needed: Any) -> pa.Table:
-    with segment.file.reading():
-        table = segment.read(request) if needed is None else segment.read(request, needed)
-    columns = []
-    for field in request.schema:
-        try:
-            columns.append(table[field.name].cast(field.type))
-        except pa.ArrowException as error:
-            raise InputError(
-                f"{segment.file.url}: column {field.name!r} holds {table[field.name].type}, which "
-                f"cannot be read as {field.type} ({error})"
-            ) from error
-    for name in request.path_columns:
-        columns.append(
-            pa.repeat(pa.scalar(segment.file.path_columns().get(name), TEXT), len(table))
-        )
-    return pa.table(columns, schema=request.full_schema)
-
-
-def _slice(index: int, count: int, rows: Any) -> Any:
-    return take_rows(len(rows) * index // count, len(rows) * (index + 1) // count, rows)

@@ -12,31 +12,31 @@ from typing import Any
 from dask_gpulda.base.storage import Url
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.files import SourceFile, list_files, source_at
-from dask_gpulda.io.lines import cut
+from dask_gpulda.io.lines import runs
 from dask_gpulda.io.options import Options, option
 
 Vocabulary = Url | Iterable[str] | Mapping[Any, Any]
 
 
 def given_vocabulary(
-    vocabulary: Vocabulary, options: Options, storage_options: dict[str, Any] | None
-) -> tuple[list[str], list[SourceFile]]:
+    vocabulary: Vocabulary | None, options: Options, storage_options: dict[str, Any] | None
+) -> tuple[list[str] | None, tuple[SourceFile, ...]]:
     """The words of the `vocabulary` option, and the file that they came from, if any."""
     if isinstance(vocabulary, str | os.PathLike):
         files = list_files(vocabulary, storage_options)
         if len(files) > 1:
             raise InputError(f"{option('vocabulary')} must be one file, not {len(files)}")
-        return _read_words(files[0], options), files
+        return _read_words(files[0], options), tuple(files)
     if isinstance(vocabulary, Mapping):
         # gensim's Dictionary maps numbers to words, and scikit-learn's `vocabulary_` the reverse.
         pairs = (pair if isinstance(pair[0], str) else pair[::-1] for pair in vocabulary.items())
-        return _in_order(dict(pairs), "vocabulary"), []
-    return _checked(list(vocabulary), "vocabulary"), []
+        return _in_order(dict(pairs), "vocabulary"), ()
+    return None if vocabulary is None else _checked(list(vocabulary), "vocabulary"), ()
 
 
 def vocabulary_beside(
     files: list[SourceFile], options: Options
-) -> tuple[list[str] | None, list[SourceFile]]:
+) -> tuple[list[str] | None, tuple[SourceFile, ...]]:
     """The words of the file that UCI and gensim put beside a corpus, if it is there."""
     found = {}
     for file in files:
@@ -47,7 +47,7 @@ def vocabulary_beside(
         paths = [posixpath.join(folder, candidate) for candidate in names]
         if path := next(filter(file.fs.isfile, paths), None):
             found[path] = source_at(file.fs, path)
-    sources = list(found.values())
+    sources = tuple(found.values())
     lists = [_read_words(source, options) for source in sources]
     for source, words in zip(sources, lists, strict=True):
         if words != lists[0]:
@@ -59,7 +59,7 @@ def vocabulary_beside(
 
 def _read_words(file: SourceFile, options: Options) -> list[str]:
     """One word a line, or what gensim's `Dictionary.save_as_text` writes."""
-    text = b"".join(run.utf8() for run in cut(file, options, 2**22)).decode()
+    text = b"".join(run.utf8() for run in runs(file, options, 2**22)).decode()
     lines = [line.strip() for line in text.split("\n")]
     while lines and not lines[-1]:
         lines.pop()

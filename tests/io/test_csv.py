@@ -140,6 +140,16 @@ def test_one_column_may_be_in_single_quotes(write):
     assert texts(write("a.csv", "text\n" + 3 * "'it''s\nlate\nnow'\n")) == 3 * ["it's\nlate\nnow"]
 
 
+def test_a_line_in_apostrophes_within_a_quoted_text_is_only_text(write):
+    posts = 3 * ["She wrote:\n'see you soon'\nand left the harbour"]
+    assert texts(write("a.csv", pd.DataFrame({"text": posts}).to_csv(index=False))) == posts
+
+
+def test_a_space_after_each_pipe_does_not_make_a_decimal_comma_the_delimiter(write):
+    path = write("a.csv", f"1| {TEXTS[5]}| 1,50\n2| {TEXTS[6]}| 2\n")
+    assert texts(path) == TEXTS[5:]
+
+
 def test_an_empty_text_keeps_its_row(write):
     assert texts(write("a.csv", "id,text\n1,\n2,some words\n")) == ["", "some words"]
     assert texts(write("b.csv", 'text\n""\n \n" "\nsome words\n')) == ["", " ", "some words"]

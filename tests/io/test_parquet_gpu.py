@@ -14,7 +14,6 @@ from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.errors import InputError
 from dask_gpulda.io import list_files, read_corpus
 from dask_gpulda.io.readers import parquet_gpu
-from dask_gpulda.io.readers.parquet import RowGroups, StoredText
 from tests.io.samples import TEXTS
 
 DOCUMENTS = [None, "", "港 😀", *TEXTS]
@@ -36,6 +35,8 @@ def values(parts):
 @pytest.mark.parametrize("kind", COLUMNS)
 @pytest.mark.parametrize("scheme", ["file", "memory"])
 def test_each_partition_has_the_same_rows(tmp_path, device, scheme, kind, size, monkeypatch):
+    if size:  # Remote files are then fetched by ranges, and otherwise whole.
+        monkeypatch.setattr(parquet_gpu, "SMALL_FILE", 0)
     if device == "cuda":
         pytest.importorskip("cudf")
     else:  # The partitions are planned as for a GPU, and Arrow stands in for cuDF.
@@ -56,12 +57,12 @@ def test_each_partition_has_the_same_rows(tmp_path, device, scheme, kind, size, 
 
 def test_only_the_text_of_a_remote_file_is_fetched(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet_gpu, "_FETCHED_BYTES", 50)
+    monkeypatch.setattr(parquet_gpu, "SMALL_FILE", 0)
     url = f"memory://{tmp_path}/a.parquet"
     table = pa.table({"other": 10 * ["unwanted"], "text": DOCUMENTS})
     with fsspec.open(url, "wb") as file:
         pq.write_table(table, file, row_group_size=4, compression="none", write_statistics=False)
-    read = RowGroups(*list_files(url), [1, 2], 6, StoredText("text", pa.large_string(), ""))
-    likeness = parquet_gpu._source(read)
+    likeness = parquet_gpu._source(*list_files(url), [1, 2], "text")
     assert pq.ParquetFile(likeness).read_row_groups([1, 2], ["text"]) == table[4:].select(["text"])
     assert b"unwanted" not in likeness.getvalue()
 

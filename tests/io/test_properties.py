@@ -6,6 +6,7 @@ import decimal
 import gzip
 import io
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import dask
@@ -55,7 +56,8 @@ def test_rows_end_and_quotes_are_refused_where_python_finds_them(text):
         with pytest.raises(InputError, match="quote"):
             Dialect(",").row_end(lines)
     else:
-        whole = text[: Dialect(",").row_end(lines)]
+        assert Dialect(",").row_end(lines) == len(text)
+        whole = text[: Dialect(",").row_end(replace(lines, is_last=False))]
         expected = rows if text.endswith("\n") else rows[:-1]
         assert list(csv.reader(io.StringIO(whole), strict=True)) == expected
 

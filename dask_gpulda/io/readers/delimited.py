@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.columns import TEXT, select
-from dask_gpulda.io.lines import Body, LineReader, Lines, first_lines
-from dask_gpulda.io.options import Options, option
+from dask_gpulda.io.columns import TEXT
+from dask_gpulda.io.lines import Body, LineReader, Lines, first_lines, runs
+from dask_gpulda.io.options import option
 from dask_gpulda.io.readers.dialect import NO_DELIMITER, Dialect, find_dialect
 from dask_gpulda.io.readers.header import find_header
 
@@ -23,31 +23,32 @@ _BLANK_LINES = [*(" " * n for n in range(1, 80)), "\t", "\u00a0", "\x1a"]
 class DelimitedReader(LineReader):
     """Each file has its own delimiter, quote and header, and columns are matched by name."""
 
-    def body(self, options: Options) -> Body:
+    def body(self, names: list[str]) -> Body:
         for size in (2**19, 2**24):
-            head = first_lines(self.file, options, options.skip_rows or 0, size)
-            delimiter = options.delimiter
+            head = first_lines(self.file, self.options, self.options.skip_rows or 0, size)
+            delimiter = self.options.delimiter
             if for_excel := re.match(rb'"?sep=([\t -~])"?\r?\n', head.raw):
                 head, delimiter = head.skip(1), delimiter or for_excel[1].decode()
             dialect = find_dialect(head, delimiter)
             if len(rows := dialect.first_rows(head)) > 3 or head.is_last:
                 break
         n_lines, names = find_header(head, rows) if rows else (len(head.raw), [])
+        start = head.offset + sum(map(len, head.raw.splitlines(keepends=True)[:n_lines]))
         row_end = dialect.row_end if dialect.quote or dialect.escape else None
-        start = sum(map(len, head.raw.splitlines(keepends=True)[:n_lines]))
-        return Body(head.after(start), partial(_parse, dialect, names), row_end)
+        return Body(start, partial(_parse, dialect, names), row_end)
 
-    def sample(self, options: Options) -> pa.Table:
-        body = self.body(options)
-        return body.parse(next(body.runs(2**17)), None)
+    def sample(self) -> pa.Table:
+        body = self.body([])
+        head = next(runs(self.file, self.options, 2**17, body.start, body.row_end))
+        return body.parse(head, pa.schema([]))
 
 
-def _parse(dialect: Dialect, names: list[str], lines: Lines, schema: pa.Schema | None) -> pa.Table:
+def _parse(dialect: Dialect, names: list[str], lines: Lines, schema: pa.Schema) -> pa.Table:
     if not names:
-        return (schema or pa.schema([])).empty_table()
+        return pa.table({})
     # The line end keeps Arrow from refusing empty input, or dropping a leading U+FEFF.
     data = b"\n" + dialect.unpadded(lines.utf8())
-    positions, ragged = [str(index) for index in range(len(names))], []
+    ragged = []
 
     def note(row: pyarrow.csv.InvalidRow) -> str:
         if not row.text.strip(" \t\u00a0\x1a" + dialect.delimiter):
@@ -59,7 +60,7 @@ def _parse(dialect: Dialect, names: list[str], lines: Lines, schema: pa.Schema |
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),
             pyarrow.csv.ReadOptions(
-                column_names=positions, use_threads=False, block_size=len(data) + 1
+                column_names=names, use_threads=False, block_size=len(data) + 1
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=dialect.delimiter,
@@ -69,7 +70,7 @@ def _parse(dialect: Dialect, names: list[str], lines: Lines, schema: pa.Schema |
                 invalid_row_handler=note,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(positions, TEXT),
+                column_types=dict.fromkeys(names, TEXT),
                 check_utf8=False,
                 null_values=_BLANK_LINES,
                 strings_can_be_null=len(names) == 1,
@@ -88,12 +89,7 @@ def _parse(dialect: Dialect, names: list[str], lines: Lines, schema: pa.Schema |
             f"must be quoted; otherwise set {option('delimiter')}, {option('quote')} or "
             f"{option('skip_rows')}"
         ) from None
-    table = _without_blank_rows(table).rename_columns(names)
-    if schema is None:
-        return table
-    return table.select(select(schema, names, lines.file.url, lines.options)).rename_columns(
-        schema.names
-    )
+    return _without_blank_rows(table)
 
 
 def _without_blank_rows(table: pa.Table) -> pa.Table:

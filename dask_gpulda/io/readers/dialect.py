@@ -6,6 +6,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -46,14 +47,9 @@ class Dialect:
         or_escaped = f"|{e}." if e else ""
         # A quote opens a field only at the field's start. Anywhere else it is an inch mark.
         is_first = rf"(?<![^{d}\r\n]{q})" + f"|(?<={d} {q})" * self.padded
-        text = template.format(
-            d=d,
-            q=q,
-            e=e,
-            opened=f"{q}(?:{is_first})(?>[^{q}{e}]++|{q}{q}{or_escaped})*+",
-            closing=rf"{q} ?(?![^{d}\r\n])",
-            literal=f"{q}(?!{is_first}){or_escaped}",
-        )
+        opened = f"{q}(?:{is_first})(?>[^{q}{e}]++|{q}{q}{or_escaped})*+"
+        quoted, literal = rf"{opened}{q} ?(?![^{d}\r\n])", f"{q}(?!{is_first}){or_escaped}"
+        text = template.format(d=d, q=q, e=e, opened=opened, quoted=quoted, literal=literal)
         return re.compile(text.encode("latin-1"), re.DOTALL)
 
     def row_end(self, lines: Lines) -> int:
@@ -61,46 +57,39 @@ class Dialect:
 
         Arrow would read past a misplaced quote without a word, and merge the rows up to the next.
         """
-        rows = r"(?>(?>[^{q}{e}\n]*+(?:{opened}{closing}|{literal}))*+[^{q}{e}]*[\r\n])*+"
+        rows = r"(?>(?>[^{q}{e}\n]*+(?:{quoted}|{literal}))*+[^{q}{e}]*[\r\n])*+"
         end = found.end() if (found := self._pattern(rows).match(lines.raw)) else 0
-        for start, fault in self._quoted_fields(lines, end):
-            if fault:
-                raise InputError(
-                    f"{lines.place_at(start)}: {fault}. If quotes are only text in this file, set "
-                    f"{option('quote')} to 'none'; if a backslash protects them, set "
-                    f"{option('escape')} to it"
-                )
-        return end
+        for start, fault in self._faults(lines, end):
+            raise InputError(
+                f"{lines.after(start).place()}: {fault}. If quotes are only text in this file, set "
+                f"{option('quote')} to 'none'; if a backslash protects them, set "
+                f"{option('escape')} to it"
+            )
+        return len(lines.raw) if lines.is_last else end
 
-    def _quoted_fields(self, lines: Lines, start: int = 0) -> list[tuple[int, str]]:
-        """The offset of each quoted field, and what is wrong with it, if anything."""
-        faults = {
-            1: "",
-            2: "a quoted field has more text after its closing quote",
-            None: "a quote is never closed, or the file is cut short" * lines.is_last,
-        }
-        found = self._pattern("{opened}(?:({closing})|({q}))?").finditer(lines.raw, start)
-        return [(field.start(), faults[field.lastindex]) for field in found]
+    def _faults(self, lines: Lines, start: int = 0) -> Iterator[tuple[int, str]]:
+        for field in self._pattern("{quoted}|({opened})({q})?").finditer(lines.raw, start):
+            if field[2]:
+                yield field.start(), "a quoted field has more text after its closing quote"
+            elif field[1] and lines.is_last:
+                yield field.start(), "a quote is never closed, or the file is cut short"
 
-    def count_quoted(self, lines: Lines) -> tuple[int, int]:
-        """The numbers of sound and of faulty quoted fields."""
-        faulty = [bool(fault) for _, fault in self._quoted_fields(lines)]
-        return faulty.count(False), faulty.count(True)
+    def n_faulty(self, head: Lines) -> int:
+        """The number of fields whose quotes are misplaced."""
+        return len(list(self._faults(head)))
 
-    def count_rows(self, lines: Lines) -> int:
-        """The number of line ends outside quotes."""
-        return self._pattern(r"{opened}{closing}|(\n)").findall(lines.raw).count(b"\n")
+    def outside_quotes(self, data: bytes) -> tuple[bytes, int]:
+        """`data` with its soundly quoted fields emptied, and their number."""
+        return self._pattern("{quoted}").subn(b"_", data)
 
-    def spaced(self, lines: Lines) -> float:
+    def spaced(self, head: Lines) -> float:
         """The share of the delimiters that a space follows."""
-        marks = Counter(self._pattern("{opened}{closing}|({d} ?)").findall(lines.raw))
-        n_spaced = marks[f"{self.delimiter} ".encode()]
-        return n_spaced / max(n_spaced + marks[self.delimiter.encode()], 1)
+        outside, mark = self.outside_quotes(head.raw)[0], self.delimiter.encode()
+        return outside.count(mark + b" ") / max(outside.count(mark), 1)
 
     def unpadded(self, data: bytes) -> bytes:
-        """`data` without the spaces that follow its delimiters."""
-        pattern = self._pattern("({opened}{closing})|(?<={d}) ")
-        return pattern.sub(rb"\1", data) if self.padded else data
+        """`data` without the spaces that follow its delimiters, which Arrow would keep."""
+        return self._pattern("({quoted})|(?<={d}) ").sub(rb"\1", data) if self.padded else data
 
     def first_rows(self, head: Lines) -> list[Row]:
         """The first rows that are not blank, with their fields trimmed."""
@@ -135,28 +124,27 @@ def find_dialect(head: Lines, delimiter: str | None) -> Dialect:
     if delimiter is not None:
         return _with_quoting(head, delimiter or NO_DELIMITER)
     top = re.split("[\r\n]+", head.raw.lstrip()[: 2**14].decode(errors="replace"))[:MOST_TITLE_ROWS]
-    marks = [d for d in DELIMITERS if d.encode() in head.raw and d != head.options.quote]
 
     def names_columns(line: str, mark: str) -> bool:
         fields = [field.strip().strip("\"'") for field in line.split(mark)]
         others = [field for field in fields if not is_text_name(field, head.options)]
-        short = all(count_words(field) <= 3 for field in others)
-        return short and len(fields) > max(len(others), 1)
+        return len(fields) > max(len(others), 1) and all(count_words(f) <= 3 for f in others)
 
-    named = [_with_quoting(head, mark) for mark in marks if names_columns(top[0], mark)]
-    tables = [dialect for dialect in named if _is_table(head, dialect)]
-    tables = tables or [d for mark in marks if _is_table(head, d := _with_quoting(head, mark))]
+    def tables(marks: Iterable[str]) -> list[Dialect]:
+        dialects = (_with_quoting(head, mark) for mark in marks)
+        return [dialect for dialect in dialects if _is_table(head, dialect)]
+
+    marks = [d for d in DELIMITERS if d.encode() in head.raw and d != head.options.quote]
+    named = [mark for mark in marks if any(names_columns(line, mark) for line in top)]
+    found = tables(named) or tables(marks)
     if is_text_name(top[0].strip().strip("\"'"), head.options):
         # One named column, whatever commas its text has; unless the name is a table's title.
-        tables = [
-            dialect
-            for dialect in tables
-            if any(names_columns(line, dialect.delimiter) for line in top)
-            or (dialect.delimiter != "," and not dialect.padded)
-        ]
+        found = [d for d in found if d.delimiter in named or not (d.delimiter == "," or d.padded)]
     # Two or three rows of prose may have equally many commas by chance.
-    tables = [dialect for dialect in tables if dialect.spaced(head) <= 0.5] or tables
-    return _best(head, tables or named or [_with_quoting(head, NO_DELIMITER)])
+    found = [d for d in found if d.delimiter not in ",;" or d.spaced(head) <= 0.5] or found
+    # Below a clear header, irregular rows are damage to report.
+    headed = [mark for mark in named if names_columns(top[0], mark)]
+    return _best(head, found or [_with_quoting(head, mark) for mark in headed or [NO_DELIMITER]])
 
 
 def _is_table(head: Lines, dialect: Dialect) -> bool:
@@ -185,40 +173,32 @@ def _best(head: Lines, dialects: list[Dialect]) -> Dialect:
 
 def _with_quoting(head: Lines, delimiter: str) -> Dialect:
     """The best dialect that has this delimiter."""
-    options = head.options
-    usual = Dialect(
-        delimiter, '"' if options.quote is None else options.quote, options.escape or ""
-    )
-    if delimiter != " " and replace(usual, padded=True).spaced(head) >= 0.9:
-        usual = replace(usual, padded=True)
-    if options.escape is None and b'\\"' in head.raw:
-        faults = {d: d.count_quoted(head)[1] for d in (usual, replace(usual, escape="\\"))}
+    quote, escape = head.options.quote, head.options.escape
+    usual = Dialect(delimiter, '"' if quote is None else quote, escape or "", padded=True)
+    usual = replace(usual, padded=delimiter != " " and usual.spaced(head) >= 0.9)
+    if escape is None and b'\\"' in head.raw:
+        faults = {d: d.n_faulty(head) for d in (usual, replace(usual, escape="\\"))}
         usual = _best(head, [d for d in faults if faults[d] == min(faults.values())])
-    if options.quote is not None:
+    if quote is not None:
         return usual
-    (n_sound, n_faulty), candidates = usual.count_quoted(head), [usual]
-    single, bare = replace(usual, quote="'"), replace(usual, quote="")
+    (outside, n_sound), n_faulty = usual.outside_quotes(head.raw), usual.n_faulty(head)
+    single, bare, candidates = replace(usual, quote="'"), replace(usual, quote=""), [usual]
     # Where most quotes are sound, the others are damage to report, not to read past.
     if n_faulty and (4 * n_faulty >= n_sound or delimiter == "\t"):
         candidates.insert(0, bare)
-    n_single, n_broken = single.count_quoted(head)
-    if n_single and not n_broken:
+    outside, n_single = single.outside_quotes(outside)
+    if n_single and not single.n_faulty(head):
         # A few lines in apostrophes are speech; a column of them is quoting.
-        n_rows = single.count_rows(head)
-        many = 2 * n_single >= max(n_rows, 2 if head.is_last else 4) and not n_sound
+        many = 2 * n_single >= max(outside.count(b"\n"), 2 if head.is_last else 4) and not n_sound
         candidates = [single] if many else [*candidates, single]
     best = _best(head, candidates)
+    # TSV is often written unquoted, and then two stray quotes would swallow the rows between.
     if delimiter == "\t" and best.quote:
-        _check_not_merged(head, best)
+        widths = {len(row.fields) for row in bare.first_rows(head)}
+        spanning = [row for row in best.first_rows(head)[:100] if row.end > row.start + 1]
+        if spanning and len(widths) == 1 and widths != {1}:
+            raise InputError(
+                f"{head.place(spanning[0].start)}: a quote here may open a field of several lines, "
+                f"or be part of the text; set {option('quote')} to '\"' or to 'none'"
+            )
     return best
-
-
-def _check_not_merged(head: Lines, dialect: Dialect) -> None:
-    """TSV is often written unquoted, and then two stray quotes would swallow the rows between."""
-    widths = {len(row.fields) for row in replace(dialect, quote="").first_rows(head)}
-    spanning = [row for row in dialect.first_rows(head)[:100] if row.end > row.start + 1]
-    if spanning and len(widths) == 1 and widths != {1}:
-        raise InputError(
-            f"{head.place(spanning[0].start)}: a quote here may open a field of several lines, or "
-            f"be part of the text; set {option('quote')} to '\"' or to 'none'"
-        )

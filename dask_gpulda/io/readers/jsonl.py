@@ -19,8 +19,7 @@ import pyarrow.json
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import NESTED, TEXT, TOKENS, match, require
 from dask_gpulda.io.lines import Body, LineReader, Lines, first_bytes, first_lines
-from dask_gpulda.io.options import Options
-from dask_gpulda.io.segments import Request, Segment
+from dask_gpulda.io.segments import Segment
 
 # Not strict, so that a raw tab inside a string is text.
 _DECODER = json.JSONDecoder(strict=False)
@@ -39,12 +38,17 @@ Record = dict[str, Any]
 class JsonReader(LineReader):
     """Reads a file by what it holds, whatever its extension."""
 
-    def body(self, options: Options) -> Body:
-        return Body(first_lines(self.file, options, size=2**20), _parse)
+    def body(self, names: list[str]) -> Body:
+        return Body(0, _parse)
 
-    def sample(self, options: Options) -> pa.Table:
-        spans_lines, records = self._spans_lines(options), list[Record]()
-        head = first_bytes(self.file, options, 2**24) if spans_lines else self.body(options).head
+    def sample(self) -> pa.Table:
+        file, options, spans_lines = self.file, self.options, self._spans_lines()
+        head = (
+            first_bytes(file, options, 2**24)
+            if spans_lines
+            else first_lines(file, options, 0, 2**20)
+        )
+        records = list[Record]()
         try:
             records.extend(itertools.islice(_records(head, spans_lines), 5000))
         except InputError:
@@ -53,26 +57,26 @@ class JsonReader(LineReader):
                 raise
         return _sample(head, records)
 
-    def segments(self, request: Request) -> list[Segment]:
-        if self.file.size > request.segment_size / 4 and self._spans_lines(request.options):
-            return [Segment(self.file, self.file.size, self._read_all)]
-        return super().segments(request)
+    def segments(self, names: list[str]) -> list[Segment]:
+        if self.file.size > self.options.segment_size / 4 and self._spans_lines():
+            return [Segment(self.file, self.file.size, self.read_all)]
+        return super().segments(names)
 
-    def _read_all(self, request: Request) -> pa.Table:
-        if not self._spans_lines(request.options):
-            return super()._read_all(request)
-        most = 8 * request.options.max_document_size
-        whole = first_bytes(self.file, request.options, most)
+    def read_all(self, schema: pa.Schema) -> pa.Table:
+        if not self._spans_lines():
+            return super().read_all(schema)
+        most = 8 * self.options.max_document_size
+        whole = first_bytes(self.file, self.options, most)
         if not whole.is_last:
             raise InputError(
                 f"{self.file.url}: a JSON array is read whole, up to {most / 2**20:g} MiB; "
                 "write one record a line (JSON Lines) instead"
             )
-        return _table(whole, list(_records(whole, in_arrays=True)), request.schema)
+        return _table(whole, list(_records(whole, in_arrays=True)), schema)
 
-    def _spans_lines(self, options: Options) -> bool:
+    def _spans_lines(self) -> bool:
         """Whether the file is an array, or records of several lines each."""
-        head = first_bytes(self.file, options, 2**19).raw.decode(errors="replace")
+        head = first_bytes(self.file, self.options, 2**19).raw.decode(errors="replace")
         line, _, rest = _BETWEEN_VALUES.sub("", head, count=1).partition("\n")
         if not line.startswith("["):
             return line.strip() == "{"
@@ -149,7 +153,7 @@ def _table(lines: Lines, records: list[Record], schema: pa.Schema) -> pa.Table:
     many = len(records) > 1000 or 2 * len(lines.raw) > lines.file.size
     if records and schema.names and many and lines.offset <= 3:
         keys = list(dict.fromkeys(key for shape in shapes for key in shape))
-        require(schema.names[0], keys, url, "text_column")
+        require(schema.names[0], keys, url)
     columns = []
     for field in schema:
         key_of: dict[Any, Any] = {shape: match(field.name, shape, url) for shape in set(shapes)}

@@ -11,25 +11,23 @@ from dask_gpulda.base.client import compute
 from dask_gpulda.errors import InputError
 from dask_gpulda.io import matrix
 from dask_gpulda.io.files import SourceFile
-from dask_gpulda.io.lines import Body, LineReader, Lines, first_lines
+from dask_gpulda.io.lines import Body, LineReader, Lines
 from dask_gpulda.io.matrix import Entries, Tally
 from dask_gpulda.io.options import Options
-from dask_gpulda.io.segments import Request, partitions, plan, read_table, task
+from dask_gpulda.io.segments import Plan, read_table, task
 
-_SCHEMA = pa.schema([("words", pa.large_list(pa.int64())), ("counts", pa.large_list(pa.float64()))])
+_SCHEMA = pa.schema({"words": pa.large_list(pa.int64()), "counts": pa.large_list(pa.float64())})
 
 
 class _LdaCReader(LineReader):
-    def body(self, options: Options) -> Body:
-        return Body(first_lines(self.file, options), _parse)
+    def body(self, names: list[str]) -> Body:
+        return Body(0, _parse)
 
 
-def read_ldac(
-    files: list[SourceFile], words: list[str] | None, options: Options, size: int
-) -> da.Array:
-    """The documents of `files`, one after another, in partitions of `size` bytes of text."""
-    request = Request(options, _SCHEMA, size)
-    tables = partitions(plan(list(map(_LdaCReader, files)), request), request, read_table)
+def read_ldac(files: list[SourceFile], words: list[str] | None, options: Options) -> da.Array:
+    """The documents of `files`, one after another."""
+    plan = Plan.of([_LdaCReader(file, options) for file in files], _SCHEMA.names, options)
+    tables = plan.partitions(read_table, _SCHEMA)
     entries = list(map(task(_entries), tables))
     tallies, lengths = compute(list(map(task(Tally.of), entries)), list(map(task(len), tables)))
     total = Tally.total(tallies, files[0].url)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -21,7 +22,7 @@ from dask_gpulda.base.client import compute
 from dask_gpulda.base.graphs import tree
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.matrix import Entries, Tally, check_counts, to_array
-from dask_gpulda.io.segments import task
+from dask_gpulda.io.segments import Plan, collection, read_table, task, to_pandas
 
 
 class _Part(NamedTuple):
@@ -34,13 +35,13 @@ class _Part(NamedTuple):
 
 
 def read_long(
-    tables: list[Delayed], words: list[str] | None, place: str
-) -> tuple[da.Array, list[str] | None, list[Delayed]]:
-    """The counts, the vocabulary, and each partition's table of documents, by first appearance.
+    plan: Plan, schema: pa.Schema, words: list[str] | None, place: str
+) -> tuple[da.Array, list[str] | None, dd.DataFrame]:
+    """The counts, the vocabulary, and the frame of the documents, by first appearance.
 
-    The first three columns of the tables are the document, the word and the count.
+    The first three columns of `schema` are the document, the word and the count.
     """
-    parts = [task(_encode, place)(table) for table in tables]
+    parts = list(map(task(_encode, place), plan.partitions(read_table, schema)))
     rows = task(_number_documents)(*(task(_identifiers)(part) for part in parts))
     distinct, spans, tallies = compute(
         tree(task(_union), [part.words for part in parts]),
@@ -68,7 +69,8 @@ def read_long(
             ranges.append((start, stop, held))
             columns.append(task(_new_documents, start)(parts[index], rows[index]))
             start = stop
-    return to_array(ranges, width, total.dtype), words, columns
+    meta = to_pandas(schema.remove(2).remove(1).empty_table())
+    return to_array(ranges, width, total.dtype), words, collection(columns, meta)
 
 
 def _encode(place: str, table: pa.Table) -> _Part:
@@ -134,5 +136,5 @@ def _renumber(part: _Part, rows: np.ndarray, names: pa.Array | int) -> Entries:
     return Entries(rows[doc[word >= 0]], word[word >= 0], value[word >= 0]).in_order()
 
 
-def _new_documents(start: int, part: _Part, rows: np.ndarray) -> pa.Table:
-    return part.docs.filter(rows >= start)
+def _new_documents(start: int, part: _Part, rows: np.ndarray) -> pd.DataFrame:
+    return to_pandas(part.docs.filter(rows >= start))

@@ -6,27 +6,21 @@ import io
 import itertools
 import logging
 import threading
-from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any, cast
 
+import pyarrow as pa
 import pyarrow.parquet as pq
-from dask.delayed import Delayed
 from fsspec.implementations.local import LocalFileSystem
 
 from dask_gpulda.backend import twin
 from dask_gpulda.base.client import ask_workers, current_client, usable_threads
 from dask_gpulda.base.devices import gpu_problem
-from dask_gpulda.io.files import in_threads
-from dask_gpulda.io.readers.parquet import HARMLESS_SIZE, RowGroups, column_chunks
-from dask_gpulda.io.segments import (
-    Request,
-    Segment,
-    n_slices,
-    read_frame,
-    take_rows,
-    task,
-)
+from dask_gpulda.io.columns import document_type
+from dask_gpulda.io.files import SMALL_FILE, SourceFile, in_threads
+from dask_gpulda.io.options import Options
+from dask_gpulda.io.readers.parquet import HARMLESS, RowGroups, stored_columns
+from dask_gpulda.io.segments import Plan, collection, packed, read_frame, take_rows, task, to_pandas
 
 #: cuDF gives each page to a few threads, so a call takes 20 ms however few pages it has. A task
 #: therefore decodes several partitions, up to this much text.
@@ -39,40 +33,31 @@ _FETCHED_BYTES = 2**24
 _DECODING = threading.Lock()
 
 
-def partitions_on_gpu(
-    groups: list[list[Segment]], request: Request, memory_limit: int | None
-) -> list[Delayed]:
-    """The first column of the `partitions` of a plan, each a cuDF Series if it can be."""
-    client = current_client()
+def text_on_gpu(plan: Plan, text: pa.Field, memory_limit: int | None) -> Any:
+    """The column `text` of the plan's frame, with each partition a cuDF Series if it can be."""
+    client, options = current_client(), plan.options
     free = list(ask_workers(client, _free_bytes).values()) if client else [_free_bytes()]
     usable = min(*free, memory_limit or max(free))
-    sizes = [sum(segment.size for segment in group) for group in groups]
-    # Every GPU is left a task, and small partitions are taken as a wish for little memory.
-    room = usable // _MEMORY_TO_JOINED * len(free) // usable_threads(client)
     most = min(
-        _JOINED_BYTES, room, sum(sizes) // len(free), max(32 * request.partition_size, 2**25)
+        _JOINED_BYTES,
+        usable // _MEMORY_TO_JOINED * len(free) // usable_threads(client),
+        sum(map(_size, plan.groups)) // len(free),  # Every GPU is left a task.
+        max(32 * options.partition_size, 2**25),  # Small partitions are a wish for little memory.
     )
-    runs: list[list[list[Segment]]] = []
-    filled = 0
-    for group, size in zip(groups, sizes, strict=True):
-        if not runs or filled + size > most:
-            runs.append([])
-            filled = 0
-        runs[-1].append(group)
-        filled += size
-    largest = min(usable // _MEMORY_TO_LARGEST, 2**31)
-    parts = []
-    for run in runs:
-        segments = [segment for group in run for segment in group]
-        whole = task(_read_partition, request, segments, largest)()
+    largest, parts = min(usable // _MEMORY_TO_LARGEST, 2**31), []
+    for groups in packed(plan.groups, _size, most):
+        whole = task(_read_text, text, list(itertools.chain(*groups)), options, largest)()
         edges = [0]
-        for group in run:
-            start, count = edges[-1], n_slices(group, request)
-            n_rows = sum(cast(RowGroups, segment.read).n_rows for segment in group)
-            edges += [start + n_rows * (index + 1) // count for index in range(count)]
+        for group in groups:
+            n_rows, count = sum(segment.n_rows for segment in group), plan.n_slices(group)
+            edges += [edges[-1] + n_rows * (index + 1) // count for index in range(count)]
         cuts = [task(take_rows, start, stop)(whole) for start, stop in itertools.pairwise(edges)]
         parts += cuts if len(cuts) > 1 else [whole]
-    return parts
+    return collection(parts, to_pandas(pa.schema([text]).empty_table())[text.name])
+
+
+def _size(segments: list[Any]) -> int:
+    return sum(segment.size for segment in segments)
 
 
 def _free_bytes() -> int:
@@ -81,84 +66,80 @@ def _free_bytes() -> int:
     return twin("cuda").memory.free_bytes() or 0
 
 
-def _read_partition(request: Request, segments: list[Segment], largest: int) -> Any:
+def _read_text(text: pa.Field, segments: list[RowGroups], options: Options, largest: int) -> Any:
     """More than `largest` bytes stay on the host, from which the tokeniser takes portions."""
-    field, reads = request.schema[0], [cast(RowGroups, segment.read) for segment in segments]
-    is_text = reads and all(read.text and read.text.kind == field.type for read in reads)
-    if is_text and sum(segment.size for segment in segments) <= largest:
+    kinds = [segment.fields[text.name].type for segment in segments]
+    is_text = all(document_type(kind) == text.type and "string" in str(kind) for kind in kinds)
+    if is_text and 0 < _size(segments) <= largest:
         try:
-            return _decode(request, reads).rename(field.name)
+            return _decode(text.name, segments, options).rename(text.name)
         except (ImportError, MemoryError, OverflowError, RuntimeError) as error:
             # Arrow has more room and more codecs, and names the file if one is damaged.
             logging.getLogger("dask_gpulda").info("Arrow reads what cuDF could not: %s", error)
-    return read_frame(request, segments, *[None] * len(segments))[field.name]
+    return read_frame(pa.schema([text]), cast(Any, segments), *[None] * len(segments))[text.name]
 
 
-def _decode(request: Request, reads: list[RowGroups]) -> Any:
+def _decode(text: str, segments: list[RowGroups], options: Options) -> Any:
     import cudf
     import pylibcudf
 
+    def kind(segment: RowGroups) -> tuple[str, str, bool]:
+        field = segment.fields[text]
+        return field.name, str(field), isinstance(segment.file.fs, LocalFileSystem)
+
     parts = []
     # A call takes sources of one kind. Few calls are faster, as a call's pages decode side by side.
-    for (text, _), alike in itertools.groupby(_joined(reads), lambda r: (r.text, _is_local(r))):
-        assert text is not None
-        run = list(alike)
-        sources = in_threads(_source, run)
-        options = (
-            pylibcudf.io.parquet.ParquetReaderOptions.builder(pylibcudf.io.SourceInfo(sources))
+    for (name, *_), alike in itertools.groupby(segments, kind):
+        files, groups = _by_file(list(alike))
+        jobs = [(file, own, name) for file, own in zip(files, groups, strict=True)]
+        sources = pylibcudf.io.SourceInfo(in_threads(lambda job: _source(*job), jobs))
+        reading = (
+            pylibcudf.io.parquet.ParquetReaderOptions.builder(sources)
             .use_pandas_metadata(False)
             .use_arrow_schema(False)
             .allow_mismatched_pq_schemas(True)
             .build()
         )
-        options.set_column_names([text.name])
-        options.set_row_groups([read.groups for read in run])
+        reading.set_column_names([name])
+        reading.set_row_groups(groups)
         with _DECODING:
-            (column,) = pylibcudf.io.parquet.read_parquet(options).tbl.columns()
-        stored = sum(read.file.size for read in run)
-        size = column.device_buffer_size()
-        request.options.check_expansion(run[0].file.url, stored, size, HARMLESS_SIZE)
+            (column,) = pylibcudf.io.parquet.read_parquet(reading).tbl.columns()
+        stored = sum(file.size for file in files)
+        options.check_expansion(files[0].url, stored, column.device_buffer_size(), HARMLESS)
         parts.append(cudf.Series.from_pylibcudf(column))
     return parts[0] if len(parts) == 1 else cudf.concat(parts, ignore_index=True)
 
 
-def _joined(reads: list[RowGroups]) -> list[RowGroups]:
-    """Neighbouring segments of a file as one."""
-    joined = reads[:1]
-    for read in reads[1:]:
-        if read.file == joined[-1].file and read.groups[0] > joined[-1].groups[-1]:
-            last = joined.pop()
-            read = replace(read, groups=last.groups + read.groups, n_rows=last.n_rows + read.n_rows)
-        joined.append(read)
-    return joined
+def _by_file(segments: list[RowGroups]) -> tuple[list[SourceFile], list[list[int]]]:
+    """The files in order, and the row groups of each. A file that is listed twice stays two."""
+    files, groups = list[SourceFile](), list[list[int]]()
+    for segment in segments:
+        if files[-1:] != [segment.file] or segment.groups[0] <= groups[-1][-1]:
+            files.append(segment.file)
+            groups.append([])
+        groups[-1] += segment.groups
+    return files, groups
 
 
-def _is_local(read: RowGroups) -> bool:
-    return isinstance(read.file.fs, LocalFileSystem)
-
-
-def _source(read: RowGroups) -> str | io.BytesIO:
-    """A local file's path, or a likeness of a remote one that has only the bytes cuDF will read."""
-    file = read.file
+def _source(file: SourceFile, groups: list[int], name: str) -> str | io.BytesIO:
+    """A local file's path, or a likeness of a remote one that has the bytes cuDF will read."""
     with file.open() as handle:  # This also checks that the file has not changed.
-        if _is_local(read):
+        if isinstance(file.fs, LocalFileSystem):
             return file.path
+        if file.size <= SMALL_FILE:
+            return io.BytesIO(handle.read())
         footer = pq.read_metadata(handle)
-    assert read.text is not None
-    ranges = [(0, 4), (file.size - footer.serialized_size - 8, file.size)]
-    for chunk in column_chunks(footer, read.groups, [read.text.name]):
-        start = min(chunk.dictionary_page_offset or file.size, chunk.data_page_offset)
-        stop = start + chunk.total_compressed_size
-        ranges += itertools.pairwise([*range(start, stop, _FETCHED_BYTES), stop])
-    # The system gives zeroed pages no memory until they are written.
-    likeness = io.BytesIO(bytes(file.size))
-
-    def fetch(own: list[tuple[int, int]]) -> None:
-        with file.open() as handle, likeness.getbuffer() as buffer:
-            for start, stop in own:
-                handle.seek(start)
-                buffer[start:stop] = handle.read(stop - start)
-
-    n_threads = min(1 + sum(stop - start for start, stop in ranges) // (2 * _FETCHED_BYTES), 8)
-    in_threads(fetch, [ranges[thread::n_threads] for thread in range(n_threads)])
+        ranges = [(0, 4), (file.size - footer.serialized_size - 8, file.size)]
+        for leaf in stored_columns(footer, groups, [name]):
+            start = min(leaf.dictionary_page_offset or file.size, leaf.data_page_offset)
+            stop = start + leaf.total_compressed_size
+            ranges += itertools.pairwise([*range(start, stop, _FETCHED_BYTES), stop])
+        starts, stops = map(list, zip(*ranges, strict=True))
+        fetched = file.fs.cat_ranges([file.path] * len(ranges), starts, stops)
+        # The system gives zeroed pages no memory until they are written.
+        likeness = io.BytesIO(bytes(file.size))
+        for start, stop, data in zip(starts, stops, fetched, strict=True):
+            if isinstance(data, Exception):
+                raise data
+            likeness.getbuffer()[start:stop] = data
     return likeness

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import re
 import warnings
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from itertools import pairwise
 
 import dask.array as da
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from dask_gpulda.base.client import compute
@@ -20,7 +21,7 @@ from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.lines import Body, LineReader, Lines, first_lines
 from dask_gpulda.io.matrix import Entries, Tally
 from dask_gpulda.io.options import Options, option
-from dask_gpulda.io.segments import Request, partitions, plan, read_table, task
+from dask_gpulda.io.segments import Plan, read_table, task
 
 _SCHEMA = pa.schema([("doc", pa.int64()), ("word", pa.int64()), ("count", pa.float64())])
 _SIZES = rb"(\d{1,30})\s+(\d{1,30})\s+(\d{1,30})[ \t\r]*(?:\n|\Z)"
@@ -35,19 +36,19 @@ _HEADERS = {
 }
 
 
-class _Header(NamedTuple):
+@dataclass(frozen=True)
+class _TripletReader(LineReader):
+    """A file, and what its header says. Documents and words are numbered from 1."""
+
+    start: int
     n_docs: int
     n_words: int
     n_entries: int
-    has_counts: bool
-    symmetric: bool
+    #: The words of Matrix Market's banner, such as "pattern" and "symmetric".
+    kinds: list[bytes]
 
-
-class _TripletReader(LineReader):
-    """A file whose header has been read. Documents and words are numbered from 1."""
-
-    def __init__(self, file: SourceFile, format: str, options: Options) -> None:
-        super().__init__(file)
+    @staticmethod
+    def of(file: SourceFile, format: str, options: Options) -> _TripletReader:
         (pattern, expected), head = _HEADERS[format], first_lines(file, options)
         if not (found := re.match(pattern, head.raw)):
             raise InputError(
@@ -55,46 +56,47 @@ class _TripletReader(LineReader):
             )
         n_docs, n_words, n_entries = map(int, found.groups())
         matrix.check_size(f"{file.url}: the header", n_docs, n_words, n_entries)
-        kinds = found[0].lower().split()[3:5]
-        self.header = _Header(
-            n_docs, n_words, n_entries, b"pattern" not in kinds, b"symmetric" in kinds
-        )
-        self._start = found.end()
+        start, kinds = head.offset + found.end(), found[0].lower().split()[3:5]
+        return _TripletReader(file, options, start, n_docs, n_words, n_entries, kinds)
 
-    def body(self, options: Options) -> Body:
-        return Body(
-            first_lines(self.file, options).after(self._start), partial(_parse, self.header)
-        )
+    def body(self, names: list[str]) -> Body:
+        return Body(self.start, self._parse)
+
+    def _parse(self, lines: Lines, schema: pa.Schema) -> pa.Table:
+        doc, word, count = _columns(lines, has_counts=b"pattern" not in self.kinds)
+        for name, values, most in (("document", doc, self.n_docs), ("word", word, self.n_words)):
+            if len(wrong := np.flatnonzero((values < 1) | (values > most))):
+                raise InputError(
+                    f"{lines.place_of_filled(wrong[0])}: {name} {values[wrong[0]]} is outside the "
+                    f"header's range, 1 to {most}"
+                )
+        matrix.check_counts(count, lines.place_of_filled)
+        return pa.table([doc - 1, word - 1, count], schema=schema)
 
 
 def read_triplets(
-    files: list[SourceFile], format: str, words: list[str] | None, options: Options, size: int
+    files: list[SourceFile], words: list[str] | None, options: Options, format: str
 ) -> da.Array:
-    """The documents of `files`, one after another, in partitions of `size` bytes of text."""
-    request = Request(options, _SCHEMA, size)
-    readers = [_TripletReader(file, format, options) for file in files]
-    width = _width(max(reader.header.n_words for reader in readers), words, format, files[0].url)
-    entries = [
-        list(map(task(_entries), partitions(plan([reader], request), request, read_table)))
-        for reader in readers
-    ]
-    (tallies,) = compute([list(map(task(Tally.of), parts)) for parts in entries])
-    total = Tally.total([tally for found in tallies for tally in found], files[0].url)
-    ranges = []
-    for reader, parts, found in zip(readers, entries, tallies, strict=True):
-        header = reader.header
-        if (n_entries := sum(tally.n_entries for tally in found)) != header.n_entries:
+    """The documents of `files`, one after another."""
+    readers = [_TripletReader.of(file, format, options) for file in files]
+    width = _width(max(reader.n_words for reader in readers), words, format, files[0].url)
+    entries, checks = [], []
+    for reader in readers:
+        tables = Plan.of([reader], _SCHEMA.names, options).partitions(read_table, _SCHEMA)
+        entries.append(list(map(task(_entries, b"symmetric" in reader.kinds), tables)))
+        checks.append((list(map(task(len), tables)), list(map(task(Tally.of), entries[-1]))))
+    ranges, all_tallies = [], []
+    for reader, parts, (lengths, tallies) in zip(readers, entries, compute(*checks), strict=True):
+        if sum(lengths) != reader.n_entries:
             raise InputError(
-                f"{reader.file.url}: the header announces {header.n_entries} entries, and there "
-                f"are {n_entries}; is the file cut short?"
+                f"{reader.file.url}: the header announces {reader.n_entries} entries, and there "
+                f"are {sum(lengths)}; is the file cut short?"
             )
-        if header.symmetric:
-            parts += list(map(task(_mirrored), parts))
-            (found,) = compute(list(map(task(Tally.of), parts)))
-        for start, stop in _row_ranges(found, header.n_docs):
-            holding = [p for p, t in zip(parts, found, strict=True) if t.overlaps(start, stop)]
-            ranges.append((start, stop, holding))
-    return matrix.to_array(ranges, width, total.dtype)
+        all_tallies += tallies
+        for start, stop in _row_ranges(tallies, reader.n_docs):
+            held = [p for p, t in zip(parts, tallies, strict=True) if t.overlaps(start, stop)]
+            ranges.append((start, stop, held))
+    return matrix.to_array(ranges, width, Tally.total(all_tallies, files[0].url).dtype)
 
 
 def _width(n_words: int, words: list[str] | None, format: str, url: str) -> int:
@@ -107,31 +109,18 @@ def _width(n_words: int, words: list[str] | None, format: str, url: str) -> int:
     # Published copies end in a stray line or two. Many more mean the list of another corpus.
     if not n_words < len(words) <= 1.01 * n_words:
         raise InputError(mismatch)
-    warnings.warn(f"{mismatch}; the surplus at its end is left out", stacklevel=5)
+    warnings.warn(f"{mismatch}; the surplus at its end is left out", stacklevel=4)
     return n_words
 
 
 def _row_ranges(tallies: list[Tally], n_docs: int) -> list[tuple[int, int]]:
     """Ranges that follow the partitions where entries are in order, and are equal otherwise."""
     filled = [tally for tally in tallies if tally.n_entries]
-    if all(a.last_doc <= b.first_doc for a, b in zip(filled, filled[1:], strict=False)):
+    if all(a.last_doc <= b.first_doc for a, b in pairwise(filled)):
         inner = [tally.first_doc for tally in filled[1:]]
     else:
         inner = [n_docs * index // len(filled) for index in range(len(filled))]
-    edges = sorted({0, *inner, n_docs})
-    return list(zip(edges, edges[1:], strict=False)) or [(0, 0)]
-
-
-def _parse(header: _Header, lines: Lines, schema: pa.Schema) -> pa.Table:
-    doc, word, count = _columns(lines, header.has_counts)
-    for name, values, most in (("document", doc, header.n_docs), ("word", word, header.n_words)):
-        if len(wrong := np.flatnonzero((values < 1) | (values > most))):
-            raise InputError(
-                f"{lines.place_of_filled(wrong[0])}: {name} {values[wrong[0]]} is outside the "
-                f"header's range, 1 to {most}"
-            )
-    matrix.check_counts(count, lines.place_of_filled)
-    return pa.table([doc - 1, word - 1, count], schema=schema)
+    return list(pairwise(sorted({0, *inner, n_docs}))) or [(0, 0)]
 
 
 def _columns(lines: Lines, has_counts: bool) -> list[np.ndarray]:
@@ -150,11 +139,8 @@ def _columns(lines: Lines, has_counts: bool) -> list[np.ndarray]:
     return [*rows.T[:2].astype(np.int64), rows[:, 2] if has_counts else np.ones(len(rows))]
 
 
-def _entries(table: pa.Table) -> Entries:
+def _entries(symmetric: bool, table: pa.Table) -> Entries:
+    if symmetric:  # The file has only one half.
+        half = table.filter(pc.field("doc") != pc.field("word"))
+        table = pa.concat_tables([table, half.select([1, 0, 2]).rename_columns(_SCHEMA.names)])
     return Entries(*(column.to_numpy() for column in table.columns)).in_order()
-
-
-def _mirrored(entries: Entries) -> Entries:
-    """The entries that a symmetric matrix leaves out."""
-    doc, word, value = (values[entries.doc != entries.word] for values in entries)
-    return Entries(word, doc, value).in_order()
