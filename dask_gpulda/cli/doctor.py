@@ -148,4 +148,5 @@ def _show_transports(client: Any, device: Any) -> None:
     if device == "cuda" and "nccl" not in problems:
         say("transport nccl: not tried; it needs NCCL and a GPU for each worker, and no TLS")
     working = [transport for transport, problem in problems.items() if problem is None]
-    say(f"A fit of several shards will use {working[0] if working else 'dask, the slowest'}.")
+    remedy = f"will use {working[0]}" if working else "needs --transport dask"
+    say(f"A fit of several shards {remedy}.")

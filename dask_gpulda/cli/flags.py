@@ -133,9 +133,9 @@ class Modelling:
     chains: Annotated[
         int, _model("Fit from the consensus of this many chains.", metavar="N", min=1)
     ] = 1
-    method: Annotated[Literal["gibbs", "gibbs-strict", "cvb", "cvb0"], _model("The sampler.")] = (
-        "gibbs"
-    )
+    method: Annotated[
+        str, _model("The sampler, such as gibbs, gibbs-strict, cvb or cvb0.", metavar="NAME")
+    ] = "gibbs"
     doc_topic_prior: Annotated[
         float | None, _model("Alpha. It is learned unless given.", metavar="X")
     ] = None
@@ -201,7 +201,8 @@ class Sampling:
         _sampling("Document shards; at most one a worker by default.", metavar="P", min=1),
     ] = None
     schedule: Annotated[
-        Literal["diagonal", "allreduce"] | None, _sampling("How shards share counts.")
+        str | None,
+        _sampling("How shards share counts, such as diagonal or allreduce.", metavar="NAME"),
     ] = None
 
     def arguments(self) -> dict[str, Any]:

@@ -35,6 +35,8 @@ def error_of(*arguments, code):
         ("--seed-words=rocket", "0=space,nasa"),
         ("--seed-words=10=rocket", "from 0 to 9"),
         ("--topics=100000", "32,768"),
+        ("--method=magic", "gibbs-strict"),
+        ("--schedule=magic", "allreduce"),
         ("--doc-topic-prior=nan", "positive"),
         ("--memory-limit=lots", "'lots'"),
         ("--checkpoint-every=often", "'often'"),
