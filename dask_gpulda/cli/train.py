@@ -45,6 +45,7 @@ def fit(
     driver.start_early(placement)
 
     from dask_gpulda import LDA, default_vectorizer, read_corpus
+    from dask_gpulda.cli.rehearsal import rehearsing
     from dask_gpulda.cli.watch import Watcher
     from dask_gpulda.io import list_files
 
@@ -89,7 +90,8 @@ def fit(
                 lda, table = choice.best, choice.table.reset_index()
             else:
                 lda, table = LDA(**parameters), None
-                lda.set_callbacks(watcher).fit(corpus, start_from=old)
+                with rehearsing(lda):
+                    lda.set_callbacks(watcher).fit(corpus, start_from=old)
             lda.save(out, metadata=record.as_metadata(runs, {}), storage_options=storage)
             _conclude(lda, out, watcher.progress, began)
         _name_boilerplate(lda)

@@ -66,7 +66,8 @@ class _Bar:
     def sweeps(self, now: Progress) -> None:
         self._total = self._total or now.sweep + now.sweeps_left
         done = self._total - now.sweeps_left
-        self._bar.update(self._task, completed=done, total=self._total, description=_place(now))
+        self._bar.update(self._task, completed=done, total=self._total)
+        self.step(_place(now))
 
 
 def _display(stack: ExitStack) -> _Lines | _Bar:

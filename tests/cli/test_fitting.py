@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 
 from dask_gpulda import LDA
+from dask_gpulda.cli.rehearsal import rehearse
 from dask_gpulda.cli.watch import Watcher
+from dask_gpulda.estimator.fitting import make_job
 from tests.cli.conftest import QUICK, command, contents, documents, write_table
 
 
@@ -81,3 +83,11 @@ def test_sigterm_as_one_of_several_fits_ends_saves_no_model(table, tmp_path, mon
 )
 def test_flags_that_do_not_go_together_are_named(table, tmp_path, options, cause):
     assert cause in command("fit", table, "--out", tmp_path, *options.split(), code=2).stderr
+
+
+def test_a_rehearsal_reaches_the_late_steps_of_a_fit_and_writes_no_checkpoint(device, tmp_path):
+    lda = LDA(7, device=device, n_init=3, checkpoint_dir=tmp_path / "checkpoints")
+    toy = rehearse(make_job(lda))
+    assert toy.average.shape == toy.word_topic.shape == (500, 7)
+    assert len(set(toy.priors.doc_topic)) > 1
+    assert not (tmp_path / "checkpoints").exists()

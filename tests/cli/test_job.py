@@ -86,7 +86,9 @@ def test_the_doctor_tries_the_transports_of_a_cluster(cluster, monkeypatch):
     assert "transport peer: works\nA fit of several shards will use peer" in command(*doctor).stdout
     blocked = {"peer": "no route"}
     monkeypatch.setattr(check, "check_transports", lambda client, device: blocked)
-    assert "fails: no route\nA fit of several shards will use dask" in command(*doctor).stdout
+    assert (
+        "fails: no route\nA fit of several shards needs --transport dask" in command(*doctor).stdout
+    )
 
 
 def test_a_job_gives_up_on_workers_that_do_not_come(cluster, table, tmp_path):
