@@ -19,7 +19,9 @@ from dask_gpulda.model.ranking import Quote, Typical
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.report import Findings, quoted, render_report, render_summary
 
-_TYPICAL_DOCUMENTS, _COHERENCE_WORDS, _DIVERSITY_WORDS = 3, 10, 25
+_COHERENCE_WORDS, _DIVERSITY_WORDS = 10, 25
+#: Each topic quotes three documents, or one past this many topics, to keep the page small.
+_FEW_TOPICS = 2000
 
 
 def report(
@@ -50,7 +52,7 @@ def _findings(lda: BaseLDA, X: Any, groups: Any, dates: Any, date_format: str | 
         as_dates = date_format is not None or frames["by_date"].dtypes.iloc[0].kind not in "iuf"
         by.append(ByGroup("by_date", "day", as_dates, date_format))
     top_columns = model.top_columns(_COHERENCE_WORDS)
-    typical = Typical(_TYPICAL_DOCUMENTS, quoter(model))
+    typical = Typical(3 if model.n_topics <= _FEW_TOPICS else 1, quoter(model))
     asked: list[Question] = [typical, quality.Cooccurrence(top_columns), *by]
     leaders, together, *sums = ask(lda, X, asked, frames)
     columns = model.column_names()
