@@ -15,8 +15,8 @@ from dask_gpulda.report.words import largest_in_rows
 #: Topics are compared by their commonest words, of which all topics together have this many.
 _PROFILE_COUNTS = 400_000
 _LEAST_PROFILE_WORDS = 20
-#: Overlaps between topics that are held at once.
-_OVERLAPS_PER_SLICE = 2**22
+#: Topics whose overlaps with all others are held at once.
+_TOPICS_PER_SLICE = 64
 #: t-SNE places this many of the largest topics. Each of the others joins the one most like it.
 _LANDMARKS = 300
 #: The part of the map that circles cover before they are pushed apart. Many need more room to part.
@@ -36,9 +36,12 @@ def profiles(topic_word: Sparse) -> Sparse:
 
 def _overlaps(profile: Sparse, others: Sparse) -> Iterator[tuple[int, np.ndarray]]:
     """The first row of each slice of `profile`, and the slice's overlaps with `others`."""
-    by_word, step = others.T.tocsr(), max(_OVERLAPS_PER_SLICE // others.shape[0], 1)
-    for first in range(0, profile.shape[0], step):
-        yield first, (profile[first : first + step] @ by_word).toarray()
+    others = others.tocsc()
+    for first in range(0, profile.shape[0], _TOPICS_PER_SLICE):
+        # Most pairs of topics share a word, so a sparse result would only be slower.
+        own = profile[first : first + _TOPICS_PER_SLICE]
+        words = np.flatnonzero(own.getnnz(axis=0))
+        yield first, np.ascontiguousarray((others[:, words] @ own[:, words].T.toarray()).T)
 
 
 def similar_topics(profile: Sparse, n: int) -> list[list[tuple[int, float]]]:

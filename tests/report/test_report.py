@@ -195,8 +195,7 @@ def test_tiny_models_have_a_report(n_topics, n_words):
 
 
 @pytest.mark.parametrize("n_topics", [48, 400])
-def test_the_map_keeps_alike_topics_together_and_circles_apart(n_topics, monkeypatch):
-    monkeypatch.setattr(topic_map, "_OVERLAPS_PER_SLICE", 50_000)
+def test_the_map_keeps_alike_topics_together_and_circles_apart(n_topics):
     rng = np.random.default_rng(0)
     family = np.arange(n_topics) % 4
     own_words = family[:, None] == np.arange(120) % 4
