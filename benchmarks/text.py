@@ -76,23 +76,24 @@ def gpu_clock():
     return time.perf_counter()
 
 
-def gigabyte(language, growing=True):
-    """Eight partitions in cuDF, as a Bag, and their size in GB."""
+def in_cudf(language, gigabytes=1, growing=True):
+    """Eight partitions a gigabyte, as a Bag, and their size in GB."""
     import cudf
 
-    parts = list(text_corpora.partitions(language, 8, 125e6, growing))
+    parts = text_corpora.partitions(language, 8 * gigabytes, 125e6, growing)
     size = sum(pc.sum(pc.binary_length(part)).as_py() for part in parts) / 1e9
+    sent = {id(part): part for part in parts}
+    sent = {key: cudf.Series.from_arrow(part) for key, part in sent.items()}
     # A function for each, since Dask would copy a value to the host to hash it.
-    on_device = map(cudf.Series.from_arrow, parts)
-    tasks = {(language, i): (lambda part=part: part,) for i, part in enumerate(on_device)}
+    tasks = {(language, i): (lambda part=part: sent[id(part)],) for i, part in enumerate(parts)}
     return db.Bag(tasks, language, len(parts)), size
 
 
-def seconds_a_gigabyte(texts, size, **options):
+def seconds_a_gigabyte(texts, size, runs=3, **options):
     """Of `fit_transform` and of `transform`, on one thread, as on a worker of dask-cuda's."""
     vectorizer = default_vectorizer(device="cuda", **options)
     with dask.config.set(scheduler="synchronous"):
-        fit = best_time(lambda: vectorizer.fit_transform(texts), gpu_clock, 3)
+        fit = best_time(lambda: vectorizer.fit_transform(texts), gpu_clock, runs)
         transform = best_time(lambda: vectorizer.transform(texts).persist(), gpu_clock, 2)
     return fit / size, transform / size
 
@@ -101,27 +102,27 @@ def gpu_header(*names):
     import cupy
 
     card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    header(f"1 GB in cuDF, {card}", "fit_transform, s", "transform, s", *names)
+    header(f"text in cuDF, {card}", "fit_transform, s a GB", "transform, s a GB", *names)
 
 
 def scripts_on_the_gpu():
     gpu_header("times English")
     fits = []
     for language in ("English", "German", "Cyrillic", "Japanese"):
-        fit, transform = seconds_a_gigabyte(*gigabyte(language))
+        fit, transform = seconds_a_gigabyte(*in_cudf(language), runs=2)
         fits.append(fit)
         row(language, f"{fit:.2f}", f"{transform:.2f}", f"{fit / fits[0]:.1f}")
     return max(fits) <= SCRIPT_TARGET * fits[0]
 
 
-def options_on_the_gpu():
+def options_on_the_gpu(gigabytes=1):
     gpu_header()
-    texts, fits = gigabyte("English", growing=False), {}
+    texts, seconds = in_cudf("English", gigabytes, growing=False), []
     for name, options in OPTIONS.items():
-        fits[name], transform = seconds_a_gigabyte(*texts, **options)
-        row(name, f"{fits[name]:.2f}", f"{transform:.2f}")
-    unclean, default, phrases = fits.values()
-    return default <= CLEAN_TARGET * unclean and phrases <= PHRASES_TARGET * default
+        seconds.append(seconds_a_gigabyte(*texts, **options))
+        row(f"{gigabytes} GB, {name}", *(f"{part:.3f}" for part in seconds[-1]))
+    unclean, default, phrases = np.array(seconds)
+    return all(default <= CLEAN_TARGET * unclean) and all(phrases <= PHRASES_TARGET * default)
 
 
 def beside_gensims_phrases():

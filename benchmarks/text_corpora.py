@@ -5,6 +5,7 @@ are drawn from a pool in which a few are common and most are rare, as new words 
 """
 
 import gzip
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -50,14 +51,20 @@ def partitions(language, n_partitions, n_bytes, growing=True):
     offsets, data = unpack(pa.array(real_texts(language), STRING))
     n_copies = max(1, round(n_bytes / len(data)))
     ends = (offsets[1:] + len(data) * np.arange(n_copies)[:, None]).ravel()
-    places, lowest = _letters(data)
-    rng = np.random.default_rng(0)
-    for _ in range(n_partitions):
-        tiled = np.tile(data, n_copies)
-        n = CHANGES * len(tiled) // 10**9 * growing
-        change = (POOL * rng.random(n) ** 3).astype(np.int64) * 2_654_435_761
-        letter = change % len(places)
-        where = places[letter] + len(data) * rng.integers(n_copies, size=n)
-        tiled[where] = lowest[letter] + change // len(places) % 16
+    places, lowest = _letters(data) if growing else (None, None)
+
+    def partition(seed):
+        tiled, rng = np.tile(data, n_copies), np.random.default_rng(seed)
+        if growing:
+            n = CHANGES * len(tiled) // 10**9
+            change = (POOL * rng.random(n) ** 3).astype(np.int64) * 2_654_435_761
+            letter = change % len(places)
+            where = places[letter] + len(data) * rng.integers(n_copies, size=n)
+            tiled[where] = lowest[letter] + change // len(places) % 16
         buffers = pa.py_buffer(np.append(0, ends)), pa.py_buffer(tiled)
-        yield pa.LargeStringArray.from_buffers(len(ends), *buffers)
+        return pa.LargeStringArray.from_buffers(len(ends), *buffers)
+
+    if not growing:
+        return [partition(0)] * n_partitions
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(partition, range(n_partitions)))

@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
-from dask_gpulda.base.devices import DeviceName, Sparse, on_gpu, to_host
+from dask_gpulda.base.devices import DeviceName, Sparse, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import documents, terms
+from dask_gpulda.text.device_strings import DeviceStrings
 from dask_gpulda.text.documents import STRING, TOKEN_LISTS, Column
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.stop_words import StopList
@@ -31,16 +32,16 @@ def count_dtype(device: DeviceName, dtype: Any) -> np.dtype:
 
 
 def tokenize(
-    texts: Any, rules: Rules, twin: Twin, memory_limit: int | None = None
+    texts: Any, rules: Rules, twin: Twin, room: float | None = None
 ) -> Iterator[TermLists]:
     """The tokens of each portion of the documents, of which there is at least one."""
     column = documents.as_column(texts)
     if isinstance(column, list) or rules.reads_files:
         column = documents.as_strings(documents.to_list(column), rules.decode)
-    strings = on_gpu(column) or getattr(column, "type", None) == STRING
+    strings = isinstance(column, DeviceStrings) or getattr(column, "type", None) == STRING
     in_bulk = strings and rules.separators and len(column)
     column = column if in_bulk else documents.off_gpu(column)
-    portion_bytes = twin.portion_bytes(memory_limit)
+    portion_bytes = twin.portion_bytes(twin.room(None) if room is None else room)
     if not in_bulk:
         portion_bytes = min(portion_bytes, cpu.PORTION_BYTES)
     for portion in documents.portions(column, portion_bytes):

@@ -16,8 +16,9 @@ import scipy.sparse
 
 from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.errors import InputError
+from dask_gpulda.text.device_strings import DeviceStrings
 
-#: Documents in one process: strings in cuDF or Arrow, token lists in Arrow, or a Python list.
+#: Documents in one process: `DeviceStrings`, strings or token lists in Arrow, or a Python list.
 Column = Any
 
 #: The Arrow type of all text here, since a partition may pass 2 GiB.
@@ -118,14 +119,16 @@ def only_column(X: Any) -> Any:
 
 
 def as_column(X: Any) -> Column:
-    """Eager documents, left in cuDF or Arrow where they already are."""
+    """Eager documents, left in cuDF's or Arrow's memory where they already are."""
+    if isinstance(X, DeviceStrings):
+        return X
     X = only_column(X)
     if on_gpu(X) and hasattr(X, "to_arrow"):
         if X.dtype.name == "category":
             # Copied, since cuDF 26.10 can misplace the nulls of a slice when it converts it.
             X = X.copy().astype(X.dtype.categories.dtype)
         if X.to_pylibcudf()[0].type().id().name == "STRING":
-            return X.fillna("") if X.has_nulls else X
+            return DeviceStrings.of(X.fillna("") if X.has_nulls else X)
         X = X.to_arrow()
     if isinstance(getattr(X, "array", None), pd.arrays.ArrowExtensionArray):
         X = pa.array(X.array)
@@ -191,7 +194,8 @@ def unpack(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     if not len(strings) or data is None:
         return np.zeros(len(strings) + 1, np.int64), np.zeros(0, np.uint8)
     offsets = np.frombuffer(offset_buffer, np.int64)[strings.offset :][: len(strings) + 1]
-    return offsets - offsets[0], np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
+    data = np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
+    return offsets - offsets[0] if offsets[0] else offsets, data
 
 
 def to_list(column: Column) -> list[Any]:
@@ -200,22 +204,21 @@ def to_list(column: Column) -> list[Any]:
 
 
 def off_gpu(column: Column) -> Column:
-    """Strings in cuDF as strings in Arrow; any other column unchanged."""
-    # Without the copy, a slice would bring all its parent's bytes along.
-    return contiguous(column.copy().to_arrow().cast(STRING)) if on_gpu(column) else column
+    """The documents on the host."""
+    return column.to_arrow() if isinstance(column, DeviceStrings) else column
 
 
 def sizes_of(column: Column) -> np.ndarray:
     """About how many bytes of text each document is worth."""
-    if on_gpu(column):
-        sizes = column.str.byte_count().to_numpy()
+    if isinstance(column, DeviceStrings):
+        sizes = np.diff(column.offsets)
     elif isinstance(column, list):
         sizes = np.array([_size(document) for document in column], np.int64)
     elif column.type == STRING:
         sizes = pc.binary_length(column).to_numpy()
     else:
         sizes = 8 * pc.list_value_length(column).fill_null(0).to_numpy()
-    return sizes.astype(np.int64) + _BYTES_OF_A_ROW
+    return np.add(sizes, _BYTES_OF_A_ROW, dtype=np.int64)
 
 
 def portions(column: Column, n_bytes: int) -> list[Column]:
@@ -225,8 +228,7 @@ def portions(column: Column, n_bytes: int) -> list[Column]:
         return [column]
     portion = (row_bytes.cumsum() - row_bytes) // n_bytes
     edges = [0, *(np.flatnonzero(np.diff(portion)) + 1).tolist(), len(column)]
-    rows = column.iloc if on_gpu(column) else column
-    return [rows[start:stop] for start, stop in pairwise(edges)]
+    return [column[start:stop] for start, stop in pairwise(edges)]
 
 
 def joined(partitions: list[Any]) -> Column:
@@ -235,10 +237,8 @@ def joined(partitions: list[Any]) -> Column:
     columns = [column for column in columns if len(column)] or columns[:1]
     if len(columns) == 1:
         return columns[0]
-    if all(map(on_gpu, columns)):
-        import cudf
-
-        return cudf.concat(columns, ignore_index=True)
+    if all(isinstance(column, DeviceStrings) for column in columns):
+        return DeviceStrings.joined(columns)
     columns = [off_gpu(column) for column in columns]
     if all(isinstance(c, pa.Array) and c.type == columns[0].type for c in columns):
         return pa.concat_arrays(columns)
@@ -247,7 +247,7 @@ def joined(partitions: list[Any]) -> Column:
 
 def looks_like_printed_lists(column: Column) -> bool:
     """Whether the first documents are lists of tokens that were turned into strings."""
-    head = to_list(column.iloc[:_JUDGED_ROWS] if on_gpu(column) else column[:_JUDGED_ROWS])
+    head = to_list(column[:_JUDGED_ROWS])
     texts = [text for text in head if isinstance(text, str) and text not in ("", "[]")]
     return bool(texts) and all(map(_PRINTED_LIST.fullmatch, texts))
 

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from dask_gpulda.base.client import current_client, resolve_device
-from dask_gpulda.base.devices import DeviceName, gpu_problem, on_gpu
+from dask_gpulda.base.devices import DeviceName, gpu_problem
 from dask_gpulda.text import documents
 from dask_gpulda.text.counting import count_dtype
+from dask_gpulda.text.device_strings import DeviceStrings
 
 
 def open_corpus(X: Any, device: str, dtype: Any, reads_files: bool) -> LocalCorpus:
@@ -17,7 +18,8 @@ def open_corpus(X: Any, device: str, dtype: Any, reads_files: bool) -> LocalCorp
     resolved = resolve_device(device, client)
     if not documents.is_lazy(X):
         X = documents.as_column(X)
-        if client is None or on_gpu(X) or (resolved == "cuda" and not gpu_problem()):
+        has_gpu = isinstance(X, DeviceStrings) or (resolved == "cuda" and not gpu_problem())
+        if client is None or has_gpu:
             return LocalCorpus([X], resolved, dtype)
         if reads_files:
             return LocalCorpus([X], "cpu", dtype)  # The files may be on this machine only.

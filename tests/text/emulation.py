@@ -36,6 +36,10 @@ class DeviceArray(np.ndarray):
     def get(self):
         return np.array(self)
 
+    def set(self, array):
+        assert (array.dtype, array.shape) == (self.dtype, self.shape)
+        self[...] = array
+
 
 def on_device(function):
     return lambda *arguments: function(*arguments).view(DeviceArray)

@@ -12,7 +12,7 @@ import scipy.sparse
 
 from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.errors import InputError
-from dask_gpulda.text import CountVectorizer, default_vectorizer, is_text
+from dask_gpulda.text import CountVectorizer, default_vectorizer, documents, is_text
 from tests.text.support import bags, dense
 
 TEXTS = [None, "red fish red", "", "blue fish"]
@@ -100,6 +100,18 @@ def test_cudf_containers_give_the_same_counts(values, device):
         assert dense(CountVectorizer(device=device).fit_transform(texts)).tolist() == COUNTS
     assert not is_text(cudf.Series([1])) and not is_text(cudf.DataFrame({"a": [1.0]}))
     assert not is_text(CountVectorizer(device="cuda").fit_transform(TEXTS))
+
+
+@pytest.mark.gpu
+def test_cudf_text_is_sliced_joined_and_picked_from_without_cudf():
+    import cudf
+
+    series = cudf.Series(["skipped", "ab", None, "größe", "", "cd"])
+    column = documents.joined([series.iloc[1:4], series.iloc[:0], cudf.Series([""]), series[5:]])
+    assert documents.to_list(column) == ["ab", "", "größe", "", "cd"]
+    assert documents.to_list(column[2:9]) == ["größe", "", "cd"]
+    for rows in ([], [4, 2], [0] * 3000):
+        assert column.take(rows).to_pylist() == [documents.to_list(column)[row] for row in rows]
 
 
 def test_counts_are_scipy_integers_or_cupy_floats(device):

@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from dask_gpulda.base.devices import to_host
@@ -125,5 +126,9 @@ def test_sequences_are_counted_within_documents_and_between_gaps(twin):
 def test_strings_are_found_and_hashed_by_their_bytes(twin):
     strings = to_arrow(["skipped", "ab", "", "abc", "ab", "é"])[1:]
     assert to_host(twin.find(strings, to_arrow(["é", "ab", ""]))).tolist() == [1, 2, -1, 1, 0]
+    numbers, distinct = twin.encode(pa.chunked_array([strings[:2], strings[:0], strings[2:]]))
+    assert distinct.take(to_host(numbers)) == strings and len(distinct) == 4
+    sums = twin.sums(numbers, pa.chunked_array([[1, 2, 4], [8, 16]]), 4)
+    assert dict(zip(distinct.to_pylist(), sums, strict=True)) == {"ab": 9, "": 2, "abc": 4, "é": 16}
     hashes = twin.hashes(strings)
     assert hashes[0] == hashes[3] and len(set(hashes)) == 4

@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dask_gpulda.base.devices import Array
 from dask_gpulda.text import unicode
 from dask_gpulda.text.documents import contiguous, to_arrow
 from dask_gpulda.text.learning.totals import best
@@ -56,7 +57,7 @@ def members(tables: list[pa.Table], rules: Rules, stop_list: StopList) -> Member
     words = contiguous(table["term"])
     listed = np.asarray(pc.is_in(words, to_arrow(list(rules.stop_words))))
     # A user's tokenizer may give punctuation as tokens.
-    spelled = np.array([any(map(str.isalnum, word)) for word in words.to_pylist()], bool)
+    spelled = np.asarray(pc.match_substring_regex(words, r"[\pL\pN]"))
     has_content = ~(stop_list.matches(words) | listed)[spelled]
     return Members(words.filter(spelled), table["tokens"].to_numpy()[spelled], has_content)
 
@@ -66,15 +67,15 @@ def bins_for(partition_tokens: int) -> int:
     return 1 << (4 * min(partition_tokens, _RAREST)).bit_length()
 
 
-def sequence_bins(lists: TermLists, twin: Twin, members: Members, n_bins: int) -> np.ndarray:
+def sequence_bins(lists: TermLists, twin: Twin, members: Members, n_bins: int) -> Array:
     return twin.bin_sequences(twin.bring(lists), members, n_bins)
 
 
-def full_bins(bins: np.ndarray, n_tokens: int) -> np.ndarray:
+def full_bins(bins: Array, n_tokens: int) -> Array:
     return bins >= math.ceil(_least_count(n_tokens))
 
 
-def sequence_totals(lists: TermLists, twin: Twin, members: Members, wanted: np.ndarray) -> pa.Table:
+def sequence_totals(lists: TermLists, twin: Twin, members: Members, wanted: Array) -> pa.Table:
     """The `tokens` of each sequence in the `wanted` bins, by its key."""
     keys, tokens = twin.sequences(twin.bring(lists), members, wanted)
     return pa.table({"term": keys, "tokens": tokens})

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import functools
+import operator
 import os
 import socket
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from dask_gpulda.base import graphs
-from dask_gpulda.base.devices import DeviceName, Sparse
+from dask_gpulda.base.devices import Array, DeviceName, Sparse
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import counting, documents
 from dask_gpulda.text.execution import LocalCorpus
@@ -83,7 +83,7 @@ class Tokenized:
         pairs = zip(self._reads, self._n_rows, strict=True)
         return [self._corpus.task(function, read, n, *arguments) for read, n in pairs]
 
-    def summed(self, tally: Callable[..., np.ndarray], *shared: Any) -> Any:
+    def summed(self, tally: Callable[..., Array], *shared: Any) -> Any:
         """The sum of the arrays that `tally(tokens, twin, *shared)` gives for each portion."""
         arrays = self._for_each(_summed, self._corpus.device, tally, *shared)
         return graphs.tree(lambda group: self._corpus.task(_add, group), arrays)
@@ -122,11 +122,11 @@ def _read(
 ) -> _Read:
     twin, column = twin_for(device), documents.joined(group)
     portions, tables, room = [], [], twin.room(memory_limit)
-    for lists in counting.tokenize(column, rules, twin, memory_limit):
+    for lists in counting.tokenize(column, rules, twin, room):
         with twin.working():
             tables.append(term_tally(lists, twin, rules))
         if keep_tokens:
-            portions.append(twin.put_away(lists, memory_limit))
+            portions.append(twin.put_away(lists, room))
     table = totals.sum_tables(tables, device)
     note = _Note(
         n_documents=len(column),
@@ -167,11 +167,11 @@ def _tallies(
         yield result
 
 
-def _add(arrays: Iterable[np.ndarray]) -> np.ndarray:
-    return functools.reduce(np.add, arrays)
+def _add(arrays: Iterable[Array]) -> Array:
+    return functools.reduce(operator.add, arrays)
 
 
-def _summed(read: _Read, n_documents: int, device: DeviceName, *call: Any) -> np.ndarray:
+def _summed(read: _Read, n_documents: int, device: DeviceName, *call: Any) -> Array:
     return _add(_tallies(read, n_documents, device, *call))
 
 

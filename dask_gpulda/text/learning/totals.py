@@ -61,9 +61,9 @@ def sum_tables(tables: list[pa.Table], device: DeviceName) -> pa.Table:
         return tables[0]
     table, twin = pa.concat_tables(tables), _twin_of(tables[0], device)
     with twin.working():
-        numbers, distinct = twin.encode(contiguous(table["term"]))
+        numbers, distinct = twin.encode(table["term"])
         counted = table.column_names[1:]
-        sums = [twin.sums(numbers, table[name].to_numpy(), len(distinct)) for name in counted]
+        sums = [twin.sums(numbers, table[name], len(distinct)) for name in counted]
     return pa.table([distinct, *sums], table.column_names)
 
 

@@ -22,7 +22,7 @@ class Twin(Protocol):
     def prepare(self) -> None:
         """Compiles what the first use would have to."""
 
-    def portion_bytes(self, memory_limit: int | None) -> int:
+    def portion_bytes(self, room: float) -> int:
         """How much text to work on at once."""
 
     def room(self, memory_limit: int | None) -> float:
@@ -31,7 +31,7 @@ class Twin(Protocol):
     def working(self) -> AbstractContextManager[Any]:
         """Held while a portion is worked on."""
 
-    def put_away(self, lists: TermLists, memory_limit: int | None) -> TermLists:
+    def put_away(self, lists: TermLists, room: float) -> TermLists:
         """The lists, where they are to wait for a later task."""
 
     def bring(self, lists: TermLists) -> TermLists:
@@ -46,15 +46,15 @@ class Twin(Protocol):
     def join(self, lists: TermLists, trie: Trie) -> Array:
         """Each token's term after `Phrases.join`. Phrase p is the term `len(lists.terms) + p`."""
 
-    def bin_sequences(self, lists: TermLists, members: Members, n_bins: int) -> np.ndarray:
+    def bin_sequences(self, lists: TermLists, members: Members, n_bins: int) -> Array:
         """How many sequences of members, with content at both ends, fall in each of 2^n bins."""
 
     def sequences(
-        self, lists: TermLists, members: Members, wanted: np.ndarray
+        self, lists: TermLists, members: Members, wanted: Array
     ) -> tuple[np.ndarray, np.ndarray]:
         """The key and the count of each such sequence whose bin is `wanted`."""
 
-    def encode(self, strings: pa.Array) -> tuple[Array, pa.Array]:
+    def encode(self, strings: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
         """Each string's number, and the distinct strings."""
 
     def find(self, strings: pa.Array, listed: pa.Array) -> Array:
@@ -63,7 +63,7 @@ class Twin(Protocol):
     def hashes(self, strings: pa.Array) -> np.ndarray:
         """A uint32 for each string, the same in every process."""
 
-    def sums(self, numbers: Array, values: np.ndarray, n: int) -> np.ndarray:
+    def sums(self, numbers: Array, values: pa.ChunkedArray, n: int) -> np.ndarray:
         """The sum of the `values` that have each of `n` numbers."""
 
     def totals(self, lists: TermLists, columns: Array, n: int) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ import scipy.sparse
 
 from dask_gpulda.base.devices import Sparse
 from dask_gpulda.text import markup, terms, unicode
-from dask_gpulda.text.documents import Column, off_gpu, to_arrow, unpack
+from dask_gpulda.text.documents import Column, contiguous, off_gpu, to_arrow, unpack
 from dask_gpulda.text.phrases import BIN_MULTIPLIER, LONGEST_LEARNED, WORD_BITS, Members, Trie
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.terms import GAP, TermLists, starts_of
@@ -28,7 +28,7 @@ def prepare() -> None:
     """There is nothing to compile."""
 
 
-def portion_bytes(memory_limit: int | None) -> int:
+def portion_bytes(room: float) -> int:
     return PORTION_BYTES
 
 
@@ -40,7 +40,7 @@ def working() -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext()
 
 
-def put_away(lists: TermLists, memory_limit: int | None) -> TermLists:
+def put_away(lists: TermLists, room: float) -> TermLists:
     return lists
 
 
@@ -183,8 +183,8 @@ def sequences(
     return np.unique(keys[wanted[_bins_of(keys, len(wanted))]], return_counts=True)
 
 
-def encode(strings: pa.Array) -> tuple[np.ndarray, pa.Array]:
-    return terms.encode(strings)
+def encode(strings: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    return terms.encode(contiguous(strings))
 
 
 def find(strings: pa.Array, listed: pa.Array) -> np.ndarray:
@@ -204,9 +204,9 @@ def hashes(strings: pa.Array) -> np.ndarray:
     return hash_array(strings.to_numpy(zero_copy_only=False), categorize=False).astype(np.uint32)
 
 
-def sums(numbers: np.ndarray, values: np.ndarray, n: int) -> np.ndarray:
+def sums(numbers: np.ndarray, values: np.ndarray | pa.ChunkedArray, n: int) -> np.ndarray:
     result = np.zeros(n, np.int64)
-    np.add.at(result, numbers, values)
+    np.add.at(result, numbers, np.asarray(values))
     return result
 
 

@@ -17,10 +17,11 @@ import numpy as np
 import pyarrow as pa
 
 from dask_gpulda.base import cuda
-from dask_gpulda.base.devices import Array, Sparse, on_gpu
+from dask_gpulda.base.devices import Array, Sparse
 from dask_gpulda.errors import InputError
 from dask_gpulda.gpu.memory import upload
 from dask_gpulda.text import markup
+from dask_gpulda.text.device_strings import DeviceStrings
 from dask_gpulda.text.documents import Column, to_arrow, unpack
 from dask_gpulda.text.phrases import Members, Trie
 from dask_gpulda.text.rules import Rules
@@ -44,7 +45,7 @@ _COUNTERS = 4096
 
 
 def prepare() -> None:
-    encode(to_arrow(["word"]))
+    encode(to_arrow(["twice", "twice"]))
 
 
 def _launch(name: str, n: int, **arguments: Any) -> None:
@@ -73,6 +74,15 @@ def _copy(array: Array) -> Array:
     return copy
 
 
+def _sent(arrays: list[np.ndarray], dtype: Any) -> Array:
+    """The arrays end to end on the device. A copy on the host would cost more than the transfer."""
+    joined, first = cupy.empty(sum(map(len, arrays)), dtype), 0
+    for array in filter(len, arrays):
+        joined[first : first + len(array)].set(array.view(dtype))
+        first += len(array)
+    return joined
+
+
 def _tokens(lists: TermLists) -> dict[str, Any]:
     return {"starts": lists.starts, "n_documents": lists.n_documents, "term": lists.term}
 
@@ -85,12 +95,17 @@ class _Strings(NamedTuple):
     sizes: Array
 
     @classmethod
-    def of(cls, strings: pa.Array) -> _Strings:
-        offsets, data = unpack(strings)
-        if len(data) >= 2**32:
-            raise InputError(f"a partition's terms have {len(data):,} bytes; make it smaller")
-        sizes = np.diff(offsets).astype(np.int32)
-        return cls(upload(data), upload(offsets[:-1].astype(np.uint32)), upload(sizes))
+    def of(cls, strings: pa.Array | pa.ChunkedArray) -> _Strings:
+        arrays = [unpack(array) for array in getattr(strings, "chunks", [strings])]
+        if (n_bytes := sum(len(data) for _, data in arrays)) >= 2**32:
+            raise InputError(f"a partition's terms have {n_bytes:,} bytes; make it smaller")
+        places, sizes = cupy.empty(len(strings), np.uint32), cupy.empty(len(strings), np.int32)
+        first = first_byte = 0
+        for offsets, data in arrays:
+            own = {"places": places[first:], "sizes": sizes[first:], "first_byte": first_byte}
+            _launch("place_strings", len(offsets) - 1, offsets=_sent([offsets], np.int64), **own)
+            first, first_byte = first + len(offsets) - 1, first_byte + len(data)
+        return cls(_sent([data for _, data in arrays], np.uint8), places, sizes)
 
     def inserted(self) -> tuple[Array, Array, Array]:
         """A hash table of the strings, their unfinished numbers, and how many are distinct."""
@@ -101,9 +116,13 @@ class _Strings(NamedTuple):
         _launch("insert_strings", n, **self._asdict(), **filled, mask=len(table) - 1)
         return table, numbers, n_distinct
 
-    def encoded(self, dotted: bool = False) -> tuple[Array, pa.Array]:
+    def encoded(self, dotted: bool = False, given: Any = None) -> tuple[Array, pa.Array]:
+        """Each string's number, and the distinct strings: the `given` ones if they all are."""
         numbers, counter = self.inserted()[1:]
         n = int(counter)
+        if isinstance(given, pa.Array) and n == len(given):
+            _launch("count_up", n, numbers=numbers)
+            return numbers, given
         examples, sizes = cupy.empty(n, np.int32), cupy.zeros(n + 1, np.int64)
         found = {"examples": examples, **self._asdict()}
         _launch(
@@ -132,23 +151,25 @@ def split(texts: Column, rules: Rules) -> tuple[TermLists, np.ndarray]:
 
 def _find_tokens(texts: Column, rules: Rules) -> tuple[Array, _Strings]:
     """Where each document's tokens start, and the tokens, which lie in the folded text."""
-    host_offsets, text = _unpack_cudf(texts) if on_gpu(texts) else unpack(texts)
+    on_device = isinstance(texts, DeviceStrings)
+    host_offsets, text = (texts.offsets, texts.data) if on_device else unpack(texts)
     if (longest := np.diff(host_offsets).max()) > _LONGEST_DOCUMENT:
         raise InputError(f"a document has {longest:,} bytes, and the GPU takes 1 GiB; split it")
-    offsets, text = upload(host_offsets), upload(text)
+    offsets, text = _sent([host_offsets], np.int64), text if on_device else _sent([text], np.uint8)
     documents = {"offsets": offsets, "n_documents": len(texts)}
     n = len(texts) + len(text) // characters.SNIPPET_BYTES
     snippets = {"begins": cupy.empty(n, np.int64), "ends": cupy.empty(n, np.int64)}
     if rules.clean:
         cleaned = _copy(text)
-        _launch("blank_tags", n, text=text, cleaned=cleaned, **documents)
+        suspect = cupy.zeros(len(text) // characters.SNIPPET_BYTES + 1, np.uint8)
+        _launch("find_markup", len(text), text=text, cleaned=cleaned, suspect=suspect, **documents)
         text = cleaned
     # A user's pattern may take in a full stop, and stripping to ASCII joins what is around one.
     at_full_stops = rules.has_default_pattern and not rules.fold.strip_accents
     _launch("cut_snippets", n, text=text, at_full_stops=at_full_stops, **documents, **snippets)
     if rules.clean:
-        _launch("clean_snippets", n, text=text, **snippets, **_entities())
-    traits, spellings = _tables(characters.Reading.of(rules)).covering(text, snippets)
+        _launch("clean_snippets", n, text=text, suspect=suspect, **snippets, **_entities())
+    traits, spellings = _tables(characters.Reading.of(rules)).covering(text)
     folded = cupy.empty(characters.GROWTH * len(text), np.uint8)
     shortest = 2 if rules.has_default_pattern else 1
     reading = {"traits": traits, "shortest": shortest, "with_gaps": rules.with_gaps}
@@ -165,17 +186,6 @@ def _find_tokens(texts: Column, rules: Rules) -> tuple[Array, _Strings]:
     return starts, _Strings(folded, places, sizes)
 
 
-def _unpack_cudf(texts: Any) -> tuple[np.ndarray, Array]:
-    """`unpack` for a cuDF Series, whose bytes stay where they are."""
-    column, _ = texts.to_pylibcudf()
-    offsets = type(texts).from_pylibcudf(column.child(0)).to_numpy()
-    offsets = offsets[column.offset() :][: len(texts) + 1].astype(np.int64)
-    if offsets[0] == offsets[-1]:
-        return offsets - offsets[0], cupy.empty(0, np.uint8)
-    data = cupy.asarray(column.data()).view(np.uint8)
-    return offsets - offsets[0], data[int(offsets[0]) : int(offsets[-1])]
-
-
 @functools.cache
 def _entities() -> dict[str, Any]:
     named = {int.from_bytes(name.encode()): code for name, code in markup.NAMED_ENTITIES.items()}
@@ -190,13 +200,13 @@ def _entities() -> dict[str, Any]:
 class _DeviceTables(characters.Tables):
     _on_device: tuple[Array, Array] | None = None
 
-    def covering(self, text: Array, snippets: dict[str, Array]) -> tuple[Array, Array]:
-        """The traits and the spellings on the device, with every character of the snippets."""
+    def covering(self, text: Array) -> tuple[Array, Array]:
+        """The traits and the spellings on the device, with every character of the text."""
         with self.lock:
             self._on_device = self._on_device or (upload(self.traits), upload(self.spellings))
             wanted = cupy.zeros(len(self.traits), np.uint8)
             known = {"traits": self._on_device[0], "wanted": wanted}
-            _launch("note_characters", len(snippets["ends"]), text=text, **known, **snippets)
+            _launch("note_characters", len(text), text=text, **known)
             if codes := np.flatnonzero(wanted.get()).tolist():
                 self.describe(codes)
                 self._on_device = upload(self.traits), upload(self.spellings)
@@ -237,7 +247,7 @@ def join(lists: TermLists, trie: Trie) -> Array:
     return term
 
 
-def _sequence_launcher(lists: TermLists, members: Members, wanted: np.ndarray) -> Callable:
+def _sequence_launcher(lists: TermLists, members: Members, wanted: Array) -> Callable:
     return functools.partial(
         _launch,
         n=len(lists.term),
@@ -249,15 +259,13 @@ def _sequence_launcher(lists: TermLists, members: Members, wanted: np.ndarray) -
     )
 
 
-def bin_sequences(lists: TermLists, members: Members, n_bins: int) -> np.ndarray:
+def bin_sequences(lists: TermLists, members: Members, n_bins: int) -> Array:
     bins = cupy.zeros(n_bins, np.uint32)
     _sequence_launcher(lists, members, np.ones(1, bool))("bin_sequences", bins=bins, n_bins=n_bins)
-    return bins.get()
+    return bins
 
 
-def sequences(
-    lists: TermLists, members: Members, wanted: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def sequences(lists: TermLists, members: Members, wanted: Array) -> tuple[np.ndarray, np.ndarray]:
     launch, bins = _sequence_launcher(lists, members, wanted), cupy.zeros(_COUNTERS, np.uint32)
     launch("bin_sequences", bins=bins, n_bins=_COUNTERS)
     most = int(bins.get().sum())
@@ -271,8 +279,8 @@ def sequences(
     return keys[:n].get(), values[:n].get()
 
 
-def encode(strings: pa.Array) -> tuple[Array, pa.Array]:
-    return _Strings.of(strings).encoded()
+def encode(strings: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
+    return _Strings.of(strings).encoded(given=strings)
 
 
 def find(strings: pa.Array, listed: pa.Array) -> Array:
@@ -298,8 +306,9 @@ def hashes(strings: pa.Array) -> np.ndarray:
     return result.get()
 
 
-def sums(numbers: Array, values: np.ndarray, n: int) -> np.ndarray:
-    result, added = cupy.zeros(n, np.uint64), upload(values.view(np.uint64))
+def sums(numbers: Array, values: pa.ChunkedArray, n: int) -> np.ndarray:
+    result = cupy.zeros(n, np.uint64)
+    added = _sent([array.to_numpy() for array in values.chunks], np.uint64)
     _launch("add_values", len(numbers), numbers=numbers, values=added, sums=result)
     return result.get().view(np.int64)
 

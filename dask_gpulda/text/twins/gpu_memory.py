@@ -24,7 +24,7 @@ from dask_gpulda.text.terms import TermLists
 #: Bounds on the text that is handled at once. Working memory is about ten times that text.
 LARGEST_PORTION = 256 << 20
 _SMALLEST_PORTION = 1 << 16
-_MEMORY_TO_PORTION = 48
+_ROOM_TO_PORTION = 12
 
 #: Dask's local scheduler has a thread a core, and one GPU.
 _WORKING = threading.Semaphore(2)
@@ -54,18 +54,13 @@ class _Waiting:
 _waiting = _Waiting()
 
 
-def _usable(memory_limit: int | None) -> int:
-    usable = (memory.free_bytes() or 0) + _waiting.n_bytes
-    return min(usable, memory_limit or usable)
-
-
-def portion_bytes(memory_limit: int | None) -> int:
-    share = max(_usable(memory_limit) // _MEMORY_TO_PORTION, _SMALLEST_PORTION)
-    return min(share, LARGEST_PORTION)
-
-
 def room(memory_limit: int | None) -> float:
-    return _usable(memory_limit) / 4
+    usable = (memory.free_bytes() or 0) + _waiting.n_bytes
+    return min(usable, memory_limit or usable) / 4
+
+
+def portion_bytes(room: float) -> int:
+    return min(max(int(room) // _ROOM_TO_PORTION, _SMALLEST_PORTION), LARGEST_PORTION)
 
 
 @contextlib.contextmanager
@@ -74,13 +69,14 @@ def working() -> Iterator[None]:
         memory.use_pool()
         yield
         # cuDF reads the next partition into memory that CuPy's pool does not hold.
-        if cupy.get_default_memory_pool().free_bytes() > cupy.cuda.runtime.memGetInfo()[0]:
+        idle = cupy.get_default_memory_pool().free_bytes()
+        if idle and idle > cupy.cuda.runtime.memGetInfo()[0]:
             memory.release()
 
 
-def put_away(lists: TermLists, memory_limit: int | None) -> TermLists:
+def put_away(lists: TermLists, room: float) -> TermLists:
     with _waiting.lock:
-        if _waiting.n_bytes + lists.starts.nbytes + lists.term.nbytes <= room(memory_limit):
+        if _waiting.n_bytes + lists.starts.nbytes + lists.term.nbytes <= room:
             _waiting.add(lists.starts)
             _waiting.add(lists.term)
             return lists

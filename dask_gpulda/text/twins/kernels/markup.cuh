@@ -191,32 +191,50 @@ __device__ long long address_end(Text text, long long at) {
   return has_path && is_domain ? text.skip(end, in_link) : at;
 }
 
-// Whether an address could be in the text. Most text is spared the search for one.
-__device__ bool may_hold_address(Text text) {
-  for (long long at = text.begin; at < text.end; ++at) {
-    const int byte = text.bytes[at];
-    if (byte == '@' || byte == '/') return true;
-    if (byte == '.' && (text[at - 1] | 0x20) == 'w' && (text[at - 2] | 0x20) == 'w') return true;
-    if (byte == '.' && ending_end(text, at) > at) return true;
-    if (byte == ':' && text.has(at - 6, "mailto")) return true;
+// Every address has a byte for which this holds, and few other bytes do. It fails no more often
+// for seeing beyond the address.
+__device__ bool signals_address(Text text, long long at) {
+  switch (text.bytes[at]) {
+    case '@':
+      return true;
+    case ':':
+      return text[at + 1] == '/' || text[at - 1] == 'o';
+    case '/':
+      return text[at - 3] == '.' || text[at - 4] == '.';
+    case '.':
+      return is_lower(text[at + 1]) || word_end(text, at - 3, "www") == at;
+    default:
+      return false;
   }
-  return false;
 }
 
-__device__ void blank_addresses(Byte* bytes, long long begin, long long end) {
-  const Text text{bytes, begin, end};
-  if (!may_hold_address(text)) return;
+// Searches a run between white space, which no address crosses.
+__device__ void blank_addresses_in_run(Byte* bytes, Text run) {
   // An address is blanked only when the next is found, since the search looks back at it.
-  long long found = begin, found_end = begin;
-  for (long long at = begin; at < end;) {
-    const long long stop = address_end(text, at);
-    if (stop == at) {
+  long long found = run.begin, found_end = run.begin;
+  for (long long at = run.begin; at < run.end;) {
+    const long long end = address_end(run, at);
+    if (end == at) {
       ++at;
       continue;
     }
     while (found < found_end) bytes[found++] = ' ';
     found = at;
-    at = found_end = stop;
+    at = found_end = end;
   }
   while (found < found_end) bytes[found++] = ' ';
+}
+
+__device__ void blank_addresses(Byte* bytes, long long begin, long long end) {
+  const Text text{bytes, begin, end};
+  for (long long at = begin; at < end;) {
+    long long run = at;
+    // The lanes of a warp each find their next run first, and then search those side by side.
+    for (; at < end && !signals_address(text, at); ++at) {
+      if (is_space(bytes[at])) run = at + 1;
+    }
+    if (at == end) return;
+    at = text.skip(at, [](int byte) { return !is_space(byte); });
+    blank_addresses_in_run(bytes, {bytes, run, at});
+  }
 }

@@ -13,47 +13,33 @@ __device__ inline long long first_snippet(const long long* offsets, long long do
   return document + offsets[document] / SNIPPET_BYTES;
 }
 
-// A snippet's document, and the bytes among which the snippet begins.
-struct Territory {
-  Text document;
-  long long begin, end;
-  bool is_first;
-};
-
-__device__ Territory territory_of(long long snippet, const Byte* text, const long long* offsets,
-                          long long n_documents) {
-  const auto first_of = [&](long long document) { return first_snippet(offsets, document); };
-  const long long document = last_at_most(n_documents, first_of, snippet);
-  const Text whole{text, offsets[document], offsets[document + 1]};
-  const long long line = (snippet - document) * SNIPPET_BYTES;
-  const bool is_first = snippet == first_of(document);
-  const long long end = line + SNIPPET_BYTES < whole.end ? line + SNIPPET_BYTES : whole.end;
-  return {whole, is_first ? whole.begin : line, end, is_first};
-}
-
-// Tags hold white space, so they go before the text is cut. `cleaned` starts as a copy of `text`.
+// A thread owns a byte. Tags hold white space, so they are blanked before the text is cut, in
+// `cleaned`, which starts as a copy. `suspect` marks each SNIPPET_BYTES that need more work.
 extern "C" __global__ void __launch_bounds__(256)
-blank_tags(const unsigned char* text, const long long* offsets, long long n_documents,
-           unsigned char* cleaned, long long n) {
-  const long long snippet = thread_index();
-  if (snippet >= n) return;
-  const Territory own = territory_of(snippet, text, offsets, n_documents);
-  for (long long at = own.begin; at < own.end; ++at) {
-    if (text[at] != '<') continue;
-    const long long end = tag_end(own.document, at);
-    for (long long i = at; i < end; ++i) cleaned[i] = ' ';
-  }
+find_markup(const unsigned char* text, const long long* offsets, long long n_documents,
+            unsigned char* cleaned, unsigned char* suspect, long long n) {
+  const long long at = thread_index();
+  if (at >= n) return;
+  if (text[at] == '&' || signals_address({text, 0, n}, at)) suspect[at / SNIPPET_BYTES] = 1;
+  if (text[at] != '<') return;
+  const long long document = last_at_most(n_documents, [&](long long d) { return offsets[d]; }, at);
+  const long long end = tag_end({text, offsets[document], offsets[document + 1]}, at);
+  for (long long i = at; i < end; ++i) cleaned[i] = ' ';
 }
 
 // Cuts after white space, and after the ideographic full stop if `at_full_stops`. A snippet with no
-// cut in its territory is empty, and the one before it goes on.
+// cut among its own bytes is empty, and the one before it goes on.
 extern "C" __global__ void __launch_bounds__(256)
 cut_snippets(const unsigned char* text, const long long* offsets, long long n_documents,
              int at_full_stops, long long* begins, long long* ends, long long n) {
   const long long snippet = thread_index();
   if (snippet >= n) return;
-  const Territory own = territory_of(snippet, text, offsets, n_documents);
-  const Text document = own.document;
+  const auto first_of = [&](long long document) { return first_snippet(offsets, document); };
+  const long long row = last_at_most(n_documents, first_of, snippet);
+  const Text document{text, offsets[row], offsets[row + 1]};
+  const long long line = (snippet - row) * SNIPPET_BYTES;
+  const long long next_line = line + SNIPPET_BYTES;
+  const long long own_end = next_line < document.end ? next_line : document.end;
   const auto next_cut = [&](long long at, long long end) {
     while (at < end && !is_space(document[at - 1]) &&
            !(at_full_stops && document.has(at - 3, "\xE3\x80\x82"))) {
@@ -61,34 +47,32 @@ cut_snippets(const unsigned char* text, const long long* offsets, long long n_do
     }
     return at;
   };
-  const long long begin = own.is_first ? own.begin : next_cut(own.begin, own.end);
+  const long long begin = snippet == first_of(row) ? document.begin : next_cut(line, own_end);
   begins[snippet] = begin;
-  ends[snippet] = begin < own.end ? next_cut(own.end, document.end) : begin;
+  ends[snippet] = begin < own_end ? next_cut(own_end, document.end) : begin;
 }
 
 extern "C" __global__ void __launch_bounds__(256)
-clean_snippets(unsigned char* text, const long long* begins, long long* ends,
-               const unsigned long long* entity_keys, const int* entity_codes, int n_entities,
-               long long n) {
+clean_snippets(unsigned char* text, const unsigned char* suspect, const long long* begins,
+               long long* ends, const unsigned long long* entity_keys, const int* entity_codes,
+               int n_entities, long long n) {
   const long long snippet = thread_index();
   if (snippet >= n) return;
+  long long line = begins[snippet] / SNIPPET_BYTES;
+  while (line * SNIPPET_BYTES < ends[snippet] && !suspect[line]) ++line;
+  if (line * SNIPPET_BYTES >= ends[snippet]) return;
   const Entities entities{entity_keys, entity_codes, n_entities};
   ends[snippet] = decode_entities(text, begins[snippet], ends[snippet], entities);
   blank_addresses(text, begins[snippet], ends[snippet]);
 }
 
-// Tells the host which characters the tables have yet to describe.
+// Tells the host which characters the tables have yet to describe. A thread owns a byte.
 extern "C" __global__ void __launch_bounds__(256)
-note_characters(const unsigned char* text, const long long* begins, const long long* ends,
-                const int* traits, unsigned char* wanted, long long n) {
-  const long long snippet = thread_index();
-  if (snippet >= n) return;
-  const Text own{text, begins[snippet], ends[snippet]};
-  for (long long at = own.begin; at < own.end;) {
-    const Character character = character_at(own, at);
-    if (!traits[character.code]) wanted[character.code] = 1;
-    at += character.size;
-  }
+note_characters(const unsigned char* text, const int* traits, unsigned char* wanted, long long n) {
+  const long long at = thread_index();
+  if (at >= n || text[at] < 0xC0) return;
+  const int code = character_at({text, 0, n}, at).code;
+  if (!traits[code]) wanted[code] = 1;
 }
 
 // Moves each snippet to `folded`, and counts its tokens.

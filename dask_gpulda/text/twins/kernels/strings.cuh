@@ -25,6 +25,20 @@ struct String {
   }
 };
 
+// From Arrow's offsets, for strings whose bytes begin at `first_byte`.
+extern "C" __global__ void __launch_bounds__(256)
+place_strings(const long long* offsets, long long first_byte, unsigned* places, int* sizes,
+              long long n) {
+  const long long i = thread_index();
+  if (i >= n) return;
+  places[i] = first_byte + offsets[i];
+  sizes[i] = offsets[i + 1] - offsets[i];
+}
+
+extern "C" __global__ void __launch_bounds__(256) count_up(int* numbers, long long n) {
+  if (const long long i = thread_index(); i < n) numbers[i] = i;
+}
+
 // Until `number_strings` has run, a string that equals an earlier one holds that one's index, in a
 // form that no number and no gap has. The function is its own inverse.
 __device__ inline int as_reference(int index) { return GAP - 1 - index; }
