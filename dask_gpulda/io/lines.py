@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -24,7 +24,7 @@ from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.options import Options, option
 from dask_gpulda.io.segments import Reader, Segment, task
 
-_RUN_SIZE = 2**22
+_RUN_SIZE = 2**20
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def runs(
     file: SourceFile, options: Options, size: int, start: int = 0, row_end: RowEnd | None = None
 ) -> Iterator[Lines]:
     """A file's rows from the offset `start`, in runs of about `size` bytes, reading it once."""
-    with file.open(min(max(2 * size, 2**19), 2**24)) as handle:
+    with file.open(2**23 if size >= _RUN_SIZE else 2**19) as handle:
         text = Decoder(handle, file.url, options)
         rest = Lines(file, options, b"", text.offset)
         rest = replace(rest, raw=text.read(start - rest.offset)).after(max(start - rest.offset, 0))
@@ -135,11 +135,6 @@ class Body(NamedTuple):
     #: Whether parsing needs `Lines.first_line`.
     numbers_lines: bool = False
 
-    def table(self, rows: Iterable[Lines], schema: pa.Schema) -> pa.Table:
-        """The runs `rows`, parsed."""
-        tables = [self.parse(lines, schema) for lines in rows if lines.raw]
-        return pa.concat_tables(tables) if tables else schema.empty_table()
-
 
 class _Mark(NamedTuple):
     """Where a run is, with its bytes if the file cannot be read from there."""
@@ -182,7 +177,8 @@ class LineReader(Reader):
         """The whole file."""
         body = self.body(schema.names)
         rows = runs(self.file, self.options, _RUN_SIZE, body.start, body.row_end)
-        return body.table(rows, schema)
+        tables = [body.parse(lines, schema) for lines in rows if lines.raw]
+        return pa.concat_tables(tables or [schema.empty_table()])
 
     def _read_range(self, body: Body, start: int, schema: pa.Schema) -> pa.Table:
         """The lines that start after the offset `start`, and at most a segment's size after it."""
@@ -208,13 +204,13 @@ class LineReader(Reader):
         return [marks[total * i // count : total * (i + 1) // count] for i in range(count)]
 
     def _read_marked(self, body: Body, schema: pa.Schema, marks: list[_Mark]) -> pa.Table:
-        def fetch(mark: _Mark) -> Lines:
-            if mark.packed is not None:
-                raw = pa.decompress(mark.packed, mark.size, "zstd", asbytes=True)
-            else:
-                with self.file.open() as handle:
-                    handle.seek(mark.offset)
-                    raw = handle.read(mark.size)
-            return Lines(self.file, self.options, raw, mark.offset, mark.first_line)
-
-        return body.table(map(fetch, marks), schema)
+        if not marks:
+            return schema.empty_table()
+        if marks[0].packed is not None:
+            raw = b"".join(pa.decompress(mark.packed, mark.size, "zstd") for mark in marks)
+        else:
+            with self.file.open() as handle:
+                handle.seek(marks[0].offset)
+                raw = handle.read(sum(mark.size for mark in marks))
+        lines = Lines(self.file, self.options, raw, marks[0].offset, marks[0].first_line)
+        return body.parse(lines, schema) if raw else schema.empty_table()

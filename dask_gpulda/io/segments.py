@@ -18,6 +18,7 @@ import pyarrow as pa
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
+from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import TEXT, require
 from dask_gpulda.io.files import SourceFile, in_threads
@@ -144,7 +145,7 @@ def _read_segment(schema: pa.Schema, segment: Segment, needed: Any) -> pa.Table:
 
 def take_rows(start: int, stop: int, rows: Any) -> Any:
     """A copy, since a view would keep all the rows alive, and take them along when it travels."""
-    own = rows.take(np.arange(start, stop))
+    own = rows.iloc[start:stop].copy() if on_gpu(rows) else rows.take(np.arange(start, stop))
     return own if isinstance(own, pa.Table) else own.reset_index(drop=True)
 
 

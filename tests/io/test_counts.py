@@ -84,6 +84,7 @@ def test_several_files_follow_each_other_and_find_their_words(write, tmp_path):
             "%%MatrixMarket matrix array real general\n1 1\n1\n",
             "line 1: the file must start",
         ),
+        ("a.ldac", "\n", "is empty"),
         ("a.ldac", "1 0:1\n3 0:1 1:1\n", "line 2 announces 3 words and has 2"),
         ("a.ldac", "1 0:1\n1 rain:1\n", "line 2 is '1 rain:1', not"),
     ],
@@ -147,6 +148,11 @@ def test_stray_spaces_in_a_long_table_do_not_count_and_a_row_of_totals_is_refuse
     assert dense(write("a.csv", rows)) == [[3]]
     with pytest.raises(InputError, match="document 'Total'.*column 'word' is empty"):
         read_corpus(write("b.csv", rows + "Total,,3\n"))
+
+
+def test_a_point_that_may_mark_thousands_draws_a_warning(write):
+    with pytest.warns(UserWarning, match="'sea': 1.500 is read as 1.5; if its point marks"):
+        assert dense(write("a.csv", "doc;word;count\na;boat;2\na;sea;1.500\n")) == [[2, 1.5]]
 
 
 def test_a_wrong_count_in_a_long_table_is_named(write):

@@ -62,7 +62,7 @@ def test_only_the_text_of_a_remote_file_is_fetched(tmp_path, monkeypatch):
     table = pa.table({"other": 10 * ["unwanted"], "text": DOCUMENTS})
     with fsspec.open(url, "wb") as file:
         pq.write_table(table, file, row_group_size=4, compression="none", write_statistics=False)
-    likeness = parquet_gpu._source(*list_files(url), [1, 2], "text")
+    likeness = parquet_gpu._source("text", (*list_files(url), [1, 2]))
     assert pq.ParquetFile(likeness).read_row_groups([1, 2], ["text"]) == table[4:].select(["text"])
     assert b"unwanted" not in likeness.getvalue()
 

@@ -189,7 +189,7 @@ def _with_quoting(head: Lines, delimiter: str) -> Dialect:
     outside, n_single = single.outside_quotes(outside)
     if n_single and not single.n_faulty(head):
         # A few lines in apostrophes are speech; a column of them is quoting.
-        many = 2 * n_single >= max(outside.count(b"\n"), 2 if head.is_last else 4) and not n_sound
+        many = 2 * n_single >= max(outside.count(b"\n"), 8 * n_sound, 2 if head.is_last else 4)
         candidates = [single] if many else [*candidates, single]
     best = _best(head, candidates)
     # TSV is often written unquoted, and then two stray quotes would swallow the rows between.

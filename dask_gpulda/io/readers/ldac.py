@@ -30,6 +30,8 @@ def read_ldac(files: list[SourceFile], words: list[str] | None, options: Options
     tables = plan.partitions(read_table, _SCHEMA)
     entries = list(map(task(_entries), tables))
     tallies, lengths = compute(list(map(task(Tally.of), entries)), list(map(task(len), tables)))
+    if not any(lengths):
+        raise InputError(f"{files[0].url} is empty")
     total = Tally.total(tallies, files[0].url)
     ranges = [(0, length, [part]) for part, length in zip(entries, lengths, strict=True)]
     return matrix.to_array(ranges, total.width(words, files[0].url), total.dtype)

@@ -6,6 +6,7 @@ for the corpus, so the rows need no shuffle.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from dask.delayed import Delayed
 from dask_gpulda.base.client import compute
 from dask_gpulda.base.graphs import tree
 from dask_gpulda.errors import InputError
+from dask_gpulda.io.columns import TEXT
 from dask_gpulda.io.matrix import Entries, Tally, check_counts, to_array
 from dask_gpulda.io.segments import Plan, collection, read_table, task, to_pandas
 
@@ -59,7 +61,7 @@ def read_long(
         width = total._replace(last_word=int(numbers.max()) - first).width(words, place)
     else:
         words = words or sorted(distinct.to_pylist())
-        names, width = dask.delayed(pa.array(words, pa.large_string()), traverse=False), len(words)
+        names, width = dask.delayed(pa.array(words, TEXT), traverse=False), len(words)
 
     entries = [task(_renumber)(part, rows[index], names) for index, part in enumerate(parts)]
     ranges, columns, start = [], [], 0
@@ -80,12 +82,15 @@ def _encode(place: str, table: pa.Table) -> _Part:
     for index, name in enumerate(table.column_names[:3]):
         column = table[index]
         missing = column.is_null()
-        if column.type == pa.large_string():
+        if column.type == TEXT:
             missing = pc.or_kleene(missing, pc.equal(column, ""))
             table = table.set_column(index, name, pc.ascii_trim_whitespace(column))
         if (row := pc.index(missing, True).as_py()) >= 0:
             raise InputError(f"{entry(row)}: column {name!r} is empty")
     counts = _as_numbers(table[2], entry)
+    if table[2].type == TEXT and (row := _with_thousands(table[2])) >= 0:
+        message = f"{entry(row)}: {table[2][row]} is read as {counts[row]:g}; if its point marks"
+        warnings.warn(f"{message} thousands, save the counts without it", stacklevel=1)
     check_counts(counts, entry)
     docs, words = (column.combine_chunks().dictionary_encode() for column in table.columns[:2])
     doc = docs.indices.to_numpy()
@@ -93,7 +98,7 @@ def _encode(place: str, table: pa.Table) -> _Part:
     return _Part(
         Entries(doc, words.indices.to_numpy(), counts),
         table.drop_columns(table.column_names[1:3]).take(first_rows),
-        words.dictionary.cast(pa.large_string()),
+        words.dictionary.cast(TEXT),
     )
 
 
@@ -105,6 +110,15 @@ def _as_numbers(count: pa.ChunkedArray, entry: Callable[[int], str]) -> np.ndarr
     if len(wrong := np.flatnonzero(np.isnan(numbers))):
         raise InputError(f"{entry(wrong[0])}: the count {count[wrong[0]].as_py()!r} is no number")
     return numbers
+
+
+def _with_thousands(count: pa.ChunkedArray) -> int:
+    """The first row with a point, if all counts are as a German spreadsheet shows whole numbers."""
+    row = pc.index(pc.match_substring(count, "."), True).as_py()
+    whole = (
+        row >= 0 and pc.all(pc.match_substring_regex(count, r"^[1-9]\d{0,2}(\.\d{3})?$")).as_py()
+    )
+    return row if whole else -1
 
 
 def _identifiers(part: _Part) -> pa.Array:

@@ -6,6 +6,8 @@ import io
 import itertools
 import logging
 import threading
+from collections.abc import Iterable
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, cast
 
@@ -90,39 +92,39 @@ def _decode(text: str, segments: list[RowGroups], options: Options) -> Any:
     parts = []
     # A call takes sources of one kind. Few calls are faster, as a call's pages decode side by side.
     for (name, *_), alike in itertools.groupby(segments, kind):
-        files, groups = _by_file(list(alike))
-        jobs = [(file, own, name) for file, own in zip(files, groups, strict=True)]
-        sources = pylibcudf.io.SourceInfo(in_threads(lambda job: _source(*job), jobs))
+        files = _by_file(alike)
+        # cuDF keeps no reference to a buffer, so `sources` has to outlive the reading.
+        sources = in_threads(partial(_source, name), files)
         reading = (
-            pylibcudf.io.parquet.ParquetReaderOptions.builder(sources)
+            pylibcudf.io.parquet.ParquetReaderOptions.builder(pylibcudf.io.SourceInfo(sources))
             .use_pandas_metadata(False)
             .use_arrow_schema(False)
             .allow_mismatched_pq_schemas(True)
             .build()
         )
         reading.set_column_names([name])
-        reading.set_row_groups(groups)
+        reading.set_row_groups([groups for _, groups in files])
         with _DECODING:
             (column,) = pylibcudf.io.parquet.read_parquet(reading).tbl.columns()
-        stored = sum(file.size for file in files)
-        options.check_expansion(files[0].url, stored, column.device_buffer_size(), HARMLESS)
+        stored = sum(file.size for file, _ in files)
+        options.check_expansion(files[0][0].url, stored, column.device_buffer_size(), HARMLESS)
         parts.append(cudf.Series.from_pylibcudf(column))
     return parts[0] if len(parts) == 1 else cudf.concat(parts, ignore_index=True)
 
 
-def _by_file(segments: list[RowGroups]) -> tuple[list[SourceFile], list[list[int]]]:
-    """The files in order, and the row groups of each. A file that is listed twice stays two."""
-    files, groups = list[SourceFile](), list[list[int]]()
+def _by_file(segments: Iterable[RowGroups]) -> list[tuple[SourceFile, list[int]]]:
+    """The files in order, with the row groups of each. A file that is listed twice stays two."""
+    files: list[tuple[SourceFile, list[int]]] = []
     for segment in segments:
-        if files[-1:] != [segment.file] or segment.groups[0] <= groups[-1][-1]:
-            files.append(segment.file)
-            groups.append([])
-        groups[-1] += segment.groups
-    return files, groups
+        if not files or files[-1][0] != segment.file or segment.groups[0] <= files[-1][1][-1]:
+            files.append((segment.file, []))
+        files[-1][1].extend(segment.groups)
+    return files
 
 
-def _source(file: SourceFile, groups: list[int], name: str) -> str | io.BytesIO:
+def _source(name: str, wanted: tuple[SourceFile, list[int]]) -> str | io.BytesIO:
     """A local file's path, or a likeness of a remote one that has the bytes cuDF will read."""
+    file, groups = wanted
     with file.open() as handle:  # This also checks that the file has not changed.
         if isinstance(file.fs, LocalFileSystem):
             return file.path
