@@ -17,7 +17,7 @@ import pandas as pd
 from dask import delayed
 from scipy import sparse
 
-from dask_gpulda.base import client, graphs
+from dask_gpulda.base import client, graphs, steps
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.cluster.job import SETTLED_SWEEPS
 from dask_gpulda.errors import InputError
@@ -216,6 +216,7 @@ class _Trials:
         return lda.set_callbacks(*self._callbacks) if self._callbacks else lda
 
     def score(self, n_topics: int) -> _Scores:
+        steps.begin(f"trying {n_topics:,} topics")
         with warnings.catch_warnings():
             # Trials are meant to overshoot, and a corpus may hold empty documents.
             warnings.filterwarnings("ignore", ".* (topics are empty|left out of the score)")
