@@ -69,7 +69,8 @@ def from_mallet(state_file: Url, storage_options: Options) -> TopicModel:
         header = [lines.readline() for _ in range(3)]
         # A line ends with the word's number, the word and the topic; its source may hold spaces.
         is_state = header[0].startswith(b"#doc source pos typeindex type topic")
-        tokens = Counter(tuple(line.rsplit(None, 3)[1:]) for line in lines) if is_state else {}
+        ends = (tuple(line.rsplit(None, 3)[1:]) for line in lines if not line.isspace())
+        tokens = Counter(ends) if is_state else {}
     try:
         alpha, (beta,) = (np.array(line.partition(b":")[2].split(), float) for line in header[1:])
         cells = [(int(c), word.decode(), int(k), n) for (c, word, k), n in tokens.items()]

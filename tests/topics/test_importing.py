@@ -69,7 +69,7 @@ def test_a_model_comes_back_from_gensim(model, texts):
 
 @pytest.mark.parametrize("zipped", [gzip.compress, bytes])
 def test_mallets_state_gives_its_counts_and_priors(zipped, tmp_path):
-    (tmp_path / "state").write_bytes(zipped(MALLET_STATE))
+    (tmp_path / "state").write_bytes(zipped(MALLET_STATE + b" \n\n"))
     lda = LDA.from_mallet(tmp_path / "state")
     assert list(lda.vocabulary_) == ["tide", "vélo", "oven"]
     assert lda.word_topic_.toarray().tolist() == [[0, 2, 0], [0, 1, 0], [1, 0, 0]]
