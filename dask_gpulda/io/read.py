@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -150,7 +151,7 @@ def read_corpus(
     first, sample = _first_sample(readers, files)
     kept = _kept_names(keep, first, sample)
     if roles := _long_roles(sample, format, options, first.url):
-        plan, schema = _plan(readers, sample, [*roles, *kept], options)
+        plan, schema = _plan(readers, first, sample, [*roles, *kept], options)
         place = first.url if len(files) == 1 else f"{first.url} or a later file"
         long = read_long(plan, schema, words, place)
         return corpus(*long, format="long", vocabulary_files=word_files)
@@ -162,7 +163,7 @@ def read_corpus(
 
     text = columns.choose_text_column(sample, options.text_column, first.url)
     # The name helps to recognise the header of a later file, or to see that it has none.
-    plan, schema = _plan(readers, sample, [text, *kept], replace(options, text_column=text))
+    plan, schema = _plan(readers, first, sample, [text, *kept], replace(options, text_column=text))
     # Parquet's text is read without the kept columns, and they without it.
     apart = set(formats) == {"parquet"}
     frame = plan.frame(pa.schema([schema[0]]) if apart else schema)
@@ -222,17 +223,19 @@ def _long_roles(
 
 
 def _plan(
-    readers: list[Reader], sample: pa.Table, names: list[str], options: Options
+    readers: list[Reader], first: SourceFile, sample: pa.Table, names: list[str], options: Options
 ) -> tuple[Plan, pa.Schema]:
     """How to read the columns `names`, each with a type that holds its values in every file."""
     inside = [name for name in names if name in sample.column_names]
     plan = Plan.of([replace(reader, options=options) for reader in readers], inside, options)
-    typed = [s.fields for group in plan.groups for s in group if isinstance(s, RowGroups)]
+    # A Parquet file declares its types. For other formats, the first file's sample stands.
+    declared = {first: {name: sample.field(name) for name in inside}}
+    declared |= {s.file: s.fields for s in chain(*plan.groups) if isinstance(s, RowGroups)}
 
     def field(name: str) -> pa.Field:
         if name not in inside:
             return pa.field(name, columns.TEXT, metadata=FROM_PATH)
-        kind = columns.common_type([sample[name].type, *(fields[name].type for fields in typed)])
+        kind = columns.common_type(fields[name].type for fields in declared.values())
         if name == options.text_column:
             kind = columns.document_type(kind) or columns.TEXT
         return pa.field(name, kind)

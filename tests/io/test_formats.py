@@ -78,6 +78,13 @@ def test_parquet_text_may_be_bytes_or_categories(tmp_path, kind):
     assert texts(tmp_path / "a.pq") == TEXTS
 
 
+def test_other_columns_of_any_type_do_not_disturb_the_choice_of_text(tmp_path):
+    others = {"view": pa.array(7 * ["a"], pa.string_view()), "about": 7 * [{"tags": ["a"]}]}
+    pq.write_table(pa.table({"story": TEXTS, **others}), tmp_path / "a.parquet")
+    assert texts(tmp_path) == TEXTS
+    assert kept(tmp_path, "about") == 7 * [{"tags": ["a"]}]
+
+
 def test_a_column_of_numbers_is_no_text(tmp_path):
     pd.DataFrame({"n": [1], "text": ["a"]}).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(InputError, match="'n' holds int64"):

@@ -42,12 +42,10 @@ class JsonReader(LineReader):
         return Body(0, _parse)
 
     def sample(self) -> pa.Table:
-        file, options, spans_lines = self.file, self.options, self._spans_lines()
-        head = (
-            first_bytes(file, options, 2**24)
-            if spans_lines
-            else first_lines(file, options, 0, 2**20)
-        )
+        if spans_lines := self._spans_lines():
+            head = first_bytes(self.file, self.options, 2**24)
+        else:
+            head = first_lines(self.file, self.options, size=2**20)
         records = list[Record]()
         try:
             records.extend(itertools.islice(_records(head, spans_lines), 5000))

@@ -89,8 +89,11 @@ def _encode(place: str, table: pa.Table) -> _Part:
             raise InputError(f"{entry(row)}: column {name!r} is empty")
     counts = _as_numbers(table[2], entry)
     if table[2].type == TEXT and (row := _with_thousands(table[2])) >= 0:
-        message = f"{entry(row)}: {table[2][row]} is read as {counts[row]:g}; if its point marks"
-        warnings.warn(f"{message} thousands, save the counts without it", stacklevel=1)
+        warnings.warn(
+            f"{entry(row)}: {table[2][row]} is read as {counts[row]:g}; if its point marks "
+            "thousands, save the counts without it",
+            stacklevel=1,
+        )
     check_counts(counts, entry)
     docs, words = (column.combine_chunks().dictionary_encode() for column in table.columns[:2])
     doc = docs.indices.to_numpy()
@@ -115,10 +118,8 @@ def _as_numbers(count: pa.ChunkedArray, entry: Callable[[int], str]) -> np.ndarr
 def _with_thousands(count: pa.ChunkedArray) -> int:
     """The first row with a point, if all counts are as a German spreadsheet shows whole numbers."""
     row = pc.index(pc.match_substring(count, "."), True).as_py()
-    whole = (
-        row >= 0 and pc.all(pc.match_substring_regex(count, r"^[1-9]\d{0,2}(\.\d{3})?$")).as_py()
-    )
-    return row if whole else -1
+    grouped = r"^[1-9]\d{0,2}(\.\d{3})?$"
+    return row if row >= 0 and pc.all(pc.match_substring_regex(count, grouped)).as_py() else -1
 
 
 def _identifiers(part: _Part) -> pa.Array:

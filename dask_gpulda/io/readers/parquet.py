@@ -38,7 +38,7 @@ class ParquetReader(Reader):
         if self.options.text_column is not None or "text" in schema.names or not groups:
             return schema.empty_table()
         self._checked_size(footer, schema.names, groups[0])
-        return pa.table(next(self._rows(groups[:1], schema, at_once=100))).cast(schema)
+        return pa.table(next(self._rows(groups[:1], schema, at_once=100)))
 
     def segments(self, names: list[str]) -> list[Segment]:
         footer, schema = self._footer()
