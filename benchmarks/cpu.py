@@ -1,27 +1,39 @@
 """Sampling speed on the CPU, beside tomotopy."""
 
-from benchmarks import corpora, peers
+from benchmarks import corpora, heldout, peers
 from benchmarks.timing import header, row, timed_fit
 
+SWEEPS = 100
 
-def _compare(name, counts, n_topics, sweeps, threads):
-    ours = timed_fit(counts, n_topics, sweeps, device="cpu", n_jobs=threads).tokens_per_second
-    ((_, seconds, _),) = peers.tomotopy(counts, n_topics, [sweeps], threads)
-    theirs = counts.sum() * sweeps / seconds
-    speeds = f"{ours / 1e6:.1f}", f"{theirs / 1e6:.1f}", f"{ours / theirs:.1f}"
-    row(name, n_topics, threads, sweeps, *speeds)
+
+def _compare(name, counts, n_topics, threads):
+    split = heldout.split(counts, most_test_docs=500)
+    ours = timed_fit(split.train, n_topics, SWEEPS, device="cpu", n_jobs=threads)
+    ((_, seconds, topics),) = peers.tomotopy(split.train, n_topics, [SWEEPS], threads)
+    theirs = split.train.sum() * SWEEPS / seconds
+    row(
+        name,
+        n_topics,
+        threads,
+        f"{ours.tokens_per_second / 1e6:.1f}",
+        f"{theirs / 1e6:.2f}",
+        f"{ours.tokens_per_second / theirs:.1f}",
+        round(split.perplexity(ours.lda)),
+        round(split.perplexity(topics())),
+    )
 
 
 def _header():
-    header("corpus", "K", "threads", "sweeps", "our M tokens/s", "tomotopy's", "ratio")
+    speeds = "our M tokens/s", "tomotopy's", "ratio"
+    header("corpus", "K", "threads", *speeds, "our perplexity", "tomotopy's")
 
 
-def one_thread():
+def one_thread(topics=(40, 128, 1024)):
     _header()
-    for n_topics, sweeps in ((128, 20), (1024, 5)):
-        _compare("20 Newsgroups", corpora.newsgroups_counts(), n_topics, sweeps, 1)
+    for n_topics in topics:
+        _compare("20 Newsgroups", corpora.newsgroups_counts(), n_topics, 1)
 
 
 def sixteen_threads():
     _header()
-    _compare("NYT-shaped, 10M tokens", corpora.nyt_shaped(30_000), 128, 100, 16)
+    _compare("NYT-shaped, 10M tokens", corpora.nyt_shaped(30_000), 128, 16)

@@ -242,6 +242,14 @@ class Sampler(Distributions):
         for grid in tokens.grids_of(block):
             doc_topic = self.doc_moments(tokens, state, grid.first_doc, grid.end_doc)
             run_grid(
-                *(_sample, self.settings, tokens, grid, topic_total, priors),
-                *(doc_topic, word_topic, state, F32(self.method.unit)),
+                _sample,
+                self.settings,
+                tokens,
+                grid,
+                topic_total,
+                priors,
+                doc_topic=doc_topic,
+                word_topic=word_topic,
+                codes=state,
+                unit=F32(self.method.unit),
             )

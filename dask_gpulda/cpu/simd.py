@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import extending, njit, types
 from numba.core import cgutils
 
 LANES = 16
@@ -23,15 +23,24 @@ U64: Any = np.uint64
 # Callers do not pass an intrinsic's first parameter, which Numba's annotations do not say.
 intrinsic: Any = extending.intrinsic
 
+#: Compiles a helper of a kernel. It allocates nothing, so `_nrt=False` can spare it the atomic
+#: counting of its arrays' owners, which would cost more than its work.
+inlined: Any = njit(error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
+
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
+_SHORTS = ir.VectorType(ir.IntType(16), LANES)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+def _data(context: Any, builder: Any, signature: Any, args: Any, index: int) -> Any:
+    """A pointer to the start of the array `args[index]`."""
+    return context.make_array(signature.args[index])(context, builder, args[index]).data
 
 
 def _item(context: Any, builder: Any, signature: Any, args: Any, index: int) -> Any:
     """A pointer into the array `args[index]`, at the offset that follows it in `args`."""
-    array = context.make_array(signature.args[index])(context, builder, args[index])
-    return builder.gep(array.data, [args[index + 1]])
+    return builder.gep(_data(context, builder, signature, args, index), [args[index + 1]])
 
 
 def _vector_at(builder: Any, item: Any, offset: Any, vector: Any) -> Any:
@@ -39,64 +48,135 @@ def _vector_at(builder: Any, item: Any, offset: Any, vector: Any) -> Any:
 
 
 def _load(builder: Any, item: Any, offset: Any, vector: Any) -> Any:
-    return builder.load(_vector_at(builder, item, offset, vector), align=4)
-
-
-def _prefetch(builder: Any, item: Any, to_write: bool = False) -> None:
-    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    address = builder.bitcast(item, cgutils.voidptr_t)
-    builder.call(function, [address, _INT(int(to_write)), _INT(3), _INT(1)])  # keep, data
+    return builder.load(_vector_at(builder, item, offset, vector), align=1)
 
 
 def _spread(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_FLOATS(None), value, _INT(0))
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT(0))
     return builder.shuffle_vector(first, first, _INTS(None))
+
+
+@njit
+def aligned_zeros(size: int) -> np.ndarray:
+    """Floats whose vectors do not straddle cache lines."""
+    spare = np.zeros(size + LANES, np.float32)
+    first = np.int64(-(spare.ctypes.data // 4) % LANES)
+    return spare[first : first + size]
 
 
 @intrinsic
 def lane_sums(
-    typing: Any,
-    counts: Any,
-    row: Any,
-    weights: Any,
-    first_weight: Any,
-    sums: Any,
-    first_sum: Any,
-    n_vectors: Any,
-    beta: Any,
-    ahead: Any,
+    typing: Any, counts: Any, row: Any, weights: Any, sums: Any, n_vectors: Any, beta: Any
 ) -> Any:
-    """Write each lane's running sum of `(counts + beta) * weights`, over `n_vectors` vectors.
-
-    The row that lies `ahead` items past this one is fetched on the way.
-    """
+    """Write each lane's running sum of `(counts + beta) * weights`, from the second vector on."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        count, weight, out = (_item(context, builder, signature, args, i) for i in (0, 2, 4))
-        betas, soon = _spread(builder, args[7]), builder.gep(count, [args[8]])
-        stored = ir.VectorType(ir.IntType(counts.dtype.bitwidth), LANES)
+        count = _item(context, builder, signature, args, 0)
+        weight, out = (_data(context, builder, signature, args, i) for i in (2, 3))
+        betas, out = _spread(builder, args[5]), builder.gep(out, [_INT(LANES)])
         total = cgutils.alloca_once_value(builder, _FLOATS(None))
-        with cgutils.for_range(builder, args[6]) as loop:
+        with cgutils.for_range(builder, args[4]) as loop:
             at = builder.mul(loop.index, loop.index.type(LANES))
-            _prefetch(builder, builder.gep(soon, [at]))
-            smoothed = builder.sitofp(
-                builder.zext(_load(builder, count, at, stored), _INTS), _FLOATS
+            smoothed = builder.fadd(
+                builder.sitofp(_load(builder, count, at, _INTS), _FLOATS), betas
             )
-            term = builder.fmul(builder.fadd(smoothed, betas), _load(builder, weight, at, _FLOATS))
-            running = builder.fadd(builder.load(total), term)
-            builder.store(running, total)
-            builder.store(running, _vector_at(builder, out, at, _FLOATS), align=4)
+            _accumulate(
+                builder, total, builder.fmul(smoothed, _load(builder, weight, at, _FLOATS)), out, at
+            )
         return context.get_dummy_value()
 
-    index = types.intp
-    arrays = counts, index, weights, index, sums, index
-    return types.none(*arrays, index, types.float32, index), generate
+    return types.none(counts, types.intp, weights, sums, types.intp, types.float32), generate
+
+
+def _accumulate(builder: Any, total: Any, vector: Any, sums: Any, offset: Any) -> None:
+    running = builder.fadd(builder.load(total), vector)
+    builder.store(running, total)
+    builder.store(running, _vector_at(builder, sums, offset, _FLOATS), align=4)
+
+
+def _gather(builder: Any, floats: Any, offsets: Any) -> Any:
+    """The floats at the 16 offsets that `offsets` points to."""
+    vector = _FLOATS(None)
+    for lane in range(LANES):
+        # An atomic load is not merged with its neighbours, from which it would be slow to extract.
+        offset = builder.load_atomic(builder.gep(offsets, [_INT(lane)]), "monotonic", align=2)
+        value = builder.load(builder.gep(floats, [builder.zext(offset, ir.IntType(64))]))
+        vector = builder.insert_element(vector, value, _INT(lane))
+    return vector
 
 
 @intrinsic
-def pick_lane(typing: Any, sums: Any, offset: Any, u: Any) -> Any:
-    """The lane that holds the fraction `u` of a vector's total, and how far into it that falls."""
+def head_sums(
+    typing: Any,
+    topics: Any,
+    excess: Any,
+    first: Any,
+    size: Any,
+    weights: Any,
+    first_weight: Any,
+    old: Any,
+    own_weight: Any,
+    sums: Any,
+    first_sum: Any,
+) -> Any:
+    """Write each lane's running sum of `excess * weights[topics]`.
+
+    The topic `old` has one count less, and `own_weight`. Returns the offset of the last sums.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        zero, step = args[2].type(0), args[2].type(LANES)
+        topic = builder.gep(_data(context, builder, signature, args, 0), [args[2]])
+        count, weight, out = (_item(context, builder, signature, args, i) for i in (1, 4, 8))
+        total = cgutils.alloca_once_value(builder, _FLOATS(None))
+        olds, own_weights = _spread(builder, args[6]), _spread(builder, args[7])
+        # An empty head still writes its zeros.
+        end = builder.select(builder.icmp_signed(">", args[3], zero), args[3], step)
+        with cgutils.for_range_slice(builder, zero, end, step) as (at, _):
+            left = _spread(builder, builder.trunc(builder.sub(args[3], at), _INT))
+            inside = builder.icmp_signed("<", _INTS(list(range(LANES))), left)
+            counts = _load(builder, count, at, _FLOATS)
+            terms = builder.fmul(counts, _gather(builder, weight, builder.gep(topic, [at])))
+            ks = builder.zext(_load(builder, topic, at, _SHORTS), _INTS)
+            own = builder.fmul(builder.fsub(counts, _FLOATS([1.0] * LANES)), own_weights)
+            term = builder.select(builder.icmp_signed("==", ks, olds), own, terms)
+            _accumulate(builder, total, builder.select(inside, term, _FLOATS(None)), out, at)
+        return builder.add(args[9], builder.and_(builder.sub(end, step.type(1)), step.type(-LANES)))
+
+    index = types.intp
+    return index(
+        topics, excess, index, index, weights, index, types.int32, types.float32, sums, index
+    ), generate
+
+
+@intrinsic
+def lanes_above(typing: Any, counts: Any, offset: Any, floor: Any) -> Any:
+    """A bit for each of 16 counts that passes `floor`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = _load(builder, _item(context, builder, signature, args, 0), _INT(0), _INTS)
+        above = builder.icmp_signed(">", vector, _spread(builder, args[2]))
+        return builder.zext(builder.bitcast(above, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(counts, types.intp, types.int32), generate
+
+
+@intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set, of which there must be one."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def pick_lane(typing: Any, sums: Any, offset: Any, u: Any, beyond: Any) -> Any:
+    """Where the fraction `u` falls in a vector's weights, followed by one more weight, `beyond`.
+
+    Returns the lane, how far into it, and whether that is in the vector at all.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def shifted(vector: Any, by: int) -> Any:
@@ -106,14 +186,17 @@ def pick_lane(typing: Any, sums: Any, offset: Any, u: Any) -> Any:
         running = _load(builder, _item(context, builder, signature, args, 0), _INT(0), _FLOATS)
         for by in (1, 2, 4, 8):
             running = builder.fadd(running, shifted(running, by))
-        target = builder.fmul(builder.extract_element(running, _INT(LANES - 1)), args[2])
+        total = builder.extract_element(running, _INT(LANES - 1))
+        target = builder.fmul(builder.fadd(total, args[3]), args[2])
         passed = builder.fcmp_ordered("<=", running, _spread(builder, target))
         bits = builder.zext(builder.bitcast(passed, ir.IntType(LANES)), _INT)
         lane = builder.ctpop(builder.and_(bits, _INT(2 ** (LANES - 1) - 1)))
         rest = builder.fsub(target, builder.extract_element(shifted(running, 1), lane))
-        return context.make_tuple(builder, signature.return_type, [lane, rest])
+        inside = builder.fcmp_ordered("<", target, total)
+        return context.make_tuple(builder, signature.return_type, [lane, rest, inside])
 
-    return types.Tuple([types.int32, types.float32])(sums, types.intp, types.float32), generate
+    found = types.Tuple([types.int32, types.float32, types.boolean])
+    return found(sums, types.intp, types.float32, types.float32), generate
 
 
 @intrinsic
@@ -128,15 +211,19 @@ def choose(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     return if_true(types.boolean, if_true, if_true), generate
 
 
-@intrinsic
-def prefetch(typing: Any, array: Any, offset: Any) -> Any:
-    """Start loading an item into the cache, to be written."""
+@intrinsic(prefer_literal=True)
+def prefetch(typing: Any, array: Any, offset: Any, to_write: Any) -> Any:
+    """Start loading an item into the cache. `to_write` takes it from the other cores' caches."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        _prefetch(builder, _item(context, builder, signature, args, 0), to_write=True)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(_item(context, builder, signature, args, 0), cgutils.voidptr_t)
+        keep, is_data = _INT(3), _INT(1)
+        builder.call(function, [address, _INT(int(to_write.literal_value)), keep, is_data])
         return context.get_dummy_value()
 
-    return types.none(array, types.intp), generate
+    return types.none(array, types.intp, to_write), generate
 
 
 @intrinsic

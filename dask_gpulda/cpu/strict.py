@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from dask_gpulda.cpu import tokens as token_kernels
-from dask_gpulda.cpu.draw import find_lane, find_topic, weigh, workspace
+from dask_gpulda.cpu.draw import draw, workspace
 from dask_gpulda.cpu.simd import prefetch
 from dask_gpulda.cpu.tiles import AHEAD, fetch_row, run_grid
 from dask_gpulda.sampling import tiles
@@ -39,14 +39,14 @@ def _sample(
 ) -> None:
     n_topics, key = len(alpha), subkey(key, first_row)
     totals, scale = np.empty(n_topics, np.int64), np.empty(n_topics, F32)
-    weights, sums = workspace(1, n_topics)
+    weights, sums = workspace(n_topics)
 
     def count(doc: np.uint64, word: np.uint64, k: np.uint64, change: int) -> None:
         doc_topic[doc, k] += change
         word_topic[word, k] += change
         totals[k] += change
         scale[k] = F32(1) / (F32(max(totals[k], 0)) + beta_sum)
-        weights[0, k] = (F32(doc_topic[doc, k]) + alpha[k]) * scale[k]
+        weights[k] = (F32(doc_topic[doc, k]) + alpha[k]) * scale[k]
 
     counts = word_topic.reshape(-1)
     for tile in range(thread, len(tile_start) - 1, n_threads):
@@ -57,18 +57,15 @@ def _sample(
             ahead = min(cell + AHEAD, len(cells) - 1)
             fetch_row(doc_topic, cells[ahead, 0])
             fetch_row(word_topic, cells[ahead, 1])
-            prefetch(topics, cells[ahead, 2])
+            prefetch(topics, cells[ahead, 2], to_write=True)
             doc, word, first = np.uint64(cells[cell, 0]), np.uint64(cells[cell, 1]), cells[cell, 2]
             for k in range(n_topics):
-                weights[0, k] = (F32(doc_topic[doc, k]) + alpha[k]) * scale[k]
+                weights[k] = (F32(doc_topic[doc, k]) + alpha[k]) * scale[k]
             for token in range(first, first + cells[cell, 3]):
                 old = int(topics[token])
                 count(doc, word, np.uint64(old), -1)
                 u = uniform(subkey(key, token))
-                row = cells[cell, 1] * n_topics
-                weigh(counts, row, row, n_topics, beta, weights, sums, 0)
-                lane, rest = find_lane(sums, 0, u)
-                new = find_topic(sums, 0, lane, rest)
+                new = draw(counts, cells[cell, 1] * n_topics, n_topics, beta, weights, sums, u)
                 topics[token] = new = new if new < n_topics else old
                 count(doc, word, np.uint64(new), 1)
         for k in range(n_topics):
@@ -101,6 +98,15 @@ class Sampler(Assignments[tiles.TiledTokens], tiles.Tiled):
             doc_topic = np.zeros((grid.end_doc - grid.first_doc, settings.n_topics), np.int32)
             _count_docs(tokens.doc_start[grid.first_doc :], state, doc_topic)
             run_grid(
-                *(_sample, settings, tokens, grid, topic_total, priors, doc_topic, word_topic),
-                *(state, settings.key(sweep), tokens.first_row),
+                _sample,
+                settings,
+                tokens,
+                grid,
+                topic_total,
+                priors,
+                doc_topic=doc_topic,
+                word_topic=word_topic,
+                topics=state,
+                key=settings.key(sweep),
+                first_row=tokens.first_row,
             )

@@ -31,11 +31,12 @@ class Threads:
         self._available = n_threads or default_threads()
         self.count = max(1, min(self._available, work // _LEAST_WORK))
 
-    def run(self, kernel: Callable[..., None], *args: Any) -> None:
-        """Call `kernel(thread, count, *args)` for each thread, and wait for all."""
+    def run(self, kernel: Callable[..., None], *args: Any, **named: Any) -> None:
+        """Call `kernel(thread, count, ...)` for each thread, and wait for all."""
         if self.count == 1:
-            kernel(0, 1, *args)
+            kernel(0, 1, *args, **named)
             return
         pool = _pool(self._available, os.getpid())
-        for call in [pool.submit(kernel, i, self.count, *args) for i in range(self.count)]:
+        calls = [pool.submit(kernel, i, self.count, *args, **named) for i in range(self.count)]
+        for call in calls:
             call.result()

@@ -76,18 +76,17 @@ def test_so_does_one_in_a_one_token_or_a_long_document(device, n_topics, length,
 
 
 def test_so_does_one_whose_word_has_nothing_in_common_with_its_document(device, monkeypatch):
-    """Here nearly every trial of the sparse kernel fails, and it weighs the whole row."""
-    word_counts = np.where(np.arange(1100) < 90, 5000, 0)
-    word_counts[100] = 1
-    doc_topics = np.array([100, 200, 200, 1099, 500, 500, 500, 777])
+    """Here nearly every trial fails, and the whole row is weighed."""
+    word_counts = np.where(np.arange(1100) < 300, 5000, 0)
+    word_counts[310] = 1
+    doc_topics = np.array([310, 400, 400, 1099, 500, 500, 500, 777])
     case = doc_topics, word_counts, word_counts + 10_000, Priors(np.full(1100, 1e-7), 0.01)
     assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("n_topics", [300, 3001, 10_000, 32_768])
 @pytest.mark.parametrize("n_used", [30, 300])
-def test_so_does_one_that_the_words_head_decides(n_topics, n_used, monkeypatch):
+def test_so_does_one_that_the_words_head_decides(device, n_topics, n_used, monkeypatch):
     """The document holds the word's strongest topics, and the token's own is the strongest."""
     rng = np.random.default_rng(n_topics)
     used = rng.choice(n_topics, n_used, replace=False)
@@ -95,7 +94,20 @@ def test_so_does_one_that_the_words_head_decides(n_topics, n_used, monkeypatch):
     doc_topics = np.append([word_counts.argmax()] * 2, rng.choice(used, 98))
     priors = Priors(rng.uniform(0.02, 0.6, n_topics), 0.01)
     case = doc_topics, word_counts, word_counts + rng.integers(50, 90, n_topics), priors
-    assert p_value(first_draws("cuda", *case, monkeypatch), conditional(*case)) > 1e-4
+    assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
+
+
+@pytest.mark.parametrize("own_count", [1, 6, 7, 30])
+def test_so_does_one_of_a_word_that_is_in_too_many_topics_for_its_head(
+    device, own_count, monkeypatch
+):
+    """On the CPU its floor is 6, so its own topic is under, at, just over and well over that."""
+    doc_topics, _, totals, priors = situation(1024, 30, uneven=True, seed=own_count)
+    doc_topics[:10] = doc_topics[0]
+    word_counts = np.random.default_rng(0).integers(0, 26, 1024)
+    word_counts[doc_topics[0]] = own_count
+    case = doc_topics, word_counts, word_counts + totals, priors
+    assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
 
 
 @pytest.mark.parametrize("n_topics", [40, 400])

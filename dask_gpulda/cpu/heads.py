@@ -1,0 +1,77 @@
+"""Each word's head, made anew for each batch: the topics in which its count passes its floor.
+
+Most words are in few topics. Their floor is 0, and their head is all of those topics. A word that
+is spread more widely gets a higher floor, which keeps its head short at the price of some trials
+(see `rejection.py`).
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from dask_gpulda.cpu.simd import LANES, U64, lanes_above, trailing_zeros
+
+Vector = np.ndarray
+
+#: A word in no more topics than this has the floor 0, since a trial costs as much as many entries.
+_SHORT_HEAD = 256
+
+#: A floor of x times the word's mean count wastes about x trials a token. The best x rises with the
+#: root of the number of topics, and is 1 at this many.
+_ONE_TRIAL_AT = 4096
+
+#: The columns of `Heads.by_word`.
+FIRST, SIZE, FLOOR = range(3)
+
+
+class Heads(NamedTuple):
+    #: For each word, where its entries begin, how many there are, and its floor.
+    by_word: Vector
+    #: An entry is a topic, and by how much the word's count in it passes the floor.
+    topics: Vector
+    excess: Vector
+
+
+def room_for_heads(word_topic: Vector) -> Heads:
+    """There is room for every count, but only the pages that are written take memory.
+
+    A whole vector is read past the end of a head, so every topic must be a valid one.
+    """
+    size = word_topic.size + LANES
+    by_word = np.empty((len(word_topic), 3), np.int64)
+    return Heads(by_word, np.zeros(size, np.uint16), np.empty(size, np.float32))
+
+
+@njit(nogil=True, cache=True)
+def find_heads(thread: int, n_threads: int, word_topic: Vector, heads: Heads) -> None:
+    """Fill in the heads of this thread's share of the words."""
+    by_word, topics, excess = heads
+    n_words, n_topics = word_topic.shape
+    floor_share = np.sqrt(n_topics / _ONE_TRIAL_AT) / n_topics
+    in_vectors = n_topics // LANES * LANES
+    first_word = thread * n_words // n_threads
+    end = first_word * n_topics
+    for word in range(first_word, (thread + 1) * n_words // n_threads):
+        first, floor = end, 0
+        for attempt in range(2):
+            end, total = first, 0
+            for start in range(0, in_vectors, LANES):
+                above = lanes_above(word_topic, word * n_topics + start, floor)
+                while above:
+                    topics[U64(end)] = start + trailing_zeros(above)
+                    end += 1
+                    above &= above - 1
+            for k in range(in_vectors, n_topics):
+                topics[U64(end)] = k
+                end += word_topic[U64(word), U64(k)] > floor
+            for entry in range(U64(first), U64(end)):
+                count = word_topic[U64(word), topics[entry]]
+                excess[entry] = count - floor
+                total += count
+            if attempt or end - first <= _SHORT_HEAD or total * floor_share < 1:
+                break
+            floor = int(total * floor_share)
+        by_word[word, FIRST], by_word[word, SIZE], by_word[word, FLOOR] = first, end - first, floor
