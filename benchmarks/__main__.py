@@ -30,7 +30,6 @@ ANYWHERE = {
     "quality-tomotopy": quality.of_tomotopy,
     "shards": quality.of_shards,
     "seeding": quality.seeding,
-    "updating": quality.updating,
     "cpu-workers": clusters.cpu_workers,
     "client-memory": clusters.client_memory,
     "projection": clusters.projection,

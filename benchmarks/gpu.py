@@ -52,10 +52,32 @@ def peak_memory():
         cupy.cuda.set_allocator(allocator)
 
 
+@functools.cache
+def short():
+    """A third of the NYT-shaped corpus, thinned to 6% of its tokens, twelve times over."""
+    counts = nyt().train[:100_000]
+    counts.data = np.random.default_rng(0).binomial(counts.data, 0.06)
+    counts.eliminate_zeros()
+    return _repeated(heldout.split(counts), 12)
+
+
+@functools.cache
+def newsgroups(times=1):
+    return _repeated(heldout.split(corpora.newsgroups_counts(), most_test_docs=500), times)
+
+
+def _repeated(split, times):
+    return split._replace(train=sparse.vstack([split.train] * times, format="csr"))
+
+
 #: Each case's corpus, topics and seeds. On 20 Newsgroups the seed moves the perplexity by 1.5%.
 CASES = {
-    "20 Newsgroups": (lambda: heldout.split(corpora.newsgroups_counts(), 500), 128, 10),
+    "20 Newsgroups": (newsgroups, 128, 10),
+    "20 Newsgroups four times, 128": (functools.partial(newsgroups, 4), 128, 3),
+    "20 Newsgroups four times, 1,024": (functools.partial(newsgroups, 4), 1024, 3),
+    "20 tokens a document, 1,024": (short, 1024, 1),
     "NYT-shaped, 128": (nyt, 128, 1),
+    "NYT-shaped, 256": (nyt, 256, 1),
     "NYT-shaped, 1,024": (nyt, 1024, 1),
     "NYT-shaped, 10,000": (nyt, 10_000, 1),
 }
@@ -73,20 +95,19 @@ def sampling(names=tuple(CASES)):
         runs = [fit(random_state=seed) for seed in seeds]
         theirs = [reference.fit(split.train, n_topics, SWEEPS, seed) for seed in seeds]
         row(
-            *(name, n_topics, giga(np.mean([run.tokens_per_second for run in runs]))),
+            name,
+            n_topics,
+            giga(np.mean([run.tokens_per_second for run in runs])),
             round(np.mean([split.perplexity(run.lda) for run in runs])),
             round(np.mean([split.perplexity(model) for model in theirs])),
             f"{np.mean([run.fit_seconds - run.sweep_seconds for run in runs]):.2f}",
         )
 
 
-def shapes(topics=(32, 128, 256, 257, 512, 1024, 4096)):
-    """Speed by K, on the corpus and on tiles of it that are thinned to 6% of their tokens."""
-    short = nyt().train[:100_000]
-    short.data = np.random.default_rng(0).binomial(short.data, 0.06)
-    short.eliminate_zeros()
+def shapes(topics=(32, 128, 129, 256, 512, 1024, 4096)):
+    """Speed by K, for long, middling and short documents."""
     header("tokens a document", *(f"K = {n_topics}" for n_topics in topics))
-    for counts in (nyt().train, sparse.vstack([short] * 12, format="csr")):
+    for counts in (nyt().train, newsgroups(4).train, short().train):
         runs = (timed_fit(counts, n_topics, SWEEPS, device="cuda") for n_topics in topics)
         row(round(counts.sum() / counts.shape[0]), *(giga(run.tokens_per_second) for run in runs))
 
@@ -141,8 +162,11 @@ def growth():
             run = timed_fit(tiled(counts, n_tiles), 128, 50, **options)
         model_bytes = 4 * 128 * counts.shape[1]
         row(
-            *(f"{run.lda.n_tokens_:,}", options["memory_limit"], giga(run.tokens_per_second)),
-            *(f"{run.fit_seconds - run.sweep_seconds:.1f}", f"{peak() / 1e9:.2f}"),
+            f"{run.lda.n_tokens_:,}",
+            options["memory_limit"],
+            giga(run.tokens_per_second),
+            f"{run.fit_seconds - run.sweep_seconds:.1f}",
+            f"{peak() / 1e9:.2f}",
             f"{(peak() - 2 * model_bytes) / run.lda.n_tokens_:.1f}",
             (run.lda.word_topic_ != resident).nnz == 0 if streamed else "",
         )

@@ -109,7 +109,9 @@ def _nyt_table(methods, sweeps, device, memory_limit=None):
         run = timed_fit(counts, TOPICS, sweeps, learning_method=method, **limits)
         items, unit = (counts.nnz, "cells") if "cvb" in method else (counts.sum(), "tokens")
         row(
-            *(method, f"{sweeps:,}", f"{run.lda.balance_:.2f}"),
+            method,
+            f"{sweeps:,}",
+            f"{run.lda.balance_:.2f}",
             f"{items * sweeps / run.sweep_seconds / 1e6:,.0f}M {unit}/s",
             *(f"{seconds:.1f}" for seconds in (run.sweep_seconds, run.fit_seconds)),
         )

@@ -57,18 +57,6 @@ def seeding():
     print("topic 7:", *lda.fit(counts, vocabulary=words).top_words(12)[7])
 
 
-def updating(topics=(20, 50, 128)):
-    """`partial_fit` over ten parts beside one fit, with default priors."""
-    split = heldout.split(corpora.newsgroups_counts())
-    header("20 Newsgroups, K", "one fit", "ten parts")
-    for n_topics in topics:
-        whole, in_parts = (LDA(n_topics, max_iter=SWEEPS, random_state=0) for _ in range(2))
-        for part in range(10):
-            in_parts.partial_fit(split.train[part::10])
-        models = whole.fit(split.train), in_parts
-        row(n_topics, *(round(split.perplexity(lda, lda.doc_topic_prior_)) for lda in models))
-
-
 def _ours(counts, n_topics, stops, **options):
     for sweeps in stops:
         run = timed_fit(counts, n_topics, sweeps, **options)

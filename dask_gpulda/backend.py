@@ -15,7 +15,7 @@ import numpy as np
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import Sampler, Settings
-from dask_gpulda.sampling.twins import Inference, Memory, Packing, Scanning
+from dask_gpulda.sampling.twins import Inference, Memory, Packing, Scanning, Tallying
 
 
 class Twin(NamedTuple):
@@ -28,6 +28,7 @@ class Twin(NamedTuple):
     packing: Packing
     infer: Inference
     scan: Scanning
+    statistics: Tallying
 
 
 @functools.cache
@@ -39,15 +40,15 @@ def twin(device: DeviceName) -> Twin:
 def _gpu() -> Twin:
     import cupy
 
-    from dask_gpulda.gpu import infer, memory, packing, scan
+    from dask_gpulda.gpu import infer, memory, packing, scan, statistics
 
-    return Twin("dask_gpulda.gpu", cupy, memory, packing, infer, scan)
+    return Twin("dask_gpulda.gpu", cupy, memory, packing, infer, scan, statistics)
 
 
 def _cpu() -> Twin:
-    from dask_gpulda.cpu import infer, memory, packing, scan
+    from dask_gpulda.cpu import infer, memory, packing, scan, statistics
 
-    return Twin("dask_gpulda.cpu", np, memory, packing, infer, scan)
+    return Twin("dask_gpulda.cpu", np, memory, packing, infer, scan, statistics)
 
 
 def make_sampler(settings: Settings) -> Sampler[Any]:

@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from dask_gpulda.backend import twin
+from dask_gpulda.backend import make_sampler, twin
 from dask_gpulda.base.devices import device_of, to_host
 from dask_gpulda.cluster import costs, tasks, wire
 from dask_gpulda.cluster.parts import joint_fingerprint, make_chunk, scan
 from dask_gpulda.cluster.visit import Block, Shard
-from dask_gpulda.sampling import batches, cuts, histograms
+from dask_gpulda.sampling import batches, cuts
 from dask_gpulda.sampling.protocol import Settings
 from tests.corpora import zipfian
 
@@ -74,7 +74,7 @@ def test_pieces_cover_each_token_once_and_with_few_topics_only_long_documents_re
     slots, edges = cuts.number_by_block(cuts.word_blocks(part.frequency, n), n)
     chunk = make_chunk(part.cells, np.diff(part.ends), 0, slots, edges)
     settings = Settings("cpu", "gibbs", batches.FEW_TOPICS + (not few), 50, 0, edges)
-    tokens = batches.cut(chunk, settings, np.repeat(chunk.cells.words, chunk.cells.counts))
+    tokens = make_sampler(settings).prepare(chunk)
     covered = np.zeros(len(tokens.words), int)
     for block in range(n):
         for first, end in tokens.batches(block):
@@ -132,11 +132,6 @@ def test_ordinary_counts_travel_in_a_byte_each_and_sparse_ones_in_less(device, d
     packed = wire.pack(twin(device).xp.asarray(counts))
     assert sum(array.nbytes for array in packed[:3]) < most_bytes * counts.size
     assert np.array_equal(to_host(wire.unpack(packed)), counts)
-
-
-def test_a_histogram_holds_small_and_huge_counts(device):
-    found = histograms.tally(twin(device).xp.asarray([3, 0, 2**40, 3, 1, 2**40]))
-    assert (found.values.tolist(), found.times.tolist()) == ([1, 3, 2**40], [1, 2, 2])
 
 
 def test_a_travelling_blocks_arrays_go_through_dasks_cuda_serialisation(device):

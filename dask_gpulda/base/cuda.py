@@ -5,7 +5,7 @@ Only listed values can be compiled, and the tests compile every combination, so 
 meets a compiler on a user's machine.
 
 A constant that Python needs too is defined there, in a module that imports without CuPy, and is
-brought in by a line such as `#pragma constants dask_gpulda.sampling.batches: LONGEST_PIECE`.
+brought in by a line such as `#pragma constants dask_gpulda.sampling.aliases: ALIAS_MASK`.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from __future__ import annotations
 import functools
 import itertools
 import re
+import threading
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,9 @@ OPTIONS = ("--std=c++17",)
 
 #: Dynamic shared memory that any CUDA device gives a thread block without being asked.
 _DEFAULT_SHARED_BYTES = 48 * 1024
+
+#: Threads that meet a new kernel together wait for one compilation.
+_compiling = threading.Lock()
 
 
 def _constants(pragma: re.Match[str]) -> str:
@@ -109,8 +113,9 @@ def _module(path: Path, **macros: str) -> tuple[Any, dict[str, Parameters]]:
 @functools.cache
 def kernel(path: Path, name: str, **macros: object) -> Kernel:
     """The kernel `name` of one variant of a file."""
-    module, parameters = _module(path, **{macro: str(value) for macro, value in macros.items()})
-    return Kernel(module.get_function(name), parameters[name])
+    with _compiling:
+        module, parameters = _module(path, **{key: str(value) for key, value in macros.items()})
+        return Kernel(module.get_function(name), parameters[name])
 
 
 @functools.cache

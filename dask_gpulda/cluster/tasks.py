@@ -132,16 +132,17 @@ def _column_sums(word_topic: Array) -> np.ndarray:
 
 
 def doc_statistics(settings: Settings, chunks: list[Tokens], shard: Shard) -> Statistics:
-    sampler = make_sampler(settings)
-    found = twin(settings.device).memory.read(
-        chunks, shard.states, lambda *chunk: histograms.of_documents(sampler.doc_topic(*chunk))
+    sampler, code = make_sampler(settings), twin(settings.device)
+    found = code.memory.read(
+        chunks, shard.states, lambda *chunk: code.statistics.of_documents(sampler.doc_topic(*chunk))
     )
     return histograms.merge([histograms.NOTHING, *found])
 
 
 def word_statistics(settings: Settings, block: Block) -> Statistics:
     counts, unit = wire.view(block.counts)[:, : settings.n_topics], METHODS[settings.method].unit
-    return histograms.of_words(counts if unit == 1 else (counts + unit // 2) // unit)
+    whole = counts if unit == 1 else (counts + unit // 2) // unit
+    return twin(settings.device).statistics.of_words(whole)
 
 
 def in_tokens(settings: Settings, totals: list[np.ndarray]) -> np.ndarray:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from dask_gpulda.backend import twin
+from dask_gpulda.base.devices import device_of
 from dask_gpulda.cluster import tasks, wire
 from dask_gpulda.cluster.runner import Ref, Runner
 from dask_gpulda.cluster.state import Placed, State
@@ -28,7 +30,8 @@ class Position(NamedTuple):
 
 
 def _add_sample(total: Sum, block: Block, weight: int) -> Sum:
-    return averaging.added(total, wire.view(block.counts), weight)
+    counts = wire.view(block.counts)
+    return averaging.added(total, counts, weight, twin(device_of(counts)).statistics)
 
 
 def _with_sample(placed: Placed, position: Position, weight: int) -> Position:

@@ -1,4 +1,4 @@
-"""Cells to tokens, and their first topics."""
+"""Cells to tokens, their first topics, and the small steps of counting them."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from dask_gpulda.base.cells import Cells
+from dask_gpulda.base.devices import Sparse
 from dask_gpulda.sampling.methods import topic_type
 from dask_gpulda.sampling.protocol import Settings
 from dask_gpulda.sampling.random import below, subkey
@@ -13,9 +14,19 @@ from dask_gpulda.sampling.random import below, subkey
 xp = np
 
 
-def expand(cells: Cells) -> np.ndarray:
+def expand(cells: Cells, doc_start: np.ndarray) -> np.ndarray:
     """The word of each token."""
     return np.repeat(cells.words, cells.counts.astype(np.intp, copy=False))
+
+
+def owners(starts: np.ndarray, n_items: int) -> np.ndarray:
+    """For each item, the index of the range of `starts` that it lies in."""
+    return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
+
+
+def add_sparse(word_topic: np.ndarray, counts: Sparse) -> None:
+    """Add the result of `count_pairs` to `word_topic`, in place."""
+    word_topic[owners(counts.indptr, counts.nnz), counts.indices] += counts.data
 
 
 @njit(nogil=True, cache=True)

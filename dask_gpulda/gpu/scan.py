@@ -12,7 +12,7 @@ import numpy as np
 from dask_gpulda.base.cells import LONGEST_DOCUMENT, Cells, Sums, check_counts
 from dask_gpulda.gpu.launch import kernel
 from dask_gpulda.gpu.memory import upload
-from dask_gpulda.sampling.assignments import owners
+from dask_gpulda.gpu.tokens import owners
 
 #: Sorting these takes about 40 bytes each.
 _CELLS_AT_ONCE = 1 << 22

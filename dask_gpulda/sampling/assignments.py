@@ -10,26 +10,13 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from dask_gpulda.base.devices import Array, Sparse, array_module
+from dask_gpulda.base.devices import Array, Sparse
 from dask_gpulda.sampling.protocol import Sampler
+from dask_gpulda.sampling.twins import TokenKernels
 from dask_gpulda.spgemm import count_pairs
 
 #: Tokens in one product. Its working memory is several times that of the tokens themselves.
 TOKENS_AT_ONCE = 1 << 25
-
-
-def owners(starts: Array, n_items: int) -> Array:
-    """For each of `n_items` items, the index of the range of `starts` that it lies in."""
-    xp = array_module(starts)
-    steps = xp.zeros(n_items + 1, np.int32)
-    xp.add.at(steps, starts[1:], np.int32(1))
-    return xp.cumsum(steps, out=steps)[:n_items]
-
-
-def add_sparse(dense: Array, counts: Sparse) -> None:
-    """Add a CSR matrix with no duplicate entries to `dense`, in place."""
-    rows = owners(counts.indptr, len(counts.data))
-    dense[rows, counts.indices] += counts.data.astype(dense.dtype)
 
 
 class _InDocumentOrder(Protocol):
@@ -48,6 +35,8 @@ T = TypeVar("T", bound=_InDocumentOrder)
 class Assignments(Sampler[T]):
     """The counting half of a sampler whose state is a topic for each token."""
 
+    token_kernels: TokenKernels
+
     def add_counts(self, tokens: T, state: Array, first_word: int, word_topic: Array) -> None:
         for first in range(0, len(state), TOKENS_AT_ONCE):
             words = tokens.words[first : first + TOKENS_AT_ONCE]
@@ -57,9 +46,9 @@ class Assignments(Sampler[T]):
                 words, topics = words[inside] - np.int32(first_word), topics[inside]
             if len(words):
                 counts = count_pairs(words, topics, word_topic.shape, self.settings.accumulator)
-                add_sparse(word_topic, counts)
+                self.token_kernels.add_sparse(word_topic, counts)
 
     def doc_topic(self, tokens: T, state: Array) -> Sparse:
-        docs = owners(tokens.doc_start, len(state))
+        docs = self.token_kernels.owners(tokens.doc_start, len(state))
         shape = (len(tokens.doc_start) - 1, self.settings.n_topics)
         return count_pairs(docs, state, shape, self.settings.accumulator, rows_sorted=True)

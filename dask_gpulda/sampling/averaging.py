@@ -7,16 +7,21 @@ added to in the order of the sweeps, so its rounding is the same wherever that h
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from dask_gpulda.base.devices import Array, array_module, to_host
+from dask_gpulda.base.devices import Array, to_host
+from dask_gpulda.sampling.twins import Tallying
 
 #: A sum is cut into slabs of rows with at most this many entries, and only one slab at a time is
 #: ever dense. Checkpoints hold the slabs, so this is part of their format.
 _SLAB_ENTRIES = 1 << 24
+
+#: The entries of a slab that one warp of a GPU adds a sample to.
+SEGMENT = 1024
 
 #: Samples are at least a 32nd of the burn-in apart, and at least an eighth of the sweeps since it.
 _BURN_IN_PER_GAP, _SWEEPS_PER_GAP = 32, 8
@@ -61,18 +66,16 @@ def _rows_per_slab(n_topics: int) -> int:
     return _SLAB_ENTRIES // n_topics
 
 
-def added(total: Sum, word_topic: Array, weight: int) -> Sum:
-    """The sum with one more sample, on the sample's device."""
-    xp, step = array_module(word_topic), _rows_per_slab(word_topic.shape[1])
-    slabs = []
-    for index, first in enumerate(range(0, len(word_topic), step)):
-        dense = word_topic[first : first + step].astype(np.float32).reshape(-1)
-        dense *= np.float32(weight)
-        if total.weight:
-            where, values = map(xp.asarray, total.slabs[index])
-            dense[where] += values
-        where = xp.flatnonzero(dense > 0).astype(np.int32)
-        slabs.append(Slab(where, dense[where]))
+def added(total: Sum, word_topic: Array, weight: int, statistics: Tallying) -> Sum:
+    """The sum with one more sample, on the sample's device, of which `statistics` is the twin."""
+    step = _rows_per_slab(word_topic.shape[1])
+    empty = Slab(np.empty(0, np.int32), np.empty(0, np.float32))
+    slabs = (
+        statistics.add_sample(slab, word_topic[first : first + step], weight)
+        for first, slab in zip(
+            range(0, len(word_topic), step), total.slabs or itertools.repeat(empty), strict=False
+        )
+    )
     return Sum(tuple(slabs), total.weight + weight)
 
 

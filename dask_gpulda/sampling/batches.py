@@ -23,12 +23,10 @@ from dask_gpulda.sampling.assignments import Assignments
 from dask_gpulda.sampling.protocol import Chunk, Settings
 from dask_gpulda.sampling.twins import TokenKernels
 
-#: The sparse kernel keeps a piece's topics in shared memory.
 LONGEST_PIECE = 1024
 
-#: The most topics for the dense kernel. Past them the sparse one is the faster, and a topic takes
-#: the two bytes that it expects.
-FEW_TOPICS = 256
+#: The most topics for the GPU's dense kernel. Past them the sparse one is the faster.
+FEW_TOPICS = 128
 
 #: The batches of a chunk, over all its blocks, if it has fewer than so many tokens.
 _BATCHES = ((32, 1 << 15), (8, 1 << 18), (2, np.inf))
@@ -49,6 +47,8 @@ class BatchedTokens(NamedTuple):
     #: Rows like those of `pieces` that cover the long documents whole.
     long_spans: Array
     n_long: int
+    n_pieces: int
+    longest_doc: int
     #: For each block, where each of its batches starts in `pieces`, and where the last ends.
     batch_edges: tuple[tuple[int, ...], ...]
     block_tokens: tuple[int, ...]
@@ -74,47 +74,59 @@ def batch_shape(n_tokens: int, n_blocks: int, n_topics: int) -> tuple[int, int]:
     return n_batches, int(np.clip(n_tokens // (n_blocks * n_batches * 32768), 256, LONGEST_PIECE))
 
 
-def _split(starts: np.ndarray, lengths: np.ndarray, longest: int) -> tuple[np.ndarray, ...]:
-    """Cut each range evenly. Returns each part's range, its rank in that range, start and end."""
-    n_parts = -(-lengths // longest)
-    owner = np.repeat(np.arange(len(lengths)), n_parts)
-    rank = np.arange(len(owner)) - (np.cumsum(n_parts) - n_parts)[owner]
-    starts, lengths, n_parts = starts[owner], lengths[owner], n_parts[owner]
-    return owner, rank, starts + lengths * rank // n_parts, starts + lengths * (rank + 1) // n_parts
+def _split(rows: np.ndarray, longest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cut rows like those of `pieces` evenly. Also gives each part's row, and its rank in that."""
+    n_parts = (rows[:, 2] - rows[:, 1] + (longest - 1)) // longest
+    owner = np.repeat(np.arange(len(rows)), n_parts)
+    parts, rank = rows.take(owner, axis=0), np.zeros(len(owner), np.int32)
+    cut = np.flatnonzero((n_parts > 1)[owner])  # most rows stay whole
+    rank[cut] = cut - np.searchsorted(owner, owner[cut])
+    start, length = parts[cut, 1], (parts[cut, 2] - parts[cut, 1]).astype(np.int64)
+    parts[cut, 1] = start + length * rank[cut] // n_parts[owner[cut]]
+    parts[cut, 2] = start + length * (rank[cut] + 1) // n_parts[owner[cut]]
+    return parts, owner, rank
+
+
+def _rows(*columns: np.ndarray) -> np.ndarray:
+    return np.stack(columns, axis=1, dtype=np.int32)
 
 
 def cut(chunk: Chunk, settings: Settings, kernels: TokenKernels) -> BatchedTokens:
     """Plan the chunk's batches on the host, and put the result on the device."""
-    docs, blocks, lengths = chunk.segments.astype(np.int64).T
-    doc_lengths = np.bincount(docs, lengths, chunk.cells.n_docs).astype(np.int64)
-    doc_start = np.concatenate([[0], np.cumsum(doc_lengths)])
+    docs, blocks, lengths = np.ascontiguousarray(chunk.segments.T, np.int32)
+    ends = np.cumsum(lengths, dtype=np.int32)
+    doc_lengths = np.bincount(docs, lengths, chunk.cells.n_docs).astype(np.int32)
+    doc_start = np.zeros(len(doc_lengths) + 1, np.int32)
+    np.cumsum(doc_lengths, out=doc_start[1:])
     n_blocks = settings.n_blocks
     n_batches, longest = batch_shape(int(doc_start[-1]), n_blocks, settings.n_topics)
 
     long_docs = np.flatnonzero(doc_lengths > _SPAN)
     if settings.n_topics <= FEW_TOPICS:  # the dense kernel overwrites topics within a batch
         long_docs = np.union1d(long_docs, docs[lengths > n_batches * longest])
-    long_row = np.full(len(doc_lengths), -1)
+    long_row = np.full(len(doc_lengths), -1, np.int32)
     long_row[long_docs] = np.arange(len(long_docs))
-    row, _, start, end = _split(doc_start[long_docs], doc_lengths[long_docs], _SPAN)
-    long_spans = np.stack([long_docs[row], start, end, row], axis=1, dtype=np.int32)
+    whole = _rows(long_docs, doc_start[long_docs], doc_start[long_docs + 1], long_row[long_docs])
+    long_spans, _, _ = _split(whole, _SPAN)
 
-    segment, rank, start, end = _split(np.cumsum(lengths) - lengths, lengths, longest)
-    doc = docs[segment]
+    pieces, segment, rank = _split(_rows(docs, ends - lengths, ends, long_row[docs]), longest)
     # Empty documents are not counted, or a regular pattern of them could leave batches unused.
-    turn = np.cumsum(doc_lengths > 0)[doc] + rank
+    turn = np.cumsum(doc_lengths > 0, dtype=np.int32)[docs][segment] + rank
     batch = blocks[segment] * n_batches + turn % n_batches
     # In 16 bits, which are nearly always enough, NumPy sorts by radix.
-    keys = batch * longest + longest - (end - start)
+    keys = batch * longest + longest - (pieces[:, 2] - pieces[:, 1])
     order = np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
-    pieces = np.stack([doc, start, end, long_row[doc]], axis=1, dtype=np.int32).take(order, axis=0)
-    edges = np.searchsorted(batch[order], np.arange(n_blocks * n_batches + 1)).tolist()
+    pieces = pieces.take(order, axis=0)
+    edges = [0, *np.bincount(batch, minlength=n_blocks * n_batches).cumsum().tolist()]
+    doc_start = kernels.xp.asarray(doc_start)
     return BatchedTokens(
-        words=kernels.expand(chunk.cells),
-        doc_start=kernels.xp.asarray(doc_start.astype(np.int32)),
+        words=kernels.expand(chunk.cells, doc_start),
+        doc_start=doc_start,
         pieces=kernels.xp.asarray(pieces),
         long_spans=kernels.xp.asarray(long_spans),
         n_long=len(long_docs),
+        n_pieces=len(pieces),
+        longest_doc=int(doc_lengths.max(initial=0)),
         batch_edges=tuple(
             tuple(edges[block * n_batches : (block + 1) * n_batches + 1])
             for block in range(n_blocks)
@@ -126,8 +138,6 @@ def cut(chunk: Chunk, settings: Settings, kernels: TokenKernels) -> BatchedToken
 
 class Batched(Assignments[BatchedTokens]):
     """All of `"gibbs"` but the sampling itself."""
-
-    token_kernels: TokenKernels
 
     def prepare(self, chunk: Chunk) -> BatchedTokens:
         return cut(chunk, self.settings, self.token_kernels)

@@ -17,7 +17,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_gpulda.base.devices import Array, array_module, to_host
-from dask_gpulda.sampling.assignments import owners
 from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.processors import Entries, most_processors, partition
 from dask_gpulda.sampling.protocol import Chunk, Sampler, Settings
@@ -95,7 +94,7 @@ def cut(chunk: Chunk, settings: Settings, kernels: TokenKernels) -> TiledTokens:
     xp, method = kernels.xp, METHODS[settings.method]
     n_docs, counts = chunk.cells.n_docs, xp.asarray(chunk.cells.counts)
     present = counts > 0
-    docs = owners(xp.asarray(chunk.cells.starts), len(counts))[present]
+    docs = kernels.owners(xp.asarray(chunk.cells.starts), len(counts))[present]
     words, counts = xp.asarray(chunk.cells.words)[present], counts[present]
     sizes = xp.ones(len(words), np.int32) if method.by_cell else counts.astype(np.int32)
     items = xp.concatenate([xp.zeros(1, np.int32), xp.cumsum(sizes, dtype=np.int32)])
@@ -123,7 +122,7 @@ def cut(chunk: Chunk, settings: Settings, kernels: TokenKernels) -> TiledTokens:
             tile_start.append((starts + n_placed).astype(np.int32))
             n_placed, n_tiles = n_placed + len(order), n_tiles + len(starts)
     return TiledTokens(
-        words=words if method.by_cell else kernels.expand(chunk.cells),
+        words=words if method.by_cell else kernels.expand(chunk.cells, items[cell_start]),
         doc_start=items[cell_start],
         counts=stored.view(np.float32) if method.by_cell else xp.empty(0, np.float32),
         cells=cells,

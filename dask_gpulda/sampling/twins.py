@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from types import ModuleType
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
 from dask_gpulda.base.cells import Cells, Sums
 from dask_gpulda.base.devices import Array, Sparse
 from dask_gpulda.sampling.protocol import Settings, Tokens
+
+if TYPE_CHECKING:
+    from dask_gpulda.sampling.averaging import Slab
+    from dask_gpulda.sampling.histograms import Statistics
 
 T = TypeVar("T")
 
@@ -121,13 +125,32 @@ class Inference(Protocol):
         """The probability of each cell's word in its document."""
 
 
+class Tallying(Protocol):
+    """What is gathered from a chain's counts, which are on the device."""
+
+    def of_documents(self, doc_topic: Sparse) -> Statistics:
+        """The histograms of a CSR matrix of tokens by document and topic."""
+
+    def of_words(self, word_topic: Array) -> Statistics:
+        """The histograms of a block of whole counts by word and topic."""
+
+    def add_sample(self, total: Slab, word_topic: Array, weight: int) -> Slab:
+        """`total`, which may be on either side, plus `weight` times its rows, in float32."""
+
+
 class TokenKernels(Protocol):
     """What the samplers' shared code asks of a twin's `tokens.py`."""
 
     xp: ModuleType
 
-    def expand(self, cells: Cells) -> Array:
+    def expand(self, cells: Cells, doc_start: Array) -> Array:
         """The word of each token, on the device. The cells may be on either side."""
+
+    def owners(self, starts: Array, n_items: int) -> Array:
+        """For each of `n_items` items, the index of the range of `starts` that it lies in."""
+
+    def add_sparse(self, word_topic: Array, counts: Sparse) -> None:
+        """Add the result of `count_pairs` to `word_topic`, in place."""
 
     def first_topics(
         self, settings: Settings, doc_start: Array, n_tokens: int, first_row: int

@@ -3,6 +3,7 @@ import pytest
 from scipy import optimize, sparse, stats
 
 from dask_gpulda import LDA
+from dask_gpulda.cpu import statistics
 from dask_gpulda.sampling import histograms, priors
 from dask_gpulda.sampling.protocol import Priors
 
@@ -20,7 +21,7 @@ def planted():
 
 
 def summary(doc_topic, word_topic):
-    parts = [histograms.of_documents(sparse.csr_matrix(doc_topic)), histograms.of_words(word_topic)]
+    parts = [statistics.of_documents(sparse.csr_matrix(doc_topic)), statistics.of_words(word_topic)]
     return histograms.merge(parts), word_topic.sum(axis=0), len(word_topic)
 
 

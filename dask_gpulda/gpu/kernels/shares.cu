@@ -2,10 +2,6 @@
 
 #include "warp.cuh"
 
-__device__ __forceinline__ long long row_of_warp() {
-  return (long long)blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
-}
-
 // Turns each row of a CSR matrix of counts into dense probabilities, padded with zeros to `stride`.
 extern "C" __global__ void __launch_bounds__(256)
 word_probs(const long long *starts, const int *topics, const float *counts, const float *totals,

@@ -1,40 +1,66 @@
-// Cells to tokens, their first topics, and the topic counts of long documents.
-//
-// Variants: TOPIC=uint8,uint16
+// Cells to tokens, their first topics, and the small steps of counting them.
 
 #include "gibbs.cuh"
 
-typedef unsigned char uint8;
-typedef unsigned short uint16;
-
-// A thread owns a cell, and writes its word once for each of its tokens.
+// A warp owns a document, and a lane one cell at a time, whose word it writes once for each token.
 extern "C" __global__ void __launch_bounds__(256)
-expand(const int *cell_words, const int *cell_ends, int n_cells, int *words) {
-  int cell = blockIdx.x * blockDim.x + threadIdx.x;
-  if (cell >= n_cells) return;
-  int word = cell_words[cell], end = cell_ends[cell];
-  for (int token = cell ? cell_ends[cell - 1] : 0; token < end; token++) words[token] = word;
+expand(const int *cell_start, const int *cell_words, const int *counts, const int *doc_start,
+       int n_docs, int *words) {
+  long long doc = row_of_warp();
+  if (doc >= n_docs) return;
+  int before = doc_start[doc], end_cell = cell_start[doc + 1];
+  for (int first = cell_start[doc]; first < end_cell; first += 32) {
+    int cell = first + threadIdx.x % 32;
+    int count = cell < end_cell ? counts[cell] : 0, word = count ? cell_words[cell] : 0;
+    int end = before + running_sum<32>(count);
+    for (int token = end - count; token < end; token++) words[token] = word;
+    before = __shfl_sync(ALL, end, 31);
+  }
 }
 
-// A thread owns a token, and finds its document by bisection.
-extern "C" __global__ void __launch_bounds__(256)
-first_topics(const int *doc_start, int n_docs, long long first_row, Key key, int n_topics,
-             TOPIC *topics) {
-  int token = blockIdx.x * blockDim.x + threadIdx.x;
-  if (token >= doc_start[n_docs]) return;
-  int doc = 0;
-  for (int end = n_docs; end - doc > 1;) {
-    int middle = doc + (end - doc) / 2;
-    if (doc_start[middle] <= token) doc = middle;
+// The range of `starts` that an item lies in, by bisection.
+__device__ __forceinline__ int owner_of(int item, const int *starts, int n_ranges) {
+  int owner = 0;
+  for (int end = n_ranges; end - owner > 1;) {
+    int middle = owner + (end - owner) / 2;
+    if (starts[middle] <= item) owner = middle;
     else end = middle;
   }
-  topics[token] = below(subkey(subkey(key, first_row + doc), token - doc_start[doc]), n_topics);
+  return owner;
 }
 
-// A block owns a span of a long document. The first topics are summed in shared memory, since with
-// few topics every thread would queue for the same few addresses.
+// A thread owns an item.
 extern "C" __global__ void __launch_bounds__(256)
-count_long(const Piece *spans, const TOPIC *topics, int n_topics, int *long_counts) {
+find_owners(const int *starts, int n_ranges, int n_items, int *owners) {
+  int item = blockIdx.x * blockDim.x + threadIdx.x;
+  if (item < n_items) owners[item] = owner_of(item, starts, n_ranges);
+}
+
+// Adds a CSR matrix with no duplicate entries to a dense one. A warp owns a row.
+extern "C" __global__ void __launch_bounds__(256)
+add_sparse(const int *starts, const int *topics, const double *counts, int n_words, int n_topics,
+           int *word_topic) {
+  long long word = row_of_warp();
+  if (word >= n_words) return;
+  for (int entry = starts[word] + threadIdx.x % 32; entry < starts[word + 1]; entry += 32)
+    word_topic[word * n_topics + topics[entry]] += (int)counts[entry];
+}
+
+// A thread owns a token.
+extern "C" __global__ void __launch_bounds__(256)
+first_topics(const int *doc_start, int n_docs, long long first_row, Key key, int n_topics,
+             void *topics, int topic_bytes) {
+  int token = blockIdx.x * blockDim.x + threadIdx.x;
+  if (token >= doc_start[n_docs]) return;
+  int doc = owner_of(token, doc_start, n_docs);
+  Key token_key = subkey(subkey(key, first_row + doc), token - doc_start[doc]);
+  Topics{topics, topic_bytes}.set(token, below(token_key, n_topics));
+}
+
+// A thread block owns a span of a long document. The first topics are summed in shared memory,
+// since with few topics every thread would queue for the same few addresses.
+extern "C" __global__ void __launch_bounds__(256)
+count_long(const Piece *spans, void *topics, int topic_bytes, int n_topics, int *long_counts) {
   constexpr int NEAR = 1024;
   __shared__ int near[NEAR];
   Piece span = spans[blockIdx.x];
@@ -42,7 +68,7 @@ count_long(const Piece *spans, const TOPIC *topics, int n_topics, int *long_coun
   for (int k = threadIdx.x; k < NEAR; k += blockDim.x) near[k] = 0;
   __syncthreads();
   for (int token = span.start + threadIdx.x; token < span.end; token += blockDim.x) {
-    int topic = topics[token];
+    int topic = Topics{topics, topic_bytes}[token];
     if (topic < NEAR) atomicAdd(near + topic, 1);
     else atomicAdd(row + topic, 1);
   }

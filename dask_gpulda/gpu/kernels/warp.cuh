@@ -2,7 +2,12 @@
 
 constexpr unsigned ALL = 0xffffffffu;
 
-template <int WIDTH> __device__ __forceinline__ float group_sum(float value) {
+// For a kernel in which each warp owns one row.
+__device__ __forceinline__ long long row_of_warp() {
+  return (long long)blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
+}
+
+template <int WIDTH, class T> __device__ __forceinline__ T group_sum(T value) {
 #pragma unroll
   for (int step = WIDTH / 2; step; step /= 2) value += __shfl_xor_sync(ALL, value, step);
   return value;
@@ -15,10 +20,10 @@ template <class T> __device__ __forceinline__ T warp_max(T value) {
 }
 
 // The sum over this lane and those before it.
-template <int WIDTH> __device__ __forceinline__ float running_sum(float value) {
+template <int WIDTH, class T> __device__ __forceinline__ T running_sum(T value) {
 #pragma unroll
   for (int step = 1; step < WIDTH; step *= 2) {
-    float before = __shfl_up_sync(ALL, value, step, WIDTH);
+    T before = __shfl_up_sync(ALL, value, step, WIDTH);
     if (threadIdx.x % WIDTH >= step) value += before;
   }
   return value;

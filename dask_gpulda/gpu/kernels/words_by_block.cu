@@ -8,7 +8,7 @@
 template <class Visit>
 __device__ __forceinline__ void each_token(const Piece *pieces, int n_pieces, const int *starts,
                                            int first, int word_bytes, Visit visit) {
-  int index = blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
+  int index = row_of_warp();
   if (index >= n_pieces) return;
   Piece piece = pieces[index];
   long long shift = starts[index] - first - piece.start;
