@@ -23,9 +23,9 @@ class DevicePriors:
         self.beta_sum = float(self.beta) * n_words
 
     @functools.cached_property
-    def aliases(self) -> Array | None:
-        """Alpha's alias table, or None where all topics have the same."""
-        return cupy.asarray(alias_table(self._on_host)) if np.ptp(self._on_host) else None
+    def aliases(self) -> Array:
+        """Alpha's alias table."""
+        return cupy.asarray(alias_table(self._on_host))
 
 
 class PriorCache:

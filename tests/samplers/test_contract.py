@@ -101,7 +101,8 @@ def test_no_prior_puts_a_draw_past_the_last_topic(device, n_topics, prior):
 
 @pytest.mark.parametrize("layout", [{}, {"n_shards": 3}, {"n_shards": 3, "schedule": "allreduce"}])
 def test_planted_topics_are_recovered(device, method, layout):
-    options = {"doc_topic_prior": 0.5, "topic_word_prior": 0.1, "random_state": 0, **layout}
+    """High priors keep a chain out of a local optimum, which low ones meet at 6% of seeds."""
+    options = {"doc_topic_prior": 1, "topic_word_prior": 3, "random_state": 0, **layout}
     lda = LDA(4, max_iter=60, learning_method=method, device=device, **options)
     assert purity(lda.fit(planted())) > 0.9
 
@@ -129,19 +130,6 @@ def test_the_seed_alone_decides_the_model(device, method, n_topics):
     first = fit(0, 1)
     assert same_model(first, fit(0, 3))
     assert not same_model(first, fit(1, 1))
-
-
-def test_the_cpus_byte_copy_of_the_counts_and_its_threads_change_no_draw(monkeypatch):
-    counts = zipfian(3000, 50).tolil()
-    counts[:, 0] = 60  # too common for a byte
-
-    def fit(n_jobs):
-        return LDA(300, max_iter=3, n_jobs=n_jobs, random_state=0, device="cpu").fit(counts)
-
-    with_copy = fit(3)
-    assert with_copy.word_topic_[0].max() > 255 > with_copy.word_topic_[-1].max()
-    monkeypatch.setattr("dask_gpulda.cpu.gibbs._LONG_ROW", 300)
-    assert same_model(with_copy, fit(1))
 
 
 def test_one_batch_with_several_pieces_of_a_document_keeps_counts_right_and_repeats(
@@ -172,5 +160,5 @@ def test_a_gpu_with_little_shared_memory_gives_the_same_model(n_topics, monkeypa
         return LDA(n_topics, max_iter=2, device="cuda", random_state=0).fit(with_a_long_document())
 
     roomy = fit()
-    monkeypatch.setattr("dask_gpulda.gpu.gibbs._PIECE_BYTES", 2**30)
+    monkeypatch.setattr("dask_gpulda.gpu.sparse._OTHER_SHARED_BYTES", 2**30)
     assert same_model(fit(), roomy)

@@ -1,11 +1,11 @@
-// Collapsed Gibbs sampling that weighs every topic for every token, for up to 256 topics.
+// Collapsed Gibbs sampling that weighs every topic for every token, for up to 128 topics.
 //
 // A group of LANES lanes owns a piece and walks its tokens in order; a lane owns 16 topics. Shared
 // memory holds each group's doc_topic, and the weights (doc_topic + alpha) / (topic_total + V beta)
 // made from it. Rows are read from a 16-bit snapshot taken at the start of the batch, which halves
 // the traffic and leaves word_topic free to take the changes at once, by integer atomics.
 //
-// Variants: LANES=1,2,4,8,16
+// Variants: LANES=1,2,4,8
 
 #include "gibbs.cuh"
 
@@ -30,8 +30,8 @@ __device__ __forceinline__ float from_half(unsigned short bits) {
 
 // A lane's topics come in fours, LANES fours apart, so that a group reads its weights without bank
 // conflicts. The snapshot pairs those fours, so that a lane reads its counts in two 16-byte loads.
-__device__ __forceinline__ int topic_of(int lane, int slot) {
-  return slot / 4 * 4 * LANES + 4 * lane + slot % 4;
+__device__ __forceinline__ int topic_of(int lane, int place) {
+  return place / 4 * 4 * LANES + 4 * lane + place % 4;
 }
 
 __device__ __forceinline__ int column_of(unsigned topic) {
@@ -39,17 +39,17 @@ __device__ __forceinline__ int column_of(unsigned topic) {
   return four / 2 * 8 * LANES + 8 * lane + four % 2 * 4 + topic % 4;
 }
 
-// A thread owns four topics of one word. The grid also freezes the topics' terms and the counts of
-// the long documents.
+// A thread owns four topics of one word. The grid also freezes the topics' factors and the counts
+// of the long documents.
 extern "C" __global__ void __launch_bounds__(256)
 snapshot(const int *word_topic, int n_words, int n_topics, unsigned short *rows,
-         const long long *topic_total, const float *alpha, float beta_sum, Terms *terms,
+         const long long *topic_total, const float *alpha, float beta_sum, Factors *factors,
          const int *long_counts, int *long_frozen, long long n_long) {
   long long thread = (long long)blockIdx.x * blockDim.x + threadIdx.x;
   long long n_threads = (long long)gridDim.x * blockDim.x;
   for (long long i = thread; i < n_long; i += n_threads) long_frozen[i] = long_counts[i];
   for (long long k = thread; k < WIDTH; k += n_threads)
-    terms[k] = k < n_topics ? topic_terms(topic_total[k], alpha[k], beta_sum) : Terms{};
+    factors[k] = k < n_topics ? topic_factors(topic_total[k], alpha[k], beta_sum) : Factors{};
 
   long long word = thread / (WIDTH / 4);
   int first = thread % (WIDTH / 4) * 4;
@@ -91,31 +91,31 @@ __device__ __forceinline__ int draw(const Row &row, float beta, const float *wei
   float rest = target - (through - sum);
 
   // Bisection by selects, which keeps `running` in registers.
-  int slot = 0;
+  int place = 0;
 #pragma unroll
   for (int level = 0; level < 4; level++) {
     int step = 8 >> level;
     bool past = running[step - 1] <= rest;
-    slot += past ? step : 0;
+    place += past ? step : 0;
 #pragma unroll
     for (int i = 0; i < 7; i++)
       if (i < step - 1) running[i] = past ? running[i + step] : running[i];
   }
   unsigned passed = __ballot_sync(ALL, through <= target) >> (threadIdx.x % 32 - lane);
   int chosen = __popc(passed & ((1u << (LANES - 1)) - 1));
-  return __shfl_sync(ALL, topic_of(lane, slot), chosen, LANES);
+  return __shfl_sync(ALL, topic_of(lane, place), chosen, LANES);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 8)
 sample(const Piece *pieces, int first_piece, int end_piece, const int *__restrict__ words,
-       const int *doc_start, Topic *topics, const unsigned short *rows, const Terms *all_terms,
+       const int *doc_start, Topic *topics, const unsigned short *rows, const Factors *all_factors,
        const int *long_frozen, int *long_counts, int *word_topic, long long *topic_total,
        int first_word, int n_topics, float beta, Key key, long long first_row) {
   // Without the padding, the groups that share a load would all start in the same bank.
   constexpr int STRIDE = WIDTH + (LANES < 8 ? 4 * LANES : 0);
   __shared__ __align__(16) float all_weights[GROUPS * STRIDE];
   __shared__ int all_doc_topic[GROUPS * STRIDE], total_change[WIDTH];
-  __shared__ Terms terms[WIDTH];
+  __shared__ Factors factors[WIDTH];
 
   int group = threadIdx.x / LANES, lane = threadIdx.x % LANES;
   float *weights = all_weights + group * STRIDE;
@@ -125,7 +125,8 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
   int first_token = doc_start[piece.doc];
   long long long_row = (long long)piece.long_row * n_topics;
 
-  for (int k = threadIdx.x; k < WIDTH; k += THREADS) terms[k] = all_terms[k], total_change[k] = 0;
+  for (int k = threadIdx.x; k < WIDTH; k += THREADS)
+    factors[k] = all_factors[k], total_change[k] = 0;
   for (int k = lane; k < WIDTH; k += LANES)
     doc_topic[k] = long_row >= 0 && k < n_topics ? long_frozen[long_row + k] : 0;
   __syncthreads();
@@ -143,7 +144,7 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
   }
   __syncwarp();
   for (int k = lane; k < WIDTH; k += LANES)
-    weights[k] = (doc_topic[k] + terms[k].alpha) * terms[k].scale;
+    weights[k] = (doc_topic[k] + factors[k].alpha) * factors[k].scale;
   __syncwarp();
 
   // The group takes LANES tokens at a time, one to a lane, and fetches the next lot meanwhile.
@@ -161,7 +162,7 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
     int next_old = more ? topics[token + LANES] : 0;
 
     // The row is shared, so a token leaves it by way of its topic's weight.
-    Terms own = terms[old];
+    Factors own = factors[old];
     float count = from_half(__ldg(rows + (long long)word * WIDTH + column_of(old))) / UNIT;
     float scale_without = own.scale_without * __fdividef(count - 1.f + beta, count + beta);
     float u = uniform(subkey(doc_key, token - first_token));
@@ -186,7 +187,7 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
       if (mine) {
         if (drawn < n_topics) topic = drawn;
         weights[old] = share * own.scale;
-        weights[topic] = (++doc_topic[topic] + terms[topic].alpha) * terms[topic].scale;
+        weights[topic] = (++doc_topic[topic] + factors[topic].alpha) * factors[topic].scale;
       }
       __syncwarp();
     }

@@ -1,130 +1,111 @@
 // Collapsed Gibbs sampling for many topics. rejection.cuh makes the draws.
 //
-// A block owns a piece, and each of its teams a stretch of that. In a step every team draws one
-// token, for an eighth of the document at most, and then the document's counts are updated. Shared
-// memory holds the piece's topics and, where it fits, doc_topic. Draws read a snapshot, which
-// leaves word_topic free to take the changes at once, by integer atomics; `apply` makes the rest.
+// A thread block has 32 teams, which it shares out evenly among a few pieces, its seats. In a step each
+// team draws one token, and then the documents' counts are updated. Shared memory holds those
+// counts, unless they are in `scratch`, and the weights of each token's head.
 //
-// Variants: COUNTS_IN_SHARED=0,1
+// Draws read a snapshot, which leaves word_topic free to take the changes at once, by integer
+// atomics. New topics go to `drawn`, since other pieces of a document may still read the old ones,
+// and `apply` in heads.cu makes the remaining changes.
+//
+// Counts take 16 bits, unless a document could pass that or they do not fit in shared memory.
+// Variants: COUNT=uint16,uint32 TOPIC=uint8,uint16
 
 #include "rejection.cuh"
 
-// More topics take more shared memory, and so a longer head goes with more warps to share it.
-constexpr int THREADS = HEAD / 2;
-constexpr int IN_FLIGHT = 8;  // at most one token in this many of a document is drawn at once
+constexpr int TEAMS = 32, THREADS = TEAMS * TEAM;
 
-__device__ __forceinline__ void sync() {
-  if (THREADS > 32) __syncthreads();
-  else __syncwarp();
+// At most one token in this many of a document is drawn in one step.
+constexpr int IN_FLIGHT = 4;
+
+// A barrier for the thread block, which also tells if any thread's `condition` holds.
+__device__ __forceinline__ bool barrier(bool condition = false) {
+  if (THREADS > 32) return __syncthreads_or(condition);
+  __syncwarp();
+  return __any_sync(ALL, condition);
 }
 
-template <typename Doc>
-__device__ __forceinline__ void sample_piece(const Model &model, const Doc &doc, const int *words,
-                                             int first_word, int *word_topic, Stream random) {
-  int n_teams = min(max((doc.n_others + 1) / IN_FLIGHT, 1), THREADS / TEAM);
-  int n_steps = (doc.piece_length + n_teams - 1) / n_teams, member = threadIdx.x % TEAM;
-  int token = threadIdx.x / TEAM * n_steps, last = min(token + n_steps, doc.piece_length) - 1;
-
-  // A token's word is fetched two steps ahead, and its own cell, which is rarely cached, one. A
-  // team past its last token goes on weighing that one, to no effect.
-  int word = __ldg(words + min(token, last)) - first_word, old = doc.live[min(token, last)];
-  int word_ahead = __ldg(words + min(token + 1, last));
-  unsigned own_cell = __ldg(model.cell(word, old));
+// A seat's `n_threads` threads, of which this is the one of `rank`, count its document's topics,
+// unless those counts were `kept`, and copy its piece's topics to `drawn`.
+__device__ __forceinline__ void take_seat(const Documents &docs, const Seat &seat,
+                                          unsigned first_place, const int *kept, int n_topics,
+                                          int rank, int n_threads) {
+  constexpr int AT_ONCE = 4;
+  if (kept) {
+#pragma unroll AT_ONCE
+    for (int k = rank; k < n_topics; k += n_threads)
+      docs.counts[first_place / 2 + k] = __ldg(kept + k);
+  }
+  int start = kept ? seat.piece_start : seat.doc_start;
+  int end = start + (kept ? seat.piece_length : seat.doc_length);
 #pragma unroll 1
-  for (int step = 0; step < n_steps; step++, token++) {
-    int next_word = word_ahead - first_word, next_old = doc.live[min(token + 1, last)];
-    unsigned next_cell = __ldg(model.cell(next_word, next_old));
-    word_ahead = __ldg(words + min(token + 2, last));
-
-    bool busy = token <= last;
-    int topic = draw_topic(model, doc, token, word, old, widen_phi(own_cell), busy, random);
-    sync();
-    if (busy && topic != old && member < 2) {  // one lane takes the token out, and one puts it in
-      unsigned k = member ? topic : old;
-      doc.add(k, 2 * member - 1);
-      atomicAdd(word_topic + ((Key)(unsigned)word * model.n_topics + k), 2 * member - 1);
-      if (member) doc.live[token] = topic;
+  for (int first = start + rank; first < end; first += AT_ONCE * n_threads) {
+    int loaded[AT_ONCE];
+#pragma unroll
+    for (int i = 0, token = first; i < AT_ONCE; i++, token += n_threads)
+      loaded[i] = token < end ? docs.before[token] : -1;
+#pragma unroll
+    for (int i = 0, token = first; i < AT_ONCE; i++, token += n_threads) {
+      if (loaded[i] >= 0 && !kept) docs.add(first_place + 2 * loaded[i], 1);
+      if ((unsigned)(token - seat.piece_start) < seat.piece_length)
+        docs.drawn[token] = loaded[i];
     }
-    sync();
-    word = next_word, old = next_old, own_cell = next_cell;
   }
 }
 
+// A thread block takes `2 ^ seat_bits` pieces. Its counts take `count_quads` times 16 bytes.
 extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS)
-sample(const Piece *pieces, int first_piece, int end_piece, const int *all_words,
-       const int *doc_start, const Topic *topics, Topic *drawn, int *word_topic,
-       const unsigned short *rows, const uint4 *heads, const Level *levels,
-       const Terms *__restrict__ terms, const float *alphas, const unsigned *aliases,
-       float alpha_sum, float beta, unsigned n_topics, unsigned topic_mask, const int *long_counts,
-       unsigned short *scratch, int first_word, Key key, long long first_row) {
-  __shared__ Topic live[LONGEST_PIECE];
-  int n_eights = (n_topics + 7) / 8;
-#if COUNTS_IN_SHARED
-  extern __shared__ __align__(16) unsigned short own[];
-#else
-  unsigned short *own = scratch + (long long)blockIdx.x * 8 * n_eights;
-#endif
-  Model model = {rows,    heads,     levels, terms,    alphas,
-                 aliases, alpha_sum, beta,   n_topics, topic_mask};
+sample(const Piece *pieces, int n_pieces, int seat_bits, const int *__restrict__ words,
+       const int *doc_start, const TOPIC *topics, TOPIC *drawn, const int *long_counts,
+       int *word_topic, int first_word, const Model model, uint4 *scratch, int count_quads, Key key,
+       long long first_row) {
+  __shared__ Weighed weighed[TEAMS];
+  __shared__ Seat seats[TEAMS];
+  extern __shared__ __align__(16) uint4 in_shared[];
+  uint4 *room = in_shared;
+  if (sizeof(COUNT) == 4 && scratch) room = scratch + (long long)blockIdx.x * count_quads;
+  Documents docs = {(COUNT *)room, seats, topics, drawn};
 
-  for (int index = first_piece + blockIdx.x; index < end_piece; index += gridDim.x) {
-    Piece piece = pieces[index];
-    int first = doc_start[piece.doc], n_tokens = doc_start[piece.doc + 1] - first;
-    const int *frozen = piece.long_row < 0 ? 0 : long_counts + (long long)piece.long_row * n_topics;
-    const int *words = all_words + piece.start;
-    Document<false> doc = {own, frozen, topics + first, live, n_tokens - 1, piece.start - first,
-                           piece.end - piece.start};
-    Document<true> wide_doc = {own, frozen, doc.topics, live, doc.n_others, doc.piece_start,
-                               doc.piece_length};
-    bool wide = frozen && n_tokens > 0xffff;
-    unsigned blank = wide ? LONGEST_PIECE * 0x10001u : 0;
-    for (int i = threadIdx.x; i < n_eights; i += THREADS)
-      ((uint4 *)own)[i] = {blank, blank, blank, blank};
-    for (int i = threadIdx.x; i < doc.piece_length; i += THREADS) live[i] = topics[piece.start + i];
-    sync();
-    if (!frozen)
-      for (int i = threadIdx.x; i < n_tokens; i += THREADS) doc.add(topics[first + i], 1);
-    else if (!wide)
-#pragma unroll 16
-      for (int k = threadIdx.x; k < n_topics; k += THREADS) own[k] = __ldg(frozen + k);
-    sync();
-
-    Key piece_key = subkey(subkey(key, first_row + piece.doc), doc.piece_start);
-    Stream random = {subkey(piece_key, threadIdx.x)};
-    if (wide) sample_piece(model, wide_doc, words, first_word, word_topic, random);
-    else sample_piece(model, doc, words, first_word, word_topic, random);
-    for (int i = threadIdx.x; i < doc.piece_length; i += THREADS) drawn[piece.start + i] = live[i];
-    if (COUNTS_IN_SHARED) break;  // every piece has a block
+  unsigned seat_threads = THREADS >> seat_bits, rank = threadIdx.x & (seat_threads - 1);
+  unsigned seat_index = (threadIdx.x << seat_bits) / THREADS;
+  unsigned first_place = seat_index * (model.topic_mask + 2);
+  unsigned index = (blockIdx.x << seat_bits) + seat_index;
+  Piece piece = index < n_pieces ? pieces[index] : Piece{0, 0, 0, -1};
+  Seat seat = {0, 1, piece.start, piece.end - piece.start};  // if empty, it has the first token
+  if (index < n_pieces) {
+    seat.doc_start = doc_start[piece.doc];
+    seat.doc_length = doc_start[piece.doc + 1] - seat.doc_start;
   }
-}
+  if (rank == 0) seats[seat_index] = seat;
+  for (int i = threadIdx.x; i < count_quads; i += THREADS) room[i] = {};
+  barrier();
+  const int *kept = long_counts + (long long)piece.long_row * model.n_topics;
+  take_seat(docs, seat, first_place, piece.long_row < 0 ? nullptr : kept, model.n_topics, rank,
+            seat_threads);
 
-// Takes a batch's draws into what it read as frozen. A warp owns a piece, and a lane one token at a
-// time. Changes to the first topics' totals are summed in shared memory, since with few topics
-// every thread would queue for the same addresses.
-extern "C" __global__ void __launch_bounds__(512)
-apply(const Piece *pieces, int first_piece, int end_piece, Topic *topics, const Topic *drawn,
-      long long *topic_total, int *long_counts, int n_topics) {
-  constexpr int NEAR = 10240;
-  __shared__ int near[NEAR];
-  int n_near = min(n_topics, NEAR), n_warps = blockDim.x / 32;
-  for (int k = threadIdx.x; k < n_near; k += blockDim.x) near[k] = 0;
-  __syncthreads();
-  for (int index = first_piece + blockIdx.x * n_warps + threadIdx.x / 32; index < end_piece;
-       index += gridDim.x * n_warps) {
-    Piece piece = pieces[index];
-    for (int token = piece.start + threadIdx.x % 32; token < piece.end; token += 32) {
-      int old = topics[token], topic = drawn[token];
-      if (topic == old) continue;
-      topics[token] = topic;
-      auto move = [&](int k, int change) {
-        if (k < NEAR) atomicAdd(near + k, change);
-        else add_to_total(topic_total + k, change);
-        if (piece.long_row >= 0)
-          atomicAdd(long_counts + (long long)piece.long_row * n_topics + k, change);
-      };
-      move(old, -1), move(topic, 1);
-    }
+  Key piece_key = subkey(subkey(key, first_row + piece.doc), piece.start - seat.doc_start);
+  Stream random = {subkey(piece_key, rank)};
+  int n_teams = min(max(seat.doc_length / IN_FLIGHT, 1), (int)seat_threads / TEAM);
+  int end = rank / TEAM < n_teams ? piece.end : 0, next = piece.start + rank / TEAM;
+
+  // A team with no token weighs the first word, to no effect. Tokens are fetched a step ahead.
+  int next_word = next < end ? words[next] : first_word;
+  int next_old = next < end ? docs.before[next] : 0;
+  while (barrier(next < end)) {
+    Token token = {next, next_word - first_word, first_place + 2 * next_old};
+    next += n_teams;
+    next_word = next < end ? words[next] : first_word;
+    next_old = next < end ? docs.before[next] : 0;
+
+    Weighed *of_warp = weighed + threadIdx.x / 32 * WARP_TOKENS;
+    int topic = draw_topic(model, docs, token, token.index < end, of_warp, random);
+    barrier();
+    if (topic == token.old(model)) continue;
+    docs.drawn[token.index] = topic;
+    docs.add(token.place, -1);
+    docs.add(first_place + 2 * topic, 1);
+    int *row = word_topic + (Key)(unsigned)token.word * model.n_topics;
+    atomicAdd(row + token.old(model), -1);
+    atomicAdd(row + topic, 1);
   }
-  __syncthreads();
-  for (int k = threadIdx.x; k < n_near; k += blockDim.x) add_to_total(topic_total + k, near[k]);
 }

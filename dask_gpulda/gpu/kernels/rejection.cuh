@@ -1,130 +1,228 @@
-// One token's draw among many topics, by rejection, which rarely reads a whole row.
+// One token's draw among many topics, which rarely reads a whole row. docs/kernels.md derives it.
 //
-// A topic weighs (doc_topic + alpha) phi. What the topics of the word's head (heads.cuh) have above
-// its bound is weighed directly, as is the token's own topic. What all topics have below the bound
-// is overestimated by the bound itself. That leaves doc_topic + alpha, which is drawn from by
-// picking another token of the document or the prior, and keeping it with probability phi / bound.
+// A topic weighs (doc_topic + alpha) phi, without the token itself. That is split at the word's
+// bound. What lies above, in the word's head (heads.cuh), is weighed directly. What lies below, the
+// tail, is overestimated by the bound. A trial that falls in the tail picks another token's topic
+// or one from the prior, and keeps it with probability phi / bound, or else fails.
 //
-// A team of lanes owns a token. Every lane of the warp must call each function here together.
+// A team of lanes owns a token. Every lane of a warp must call `draw_topic` together.
 
-#include "heads.cuh"
+#include "model.cuh"
 
-typedef unsigned short Topic;
+// A warp always has the same number of sections to weigh, so a longer head means fewer tokens.
+constexpr int TEAM = HEAD / 64, WARP_TOKENS = 32 / TEAM;
 
-#pragma constants dask_gpulda.sampling.batches: LONGEST_PIECE
-#pragma constants dask_gpulda.sampling.aliases: ALIAS_MASK
+// Each lane makes so many trials at once. After so many rounds, a token's whole row is weighed.
+constexpr int FIRST_TRIALS = 2, LATER_TRIALS = 2, ROUNDS = 24;
 
-constexpr int ROUNDS = 32;  // of trials; after those a token's whole row is weighed
+// What a step of a draw gives if it is not a topic.
+enum Outcome { UNDECIDED = -1, IN_HEAD = -2 };
 
-// A trial's outcome is a topic, NONE, or where it fell in the directly weighed part: a float's bits
-// inverted, which makes them negative.
-constexpr int NONE = 0x7fffffff;
-
-// A lane's random numbers: a linear congruential sequence that starts from a key.
-struct Stream {
-  Key state;
-  __device__ __forceinline__ unsigned next() { return (state = state * 0xf9b25d65u + 1) >> 32; }
-  __device__ __forceinline__ float up_to(float limit) { return next() * 0x1p-32f * limit; }
+// What the readers of a token's head leave for its team, in shared memory. Its size is an odd
+// number of quads, so that the teams read theirs without bank conflicts.
+struct alignas(16) Weighed {
+  // Each section's weight. The token's own topic counts in it with its alpha alone.
+  float sections[SECTIONS];
+  float bound;
+  float own_excess;  // 0 if the token's own topic is not in the head
+  int waiting_lane;  // not of this token: the first lane of the team that waits at this rank
 };
 
-// What is fixed for a batch.
-struct Model {
-  const unsigned short *rows;
-  const uint4 *heads;
-  const Level *levels;
-  const Terms *terms;
-  const float *alphas;
-  const unsigned *aliases;  // see aliases.py; null if all alphas are the same
-  float alpha_sum, beta;
-  unsigned n_topics, topic_mask;
+// The warp weighs the heads of all its tokens, four at a time, and writes to `weighed`.
+__device__ __forceinline__ void weigh_heads(const Model &model, const Documents &docs,
+                                            const Token &mine, Weighed *weighed) {
+  constexpr int TOGETHER = 32 / READERS, LANE_SECTIONS = SECTIONS / READERS;
+  constexpr int TURNS = WARP_TOKENS / TOGETHER * LANE_SECTIONS, AT_ONCE = 4;
+  unsigned lane = threadIdx.x % 32;
+  auto token_at = [&](unsigned turn) { return turn / LANE_SECTIONS * TOGETHER + lane / READERS; };
+  auto section_at = [&](unsigned turn) { return turn % LANE_SECTIONS * READERS + lane % READERS; };
 
-  __device__ __forceinline__ int draw_from_prior(unsigned bits) const {
-    unsigned k = __umulhi(bits, n_topics);
-    if (!aliases) return k;
-    unsigned slot = __ldg(aliases + k);
-    return bits * n_topics < (slot & ~ALIAS_MASK) ? k : slot & ALIAS_MASK;
+  weighed[lane / TEAM].own_excess = 0.f;
+  __syncwarp();
+#pragma unroll 1
+  for (unsigned first = 0; first < TURNS; first += AT_ONCE) {
+    Section loaded[AT_ONCE];
+#pragma unroll
+    for (int i = 0; i < AT_ONCE; i++) {
+      int word = __shfl_sync(ALL, mine.word, token_at(first + i) * TEAM);
+      loaded[i] = load_section(model.heads, word, section_at(first + i));
+    }
+#pragma unroll
+    for (int i = 0; i < AT_ONCE; i++) {
+      unsigned team = token_at(first + i), section = section_at(first + i);
+      Token token = {0, 0, __shfl_sync(ALL, mine.place, team * TEAM)};
+      float sum = prior_sum_of(loaded[i].header), own_excess = 0.f;
+#pragma unroll
+      for (unsigned entry : loaded[i].entries) {
+        unsigned place = token.place_of(model, entry);
+        float count = docs.count(place);
+        if (place == token.place) own_excess += excess_of(entry);
+        else sum = fmaf(count, excess_of(entry), sum);
+      }
+      weighed[team].sections[section] = sum;
+      if (own_excess > 0.f) weighed[team].own_excess = own_excess;
+      if (section == 0) weighed[team].bound = bound_of(loaded[i].header);
+    }
   }
-
-  // `offset` is twice the topic. Equal alphas are all read from one address.
-  __device__ __forceinline__ float alpha_at(unsigned offset) const {
-    return __ldg((const float *)((const char *)alphas + (Key)offset * (aliases ? 2u : 0u)));
-  }
-
-  __device__ __forceinline__ const unsigned short *cell(unsigned word, unsigned k) const {
-    return rows + ((Key)word * n_topics + k);
-  }
-
-  __device__ __forceinline__ float phi(int word, int k) const {
-    return widen_phi(__ldg(cell(word, k)));
-  }
-
-  __device__ __forceinline__ uint4 quad(unsigned word, unsigned index) const {
-    return __ldg(heads + ((Key)word * QUADS + index));
-  }
-};
-
-// A document as one piece sees it. `own` holds its counts, unless they could pass 16 bits (WIDE).
-// It then holds LONGEST_PIECE plus the piece's changes to `frozen`, so that two counts can
-// share a 32-bit atomic without one borrowing from the other.
-template <bool WIDE> struct Document {
-  unsigned short *own;
-  const int *frozen;
-  const Topic *topics;  // the whole document's, before the batch
-  Topic *live;          // the piece's, now
-  int n_others, piece_start, piece_length;
-
-  __device__ __forceinline__ float count_at(unsigned offset) const {
-    int count = *(const unsigned short *)((const char *)own + offset);
-    if (WIDE) count += __ldg(frozen + offset / 2) - LONGEST_PIECE;
-    asm("" : "+r"(count));  // or it is converted from 16 bits, on a slower unit
-    return count;
-  }
-
-  __device__ __forceinline__ void add(unsigned k, int change) const {
-    atomicAdd((unsigned *)own + k / 2, (unsigned)change << k % 2 * 16);
-  }
-
-  // The topic of a token other than the piece's `token`.
-  __device__ __forceinline__ int draw_other(int token, unsigned bits) const {
-    int other = __umulhi(bits, n_others) - piece_start;
-    other += other >= token;
-    return (unsigned)other < piece_length ? live[other] : __ldg(topics + piece_start + other);
-  }
-};
-
-// One token's draw. `direct` is the sum of the weights that are weighed directly.
-struct Draw {
-  int token, word, old;
-  float bound, direct;
-
-  __device__ __forceinline__ Draw of_lane(int lane) const {
-    return {__shfl_sync(ALL, token, lane), __shfl_sync(ALL, word, lane),
-            __shfl_sync(ALL, old, lane), __shfl_sync(ALL, bound, lane),
-            __shfl_sync(ALL, direct, lane)};
-  }
-};
-
-__device__ __forceinline__ unsigned team_of(int lane) {
-  return ((1u << TEAM) - 1) << (lane & (32 - TEAM));
+  __syncwarp();
 }
 
-// The lanes of `crew` make one trial each for the same token, and all get the first outcome.
-template <typename Doc>
-__device__ __forceinline__ int try_round(const Model &model, const Doc &doc, const Draw &draw,
-                                         unsigned crew, Stream &random) {
-  float with_doc = fmaf(draw.bound, doc.n_others, draw.direct);
-  float target = random.up_to(fmaf(draw.bound, model.alpha_sum, with_doc));
-  unsigned bits = random.next();
-  float hurdle = random.up_to(draw.bound);
-  int outcome = target < draw.direct ? ~__float_as_int(target) : NONE;
-  unsigned so_far = (__ballot_sync(ALL, outcome != NONE) & crew) << (31 - threadIdx.x % 32);
-  if (crew && !so_far) {
-    int pick = target < with_doc ? doc.draw_other(draw.token, bits) : model.draw_from_prior(bits);
-    if (pick != draw.old && hurdle < model.phi(draw.word, pick)) outcome = pick;
+// The parts of a token's draw.
+struct Draw {
+  Factors own;
+  float bound;
+  // What the token's own topic weighs above the bound: in its section, and apart from that.
+  float own_in_section, own_apart;
+  float head;  // all that is weighed directly
+
+  // As much of it as trials need.
+  __device__ __forceinline__ Draw of_lane(int lane) const {
+    Draw draw = {};
+    draw.own.total = __shfl_sync(ALL, own.total, lane);
+    draw.own.scale_without = __shfl_sync(ALL, own.scale_without, lane);
+    draw.bound = __shfl_sync(ALL, bound, lane);
+    draw.head = __shfl_sync(ALL, head, lane);
+    return draw;
   }
-  unsigned done = __ballot_sync(ALL, outcome != NONE) & crew;
-  outcome = __shfl_sync(ALL, outcome, __ffs(done) - 1);
-  return done ? outcome : NONE;
+};
+
+__device__ __forceinline__ Draw make_draw(const Model &model, const Documents &docs,
+                                          const Token &token, const Factors &own,
+                                          const Weighed &weighed) {
+  float bound = weighed.bound, excess = weighed.own_excess;
+  float above = excess > 0.f ? fmaxf(model.without_one(bound + excess, own) - bound, 0.f) : 0.f;
+  float weight = (docs.count(token.place) - 1.f + own.alpha) * above;
+  float in_section = fminf(weight, own.alpha * excess), head = weight - in_section;
+#pragma unroll
+  for (float section : weighed.sections) head += section;
+  return {own, bound, in_section, weight - in_section, head};
+}
+
+// The lanes of an aligned group of `size` that holds `lane`, as a mask.
+__device__ __forceinline__ unsigned group_of(unsigned lane, unsigned size) {
+  return ALL >> (32 - size) << (lane & -size);
+}
+
+// Each lane that `works` makes a few trials, as one of a crew of lanes with the same token. Its
+// first that does not fail gives its outcome. Trials after one that falls in the head cannot
+// matter, and load nothing.
+template <int TRIALS>
+__device__ __forceinline__ int make_trials(const Model &model, const Documents &docs,
+                                           const Token &token, const Draw &draw, int crew_size,
+                                           bool works, Stream &random) {
+  Seat seat = docs.seats[token.seat(model)];
+  float with_doc = fmaf(draw.bound, seat.doc_length - 1, draw.head);
+  float total = fmaf(draw.bound, model.alpha_sum, with_doc), targets[TRIALS];
+  int n_in_tail = TRIALS;
+#pragma unroll
+  for (int i = TRIALS - 1; i >= 0; i--) {
+    targets[i] = random.up_to(total);
+    if (targets[i] < draw.head) n_in_tail = i;
+  }
+  int outcome = n_in_tail < TRIALS ? IN_HEAD : UNDECIDED;
+  unsigned lane = threadIdx.x % 32, earlier = group_of(lane, crew_size) & ((1u << lane) - 1);
+  if (crew_size > 1 && __ballot_sync(ALL, outcome == IN_HEAD) & earlier) works = false;
+  if (!works) n_in_tail = 0;
+
+  // Three loads follow one another. Each is started for all the trials before any is waited for.
+  int picks[TRIALS];
+  bool marked[TRIALS];
+  float hurdles[TRIALS], phis[TRIALS], most_unseen = __ldg(model.most_unseen);
+#pragma unroll
+  for (int i = 0; i < TRIALS; i++) {
+    unsigned bits = random.next();
+    bool in_doc = targets[i] < with_doc;
+    int from_doc = docs.draw_other(seat, token.index, bits);
+    int from_prior = model.draw_from_prior(bits, i < n_in_tail && !in_doc);
+    picks[i] = in_doc ? from_doc : from_prior;
+    hurdles[i] = random.up_to(draw.bound);
+  }
+#pragma unroll
+  for (int i = 0; i < TRIALS; i++) marked[i] = model.marked(token.word, picks[i], i < n_in_tail);
+#pragma unroll
+  for (int i = 0; i < TRIALS; i++) {
+    // No count of 0 can pass a hurdle above them all, so any of them will do.
+    bool matters = marked[i] | (i < n_in_tail & hurdles[i] < most_unseen);
+    phis[i] = model.phi(marked[i] ? token.word : model.n_words, matters ? picks[i] : 0);
+  }
+#pragma unroll
+  for (int i = TRIALS - 1; i >= 0; i--) {
+    float without_own = model.without_one(phis[i], draw.own);
+    float phi = marked[i] & picks[i] == token.old(model) ? without_own : phis[i];
+    if (hurdles[i] < phi & i < n_in_tail) outcome = picks[i];
+  }
+  return outcome;
+}
+
+// The first outcome in the crew that holds the lane `member`.
+__device__ __forceinline__ int first_outcome(int outcome, int member, int crew_size) {
+  unsigned decided = __ballot_sync(ALL, outcome != UNDECIDED) & group_of(member, crew_size);
+  return __shfl_sync(ALL, outcome, decided ? __ffs(decided) - 1 : member);
+}
+
+// Rounds of trials, until the first lane of each `busy` team has an outcome. In the first round a
+// team works for itself. From then on the whole warp is shared out among the tokens that are left.
+__device__ __forceinline__ int try_tail(const Model &model, const Documents &docs,
+                                        const Token &token, const Draw &draw, bool busy,
+                                        Weighed *weighed, Stream &random) {
+  unsigned lane = threadIdx.x % 32;
+  int outcome = make_trials<FIRST_TRIALS>(model, docs, token, draw, TEAM, busy, random);
+  if (TEAM > 1) outcome = first_outcome(outcome, lane, TEAM);
+  if (!busy || lane % TEAM) outcome = token.old(model);
+#pragma unroll 1
+  for (int round = 1; round < ROUNDS; round++) {
+    unsigned waiting = __ballot_sync(ALL, outcome == UNDECIDED);
+    if (!waiting) break;
+    int n_waiting = __popc(waiting), rank = __popc(waiting & ((1u << lane) - 1));
+    if (outcome == UNDECIDED) weighed[rank].waiting_lane = lane;
+    __syncwarp();
+    int crew_bits = __clz(n_waiting - 1) - 27, crew = lane >> crew_bits;
+    int owner = weighed[min(crew, n_waiting - 1)].waiting_lane;
+    __syncwarp();
+    int tried = make_trials<LATER_TRIALS>(model, docs, token.of_lane(owner), draw.of_lane(owner),
+                                1 << crew_bits, crew < n_waiting, random);
+    tried = first_outcome(tried, (rank << crew_bits) % 32, 1 << crew_bits);
+    if (outcome == UNDECIDED) outcome = tried;
+  }
+  return outcome;
+}
+
+// The topic at `target` in what is weighed directly. A section's weight was rounded up, and may
+// have overrated the token's own topic, so this can fail like a trial.
+__device__ __forceinline__ int find_in_head(const Model &model, const Documents &docs,
+                                            const Token &token, const Draw &draw,
+                                            const Weighed &weighed, float target) {
+  float before = draw.own_apart, through = before;
+  if (target < before) return token.old(model);
+  int index = 0;
+#pragma unroll
+  for (int i = 0; i < SECTIONS - 1; i++) {
+    through += weighed.sections[i];
+    if (through <= target) index = i + 1, before = through;
+  }
+  Section section = load_section(model.heads, token.word, index);
+
+  // The section's weight is the document's part and then the prior's, which alone needs the alphas.
+  float counts[ENTRIES], of_doc = 0.f, rest = target - before;
+#pragma unroll
+  for (int i = 0; i < ENTRIES; i++) {
+    unsigned place = token.place_of(model, section.entries[i]);
+    float count = docs.count(place);
+    counts[i] = place == token.place ? 0.f : count;
+    of_doc = fmaf(counts[i], excess_of(section.entries[i]), of_doc);
+  }
+  bool in_prior = rest >= of_doc;
+  if (in_prior) rest -= of_doc;
+  int topic = UNDECIDED;
+#pragma unroll
+  for (int i = 0; i < ENTRIES; i++) {
+    unsigned entry = section.entries[i], k = (entry & model.topic_mask) / 2;
+    float weight = (in_prior ? __ldg(model.alpha + k) : counts[i]) * excess_of(entry);
+    if (in_prior & k == token.old(model) & entry != 0) weight = draw.own_in_section;
+    if (rest >= 0.f & rest < weight) topic = k;
+    rest -= weight;
+  }
+  return topic;
 }
 
 // The first lane whose running sum passes `target`, or -1.
@@ -133,22 +231,26 @@ __device__ __forceinline__ int lane_at(float weight, float target) {
   return __ffs(__ballot_sync(ALL, weight > 0.f && through > target)) - 1;
 }
 
-// The plain draw over all topics, by the whole warp, for the rare token whose trials all fail.
-template <typename Doc>
-__device__ __forceinline__ int draw_from_row(const Model &model, const Doc &doc, const Draw &draw,
-                                             float own_weight, float u) {
+// The plain draw over all topics, at the fraction `u`, by a whole warp with one token.
+__device__ __forceinline__ int draw_from_row(const Model &model, const Documents &docs,
+                                             const Token &token, float u) {
+  int lane = threadIdx.x % 32, old = token.old(model);
+  Factors own = model.factors[old];
+  float own_weight = (docs.count(token.place) - 1.f + own.alpha) *
+                     model.without_one(model.phi(token.word, old), own);
   auto weigh = [&](int k) {
-    float weight = (doc.count_at(2 * k) + model.alpha_at(2 * k)) * model.phi(draw.word, k);
-    return k == draw.old ? own_weight : weight;
+    float in_doc = docs.count(token.place_of(model, 2 * k)) + __ldg(model.alpha + k);
+    float weight = in_doc * model.phi(token.word, k);
+    return k == old ? own_weight : weight;
   };
-  int lane = threadIdx.x % 32;
   float sum = 0.f;
-#pragma unroll 4
+#pragma unroll 8
   for (int k = lane; k < model.n_topics; k += 32) sum += weigh(k);
-  float target = u * group_sum<32>(sum), through = running_sum<32>(sum);
+  float target = u * group_sum<32>(sum);
   int chosen = lane_at(sum, target);
-  if (chosen < 0) return draw.old;
-  target -= __shfl_sync(ALL, through - sum, chosen);
+  if (chosen < 0) return old;
+  target -= __shfl_sync(ALL, running_sum<32>(sum) - sum, chosen);
+#pragma unroll 1
   for (int first = chosen; first < model.n_topics; first += 32 * 32) {
     int k = first + 32 * lane;
     float weight = k < model.n_topics ? weigh(k) : 0.f;
@@ -156,118 +258,28 @@ __device__ __forceinline__ int draw_from_row(const Model &model, const Doc &doc,
     if (found >= 0) return first + 32 * found;
     target -= group_sum<32>(weight);
   }
-  return draw.old;
+  return old;
 }
 
-// Makes trials until each busy team has an outcome. After the first round, the teams that have one
-// help the first that has none.
-template <typename Doc>
-__device__ __forceinline__ int settle(const Model &model, const Doc &doc, const Draw &mine,
-                                      float own_weight, bool busy, Stream &random) {
-  int lane = threadIdx.x % 32;
-  int outcome = try_round(model, doc, mine, busy ? team_of(lane) : 0, random);
-  if (!busy) outcome = 0;
-  unsigned waiting = __ballot_sync(ALL, outcome == NONE);
-  for (int round = 0; waiting && round < ROUNDS; round++) {
-    int first = __ffs(waiting) - 1, owner = outcome == NONE ? lane : first;
-    unsigned crew = team_of(owner) | (owner < first + TEAM ? ~waiting : 0);
-    int tried = try_round(model, doc, mine.of_lane(owner), crew, random);
-    if (outcome == NONE) outcome = tried;
-    waiting = __ballot_sync(ALL, outcome == NONE);
-  }
-  while (waiting) {
-    int first = __ffs(waiting) - 1;
-    int topic = draw_from_row(model, doc, mine.of_lane(first), __shfl_sync(ALL, own_weight, first),
-                              __shfl_sync(ALL, random.up_to(1.f), first));
-    if (team_of(first) >> lane & 1) outcome = topic;
-    waiting &= ~team_of(first);
-  }
-  return outcome;
-}
-
-// A head's weights without the token's own topic, as running sums: over this lane's sections, and
-// over the team's lanes up to this one.
-struct Sums {
-  float sections[LANE_SECTIONS], lanes;
-};
-
-template <typename Doc>
-__device__ __forceinline__ Sums weigh_head(const Model &model, const Doc &doc, unsigned word,
-                                           int old, float own_alpha) {
-  unsigned member = threadIdx.x % TEAM;
-  Sums sums;
-  float sum = 0.f;
-#pragma unroll
-  for (int section = 0; section < LANE_SECTIONS; section++) {
-    float own_excess = 0.f;
-    auto weigh = [&](unsigned entry) {
-      unsigned offset = entry & model.topic_mask;
-      float count = doc.count_at(offset);
-      if (offset == 2 * old) own_excess += __uint_as_float(entry);
-      else sum = fmaf(count, __uint_as_float(entry), sum);
-    };
-#pragma unroll
-    for (int i = 0; i < TEAM; i++) {
-      uint4 four = model.quad(word, quad_of(member, section, i));
-      weigh(four.x), weigh(four.y), weigh(four.z), weigh(four.w);
-    }
-    float prior = __ldg(&model.levels[word].prior[member][section]);
-    sums.sections[section] = sum += fmaxf(prior - __fmul_rn(own_alpha, own_excess), 0.f);
-  }
-  sums.lanes = running_sum<TEAM>(sum);
-  return sums;
-}
-
-// The topic at `target` in the directly weighed part, for the teams that want it. Past the head
-// lies the token's own.
-template <typename Doc>
-__device__ __forceinline__ int find_topic(const Model &model, const Doc &doc, const Draw &draw,
-                                          const Sums &sums, float target, bool wanted) {
-  unsigned team = team_of(threadIdx.x), section = 0;
-  unsigned owner = __popc(__ballot_sync(ALL, sums.lanes <= target) & team);
-  float rest = target -= sums.lanes - sums.sections[LANE_SECTIONS - 1];
-#pragma unroll
-  for (int i = 0; i + 1 < LANE_SECTIONS; i++)
-    if (sums.sections[i] <= target) section = i + 1, rest = target - sums.sections[i];
-  target = __shfl_sync(ALL, rest, owner, TEAM);
-  if (LANE_SECTIONS > 1) section = __shfl_sync(ALL, section, owner, TEAM);
-
-  uint4 four = {};
-  if (wanted && owner < TEAM)
-    four = model.quad(draw.word, quad_of(owner, section, threadIdx.x % TEAM));
-  unsigned entries[4] = {four.x, four.y, four.z, four.w}, entry = four.x;
-  float running[4], sum = 0.f;
-#pragma unroll
-  for (int i = 0; i < 4; i++) {
-    unsigned offset = entries[i] & model.topic_mask;
-    float weight = (doc.count_at(offset) + model.alpha_at(offset)) * __uint_as_float(entries[i]);
-    running[i] = sum += offset == 2 * draw.old ? 0.f : weight;
-  }
-  float through = running_sum<TEAM>(sum);
-  unsigned found = __ballot_sync(ALL, through > target && sum > 0.f) & team;
-  target = fmaxf(target - (through - sum), 0.f);
-#pragma unroll
-  for (int i = 1; i < 4; i++)
-    if (running[i - 1] <= target && running[i - 1] < sum) entry = entries[i];
-  entry = __shfl_sync(ALL, entry, __ffs(found) - 1);
-  return found ? (entry & model.topic_mask) / 2 : draw.old;
-}
-
-// A new topic for each busy team's token. `own_phi` is the snapshot's for its `old` topic.
-template <typename Doc>
-__device__ __forceinline__ int draw_topic(const Model &model, const Doc &doc, int token,
-                                          unsigned word, int old, float own_phi, bool busy,
+// A new topic for the token of each `busy` team, in the team's first lane. All other lanes get
+// their token's old topic. `weighed` is the warp's own.
+__device__ __forceinline__ int draw_topic(const Model &model, const Documents &docs,
+                                          const Token &token, bool busy, Weighed *weighed,
                                           Stream &random) {
-  Terms own = model.terms[old];
-  float bound = __ldg(&model.levels[word].bound);
-  Sums sums = weigh_head(model, doc, word, old, own.alpha);
-  // Rounding gives back the word's count exactly wherever one token could matter.
-  float others = fmaxf(rintf(fmaf(own_phi, own.total, -model.beta)) - 1.f, 0.f);
-  float own_weight =
-      (doc.count_at(2 * old) - 1.f + own.alpha) * ((others + model.beta) * own.scale_without);
-  float direct = __shfl_sync(ALL, sums.lanes, TEAM - 1, TEAM) + own_weight;
-  Draw draw = {token, (int)word, old, bound, direct};
-  int outcome = settle(model, doc, draw, own_weight, busy, random);
-  int topic = find_topic(model, doc, draw, sums, __int_as_float(~outcome), outcome < 0);
-  return outcome < 0 ? topic : outcome;
+  int lane = threadIdx.x % 32;
+  Factors own = model.factors[token.old(model)];
+  weigh_heads(model, docs, token, weighed);
+  Draw draw = make_draw(model, docs, token, own, weighed[lane / TEAM]);
+  int topic = try_tail(model, docs, token, draw, busy, weighed, random);
+  if (topic == IN_HEAD)
+    topic = find_in_head(model, docs, token, draw, weighed[lane / TEAM], random.up_to(draw.head));
+
+  // Failed trials tell nothing of the topic, so any exact draw may take over from them.
+  for (unsigned left = __ballot_sync(ALL, topic == UNDECIDED); left; left &= left - 1) {
+    int owner = __ffs(left) - 1;
+    float u = __shfl_sync(ALL, random.up_to(1.f), owner);
+    int drawn = draw_from_row(model, docs, token.of_lane(owner), u);
+    if (lane == owner) topic = drawn;
+  }
+  return topic;
 }

@@ -1,0 +1,25 @@
+"""What `gibbs.py` hands to the dense or the sparse kernel."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_gpulda.base.devices import Array
+from dask_gpulda.gpu.priors import DevicePriors
+from dask_gpulda.sampling.batches import BatchedTokens
+
+
+class Visit(NamedTuple):
+    """One block of one chunk, and all that sampling it needs."""
+
+    tokens: BatchedTokens
+    batches: list[tuple[int, int]]
+    topics: Array
+    long_counts: Array
+    word_topic: Array
+    first_word: int
+    topic_total: Array
+    priors: DevicePriors
+    key: np.uint64
