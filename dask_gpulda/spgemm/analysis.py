@@ -67,8 +67,8 @@ def kernel(file: str, name: str, sum_dtype: np.dtype | None = None) -> cuda.Kern
     return cuda.kernel(Path(__file__).with_name("kernels") / f"{file}.cu", name, **macros)
 
 
-def _launch(name: str, n_items: int, **arguments: Any) -> None:
-    one_pass = kernel("analysis", name)
+def _launch(file: str, name: str, n_items: int, **arguments: Any) -> None:
+    one_pass = kernel(file, name)
     n_blocks = max(1, min(one_pass.blocks_for(n_items), 16 * cuda.multiprocessors()))
     one_pass.launch(n_blocks, **arguments)
 
@@ -81,6 +81,7 @@ def inspect(*matrices: tuple[Csr, tuple[int, int]]) -> list[Facts]:
         n, dtype = len(matrix.columns), limits.column_dtype(shape[1])
         copies.append(cupy.empty(n, dtype) if n == shape[0] else None)
         _launch(
+            "operands",
             "inspect",
             max(n, shape[0]),
             indptr=matrix.indptr,
@@ -108,7 +109,16 @@ def inspect(*matrices: tuple[Csr, tuple[int, int]]) -> list[Facts]:
 def take_columns(columns: Array, picks: Array) -> Array:
     """`columns[picks]`, with less time and memory than CuPy's indexing."""
     n, out = len(picks), cupy.empty(len(picks), columns.dtype)
-    _launch("take_columns", n, columns=columns, bytes=columns.itemsize, picks=picks, n=n, out=out)
+    _launch(
+        "operands",
+        "take_columns",
+        n,
+        columns=columns,
+        bytes=columns.itemsize,
+        picks=picks,
+        n=n,
+        out=out,
+    )
     return out
 
 
@@ -117,7 +127,13 @@ def products_before(a_columns: Array, b_indptr: Array) -> Array:
     n = len(a_columns)
     products = cupy.zeros(n + 1, np.int64)
     _launch(
-        "measure_entries", n, a_columns=a_columns, n=n, b_indptr=b_indptr, products=products[1:]
+        "operands",
+        "measure_entries",
+        n,
+        a_columns=a_columns,
+        n=n,
+        b_indptr=b_indptr,
+        products=products[1:],
     )
     return cupy.cumsum(products, out=products)
 
@@ -137,7 +153,16 @@ def bin_rows(rows: Rows, chosen: Array | None = None) -> Bins:
     n = len(rows.begin if chosen is None else chosen)
     totals, binned = cupy.zeros(2 * N_BINS, np.int32), cupy.empty(n, np.int32)
     for listed in (None, binned):  # the first launch only counts
-        _launch("bin_rows", n, **rows._asdict(), rows=chosen, n=n, totals=totals, binned=listed)
+        _launch(
+            "analysis",
+            "bin_rows",
+            n,
+            **rows._asdict(),
+            rows=chosen,
+            n=n,
+            totals=totals,
+            binned=listed,
+        )
     edges = enumerate(itertools.pairwise([0, *totals.get()[:N_BINS].cumsum().tolist()]))
     return Bins(binned, {2**b: slice(low, high) for b, (low, high) in edges if b and low < high})
 
@@ -152,6 +177,7 @@ def cut_rows(rows: Rows, chosen: Array, n_strips: np.ndarray) -> tuple[Array, Ro
     strips, own = cupy.empty((3, n), np.int32), cupy.empty((2, len(rows.begin)), np.int32)
     sums = Rows(own[0], own[1])
     _launch(
+        "analysis",
         "cut_rows",
         n,
         **rows._asdict(),
@@ -172,6 +198,7 @@ def group_pairs(
     indptr, flags = cupy.zeros(shape[0] + 1, np.int32), cupy.zeros(1, np.int32)
     advance = functools.partial(
         _launch,
+        "analysis",
         "group_pairs",
         len(rows),
         rows=rows,
