@@ -1,5 +1,9 @@
 """What every sampler owes the cluster, on both devices."""
 
+import dataclasses
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -8,7 +12,8 @@ from dask_gpulda import LDA
 from dask_gpulda.backend import make_sampler, twin
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.cluster.parts import make_chunk, scan
-from dask_gpulda.sampling import cuts
+from dask_gpulda.cpu import tokens as cpu_tokens
+from dask_gpulda.sampling import batches, cuts
 from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import Priors, Settings
 from tests.corpora import planted, purity, same_model, zipfian
@@ -162,3 +167,18 @@ def test_a_gpu_with_little_shared_memory_gives_the_same_model(n_topics, monkeypa
     roomy = fit()
     monkeypatch.setattr("dask_gpulda.gpu.sparse._OTHER_SHARED_BYTES", 2**30)
     assert same_model(fit(), roomy)
+
+
+def test_a_new_method_is_a_module_and_an_entry(monkeypatch):
+    class Still(batches.Batched):
+        token_kernels = cpu_tokens
+
+        def sample(self, tokens, state, block, word_topic, topic_total, priors, sweep):
+            swept.append(sweep)
+
+    swept, counts = [], zipfian(20)
+    monkeypatch.setitem(sys.modules, "dask_gpulda.cpu.still", SimpleNamespace(Sampler=Still))
+    monkeypatch.setitem(METHODS, "still", dataclasses.replace(METHODS["gibbs"], module="still"))
+    lda = LDA(3, learning_method="still", max_iter=4, device="cpu").fit(counts)
+    assert swept == [1, 2, 3, 4]
+    assert lda.word_topic_.sum() == counts.sum()
