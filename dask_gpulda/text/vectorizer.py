@@ -31,7 +31,7 @@ _DERIVED = ("vocabulary_", "_rules")
 
 
 class CountVectorizer(_Base):
-    """Counts the words of each document, with cuDF or Arrow, on Dask or in this process.
+    """Counts the words of each document, on the GPU or the CPU, on Dask or in this process.
 
     Takes the parameters of :class:`sklearn.feature_extraction.text.CountVectorizer` and gives its
     vocabulary and counts, except that ties at `max_features` go alphabetically. A document is a

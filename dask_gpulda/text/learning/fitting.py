@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from toolz import dissoc
 
 from dask_gpulda.base import steps
 from dask_gpulda.text import stop_words
@@ -47,7 +48,7 @@ class Fit:
     ) -> None:
         self._corpus, self._rules_for, self._wanted = corpus, rules_for, wanted
         self.learned, self._memory_limit = learned, memory_limit
-        self._made: tuple[Learned, Rules] | None = None
+        self._rules = rules_for(learned)
         steps.begin("reading and tokenising")
         merged = not wanted.same_partitions
         self._groups = corpus.merged_parts() if merged else [[part] for part in corpus.parts]
@@ -59,15 +60,13 @@ class Fit:
         steps.begin("choosing words")
         languages = self._learn_languages()
         if wanted.phrases:
-            self.learned = self.learned._replace(phrases=self._phrases())
+            self._learn(phrases=self._phrases())
         if wanted.lemmas:
-            self.learned = self.learned._replace(lemmas=self._lemmas(languages))
+            self._learn(lemmas=self._lemmas(languages))
 
-    @property
-    def _rules(self) -> Rules:
-        if self._made is None or self._made[0] is not self.learned:
-            self._made = self.learned, self._rules_for(self.learned)
-        return self._made[1]
+    def _learn(self, **found: Any) -> None:
+        self.learned = self.learned._replace(**found)
+        self._rules = self._rules_for(self.learned)
 
     def _tokenize(self) -> None:
         rules = self._rules
@@ -99,11 +98,10 @@ class Fit:
         found = stop_words.detect(evidence, self._tokenized.n_tokens)
         languages = stop_words.main_first(found, evidence)
         if wanted.spelling and languages[0] == TURKISH:
-            self.learned = self.learned._replace(turkish=True)
+            self._learn(turkish=True)
             self._tokenize()
         if wanted.stop_words:
-            stop_list = self.learned.stop_list.extended(found, self._rules)
-            self.learned = self.learned._replace(stop_list=stop_list)
+            self._learn(stop_list=self.learned.stop_list.extended(found, self._rules))
         return languages
 
     def _phrases(self) -> list[list[str]]:
@@ -125,11 +123,10 @@ class Fit:
 
     def choose_words(self, pruning: Pruning) -> pa.Array:
         """The terms that pass the pruning, in alphabetical order."""
+        if self.learned.lemmas and len(pruning.known):
+            # A word of the vocabulary that is being grown stays a word.
+            self._learn(lemmas=dissoc(self.learned.lemmas, *pruning.known.to_pylist()))
         tokenized, learned = self._tokenized, self.learned
-        # A word of the vocabulary that is being grown stays a word.
-        settled = set(pruning.known.to_pylist()) if learned.lemmas else set()
-        folded = {form: lemma for form, lemma in learned.lemmas.items() if form not in settled}
-        self.learned = learned = learned._replace(lemmas=folded)
         buckets = tokenized.buckets
         if self._recounts:
             shared = map(self._corpus.share, (self._rules, learned.stop_list))
