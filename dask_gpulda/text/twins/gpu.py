@@ -6,7 +6,6 @@ Few of CuPy's own operations are used, since each is compiled the first time tha
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,8 +34,6 @@ put_away = gpu_memory.put_away
 bring = gpu_memory.bring
 
 _KERNELS = Path(__file__).with_name("kernels") / "text.cu"
-#: Without it, each thread that comes during the first compilation would compile again.
-_COMPILING = threading.Lock()
 
 #: With a portion's other documents, and folded, this stays within 32-bit places.
 _LONGEST_DOCUMENT = 1 << 30
@@ -50,8 +47,7 @@ def prepare() -> None:
 
 def _launch(name: str, n: int, **arguments: Any) -> None:
     """Runs a kernel with a thread for each of `n` items."""
-    with _COMPILING:
-        kernel = cuda.kernel(_KERNELS, name)
+    kernel = cuda.kernel(_KERNELS, name)
     kernel.launch(kernel.blocks_for(n), n=n, **arguments)
 
 
