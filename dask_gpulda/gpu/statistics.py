@@ -13,7 +13,7 @@ import numpy as np
 from dask_gpulda.base import cuda
 from dask_gpulda.base.devices import Array, Sparse
 from dask_gpulda.gpu.launch import kernel
-from dask_gpulda.sampling.averaging import SEGMENT, Slab
+from dask_gpulda.sampling.averaging import STRETCH, Slab
 from dask_gpulda.sampling.histograms import EMPTY, Histogram, Statistics
 
 #: Values below this are tallied in an array, and the few others are listed.
@@ -63,11 +63,11 @@ def of_words(word_topic: Array) -> Statistics:
 
 
 def add_sample(total: Slab, word_topic: Array, weight: int) -> Slab:
-    add, n_segments = kernel("statistics.cu", "add_sample"), -(-word_topic.size // SEGMENT)
-    sizes = cupy.empty(n_segments, np.int32)
+    add, n_stretches = kernel("statistics.cu", "add_sample"), -(-word_topic.size // STRETCH)
+    sizes = cupy.empty(n_stretches, np.int32)
     launch = functools.partial(
         add.launch,
-        add.blocks_for(n_segments, threads_each=32),
+        add.blocks_for(n_stretches, threads_each=32),
         counts=word_topic,
         n_counts=word_topic.size,
         weight=weight,

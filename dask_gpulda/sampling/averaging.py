@@ -21,7 +21,7 @@ from dask_gpulda.sampling.twins import Tallying
 _SLAB_ENTRIES = 1 << 24
 
 #: The entries of a slab that one warp of a GPU adds a sample to.
-SEGMENT = 1024
+STRETCH = 1024
 
 #: Samples are at least a 32nd of the burn-in apart, and at least an eighth of the sweeps since it.
 _BURN_IN_PER_GAP, _SWEEPS_PER_GAP = 32, 8

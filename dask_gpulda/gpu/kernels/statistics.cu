@@ -3,7 +3,7 @@
 
 #include "warp.cuh"
 
-#pragma constants dask_gpulda.sampling.averaging: SEGMENT
+#pragma constants dask_gpulda.sampling.averaging: STRETCH
 
 typedef long long int64;
 
@@ -47,18 +47,18 @@ describe_documents(const int *starts, const int *topics, const double *counts, i
 }
 
 // Adds `weight * counts` to a sum that is a sorted list of its nonzero entries. A warp owns a
-// segment of the counts, which it makes dense in shared memory. Without `starts` it only writes how
-// many entries the segment will have. With them it writes the entries.
+// stretch of the counts, which it makes dense in shared memory. Without `starts` it only writes how
+// many entries the stretch will have. With them it writes the entries.
 extern "C" __global__ void __launch_bounds__(256)
 add_sample(const int *counts, int n_counts, float weight, const int *old_where,
            const float *old_values, int n_old, int *sizes, const int *starts, int *where,
            float *values) {
-  __shared__ float all_sums[256 / 32][SEGMENT];
+  __shared__ float all_sums[256 / 32][STRETCH];
   float *sums = all_sums[threadIdx.x / 32];
-  int segment = row_of_warp(), lane = threadIdx.x % 32, first = segment * SEGMENT;
+  int stretch = row_of_warp(), lane = threadIdx.x % 32, first = stretch * STRETCH;
   if (first >= n_counts) return;
 #pragma unroll 8
-  for (int i = lane; i < SEGMENT; i += 32)
+  for (int i = lane; i < STRETCH; i += 32)
     sums[i] = first + i < n_counts ? counts[first + i] * weight : 0.f;
   __syncwarp();
 
@@ -68,19 +68,19 @@ add_sample(const int *counts, int n_counts, float weight, const int *old_where,
     if (old_where[middle] < first) old = middle + 1;
     else end = middle;
   }
-  for (old += lane; old < n_old && old_where[old] < first + SEGMENT; old += 32)
+  for (old += lane; old < n_old && old_where[old] < first + STRETCH; old += 32)
     sums[old_where[old] - first] += old_values[old];
   __syncwarp();
 
   int size = 0;
-  for (int i = lane; i < SEGMENT; i += 32) {
+  for (int i = lane; i < STRETCH; i += 32) {
     unsigned found = __ballot_sync(ALL, sums[i] > 0.f);
     if (starts && sums[i] > 0.f) {
-      int place = starts[segment] + size + __popc(found & ((1u << lane) - 1));
+      int place = starts[stretch] + size + __popc(found & ((1u << lane) - 1));
       where[place] = first + i;
       values[place] = sums[i];
     }
     size += __popc(found);
   }
-  if (lane == 0) sizes[segment] = size;
+  if (lane == 0) sizes[stretch] = size;
 }
