@@ -1,46 +1,25 @@
-"""Draws a topic in proportion to `(count + beta) * weight`, by weighing every topic.
-
-Topic k is in lane k mod 16, and `sums[16 + k]` is its lane's sum up to and including it.
-"""
+"""Finds a topic in the running sums of `simd.lane_sums`, where topic k is in lane k mod 16."""
 
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
-from dask_gpulda.cpu.simd import LANES, U64, aligned_zeros, choose, lane_sums, pick_lane
-
-F32 = np.float32
-Vector = np.ndarray
+from dask_gpulda.cpu.simd import LANES, U64, choose, inlined
 
 
-@njit
-def workspace(n_topics: int) -> tuple[Vector, Vector]:
-    """Room for weights and sums."""
-    width = -(-n_topics // LANES) * LANES
-    return aligned_zeros(width), aligned_zeros(width + LANES)
+@inlined
+def padded(n_topics: int) -> int:
+    """The width of a row of weights or sums: whole vectors."""
+    return -(-n_topics // LANES) * LANES
 
 
-@njit(inline="always")
-def draw(
-    counts: Vector, row: int, n_topics: int, beta: F32, weights: Vector, sums: Vector, u: F32
-) -> int:
-    """The topic at the fraction `u` of the counts that begin at the offset `row`.
-
-    Rounding can take it past the last topic.
-    """
-    width, n_whole = len(weights), n_topics >> 4
-    lane_sums(counts, row, weights, sums, n_whole, beta)
-    if n_topics < width:
-        for k in range(U64(n_whole * LANES), U64(width)):
-            count = F32(counts[U64(row) + min(k, U64(n_topics - 1))])
-            sums[k + U64(LANES)] = sums[k] + (count + beta) * weights[k]
-
-    lane, rest, _ = pick_lane(sums, width, u, 0)
+@inlined
+def topic_in_lane(sums: np.ndarray, first: int, width: int, lane: int, rest: np.float32) -> int:
+    """The topic that `pick_lane` hit, in the sums from `first`. Rounding can pass the last one."""
     topic, n_left = U64(lane), U64(width >> 4)
     while n_left > U64(1):
         half = n_left >> U64(1)
         further = topic + half * U64(LANES)
-        topic = choose(sums[further] <= rest, further, topic)
+        topic = choose(sums[U64(first) + further - U64(LANES)] <= rest, further, topic)
         n_left -= half
-    return int(np.int64(topic))
+    return topic

@@ -6,18 +6,19 @@ integer additions, so timing changes no result.
 
 from __future__ import annotations
 
+import functools
 from typing import final
 
 import numpy as np
 from numba import njit
 
+from dask_gpulda.cpu import dense, rejection
 from dask_gpulda.cpu import tokens as token_kernels
+from dask_gpulda.cpu.frozen import Corpus, Model, topic_factors
 from dask_gpulda.cpu.heads import find_heads, room_for_heads
-from dask_gpulda.cpu.rejection import Corpus, Model, sample_pieces
-from dask_gpulda.cpu.seats import topic_factors
 from dask_gpulda.cpu.simd import U64, atomic_add, inlined, prefetch
 from dask_gpulda.cpu.threads import Threads
-from dask_gpulda.sampling.batches import Batched, BatchedTokens
+from dask_gpulda.sampling.batches import FEW_TOPICS, Batched, BatchedTokens
 from dask_gpulda.sampling.protocol import Priors
 
 Vector = np.ndarray
@@ -110,12 +111,19 @@ class Sampler(Batched):
             first_row=tokens.first_row,
         )
         model = Model(word_topic, settings.block_edges[block], beta)
-        heads, key = room_for_heads(word_topic), settings.key(sweep)
+        key = settings.key(sweep)
+        heads = room_for_heads(word_topic) if settings.n_topics > FEW_TOPICS else None
         if tokens.n_long:
             _count_long(tokens.long_spans, state, corpus.long_counts)
         for first, end in batches:
             batch, taken = tokens.pieces[first:end], np.zeros(1, np.int64)
             factors = topic_factors(topic_total, alpha, float(beta) * settings.n_words)
-            threads.run(find_heads, word_topic, heads)
-            threads.run(sample_pieces, batch, taken, corpus, model, factors, heads, key)
+            draw = functools.partial(
+                threads.run, pieces=batch, taken=taken, corpus=corpus, model=model, factors=factors
+            )
+            if heads is None:
+                draw(dense.sample_pieces, key=key)
+            else:
+                threads.run(find_heads, word_topic, heads)
+                draw(rejection.sample_pieces, key=key, heads=heads)
             threads.run(_apply, batch, corpus, model, topic_total)

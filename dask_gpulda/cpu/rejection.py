@@ -10,13 +10,14 @@ proportion to its count, or else starts again. With the usual floor of 0 it is a
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import njit
 
+from dask_gpulda.cpu.frozen import Corpus, Factors, Model
 from dask_gpulda.cpu.heads import FIRST, FLOOR, SIZE, Heads
-from dask_gpulda.cpu.seats import Factors, Seats, count, take_seat, topic_at
+from dask_gpulda.cpu.seats import Seats, count, take_seat, topic_at
 from dask_gpulda.cpu.simd import (
     LANES,
     U64,
@@ -67,25 +68,6 @@ _DRAW = np.dtype(
     align=True,
 )
 Draw = Any
-
-
-class Corpus(NamedTuple):
-    """A chunk during one batch. `topics` stay as they are, and draws go to `drawn`."""
-
-    words: Vector
-    doc_start: Vector
-    topics: Vector
-    drawn: Vector
-    long_counts: Vector
-    first_row: int
-
-
-class Model(NamedTuple):
-    """One block's counts, which stay as they are during a batch."""
-
-    word_topic: Vector
-    first_word: int
-    beta: F32
 
 
 @inlined
@@ -175,8 +157,8 @@ def sample_pieces(
     corpus: Corpus,
     model: Model,
     factors: Factors,
-    heads: Heads,
     key: np.uint64,
+    heads: Heads,
 ) -> None:
     """Draw a topic for each token of the pieces that this thread takes, by way of `taken`."""
     n_topics = len(factors.alpha)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dask_gpulda.cpu.frozen import Factors
 from dask_gpulda.cpu.simd import U64, inlined
 
 F32 = np.float32
@@ -19,31 +20,11 @@ Vector = np.ndarray
 _TOKEN_COST = 2
 
 
-class Factors(NamedTuple):
-    """The topics' part in the weights, which is fixed for a batch."""
-
-    alpha: Vector
-    scale: Vector
-    #: The scale without one of the topic's own tokens.
-    scale_without: Vector
-    #: Topics come in groups of `2 ** group_bits`. Each group's sum of `alpha * scale`.
-    group_bits: int
-    group_prior: Vector
-
-
 class Seats(NamedTuple):
     doc_topic: Vector
     weights: Vector
     #: The sum of each group's weights, and last that of all. In float64, they do not drift.
     group_sums: Vector
-
-
-def topic_factors(topic_total: Vector, alpha: Vector, beta_sum: float) -> Factors:
-    scale = (1 / (topic_total + beta_sum)).astype(F32)
-    scale_without = (1 / (np.maximum(topic_total - 1, 0) + beta_sum)).astype(F32)
-    group_bits = len(alpha).bit_length() // 2
-    prior = np.bincount(np.arange(len(alpha)) >> group_bits, alpha * scale.astype(np.float64))
-    return Factors(alpha, scale, scale_without, group_bits, prior)
 
 
 @inlined

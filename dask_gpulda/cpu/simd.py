@@ -64,28 +64,60 @@ def aligned_zeros(size: int) -> np.ndarray:
     return spare[first : first + size]
 
 
+def _first_lanes(builder: Any, n: Any) -> Any:
+    """A mask of the first `n` lanes."""
+    lanes = _INTS(list(range(LANES)))
+    return builder.icmp_signed("<", lanes, _spread(builder, builder.trunc(n, _INT)))
+
+
+def _load_first(builder: Any, item: Any, offset: Any, n: Any) -> Any:
+    """`n` integers, and zeros in the other lanes, whose memory is not touched."""
+    arguments = (
+        _vector_at(builder, item, offset, _INTS),
+        _INT(4),
+        _first_lanes(builder, n),
+        _INTS(None),
+    )
+    kind = ir.FunctionType(_INTS, [argument.type for argument in arguments])
+    name = "llvm.masked.load.v16i32.p0"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
 @intrinsic
 def lane_sums(
-    typing: Any, counts: Any, row: Any, weights: Any, sums: Any, n_vectors: Any, beta: Any
+    typing: Any,
+    counts: Any,
+    first_count: Any,
+    weights: Any,
+    first_weight: Any,
+    sums: Any,
+    first_sum: Any,
+    size: Any,
+    beta: Any,
 ) -> Any:
-    """Write each lane's running sum of `(counts + beta) * weights`, from the second vector on."""
+    """Write each lane's running sum of `(counts + beta) * weights`, for `size` of them.
+
+    The weights must be padded with zeros to whole vectors.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        count = _item(context, builder, signature, args, 0)
-        weight, out = (_data(context, builder, signature, args, i) for i in (2, 3))
-        betas, out = _spread(builder, args[5]), builder.gep(out, [_INT(LANES)])
+        count, weight, out = (_item(context, builder, signature, args, i) for i in (0, 2, 4))
+        size, betas = args[6], _spread(builder, args[7])
         total = cgutils.alloca_once_value(builder, _FLOATS(None))
-        with cgutils.for_range(builder, args[4]) as loop:
-            at = builder.mul(loop.index, loop.index.type(LANES))
-            smoothed = builder.fadd(
-                builder.sitofp(_load(builder, count, at, _INTS), _FLOATS), betas
-            )
-            _accumulate(
-                builder, total, builder.fmul(smoothed, _load(builder, weight, at, _FLOATS)), out, at
-            )
+
+        def add(counts: Any, at: Any) -> None:
+            smoothed = builder.fadd(builder.sitofp(counts, _FLOATS), betas)
+            terms = builder.fmul(smoothed, _load(builder, weight, at, _FLOATS))
+            _accumulate(builder, total, terms, out, at)
+
+        last = builder.and_(builder.sub(size, size.type(1)), size.type(-LANES))
+        with cgutils.for_range_slice(builder, size.type(0), last, size.type(LANES)) as (at, _):
+            add(_load(builder, count, at, _INTS), at)
+        add(_load_first(builder, count, last, builder.sub(size, last)), last)
         return context.get_dummy_value()
 
-    return types.none(counts, types.intp, weights, sums, types.intp, types.float32), generate
+    index = types.intp
+    return types.none(counts, index, weights, index, sums, index, index, types.float32), generate
 
 
 def _accumulate(builder: Any, total: Any, vector: Any, sums: Any, offset: Any) -> None:
@@ -133,8 +165,7 @@ def head_sums(
         # An empty head still writes its zeros.
         end = builder.select(builder.icmp_signed(">", args[3], zero), args[3], step)
         with cgutils.for_range_slice(builder, zero, end, step) as (at, _):
-            left = _spread(builder, builder.trunc(builder.sub(args[3], at), _INT))
-            inside = builder.icmp_signed("<", _INTS(list(range(LANES))), left)
+            inside = _first_lanes(builder, builder.sub(args[3], at))
             counts = _load(builder, count, at, _FLOATS)
             terms = builder.fmul(counts, _gather(builder, weight, builder.gep(topic, [at])))
             ks = builder.zext(_load(builder, topic, at, _SHORTS), _INTS)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import final
+from typing import Any, final
 
 import numpy as np
 from numba import njit
 
 from dask_gpulda.cpu import tokens as token_kernels
-from dask_gpulda.cpu.draw import draw, workspace
-from dask_gpulda.cpu.simd import prefetch
+from dask_gpulda.cpu.draw import padded, topic_in_lane
+from dask_gpulda.cpu.simd import LANES, aligned_zeros, lane_sums, pick_lane, prefetch
 from dask_gpulda.cpu.tiles import AHEAD, fetch_row, run_grid
 from dask_gpulda.sampling import tiles
 from dask_gpulda.sampling.assignments import Assignments
@@ -17,6 +17,7 @@ from dask_gpulda.sampling.protocol import Priors
 from dask_gpulda.sampling.random import subkey, uniform
 
 F32 = np.float32
+I64: Any = np.int64
 Vector = np.ndarray
 
 
@@ -39,7 +40,8 @@ def _sample(
 ) -> None:
     n_topics, key = len(alpha), subkey(key, first_row)
     totals, scale = np.empty(n_topics, np.int64), np.empty(n_topics, F32)
-    weights, sums = workspace(n_topics)
+    width = padded(n_topics)
+    weights, sums = aligned_zeros(width), aligned_zeros(width)
 
     def count(doc: np.uint64, word: np.uint64, k: np.uint64, change: int) -> None:
         doc_topic[doc, k] += change
@@ -48,7 +50,6 @@ def _sample(
         scale[k] = F32(1) / (F32(max(totals[k], 0)) + beta_sum)
         weights[k] = (F32(doc_topic[doc, k]) + alpha[k]) * scale[k]
 
-    counts = word_topic.reshape(-1)
     for tile in range(thread, len(tile_start) - 1, n_threads):
         for k in range(n_topics):
             totals[k] = topic_total[k]
@@ -59,13 +60,15 @@ def _sample(
             fetch_row(word_topic, cells[ahead, 1])
             prefetch(topics, cells[ahead, 2], to_write=True)
             doc, word, first = np.uint64(cells[cell, 0]), np.uint64(cells[cell, 1]), cells[cell, 2]
+            row = cells[cell, 1] * n_topics
             for k in range(n_topics):
                 weights[k] = (F32(doc_topic[doc, k]) + alpha[k]) * scale[k]
             for token in range(first, first + cells[cell, 3]):
                 old = int(topics[token])
                 count(doc, word, np.uint64(old), -1)
-                u = uniform(subkey(key, token))
-                new = draw(counts, cells[cell, 1] * n_topics, n_topics, beta, weights, sums, u)
+                lane_sums(word_topic, row, weights, 0, sums, 0, n_topics, beta)
+                lane, rest, _ = pick_lane(sums, width - LANES, uniform(subkey(key, token)), 0)
+                new: int = I64(topic_in_lane(sums, 0, width, lane, rest))
                 topics[token] = new = new if new < n_topics else old
                 count(doc, word, np.uint64(new), 1)
         for k in range(n_topics):

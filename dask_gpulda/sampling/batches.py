@@ -25,7 +25,7 @@ from dask_gpulda.sampling.twins import TokenKernels
 
 LONGEST_PIECE = 1024
 
-#: The most topics for the GPU's dense kernel. Past them the sparse one is the faster.
+#: The most topics for either device's dense sampler. Past them the sparse one is the faster.
 FEW_TOPICS = 128
 
 #: The batches of a chunk, over all its blocks, if it has fewer than so many tokens.
