@@ -21,6 +21,7 @@ ON_THE_GPU = {
     "many-partitions": jobs.many_partitions,
     "command": jobs.command,
     "text-growth": jobs.growth,
+    "little-room": jobs.little_room,
 }
 ANYWHERE = {
     "job-tomotopy": jobs.of_tomotopy,

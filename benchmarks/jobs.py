@@ -74,12 +74,16 @@ def by_step(job):
     return result, seconds
 
 
+def _total_and_steps(seconds):
+    parts = ", ".join(f"{step} {part:.2f}" for step, part in seconds.items())
+    return f"{seconds.total():.2f}", parts
+
+
 def timed_row(name, job, n_runs=3):
     """Print the median run's time and steps. A first run, which may compile, is left out."""
     runs = [by_step(job) for _ in range(n_runs + (n_runs > 1))][-n_runs:]
     result, seconds = sorted(runs, key=lambda run: run[1].total())[n_runs // 2]
-    parts = ", ".join(f"{step} {part:.2f}" for step, part in seconds.items())
-    row(name, f"{seconds.total():.2f}", parts)
+    row(name, *_total_and_steps(seconds))
     return result
 
 
@@ -167,27 +171,28 @@ def _device_memory():
         thread.join()
 
 
-def growth():
-    """From 1 GB of text to 10 GB; then 21 GB, while this process holds all but 8 GB of the GPU."""
+def growth(sizes=(8, 80), sweeps=200, room=None):
+    """From 1 GB of text to 10 GB. With `room`, this process holds all but so much of the GPU."""
     import cupy
 
-    header("GB of text", "GB of the GPU free", "tokens", "sweeps", "seconds", "peak GB")
-    with tiled_text() as texts:
-        for room, sizes, sweeps in ((None, (8, 80), 200), (8e9, (162,), 20)):
-            taken = cupy.empty(int(cupy.cuda.runtime.memGetInfo()[0] - room) if room else 0, "u1")
-            before = cupy.cuda.runtime.memGetInfo()[0]
-            with gpu_cluster():
-                fit_and_save(texts.files(1))
-                for n_files in sizes:
-                    with _device_memory() as free:
-                        began = time.perf_counter()
-                        lda = fit_and_save(texts.files(n_files), max_iter=sweeps)
-                        seconds = time.perf_counter() - began
-                    text, peak = n_files * FILE_BYTES / 1e9, (before - min(free)) / 1e9
-                    sizes_shown = f"{text:.1f}", f"{before / 1e9:.0f}", f"{lda.n_tokens_:,}"
-                    row(*sizes_shown, sweeps, f"{seconds:.1f}", f"{peak:.1f}")
-            del taken
-            cupy.get_default_memory_pool().free_all_blocks()
+    header("GB of text", "GB of the GPU free", "tokens", "sweeps", "peak GB", "seconds", "by step")
+    taken = cupy.empty(int(cupy.cuda.runtime.memGetInfo()[0] - room) if room else 0, "u1")
+    before = cupy.cuda.runtime.memGetInfo()[0]
+    with tiled_text() as texts, gpu_cluster():
+        fit_and_save(texts.files(1))
+        for n_files in sizes:
+            with _device_memory() as free:
+                lda, seconds = by_step(partial(fit_and_save, texts.files(n_files), max_iter=sweeps))
+            text, peak = n_files * FILE_BYTES / 1e9, (before - min(free)) / 1e9
+            shown = f"{text:.1f}", f"{before / 1e9:.0f}", f"{lda.n_tokens_:,}", sweeps
+            row(*shown, f"{peak:.1f}", *_total_and_steps(seconds))
+    del taken
+    cupy.get_default_memory_pool().free_all_blocks()
+
+
+def little_room():
+    """21 GB of text, with 8 GB of the GPU free."""
+    growth(sizes=(162,), sweeps=20, room=8e9)
 
 
 def of_tomotopy():
