@@ -22,7 +22,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.io.decoding import Decoder, to_utf8
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.options import Options, option
-from dask_gpulda.io.segments import Reader, Segment, task
+from dask_gpulda.io.spans import Reader, Span, task
 
 _RUN_SIZE = 2**20
 
@@ -130,7 +130,7 @@ class Body(NamedTuple):
     start: int
     #: Gives a table that has at least the columns of a schema.
     parse: Callable[[Lines, pa.Schema], pa.Table]
-    #: Given where rows may span lines.
+    #: Given where a row may have several lines.
     row_end: RowEnd | None = None
     #: Whether parsing needs `Lines.first_line`.
     numbers_lines: bool = False
@@ -152,11 +152,11 @@ class LineReader(Reader):
     def body(self, names: list[str]) -> Body:
         """Look at the first lines, in order to read the columns `names`."""
 
-    def segments(self, names: list[str]) -> list[Segment]:
-        file, step = self.file, self.options.segment_size
+    def spans(self, names: list[str]) -> list[Span]:
+        file, step = self.file, self.options.span_size
         size = file.size * (4 if file.compressed else 1)
         if size <= step:  # The client need not open a file too small to cut.
-            return [Segment(file, size, self.read_all)]
+            return [Span(file, size, self.read_all)]
         with file.open() as handle:
             text = Decoder(handle, file.url, self.options)
             text.read(0 if text.is_verbatim else 2**21)
@@ -165,13 +165,13 @@ class LineReader(Reader):
         if text.is_verbatim and not (body.row_end or body.numbers_lines):
             starts = range(body.start, size, step)
             read = partial(self._read_range, body)
-            return [Segment(file, min(step, size - at), partial(read, at)) for at in starts]
+            return [Span(file, min(step, size - at), partial(read, at)) for at in starts]
         if size <= self.options.partition_size:
-            return [Segment(file, size, self.read_all)]
+            return [Span(file, size, self.read_all)]
         count = math.ceil(size / step)
         marks = task(self._mark_runs, body, count, text.is_verbatim)()
         read = partial(self._read_marked, body)
-        return [Segment(file, step, read, marks[index]) for index in range(count)]
+        return [Span(file, step, read, marks[index]) for index in range(count)]
 
     def read_all(self, schema: pa.Schema) -> pa.Table:
         """The whole file."""
@@ -181,8 +181,8 @@ class LineReader(Reader):
         return pa.concat_tables(tables or [schema.empty_table()])
 
     def _read_range(self, body: Body, start: int, schema: pa.Schema) -> pa.Table:
-        """The lines that start after the offset `start`, and at most a segment's size after it."""
-        stop, edges = min(start + self.options.segment_size, self.file.size), []
+        """The lines that start after the offset `start`, and at most a span's size after it."""
+        stop, edges = min(start + self.options.span_size, self.file.size), []
         with self.file.open() as handle:
             for offset in (start, stop):
                 handle.seek(offset)
@@ -195,8 +195,8 @@ class LineReader(Reader):
         return self._read_marked(body, schema, [_Mark(edges[0], None, edges[1] - edges[0], None)])
 
     def _mark_runs(self, body: Body, count: int, can_seek: bool) -> list[list[_Mark]]:
-        """The runs of a file, dealt to `count` segments."""
-        size, marks = min(self.options.segment_size // 4 + 1, _RUN_SIZE), []
+        """The runs of a file, dealt to `count` spans."""
+        size, marks = min(self.options.span_size // 4 + 1, _RUN_SIZE), []
         for run in runs(self.file, self.options, size, body.start, body.row_end):
             packed = None if can_seek else pa.compress(run.raw, "zstd", asbytes=True)
             marks.append(_Mark(run.offset, run.first_line, len(run.raw), packed))

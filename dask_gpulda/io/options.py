@@ -62,8 +62,8 @@ class Options:
     max_expansion: int = _limit("max-expansion", 250)
 
     @property
-    def segment_size(self) -> int:
-        """A task reads about eight segments at once, since a GPU worker runs one task at a time."""
+    def span_size(self) -> int:
+        """A task reads about eight spans at once, since a GPU worker runs one task at a time."""
         return max(self.partition_size // 8, 1)
 
     def __post_init__(self) -> None:

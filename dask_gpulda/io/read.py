@@ -26,7 +26,7 @@ from dask_gpulda.io.readers.parquet import ParquetReader, RowGroups
 from dask_gpulda.io.readers.parquet_gpu import text_on_gpu
 from dask_gpulda.io.readers.plain import FilesReader, LinesReader
 from dask_gpulda.io.readers.triplets import read_triplets
-from dask_gpulda.io.segments import FROM_PATH, Plan, Reader
+from dask_gpulda.io.spans import FROM_PATH, Plan, Reader
 from dask_gpulda.io.vocabulary import Vocabulary, given_vocabulary, vocabulary_beside
 
 _READERS: dict[str, type[Reader]] = {

@@ -195,10 +195,10 @@ def _with_quoting(head: Lines, delimiter: str) -> Dialect:
     # TSV is often written unquoted, and then two stray quotes would swallow the rows between.
     if delimiter == "\t" and best.quote:
         widths = {len(row.fields) for row in bare.first_rows(head)}
-        spanning = [row for row in best.first_rows(head)[:100] if row.end > row.start + 1]
-        if spanning and len(widths) == 1 and widths != {1}:
+        multiline = [row for row in best.first_rows(head)[:100] if row.end > row.start + 1]
+        if multiline and len(widths) == 1 and widths != {1}:
             raise InputError(
-                f"{head.place(spanning[0].start)}: a quote here may open a field of several lines, "
+                f"{head.place(multiline[0].start)}: a quote here may open a field of several lines, "
                 f"or be part of the text; set {option('quote')} to '\"' or to 'none'"
             )
     return best

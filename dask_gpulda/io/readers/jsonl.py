@@ -19,7 +19,7 @@ import pyarrow.json
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import NESTED, TEXT, TOKENS, match, require
 from dask_gpulda.io.lines import Body, LineReader, Lines, first_bytes, first_lines
-from dask_gpulda.io.segments import Segment
+from dask_gpulda.io.spans import Span
 
 # Not strict, so that a raw tab inside a string is text.
 _DECODER = json.JSONDecoder(strict=False)
@@ -42,26 +42,26 @@ class JsonReader(LineReader):
         return Body(0, _parse)
 
     def sample(self) -> pa.Table:
-        if spans_lines := self._spans_lines():
+        if multiline := self._is_multiline():
             head = first_bytes(self.file, self.options, 2**24)
         else:
             head = first_lines(self.file, self.options, size=2**20)
         records = list[Record]()
         try:
-            records.extend(itertools.islice(_records(head, spans_lines), 5000))
+            records.extend(itertools.islice(_records(head, multiline), 5000))
         except InputError:
             # The sample may end in the middle of a record. A true mistake is met again on reading.
             if not records:
                 raise
         return _sample(head, records)
 
-    def segments(self, names: list[str]) -> list[Segment]:
-        if self.file.size > self.options.segment_size / 4 and self._spans_lines():
-            return [Segment(self.file, self.file.size, self.read_all)]
-        return super().segments(names)
+    def spans(self, names: list[str]) -> list[Span]:
+        if self.file.size > self.options.span_size / 4 and self._is_multiline():
+            return [Span(self.file, self.file.size, self.read_all)]
+        return super().spans(names)
 
     def read_all(self, schema: pa.Schema) -> pa.Table:
-        if not self._spans_lines():
+        if not self._is_multiline():
             return super().read_all(schema)
         most = 8 * self.options.max_document_size
         whole = first_bytes(self.file, self.options, most)
@@ -72,7 +72,7 @@ class JsonReader(LineReader):
             )
         return _table(whole, list(_records(whole, in_arrays=True)), schema)
 
-    def _spans_lines(self) -> bool:
+    def _is_multiline(self) -> bool:
         """Whether the file is an array, or records of several lines each."""
         head = first_bytes(self.file, self.options, 2**19).raw.decode(errors="replace")
         line, _, rest = _BETWEEN_VALUES.sub("", head, count=1).partition("\n")

@@ -24,7 +24,7 @@ from dask_gpulda.base.graphs import tree
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import TEXT
 from dask_gpulda.io.matrix import Entries, Tally, check_counts, to_array
-from dask_gpulda.io.segments import Plan, collection, read_table, task, to_pandas
+from dask_gpulda.io.spans import Plan, collection, read_table, task, to_pandas
 
 
 class _Part(NamedTuple):
@@ -45,9 +45,9 @@ def read_long(
     """
     parts = list(map(task(_encode, place), plan.partitions(read_table, schema)))
     rows = task(_number_documents)(*(task(_identifiers)(part) for part in parts))
-    distinct, spans, tallies = compute(
+    distinct, extents, tallies = compute(
         tree(task(_union), [part.words for part in parts]),
-        task(_spans)(rows),
+        task(_extents)(rows),
         [task(Tally.of)(part.entries) for part in parts],
     )
     total = Tally.total(tallies, place)
@@ -65,9 +65,9 @@ def read_long(
 
     entries = [task(_renumber)(part, rows[index], names) for index, part in enumerate(parts)]
     ranges, columns, start = [], [], 0
-    for index, (_, stop) in enumerate(spans):
+    for index, (_, stop) in enumerate(extents):
         if stop > start:
-            held = [e for e, (a, b) in zip(entries, spans, strict=True) if a < stop and b > start]
+            held = [e for e, (a, b) in zip(entries, extents, strict=True) if a < stop and b > start]
             ranges.append((start, stop, held))
             columns.append(task(_new_documents, start)(parts[index], rows[index]))
             start = stop
@@ -132,7 +132,7 @@ def _number_documents(*identifiers: pa.Array) -> list[np.ndarray]:
     return np.split(rows, np.cumsum([len(part) for part in identifiers])[:-1])
 
 
-def _spans(rows: list[np.ndarray]) -> list[tuple[int, int]]:
+def _extents(rows: list[np.ndarray]) -> list[tuple[int, int]]:
     return [(int(part.min()), int(part.max()) + 1) if len(part) else (0, 0) for part in rows]
 
 

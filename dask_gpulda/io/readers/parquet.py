@@ -13,15 +13,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dask_gpulda.io.columns import document_type, require
-from dask_gpulda.io.segments import Reader, Segment, packed
+from dask_gpulda.io.spans import Reader, Span, packed
 
 #: A row group may expand to this much at any ratio.
 HARMLESS = 2**30
 
 
 @dataclass(frozen=True)
-class RowGroups(Segment):
-    """A segment, with what the footer says of it."""
+class RowGroups(Span):
+    """A span, with what the footer says of it."""
 
     groups: list[int] = field(default_factory=list)
     n_rows: int = 0
@@ -40,7 +40,7 @@ class ParquetReader(Reader):
         self._checked_size(footer, schema.names, groups[0])
         return pa.table(next(self._rows(groups[:1], schema, at_once=100)))
 
-    def segments(self, names: list[str]) -> list[Segment]:
+    def spans(self, names: list[str]) -> list[Span]:
         footer, schema = self._footer()
         fields = {name: schema.field(require(name, schema.names, self.file.url)) for name in names}
         own = [found.name for found in fields.values()]
@@ -54,7 +54,7 @@ class ParquetReader(Reader):
                 n_rows=sum(footer.row_group(group).num_rows for group in groups),
                 fields=fields,
             )
-            for groups in packed(sizes, sizes.__getitem__, self.options.segment_size)
+            for groups in packed(sizes, sizes.__getitem__, self.options.span_size)
         ]
 
     def _footer(self) -> tuple[pq.FileMetaData, pa.Schema]:

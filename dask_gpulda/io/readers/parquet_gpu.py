@@ -22,7 +22,7 @@ from dask_gpulda.io.columns import document_type
 from dask_gpulda.io.files import SMALL_FILE, SourceFile, in_threads
 from dask_gpulda.io.options import Options
 from dask_gpulda.io.readers.parquet import HARMLESS, RowGroups, stored_columns
-from dask_gpulda.io.segments import Plan, collection, packed, read_frame, take_rows, task, to_pandas
+from dask_gpulda.io.spans import Plan, collection, packed, read_frame, take_rows, task, to_pandas
 
 #: cuDF gives each page to a few threads, so a call takes 20 ms however few pages it has. A task
 #: therefore decodes several partitions, up to this much text.
@@ -51,15 +51,15 @@ def text_on_gpu(plan: Plan, text: pa.Field, memory_limit: int | None) -> Any:
         whole = task(_read_text, text, list(itertools.chain(*groups)), options, largest)()
         edges = [0]
         for group in groups:
-            n_rows, count = sum(segment.n_rows for segment in group), plan.n_slices(group)
+            n_rows, count = sum(span.n_rows for span in group), plan.n_slices(group)
             edges += [edges[-1] + n_rows * (index + 1) // count for index in range(count)]
         cuts = [task(take_rows, start, stop)(whole) for start, stop in itertools.pairwise(edges)]
         parts += cuts if len(cuts) > 1 else [whole]
     return collection(parts, to_pandas(pa.schema([text]).empty_table())[text.name])
 
 
-def _size(segments: list[Any]) -> int:
-    return sum(segment.size for segment in segments)
+def _size(spans: list[Any]) -> int:
+    return sum(span.size for span in spans)
 
 
 def _free_bytes() -> int:
@@ -68,30 +68,30 @@ def _free_bytes() -> int:
     return twin("cuda").memory.free_bytes() or 0
 
 
-def _read_text(text: pa.Field, segments: list[RowGroups], options: Options, largest: int) -> Any:
+def _read_text(text: pa.Field, spans: list[RowGroups], options: Options, largest: int) -> Any:
     """More than `largest` bytes stay on the host, from which the tokeniser takes portions."""
-    kinds = [segment.fields[text.name].type for segment in segments]
+    kinds = [span.fields[text.name].type for span in spans]
     is_text = all(document_type(kind) == text.type and "string" in str(kind) for kind in kinds)
-    if is_text and 0 < _size(segments) <= largest:
+    if is_text and 0 < _size(spans) <= largest:
         try:
-            return _decode(text.name, segments, options).rename(text.name)
+            return _decode(text.name, spans, options).rename(text.name)
         except (ImportError, MemoryError, OverflowError, RuntimeError) as error:
             # Arrow has more room and more codecs, and names the file if one is damaged.
             logging.getLogger("dask_gpulda").info("Arrow reads what cuDF could not: %s", error)
-    return read_frame(pa.schema([text]), cast(Any, segments), *[None] * len(segments))[text.name]
+    return read_frame(pa.schema([text]), cast(Any, spans), *[None] * len(spans))[text.name]
 
 
-def _decode(text: str, segments: list[RowGroups], options: Options) -> Any:
+def _decode(text: str, spans: list[RowGroups], options: Options) -> Any:
     import cudf
     import pylibcudf
 
-    def kind(segment: RowGroups) -> tuple[str, str, bool]:
-        field = segment.fields[text]
-        return field.name, str(field), isinstance(segment.file.fs, LocalFileSystem)
+    def kind(span: RowGroups) -> tuple[str, str, bool]:
+        field = span.fields[text]
+        return field.name, str(field), isinstance(span.file.fs, LocalFileSystem)
 
     parts = []
     # A call takes sources of one kind. Few calls are faster, as a call's pages decode side by side.
-    for (name, *_), alike in itertools.groupby(segments, kind):
+    for (name, *_), alike in itertools.groupby(spans, kind):
         files = _by_file(alike)
         # cuDF keeps no reference to a buffer, so `sources` has to outlive the reading.
         sources = in_threads(partial(_source, name), files)
@@ -112,13 +112,13 @@ def _decode(text: str, segments: list[RowGroups], options: Options) -> Any:
     return parts[0] if len(parts) == 1 else cudf.concat(parts, ignore_index=True)
 
 
-def _by_file(segments: Iterable[RowGroups]) -> list[tuple[SourceFile, list[int]]]:
+def _by_file(spans: Iterable[RowGroups]) -> list[tuple[SourceFile, list[int]]]:
     """The files in order, with the row groups of each. A file that is listed twice stays two."""
     files: list[tuple[SourceFile, list[int]]] = []
-    for segment in segments:
-        if not files or files[-1][0] != segment.file or segment.groups[0] <= files[-1][1][-1]:
-            files.append((segment.file, []))
-        files[-1][1].extend(segment.groups)
+    for span in spans:
+        if not files or files[-1][0] != span.file or span.groups[0] <= files[-1][1][-1]:
+            files.append((span.file, []))
+        files[-1][1].extend(span.groups)
     return files
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from dask_gpulda.io.columns import TEXT
 from dask_gpulda.io.lines import Body, LineReader, Lines, first_bytes, first_lines
 from dask_gpulda.io.options import option
-from dask_gpulda.io.segments import Reader, Segment
+from dask_gpulda.io.spans import Reader, Span
 
 
 class LinesReader(LineReader):
@@ -28,10 +28,10 @@ class FilesReader(Reader):
     def sample(self) -> pa.Table:
         return pa.schema({"text": TEXT}).empty_table()
 
-    def segments(self, names: list[str]) -> list[Segment]:
+    def spans(self, names: list[str]) -> list[Span]:
         # Opening a file costs about as much as reading some kilobytes of it.
         size = min(self.file.size + 2**12, self.options.partition_size)
-        return [Segment(self.file, size, self._read)]
+        return [Span(self.file, size, self._read)]
 
     def _read(self, schema: pa.Schema) -> pa.Table:
         whole = first_bytes(self.file, self.options, self.options.max_document_size)

@@ -1,4 +1,4 @@
-"""What all readers share: a file is cut into segments, and segments are joined into partitions."""
+"""What all readers share: a file is cut into spans, and spans are joined into partitions."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ FROM_PATH = {b"from": b"path"}
 
 
 @dataclass(frozen=True)
-class Segment:
+class Span:
     """Consecutive rows of one file."""
 
     file: SourceFile
@@ -52,7 +52,7 @@ class Reader(ABC):
         return pa.table({})
 
     @abstractmethod
-    def segments(self, names: list[str]) -> list[Segment]:
+    def spans(self, names: list[str]) -> list[Span]:
         """The file in order, cut for reading the columns `names`."""
 
 
@@ -77,30 +77,30 @@ def packed(items: Iterable[Any], size_of: Callable[[Any], float], most: float) -
 
 @dataclass(frozen=True)
 class Plan:
-    """The segments that each task reads."""
+    """The spans that each task reads."""
 
-    groups: list[list[Segment]]
+    groups: list[list[Span]]
     options: Options
 
     @staticmethod
     def of(readers: list[Reader], names: list[str], options: Options) -> Plan:
         """The plan for the columns `names` of these files."""
-        found = in_threads(lambda reader: reader.segments(names), readers)
-        segments = (segment for of_file in found for segment in of_file)
-        most = options.partition_size + options.segment_size / 2
-        return Plan(packed(segments, lambda segment: segment.size, most) or [[]], options)
+        found = in_threads(lambda reader: reader.spans(names), readers)
+        spans = (span for of_file in found for span in of_file)
+        most = options.partition_size + options.span_size / 2
+        return Plan(packed(spans, lambda span: span.size, most) or [[]], options)
 
-    def n_slices(self, group: list[Segment]) -> int:
+    def n_slices(self, group: list[Span]) -> int:
         """A row group or a JSON array is decoded whole. A large one then gives many partitions."""
-        count = math.ceil(sum(segment.size for segment in group) / self.options.partition_size)
+        count = math.ceil(sum(span.size for span in group) / self.options.partition_size)
         return count if count > 2 else 1
 
     def partitions(self, read: Callable[..., Any], schema: pa.Schema) -> list[Delayed]:
         """The lazy partitions, as `read_table` or `read_frame` gives them."""
         parts = []
         for group in self.groups:
-            bare = [replace(segment, needs=None) for segment in group]
-            whole = task(read, schema, bare)(*(segment.needs for segment in group))
+            bare = [replace(span, needs=None) for span in group]
+            whole = task(read, schema, bare)(*(span.needs for span in group))
             count = self.n_slices(group)
             parts += [task(_slice, i, count)(whole) for i in range(count)] if count > 1 else [whole]
         return parts
@@ -110,23 +110,23 @@ class Plan:
         return collection(self.partitions(read_frame, schema), to_pandas(schema.empty_table()))
 
 
-def read_table(schema: pa.Schema, segments: list[Segment], *needed: Any) -> pa.Table:
-    """The rows of some segments. `needed` has the result of each one's `needs`."""
-    jobs = list(zip(segments, needed, strict=True))
-    tables = in_threads(lambda job: _read_segment(schema, *job), jobs)
+def read_table(schema: pa.Schema, spans: list[Span], *needed: Any) -> pa.Table:
+    """The rows of some spans. `needed` has the result of each one's `needs`."""
+    jobs = list(zip(spans, needed, strict=True))
+    tables = in_threads(lambda job: _read_span(schema, *job), jobs)
     table = pa.concat_tables(tables or [schema.empty_table()])
     return table.combine_chunks() if len(tables) > 32 else table
 
 
-def read_frame(schema: pa.Schema, segments: list[Segment], *needed: Any) -> pd.DataFrame:
+def read_frame(schema: pa.Schema, spans: list[Span], *needed: Any) -> pd.DataFrame:
     """`read_table`, for pandas."""
-    return to_pandas(read_table(schema, segments, *needed))
+    return to_pandas(read_table(schema, spans, *needed))
 
 
-def _read_segment(schema: pa.Schema, segment: Segment, needed: Any) -> pa.Table:
-    file, inside = segment.file, pa.schema(field for field in schema if not field.metadata)
+def _read_span(schema: pa.Schema, span: Span, needed: Any) -> pa.Table:
+    file, inside = span.file, pa.schema(field for field in schema if not field.metadata)
     with file.reading():
-        table = segment.read(inside) if needed is None else segment.read(inside, needed)
+        table = span.read(inside) if needed is None else span.read(inside, needed)
 
     def column(field: pa.Field) -> Any:
         if field.metadata == FROM_PATH:
