@@ -13,6 +13,7 @@ from scipy import sparse
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.base.storage import Folder
 from dask_gpulda.sampling.averaging import Averaging
+from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.priors import HOLD
 from dask_gpulda.sampling.protocol import Priors
 
@@ -84,7 +85,7 @@ class Job:
         if wanted is None:
             learns = self.doc_topic_prior is None or self.topic_word_prior is None
             n_entries = min(n_words * self.n_topics, _ENTRIES_PER_TOKEN * n_tokens)
-            wanted = learns and self.method.startswith("gibbs") and n_entries <= _MOST_AVERAGED
+            wanted = learns and not METHODS[self.method].by_cell and n_entries <= _MOST_AVERAGED
         return Averaging(self.burn_in) if wanted else None
 
     def fingerprint(self, corpus: tuple[int, ...], chain: int = 0) -> str:
