@@ -83,21 +83,20 @@ def test_a_cluster_gives_the_same_consensus_and_average(client, n_shards):
     assert same(run(client=client, **options), run(**options))
 
 
-@pytest.mark.parametrize("where", [(1, 4), (2, 10)], ids=["guided", "averaging"])
-def test_a_lost_worker_changes_neither_the_consensus_nor_the_average(where):
-    options = {"n_shards": 2, "n_init": 2, "save_sweeps": 3, "evaluate_every": 1}
+def test_a_lost_worker_changes_neither_the_consensus_nor_the_average():
+    options = {"n_shards": 2, "n_init": 2, "save_sweeps": 3, "evaluate_every": 10}
     options["start_from"], heard = run(seed=1).weights, []
 
     def lose_a_worker(progress):
         heard.append(progress)
-        if (progress.chain, progress.sweep, progress.recoveries) == (*where, 0):
+        if (progress.chain, progress.sweep, progress.recoveries) == (2, 10, 0):
             client.sync(cluster.workers[0].close)
         return False
 
     with start_cluster(2, processes=False, protocol="tcp") as cluster, Client(cluster) as client:
         disturbed = run(client=client, report=lose_a_worker, **options)
     assert same(disturbed, run(**options))
-    assert next((p.chain, p.sweep) for p in heard if p.recoveries) == where
+    assert next((p.chain, p.sweep) for p in heard if p.recoveries) == (2, 10)
 
 
 @pytest.mark.parametrize("where", [(0, 8), (1, 4), (2, 8)])

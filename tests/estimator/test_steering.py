@@ -119,7 +119,8 @@ def test_partial_fit_grows_the_vocabulary_only_when_asked(tmp_path):
     LDA(3, max_iter=30, **FIXED).fit(texts(subjects=("space", "baking"))).save(tmp_path)
     old = LDA.load(tmp_path).vocabulary_
     assert LDA.load(tmp_path).partial_fit(texts()).vocabulary_ == old
-    grown = LDA.load(tmp_path).partial_fit(texts(), grow_vocabulary=True)
+    with pytest.warns(UserWarning, match="changed the meaning"):
+        grown = LDA.load(tmp_path).partial_fit(texts(600), grow_vocabulary=True)
     assert old.items() < grown.vocabulary_.items()
     assert set(SUBJECTS["hockey"].split()) in [set(words) for words in grown.top_words(8)]
     assert grown.transform(["puck goalie rink"]).max() > 0.7
