@@ -21,7 +21,7 @@ class Split(NamedTuple):
         A fitted `LDA` stands for its `components_`, which at many topics take gigabytes to build.
         """
         used = np.union1d(self.observed.indices, self.hidden.indices)
-        if hasattr(topic_word, "word_topic_"):
+        if hasattr(topic_word, "model_"):
             counts, beta = topic_word.model_.word_topic, topic_word.topic_word_prior_
             totals = topic_word.model_.topic_totals + beta * counts.shape[0]
             word_probs = counts[used].toarray().astype(np.float64) + beta

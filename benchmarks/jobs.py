@@ -207,14 +207,15 @@ def of_tomotopy():
             if tokens := [token for token in split(post.lower()) if token not in stop_words]:
                 model.add_doc(tokens)
         steps.begin("sampling")
-        model.train(200, workers=0)
+        model.train(200, workers=n_cores)
         steps.begin("saving")
         model.save(str(texts.folder / "model.bin"), full=False)
         return model
 
     vectorizer = default_vectorizer(device="cpu").fit(corpora.newsgroups()["text"][:2000])
     split, stop_words = vectorizer.build_tokenizer(), vectorizer.get_stop_words()
+    n_cores = len(os.sched_getaffinity(0))
     with tiled_text() as texts:
         header("job", "seconds", "by step")
-        model = timed_row("tomotopy, 130 MB to a saved model", job, n_runs=1)
+        model = timed_row(f"tomotopy, {n_cores} cores, 130 MB to a saved model", job, n_runs=1)
     print(f"\n{model.num_words:,} tokens of {len(model.used_vocabs):,} words.")

@@ -50,4 +50,5 @@ def fit(counts, n_topics, sweeps, seed=0):
     where = cupy.nonzero(word_topic)
     entries = word_topic[where].get(), tuple(index.get() for index in where)
     found = sparse.csr_matrix(entries, word_topic.shape)
-    return SimpleNamespace(word_topic_=found, topic_word_prior_=BETA)
+    model = SimpleNamespace(word_topic=found, topic_totals=np.asarray(found.sum(axis=0)).ravel())
+    return SimpleNamespace(model_=model, topic_word_prior_=BETA)

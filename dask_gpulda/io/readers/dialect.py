@@ -198,7 +198,7 @@ def _with_quoting(head: Lines, delimiter: str) -> Dialect:
         multiline = [row for row in best.first_rows(head)[:100] if row.end > row.start + 1]
         if multiline and len(widths) == 1 and widths != {1}:
             raise InputError(
-                f"{head.place(multiline[0].start)}: a quote here may open a field of several lines, "
-                f"or be part of the text; set {option('quote')} to '\"' or to 'none'"
+                f"{head.place(multiline[0].start)}: a quote here may open a field of several "
+                f"lines, or be part of the text; set {option('quote')} to '\"' or to 'none'"
             )
     return best
