@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 
-from benchmarks import clusters, cpu, gpu, jobs, quality
+from benchmarks import clusters, cpu, gpu, jobs, quality, ring, simulation, tuning
 from dask_gpulda.base.devices import gpu_problem
 
 ON_THE_GPU = {
@@ -16,7 +16,8 @@ ON_THE_GPU = {
     "inference": gpu.inference,
     "priors": gpu.learned_priors,
     "quality-gpu": partial(quality.of_ours, "cuda"),
-    "shared-gpu": clusters.shared_gpu,
+    "shared-gpu": ring.shared_gpu,
+    "cutting": ring.cutting,
     "jobs": jobs.on_a_cluster,
     "many-partitions": jobs.many_partitions,
     "command": jobs.command,
@@ -32,9 +33,16 @@ ANYWHERE = {
     "shards": quality.of_shards,
     "seeding": quality.seeding,
     "cpu-workers": clusters.cpu_workers,
+    "tiny": ring.tiny,
+    "simulation": simulation.eight_gpus,
     "client-memory": clusters.client_memory,
     "projection": clusters.projection,
     "curves": quality.curves,
+    "better-models": tuning.better_models,
+    "consensus-cost": tuning.cost,
+    "retraining": tuning.retraining,
+    "updating": tuning.updating,
+    "choosing": tuning.choosing,
 }
 PARTS = {**ON_THE_GPU, **ANYWHERE, "plot": quality.plot, "profile": gpu.profile}
 

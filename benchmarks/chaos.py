@@ -34,8 +34,6 @@ from dask_gpulda.io import write_shares
 #: A paused worker loses its work after a quarter of this.
 IMPATIENT = {"gpulda.worker-timeout": "2s"}
 _HANG_SECONDS = 120
-#: In which NCCL connects, and is used.
-_RING_PHASES = "compiling and setting up", "sampling"
 
 
 def _set_status(status, dask_worker):
@@ -92,26 +90,26 @@ class Round(NamedTuple):
 class Chaos:
     """A small job on the current client, and how long each of its phases takes undisturbed."""
 
-    def __init__(self, client, folder, device="cpu"):
-        self._client, self._folder, self._device, self._expected = client, Path(folder), device, {}
+    transports = "peer", "dask"
+
+    def __init__(self, client, folder):
+        self._client, self._folder, self._expected = client, Path(folder), {}
         rng = np.random.default_rng(0)
         words = np.array([a + b + c + "x" for a in "bcdfg" for b in "aeiou" for c in "klmnprst"])
         documents = [" ".join(found) for found in rng.choice(words, (900, 30))]
         frame = pd.DataFrame({"text": documents})
         frame.to_parquet(self._folder / "in.parquet", row_group_size=300)
-        self._expected["diagonal"] = self._job("diagonal", "peer", None)
+        self._expected["diagonal"] = self._job("diagonal", self.transports[0], None)
         began = []
         with steps.listening(lambda phase: began.append((phase, time.monotonic()))):
-            self._expected["allreduce"] = self._job("allreduce", "peer", None)
+            self._expected["allreduce"] = self._job("allreduce", self.transports[0], None)
         ends = [at for _, at in began[1:]] + [time.monotonic()]
         self.phases = {phase: end - at for (phase, at), end in zip(began, ends, strict=True)}
 
     def _job(self, schedule, transport, checkpoints):
         steps.begin("opening the input")
         corpus = read_corpus(self._folder / "in.parquet", partition_size="40kB")
-        lda = LDA(
-            6, max_iter=4, n_shards=3, random_state=0, device=self._device, checkpoint_every=2
-        )
+        lda = LDA(6, max_iter=4, n_shards=3, random_state=0, device="cpu", checkpoint_every=2)
         lda.set_params(schedule=schedule, transport=transport, checkpoint_dir=checkpoints)
         lda.fit(corpus)
         steps.begin("transforming")
@@ -121,8 +119,8 @@ class Chaos:
         write_shares(lda.transform(corpus), out, overwrite=True)
         return lda.components_, shares.to_numpy(), pd.read_parquet(out).to_numpy(float)
 
-    def round(self, rng, disturbance, phase, transports=("peer", "dask")):
-        schedule, transport = rng.choice(list(self._expected)), rng.choice(transports)
+    def round(self, rng, disturbance, phase):
+        schedule, transport = rng.choice(list(self._expected)), rng.choice(self.transports)
         checkpoints = rng.choice([None, tempfile.mkdtemp(dir=self._folder)])
         reached, job = threading.Event(), Future()
 
@@ -153,19 +151,33 @@ class Chaos:
         return type(error).__name__ if isinstance(error, GpuLdaError) else "FOREIGN ERROR"
 
 
+class NcclChaos(Chaos):
+    """Only a fit, on workers that share one GPU, which spends most of its time in NCCL."""
+
+    transports = ("nccl",)
+
+    def __init__(self, client, folder):
+        client.register_plugin(SharedGpu())
+        super().__init__(client, folder)
+        self.phases = {name: self.phases[name] for name in ("sampling", "compiling and setting up")}
+
+    def _job(self, schedule, transport, checkpoints):
+        lda = LDA(50, max_iter=30, n_shards=3, random_state=0, device="cuda", checkpoint_every=15)
+        lda.set_params(schedule=schedule, transport=transport, checkpoint_dir=checkpoints)
+        return (lda.fit(np.random.default_rng(0).poisson(0.2, (900, 500))).components_,)
+
+
 def rounds(n_rounds=200, first=0, nccl=False):
     """Each round is seeded by its number, and they take the phases and disturbances in turn."""
     settings = {**IMPATIENT, "distributed.deploy.lost-worker-timeout": "1h"}
     outcomes = Counter()
     with (
         dask.config.set(settings),
-        forked_workers(3) as client,
+        forked_workers(3, "dask_gpulda.lda" if nccl else "benchmarks.warm") as client,
         tempfile.TemporaryDirectory() as folder,
     ):
-        client.register_plugin(SharedGpu())
-        chaos = Chaos(client, folder, "cuda" if nccl else "cpu")
-        phases, transports = (_RING_PHASES, ["nccl"]) if nccl else (chaos.phases, ["peer", "dask"])
-        cases = [(kind, phase, transports) for phase in phases for kind in DISTURBANCES]
+        chaos = (NcclChaos if nccl else Chaos)(client, folder)
+        cases = [(kind, phase) for phase in chaos.phases for kind in DISTURBANCES]
         header("round", *Round._fields)
         for number in range(first, first + n_rounds):
             result = chaos.round(random.Random(number), *cases[number % len(cases)])

@@ -14,8 +14,8 @@ from scipy import sparse
 
 from benchmarks import corpora
 from benchmarks.gpu import nyt
-from benchmarks.timing import Watcher, header, row, timed_fit
-from benchmarks.workers import LOOPBACK, cuda_workers
+from benchmarks.timing import Watcher, header, row
+from benchmarks.workers import LOOPBACK, forked_workers
 from dask_gpulda import LDA
 from dask_gpulda.cluster.costs import BYTES_PER_SECOND, Work
 from dask_gpulda.cluster.schedules import SCHEDULES, make_schedule
@@ -40,39 +40,32 @@ def on_disk(counts, n_tiles=1):
         yield da.concatenate([da.from_delayed(p, counts.shape, meta=counts[:0]) for p in parts])
 
 
-def _compare(counts, n_tiles, device, sweeps, layouts):
-    header("tokens", "schedule", "workers", "s a sweep", "speed-up", "model's s", "totals right")
-    sizes = n_tiles * counts.sum(), n_tiles * counts.nnz, n_tiles * counts.shape[0], counts.shape[1]
-    frequency, alone = n_tiles * counts.sum(axis=0).T, None
-    for _ in range(2):  # so that every worker has compiled, and has its memory pool
-        timed_fit(counts[:400], 128, 1, False, device=device, n_shards=layouts[-1][1])
-    with on_disk(counts, n_tiles) as corpus:
-        for schedule, n_shards in layouts:
-            options = {"device": device, "schedule": schedule, "n_shards": n_shards}
-            run = timed_fit(corpus, 128, sweeps, False, **options)
-            seconds = run.sweep_seconds / sweeps
-            alone = alone or seconds
-            work = Work(*map(int, sizes), 128, device)
-            sampling = work.sampling_seconds(1 if device == "cuda" else n_shards)  # one GPU for all
-            plan = make_schedule(schedule, work, n_shards)
-            predicted = plan.sweep_seconds(sampling, BYTES_PER_SECOND)
-            right = np.array_equal(run.lda.word_topic_.sum(axis=1), frequency)
-            figures = f"{seconds:.3f}", f"{alone / seconds:.2f}", f"{predicted:.3f}"
-            row(f"{sizes[0]:,}", schedule, n_shards, *figures, right)
+def nyt_shaped_work(n_tokens):
+    """The sizes of so many tokens of the NYT-shaped corpus, at 128 topics."""
+    return Work(n_tokens, n_tokens * 6 // 10, n_tokens // 333, corpora.NYT_WORDS, 128)
 
 
-def cpu_workers():
+def sweep_seconds(counts, sweeps, **options):
+    """Of a real fit at 128 topics, after its first window, with the gaps between its windows."""
+    reports, priors = [], {"doc_topic_prior": 50 / 128, "topic_word_prior": 0.01}
+    lda = LDA(128, max_iter=sweeps + 1, random_state=0, **priors, **options)
+    lda.set_callbacks(Watcher(reports.append)).fit(counts)
+    return (reports[-1].seconds - reports[0].seconds) / sweeps
+
+
+def cpu_workers(n_docs=30_000):
     """Eight one-thread workers against one."""
-    layouts = [("diagonal", 1), ("diagonal", 8), ("allreduce", 8)]
-    with LocalCluster(n_workers=8, threads_per_worker=1, **LOOPBACK) as cluster, Client(cluster):
-        _compare(nyt().train, 1, "cpu", 5, layouts)
-
-
-def shared_gpu():
-    """Two dask-cuda workers on one GPU against one, on more than 2^31 tokens."""
-    layouts = [("diagonal", 1), ("diagonal", 2), ("allreduce", 2)]
-    with cuda_workers(2):
-        _compare(nyt().train, 22, "cuda", 100, layouts)
+    counts, alone = nyt().train[:n_docs], None
+    work = Work(int(counts.sum()), counts.nnz, *counts.shape, 128, "cpu")
+    header("tokens", "schedule", "workers", "ms a sweep", "times as fast", "model's ms")
+    with forked_workers(8), on_disk(counts) as corpus:
+        for schedule, n_shards in (("diagonal", 1), ("diagonal", 8), ("allreduce", 8)):
+            layout = {"schedule": schedule, "n_shards": n_shards}
+            seconds = sweep_seconds(corpus, 2 + n_shards, device="cpu", **layout)
+            alone, plan = alone or seconds, make_schedule(schedule, work, n_shards)
+            modelled = plan.sweep_seconds(work.sampling_seconds(n_shards), BYTES_PER_SECOND)
+            figures = f"{1e3 * seconds:.0f}", f"{alone / seconds:.1f}", f"{1e3 * modelled:.0f}"
+            row(f"{work.n_tokens:,}", schedule, n_shards, *figures)
 
 
 def _peak_megabytes(corpus, sweeps):
@@ -103,7 +96,7 @@ def projection():
     """The cost model alone: nothing here is measured."""
     header("tokens", "GPUs", "network GB/s", "ideal s a sweep", *SCHEDULES)
     for n_tokens, n_workers in ((10**10, 1), (10**10, 8), (10**11, 8), (10**11, 64), (10**12, 64)):
-        work = Work(n_tokens, n_tokens * 6 // 10, n_tokens // 333, corpora.NYT_WORDS, 128)
+        work = nyt_shaped_work(n_tokens)
         ideal = work.sampling_seconds(n_workers)
         for network in (BYTES_PER_SECOND, 10e9)[: 1 + (n_workers > 1)]:
             plans = [make_schedule(name, work, n_workers) for name in SCHEDULES]

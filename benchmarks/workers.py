@@ -18,18 +18,22 @@ class SharedGpu(WorkerPlugin):
 
     NCCL refuses two ranks on one GPU unless it takes them for two hosts. They then talk through
     sockets, and each one's waiting kernels take turns on the GPU with the others' sampling.
+    Buffers that hold a whole block let it pass in one such turn.
     """
 
     def setup(self, worker):
         os.environ.update(NCCL_HOSTID=worker.id, NCCL_SOCKET_IFNAME="lo")
+        os.environ.update(NCCL_BUFFSIZE=str(16 << 20), NCCL_P2P_NET_CHUNKSIZE=str(2 << 20))
+        os.environ.update(NCCL_NCHANNELS_PER_NET_PEER="4", NCCL_MIN_NCHANNELS="4")
+        os.environ.update(NCCL_SOCKET_NTHREADS="2", NCCL_NSOCKS_PERTHREAD="1")
 
 
 @contextmanager
-def forked_workers(n_workers, **options):
+def forked_workers(n_workers, preload="benchmarks.warm", **options):
     """A client of one-thread workers, which are forked ready to work, as their successors are."""
     defaults = {"threads_per_worker": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
     with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
-        get_mp_context().set_forkserver_preload(["distributed", "benchmarks.warm"])
+        get_mp_context().set_forkserver_preload(["distributed", preload])
         cluster = LocalCluster(n_workers=n_workers, **(defaults | options), **LOOPBACK)
         with cluster, Client(cluster) as client:
             yield client

@@ -99,7 +99,7 @@ def test_a_large_corpus_with_many_topics_is_one_batch_and_a_small_one_never():
 
 
 @seeded
-@given(st.data(), st.sampled_from([100, 200, 300, 2**30]))
+@given(st.data(), st.sampled_from([100, 200, 300, 34_000, 2**30]))
 def test_blocks_of_any_counts_come_back_and_sum_exactly(data, largest):
     counts = arrays(np.int32, (6, 9), elements=st.integers(-largest, largest - 1))
     a, b = data.draw(counts), data.draw(counts)
@@ -111,8 +111,8 @@ def test_blocks_of_any_counts_come_back_and_sum_exactly(data, largest):
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 @pytest.mark.parametrize("n_words", [0, 1, 9000])
-@pytest.mark.parametrize("density", [0, 0.05, 1])
-@pytest.mark.parametrize("bounds", [(0, 260), (-130, 130), (-(2**30), 2**30)])
+@pytest.mark.parametrize("density", [0, 0.05, 0.4, 1])
+@pytest.mark.parametrize("bounds", [(0, 260), (-130, 130), (-33_000, 33_000), (-(2**30), 2**30)])
 def test_packed_counts_come_back_and_add_exactly(device, dtype, n_words, density, bounds):
     rng, xp, shape = np.random.default_rng(0), twin(device).xp, (2, n_words, 37)
     a, b = (rng.integers(*bounds, shape) * (rng.random(shape) < density)).astype(dtype)
@@ -125,13 +125,20 @@ def test_packed_counts_come_back_and_add_exactly(device, dtype, n_words, density
     assert np.array_equal(to_host(total), a)
 
 
-@pytest.mark.parametrize(("density", "most_bytes"), [(0.5, 1.1), (0.01, 0.2)])
+@pytest.mark.parametrize(("density", "most_bytes"), [(0.9, 1.1), (0.25, 1.1), (0.01, 0.2)])
 def test_ordinary_counts_travel_in_a_byte_each_and_sparse_ones_in_less(device, density, most_bytes):
     rng = np.random.default_rng(0)
     counts = (rng.geometric(0.04, (500, 40)) * (rng.random((500, 40)) < density)).astype(np.int32)
     packed = wire.pack(twin(device).xp.asarray(counts))
-    assert sum(array.nbytes for array in packed[:3]) < most_bytes * counts.size
+    if device == "cuda":  # which also drops the zeros among the bytes
+        most_bytes = min(most_bytes, (density + 0.2) / 0.8)
+    assert sizeof(packed) < most_bytes * counts.size
     assert np.array_equal(to_host(wire.unpack(packed)), counts)
+
+
+def test_the_counts_of_a_large_corpus_travel_in_two_bytes_each(device):
+    counts = np.random.default_rng(0).geometric(1 / 5000, (500, 40)).astype(np.int32)
+    assert sizeof(wire.pack(twin(device).xp.asarray(counts))) < 2.1 * counts.size
 
 
 def test_a_travelling_blocks_arrays_go_through_dasks_cuda_serialisation(device):

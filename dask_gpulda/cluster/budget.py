@@ -45,6 +45,23 @@ class Budget:
         nonzero = min(work.n_words * work.n_topics, 4 * work.n_tokens)
         return self.averages * 16 * nonzero // self.schedule.n_shards
 
+    def _spare_bytes(self, shards_here: int, room: Capacity) -> int:
+        """What each shard has on the device for its tokens."""
+        shared = max((room.device or 0) - self.workspace_bytes, 0) // shards_here
+        return max(shared - self.schedule.model_bytes - self._sum_bytes, 0)
+
+    @property
+    def _state_bytes(self) -> int:
+        return self.n_chunks * (self.chunk_bytes(states=1) - self.chunk_bytes(states=0))
+
+    def holds_states(self, shards_here: int, room: Capacity) -> bool:
+        """Whether the states of streamed chunks stay on the device during a ring's window.
+
+        Otherwise they cross the bus both ways in every epoch, so they come before whole chunks.
+        """
+        spare, whole = self._spare_bytes(shards_here, room), self.n_chunks * self.chunk_bytes()
+        return self.schedule.n_shards > 1 and 0 < self._state_bytes <= spare < whole
+
     def resident_chunks(self, shards_here: int, room: Capacity) -> int:
         """How many of each shard's chunks stay on the device of a worker; the rest are streamed.
 
@@ -63,12 +80,12 @@ class Budget:
                     f"may use {format_bytes(room.device)} of its GPU; raise memory_limit, prune "
                     "the vocabulary, or use more workers and n_shards with schedule='diagonal'"
                 )
-            model += shards_here * self._sum_bytes
-            fitting = max(room.device - model - workspace, 0) // max(self.chunk_bytes(), 1)
+            held = self._state_bytes if self.holds_states(shards_here, room) else 0
+            fitting = (self._spare_bytes(shards_here, room) - held) // max(self.chunk_bytes(), 1)
             if room.unspilled:  # streaming overlaps with sampling, and spilling does not
-                results = self.chunk_bytes(states=2)
-                fitting = min(fitting, max(room.unspilled - model, 0) // max(results, 1))
-            resident, model = min(self.n_chunks, int(fitting) // shards_here), 0
+                results = max(room.unspilled - model - shards_here * self._sum_bytes, 0)
+                fitting = min(fitting, results // max(shards_here * self.chunk_bytes(states=2), 1))
+            resident, model = min(self.n_chunks, int(fitting)), 0
         streamed = shards_here * (self.n_chunks - resident) * self.chunk_bytes(states=2)
         on_host = _PROCESS_BYTES[work.device] + model + streamed
         if on_host > room.host:

@@ -162,6 +162,7 @@ class Shards:
             tokens=list(self._tokens),
             schedule=self._budget.schedule,
             ring=self._link(workers),
+            holding={w for w, n in loads.items() if self._budget.holds_states(n, self._room[w])},
         )
         if wanted and placed.transport:
             message = "Sampling %d shards on %d workers, with transport %r"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -51,6 +52,8 @@ class Placed:
     schedule: Schedule
     #: Without one, blocks move as the results of tasks.
     ring: Ring | None = None
+    #: The workers with room on the device for the states of the chunks that they stream.
+    holding: Collection[str] = ()
 
     @property
     def transport(self) -> str | None:

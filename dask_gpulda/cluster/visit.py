@@ -97,15 +97,20 @@ def _sizeof_shard(shard: Shard) -> int:
 class Visit:
     """A shard while one task samples it. It copies the shard's states once, and then changes those.
 
-    Nothing here waits for the device but `shard`.
+    With `hold`, the states of streamed chunks stay on the device meanwhile. Unless chunks are
+    streamed, nothing here waits for the device but `shard`.
     """
 
-    def __init__(self, settings: Settings, chunks: list[Tokens], shard: Shard) -> None:
+    def __init__(
+        self, settings: Settings, chunks: list[Tokens], shard: Shard, hold: bool = False
+    ) -> None:
         self.settings, self.chunks, self.states = settings, chunks, shard.states
         self._memory = twin(settings.device).memory
         self._sampler = make_sampler(settings)
         self._totals = twin(settings.device).xp.array(shard.totals)
-        self._owns_states = False
+        self._owns_states = self._holds = hold
+        if hold:
+            self.states = [s.copy() if on_gpu(s) else self._memory.upload(s) for s in self.states]
 
     def sample(self, block: int, counts: Counts, sweeps: Iterable[tuple[int, Priors]]) -> None:
         """Sample the tokens of `block` once for each sweep, changing its `counts` in place."""
@@ -128,4 +133,8 @@ class Visit:
         self._totals[block] = np.subtract(topic_total, others, out=counts.total)
 
     def shard(self) -> Shard:
-        return Shard(self.states, np.array(to_host(self._totals)))
+        states, memory = self.states, self._memory
+        if self._holds:
+            pairs = zip(self.chunks, states, strict=True)
+            states = [memory.store(state, memory.is_resident(tokens)) for tokens, state in pairs]
+        return Shard(states, np.array(to_host(self._totals)))

@@ -1,10 +1,11 @@
 """A compact, exact form of an integer array, for counts that travel between workers.
 
-Most counts fit a byte, and at many topics most are zero.
+Most counts fit a byte or two, and at many topics most are zero.
 """
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,8 +14,12 @@ from distributed.protocol.cuda import cuda_deserialize, cuda_serialize
 
 from dask_gpulda.backend import twin
 from dask_gpulda.base.devices import Array, array_module, device_of, on_gpu
+from dask_gpulda.gpu import squeezing
 
 T = TypeVar("T")
+
+#: A GPU drops the zeros from the bytes where that leaves less than this share of them.
+_WORTH_SQUEEZING = 0.8
 
 
 def sent_by_field(kind: type[T]) -> type[T]:
@@ -57,6 +62,13 @@ class Packed(NamedTuple):
     where: Array
     extra: Array
     shape: tuple[int, ...]
+    #: If this is there, `low` lacks its zeros, and this says where they were.
+    present: Array | None = None
+
+    def whole_low(self) -> Array:
+        if self.present is None:
+            return self.low
+        return squeezing.restore(self.low, self.present, math.prod(self.shape))
 
 
 def wrap(array: Array) -> Packed:
@@ -65,25 +77,34 @@ def wrap(array: Array) -> Packed:
     return Packed(array.reshape(-1), xp.empty(0, np.int64), xp.empty(0, array.dtype), array.shape)
 
 
+def narrow_range(low: Array) -> tuple[int, int]:
+    """The least and the greatest count that need not be listed beside `low`."""
+    return (np.iinfo(low.dtype).min, np.iinfo(low.dtype).max) if len(low) else (0, 0)
+
+
 def pack(array: Array) -> Packed:
-    """The smallest of: a list of nonzeros, bytes with a list of exceptions, and the array."""
+    """The smallest of: a list of nonzeros, narrow counts and a list of the rest, and the array."""
     xp, flat = array_module(array), array.reshape(-1)
     passes = twin(device_of(array)).packing
     index = np.dtype(np.int32 if flat.size < 2**31 else np.int64)
-    nonzero, not_unsigned, not_signed = passes.census(flat)
-    n_bytes, n_low, n_listed, least, most = min(
-        (n_low + n_listed * (index.itemsize + flat.itemsize), n_low, n_listed, least, most)
-        for n_low, n_listed, least, most in (
-            (0, nonzero, 0, 0),
-            (flat.size, not_unsigned, 0, 255),
-            (flat.size, not_signed, -128, 127),
-        )
+    nonzero, not_unsigned, not_signed, not_short = passes.census(flat)
+    squeezed = flat.size // 8 + nonzero
+    squeezes = on_gpu(flat) and flat.size < 2**31 and squeezed < _WORTH_SQUEEZING * flat.size
+    as_bytes, each_listed = squeezed if squeezes else flat.size, index.itemsize + flat.itemsize
+    n_bytes, n_low, n_listed, narrow = min(
+        (nonzero * each_listed, 0, nonzero, "uint8"),
+        (as_bytes + not_unsigned * each_listed, flat.size, not_unsigned, "uint8"),
+        (as_bytes + not_signed * each_listed, flat.size, not_signed, "int8"),
+        (2 * flat.size + not_short * each_listed, flat.size, not_short, "int16"),
     )
     if n_bytes > flat.nbytes:
         return wrap(array)
-    low = xp.empty(n_low, np.int8 if least else np.uint8)
+    low = xp.empty(n_low, narrow)
     where, extra = xp.empty(n_listed, index), xp.empty(n_listed, flat.dtype)
-    passes.split(flat, least, most, low, where, extra)
+    passes.split(flat, *narrow_range(low), low, where, extra)
+    if squeezes and n_low and low.itemsize == 1:
+        kept, present = squeezing.squeeze(low, nonzero - n_listed)
+        return Packed(kept, where, extra, array.shape, present)
     return Packed(low, where, extra, array.shape)
 
 
@@ -92,7 +113,7 @@ def unpack(packed: Packed, out: Array | None = None) -> Array:
     if out is None:
         out = array_module(packed.extra).empty(packed.shape, packed.extra.dtype)
     flat = out.reshape(-1)
-    flat[...] = packed.low if len(packed.low) else 0
+    flat[...] = packed.whole_low() if len(packed.low) else 0
     if len(packed.where):
         flat[packed.where] = packed.extra
     return out
@@ -110,6 +131,6 @@ def add_to(array: Array, packed: Packed, subtract: bool = False) -> None:
     xp, flat = array_module(array), array.reshape(-1)
     combine = xp.subtract if subtract else xp.add
     if len(packed.low):
-        combine(flat, packed.low, out=flat)
+        combine(flat, packed.whole_low(), out=flat)
     if len(packed.where):
         flat[packed.where] = combine(flat[packed.where], packed.extra)

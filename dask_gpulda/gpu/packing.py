@@ -1,4 +1,4 @@
-"""The two passes over a flat array that `packing.pack` makes."""
+"""The two passes over a flat array that `wire.pack` makes."""
 
 from __future__ import annotations
 
@@ -18,15 +18,15 @@ def _launch(name: str, counts: Array, index: str, **arguments: Any) -> None:
     over_counts.launch(n_blocks, counts=counts, n=len(counts), **arguments)
 
 
-def census(counts: Array) -> tuple[int, int, int]:
-    """How many counts are not zero, how many do not fit a uint8, and how many not an int8."""
-    found = cupy.zeros(3, np.uint64)
+def census(counts: Array) -> tuple[int, int, int, int]:
+    """How many counts are not zero, and how many do not fit a uint8, an int8 and an int16."""
+    found = cupy.zeros(4, np.uint64)
     _launch("census", counts, "int32", found=found)
     # The sampling kernels may still be running. A copy that waited for them in the driver would
     # hold up every other thread's copies, and so the blocks that are on their way.
     cupy.cuda.get_current_stream().synchronize()
-    nonzero, unsigned, signed = found.tolist()
-    return nonzero, unsigned, signed
+    nonzero, unsigned, signed, short = found.tolist()
+    return nonzero, unsigned, signed, short
 
 
 def split(counts: Array, least: int, most: int, low: Array, where: Array, extra: Array) -> None:

@@ -1,7 +1,7 @@
-"""How the words of a streamed chunk of `"gibbs"` wait on the host: block by block, and narrowed.
+"""How the words of a streamed chunk wait on the host: block by block.
 
-Streaming is as fast as the bus. So a word takes only the bytes that the largest needs, and a visit
-to one block uploads only that block's words and pieces, which moves each word once a sweep.
+Streaming is as fast as the bus. So a visit to one block uploads only that block's words, which
+moves each once a sweep. Under `"gibbs"` a word also takes only the bytes that the largest needs.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu.launch import kernel
 from dask_gpulda.sampling.batches import BatchedTokens
 from dask_gpulda.sampling.protocol import Tokens
+from dask_gpulda.sampling.tiles import TiledTokens
 
 
 class _Words(NamedTuple):
@@ -58,8 +59,27 @@ def packed(tokens: Tokens) -> Tokens:
 
 def only(tokens: Tokens, block: int | None) -> Tokens:
     """What sampling one block needs of packed tokens, sharing their memory."""
-    if not isinstance(tokens, BatchedTokens) or block is None:
-        return tokens
+    if block is not None and isinstance(tokens, BatchedTokens):
+        return _only_pieces(tokens, block)
+    if block is not None and isinstance(tokens, TiledTokens):
+        return _only_tiles(tokens, block)
+    return tokens
+
+
+def _only_tiles(tokens: TiledTokens, block: int) -> TiledTokens:
+    """The cells name their own words."""
+    grids = tokens.grids_of(block)
+    first = grids[0].first_tile if grids else 0
+    starts = tokens.tile_start[first:][: sum(grid.n_processors**2 + 1 for grid in grids)]
+    return tokens._replace(
+        words=tokens.words[:0],
+        cells=tokens.cells[starts[0] : starts[-1]] if grids else tokens.cells[:0],
+        tile_start=starts - starts[:1],
+        grids=tuple(grid._replace(first_tile=grid.first_tile - first) for grid in grids),
+    )
+
+
+def _only_pieces(tokens: BatchedTokens, block: int) -> BatchedTokens:
     edges, first = tokens.batch_edges[block], sum(tokens.block_tokens[:block])
     pieces = slice(edges[0], edges[-1])
     rows = tokens.words.packed[first : first + tokens.block_tokens[block]]

@@ -103,10 +103,10 @@ def cut(chunk: Chunk, settings: Settings, kernels: TokenKernels) -> TiledTokens:
 
     cells, n_placed = xp.empty((len(words), 4), np.int32), 0
     tile_start, grids, n_tiles = [xp.empty(0, np.int32)], [], 0
-    for first_doc, end_doc in bands(n_docs, method.width(settings.n_topics)):
-        first, end = to_host(cell_start[xp.asarray([first_doc, end_doc])]).tolist()
-        for block in range(settings.n_blocks):
-            low, high = settings.block_edges[block : block + 2]
+    for block in range(settings.n_blocks):  # a block's cells lie together, to be streamed alone
+        low, high = settings.block_edges[block : block + 2]
+        for first_doc, end_doc in bands(n_docs, method.width(settings.n_topics)):
+            first, end = to_host(cell_start[xp.asarray([first_doc, end_doc])]).tolist()
             inside = first + xp.flatnonzero((words[first:end] >= low) & (words[first:end] < high))
             if not len(inside):
                 continue

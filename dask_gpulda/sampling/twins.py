@@ -69,8 +69,8 @@ class Memory(Protocol):
 class Packing(Protocol):
     """The two passes over a flat array of counts that make it compact."""
 
-    def census(self, counts: Array) -> tuple[int, int, int]:
-        """How many counts are not zero, how many do not fit a uint8, and how many not an int8."""
+    def census(self, counts: Array) -> tuple[int, int, int, int]:
+        """How many counts are not zero, and how many do not fit a uint8, an int8 and an int16."""
 
     def split(
         self, counts: Array, least: int, most: int, low: Array, where: Array, extra: Array

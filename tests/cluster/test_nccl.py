@@ -1,12 +1,10 @@
 """Rings of dask-cuda workers, with real NCCL ranks that share one GPU."""
 
-import os
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 
 import dask
+import numpy as np
 import pytest
 from sklearn.base import clone
 
@@ -14,10 +12,12 @@ from benchmarks.chaos import killed, paused
 from benchmarks.timing import Watcher
 from benchmarks.workers import cuda_workers
 from dask_gpulda import LDA
-from dask_gpulda.base import client as waits
 from dask_gpulda.cluster import costs
+from dask_gpulda.cluster.budget import Budget
 from dask_gpulda.cluster.transports import check, member, ring
-from dask_gpulda.errors import ClusterError
+from dask_gpulda.cluster.visit import Counts
+from tests.cluster.test_recovery import assert_a_stopped_worker_is_named, disturbed_in_a_window
+from tests.cluster.test_transports import assert_format_1_resumes
 from tests.cluster.test_workers import ctrl_c, eventually, here, overlap
 from tests.corpora import same_model, zipfian
 
@@ -75,12 +75,31 @@ def test_every_transport_gives_the_model_of_one_process(client, schedule, option
         assert lda.transport_ == transport
 
 
-@pytest.mark.parametrize("transport", ["nccl", "peer"])
-def test_a_ring_of_streamed_shards_gives_the_same_model(client, transport, monkeypatch):
+@pytest.mark.parametrize(("transport", "hold"), [("nccl", True), ("nccl", False), ("peer", True)])
+def test_a_ring_of_streamed_shards_gives_the_same_model(client, transport, hold, monkeypatch):
     monkeypatch.setattr(costs, "CHUNK_TOKENS", 20_000)
     expected = here(make(), COUNTS)
-    monkeypatch.setattr("dask_gpulda.cluster.budget.Budget.resident_chunks", lambda *args: 1)
+    monkeypatch.setattr(Budget, "resident_chunks", lambda *args: 1)
+    monkeypatch.setattr(Budget, "holds_states", lambda *args: hold)
     assert same_model(make(transport=transport).fit(COUNTS), expected)
+
+
+@pytest.mark.parametrize(("scale", "narrow_bytes"), [(0.01, 0), (30, 1), (5000, 2)])
+def test_a_block_comes_back_from_each_form_that_is_fixed_by_its_totals(scale, narrow_bytes):
+    import cupy
+
+    from dask_gpulda.cluster.transports import nccl
+
+    counts = np.random.default_rng(0).exponential(scale, (301, 37)).astype(np.int32)
+    counts[::9, 5] = 40_000 if narrow_bytes else 3
+    sent = Counts(cupy.asarray(counts), cupy.arange(37))
+    arrived, form = Counts(*map(cupy.ones_like, sent)), nccl._smallest_form(sent)
+    assert form.narrow_bytes == narrow_bytes and form.n_listed
+    leaving, arriving = nccl._Parcel(sent, form), nccl._Parcel(arrived, form)
+    leaving.pack()
+    arriving.arrays[0][...] = leaving.arrays[0]
+    arriving.unpack()
+    assert all((a == b).all() for a, b in zip(sent, arrived, strict=True))
 
 
 def test_auto_takes_peer_on_a_shared_gpu_and_nccl_on_distinct_ones(client, monkeypatch):
@@ -98,21 +117,9 @@ def test_two_fits_on_the_same_workers_take_turns(client):
     assert all(same_model(lda, here(clone(lda), COUNTS)) for lda in fits)
 
 
-@contextmanager
-def disturbed_in_a_window(lda, disturbance):
-    """`disturbance`, a context manager, begins shortly after the second window does."""
-    reports = []
-    with ExitStack() as stack:
-        timer = threading.Timer(0.15, stack.enter_context, [disturbance])
-
-        def watch(progress):
-            if not reports:
-                timer.start()
-            reports.append(progress)
-
-        lda.set_callbacks(Watcher(watch))
-        yield reports
-        timer.join()
+@pytest.mark.parametrize("transport", ["nccl", "peer", "dask"])
+def test_a_checkpoint_of_format_1_resumes_under_every_transport(client, transport, tmp_path):
+    assert_format_1_resumes("checkpoints-1-cuda", tmp_path, device="cuda", transport=transport)
 
 
 @pytest.mark.parametrize(
@@ -132,22 +139,7 @@ def test_a_worker_that_is_lost_inside_a_collective_changes_nothing(client, distu
 
 
 def test_a_worker_that_is_stopped_inside_a_collective_is_named(client, monkeypatch):
-    @contextmanager
-    def stopped(pid):
-        os.kill(pid, signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            os.kill(pid, signal.SIGCONT)
-
-    monkeypatch.setattr(waits, "_LONGEST_PAUSE", 0)
-    lda = make(max_iter=10**6)
-    with (
-        dask.config.set({"gpulda.worker-timeout": "4s"}),
-        disturbed_in_a_window(lda, stopped(min(client.run(os.getpid).values()))),
-        pytest.raises(ClusterError, match="has not answered"),
-    ):
-        lda.fit(COUNTS)
+    assert_a_stopped_worker_is_named(client, make(), monkeypatch)
 
 
 def test_an_interrupt_inside_a_collective_leaves_the_workers_fit_for_more(client):

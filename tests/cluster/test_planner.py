@@ -58,6 +58,16 @@ def test_streamed_chunks_must_fit_the_host_beside_the_process_itself():
         plan.resident_chunks(1, room._replace(host=streamed + 10**8))
 
 
+def test_a_streamed_diagonal_keeps_all_its_states_on_the_device_before_any_whole_chunk():
+    large = work(10**12)
+    plan = Budget(make_schedule("diagonal", large, 64), large.chunks_per_shard(64))
+    small, middling, ample = (H100._replace(device=n * 10**9) for n in (16, 80, 140))
+    assert [plan.holds_states(1, room) for room in (small, middling, ample)] == [False, True, False]
+    resident = plan.resident_chunks(1, middling) * plan.chunk_bytes()
+    assert 75e9 < resident + 10**12 / 64 < 80e9
+    assert plan.resident_chunks(1, ample) == plan.n_chunks
+
+
 def test_the_average_takes_room_from_resident_chunks():
     large, room = replace(work(10**10), n_topics=4096), H100._replace(device=4 * 10**10)
     plain, averaged = budget(large), budget(large, averages=True)

@@ -48,7 +48,7 @@ def client(in_process):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("schedule", ["diagonal", "allreduce"])
+@pytest.mark.parametrize("schedule", SCHEDULES)
 def test_every_transport_gives_the_model_of_one_process(client, method, schedule):
     lda = quick(learning_method=method, schedule=schedule, n_shards=3, max_iter=2)
     expected = here(clone(lda), COUNTS)

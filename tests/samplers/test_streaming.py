@@ -8,6 +8,7 @@ from dask_gpulda.cluster import costs
 from dask_gpulda.cluster.budget import Budget
 from dask_gpulda.cluster.schedules import make_schedule
 from dask_gpulda.errors import DeviceError
+from dask_gpulda.sampling import tiles
 from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import Priors
 from tests.corpora import same_model, zipfian
@@ -46,15 +47,18 @@ def test_work_that_cannot_fit_is_refused_with_the_sizes_and_the_remedy():
         LDA(1000, device="cuda", memory_limit="1MB").fit(zipfian())
 
 
-def test_a_sweep_over_the_blocks_of_a_streamed_chunk_uploads_each_word_once(monkeypatch):
+@pytest.mark.parametrize("method", METHODS)
+def test_a_sweep_over_the_blocks_of_a_streamed_chunk_uploads_each_word_once(method, monkeypatch):
     from dask_gpulda.gpu import memory, streaming
 
+    monkeypatch.setattr(tiles, "BAND_ENTRIES", 500)
     counts, priors = zipfian(200, 700), Priors(np.full(5, 0.1), 0.01)
-    resident, streamed = (Bench("cuda", "gibbs", counts, 5, n_blocks=3) for _ in range(2))
+    resident, streamed = (Bench("cuda", method, counts, 5, n_blocks=3) for _ in range(2))
     resident.sweeps(1, priors)
 
     def fill(slab, tokens, state, real=streaming._Slab.fill):
-        word_bytes.append(tokens.words.packed.nbytes)
+        arrays = [tokens.words.packed] if method == "gibbs" else [tokens.words, tokens.cells]
+        word_bytes.extend(array.nbytes for array in arrays)
         return real(slab, tokens, state)
 
     def work(tokens, state):
@@ -66,6 +70,6 @@ def test_a_sweep_over_the_blocks_of_a_streamed_chunk_uploads_each_word_once(monk
     word_bytes = []
     for block in range(3):
         memory.update([chunk], [state], work, in_place=True, block=block)
-    assert sum(word_bytes) == 2 * counts.sum()
+    assert sum(word_bytes) == (2 * counts.sum() if method == "gibbs" else 16 * counts.nnz)
     assert np.array_equal(state, resident.state.get())
     assert np.array_equal(memory.store(chunk, True).words.get(), resident.tokens.words.get())

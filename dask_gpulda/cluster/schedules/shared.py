@@ -80,7 +80,8 @@ class SharedSchedule(Schedule):
             own = held_by(rank, seats.shards)
             tokens, shards = [placed.tokens[s] for s in own], [state.shards[s] for s in own]
             blocks = [state.blocks[block] for block in self.blocks_needed(seats, rank)]
-            return self, placed.settings, seats, window, state.priors, tokens, shards, blocks
+            hold = ring.workers[rank] in placed.holding
+            return self, placed.settings, seats, window, state.priors, tokens, shards, blocks, hold
 
         results = ring.window(_on_rank, [arguments(rank) for rank in range(len(ring.workers))])
 
@@ -113,9 +114,10 @@ def _on_rank(
     tokens: list[list[Tokens]],
     shards: list[Shard],
     blocks: list[Block],
+    hold: bool,
 ) -> tuple[dict[int, Shard], dict[int, Block]]:
     own = zip(held_by(links.rank, seats.shards), tokens, shards, strict=True)
-    visits = {index: Visit(settings, chunks, shard) for index, chunks, shard in own}
+    visits = {index: Visit(settings, chunks, shard, hold) for index, chunks, shard in own}
     given = dict(zip(schedule.blocks_needed(seats, links.rank), blocks, strict=True))
     resting = schedule.run_window(links, seats, visits, given, list(window.each(priors)))
     return {index: visit.shard() for index, visit in visits.items()}, resting

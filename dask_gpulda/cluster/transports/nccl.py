@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import cupy
@@ -20,7 +21,8 @@ import numpy as np
 from cupy.cuda import nccl
 
 from dask_gpulda.backend import twin
-from dask_gpulda.base.devices import Array
+from dask_gpulda.base.devices import Array, to_host
+from dask_gpulda.cluster import wire
 from dask_gpulda.cluster.transports.links import Move, Wait
 from dask_gpulda.cluster.transports.member import Member
 from dask_gpulda.cluster.visit import Counts
@@ -31,12 +33,14 @@ _AHEAD = 8
 _POLL = 0.0002
 #: How long an abort waits for a call to NCCL to return. It frees one that is stuck.
 _LONGEST_CALL = 2.0
+#: By its bytes, the type of a narrow count.
+_NARROW = np.dtype(np.uint8), np.dtype(np.uint8), np.dtype(np.int16)
 
 
 class _Form(NamedTuple):
-    """The bytes and the listed counts of a block on the wire. With neither, it goes as it is."""
+    """A block on the wire, as in `wire.Packed`. With both at 0, it goes as it is."""
 
-    n_bytes: int = 0
+    narrow_bytes: int = 0
     n_listed: int = 0
 
 
@@ -44,34 +48,45 @@ def _smallest_form(counts: Counts) -> _Form:
     array = counts.word_topic
     if not 0 < array.size < 2**31:
         return _Form()
-    totals, width = array.sum(axis=1, dtype=np.int64), array.shape[1]
+    totals = to_host(array.sum(axis=1, dtype=np.int64))
     forms = [
-        _Form(0, int(cupy.minimum(totals, width).sum())),
-        _Form(array.size, int(cupy.minimum(totals >> 8, width).sum())),
+        _Form(narrow_bytes, int(np.minimum(totals // least_listed, array.shape[1]).sum()))
+        for narrow_bytes, least_listed in enumerate((1, 2**8, 2**15))
     ]
-    n_bytes, form = min((f.n_bytes + f.n_listed * (4 + array.itemsize), f) for f in forms)
+    each_listed = 4 + array.itemsize
+    n_bytes, form = min((f.narrow_bytes * array.size + f.n_listed * each_listed, f) for f in forms)
     return form if n_bytes < array.nbytes else _Form()
 
 
 class _Parcel:
-    """The arrays in which one block travels."""
+    """The arrays in which one block travels. A packed block is one, since each is a round trip."""
 
     def __init__(self, counts: Counts, form: _Form) -> None:
-        self._flat, self._packed = counts.word_topic.reshape(-1), any(form)
-        self._low = cupy.empty(form.n_bytes, np.uint8)
-        # Unused places in the list add zero, each to another count.
-        self._where = cupy.arange(form.n_listed, dtype=np.int32)
-        self._extra = cupy.zeros(form.n_listed, self._flat.dtype)
-        arrays = [self._low, self._where, self._extra] if self._packed else [self._flat]
-        self.arrays = [array for array in (*arrays, counts.total) if array.size]
+        self._flat, self._total, self._packed = counts.word_topic.ravel(), counts.total, any(form)
+        self.arrays = [array for array in (self._flat, self._total) if array.size]
+        if self._packed:
+            # The widest types come first, so that every field is aligned.
+            n_narrow, narrow = form.narrow_bytes and self._flat.size, _NARROW[form.narrow_bytes]
+            types = self._total.dtype, self._flat.dtype, np.dtype(np.int32), narrow
+            lengths = len(self._total), form.n_listed, form.n_listed, n_narrow
+            ends = list(accumulate(n * t.itemsize for n, t in zip(lengths, types, strict=True)))
+            self.arrays = [whole := cupy.empty(ends[-1], np.uint8)]
+            self._sums, self._extra, self._where, self._low = (
+                whole[first:end].view(dtype)
+                for (first, end), dtype in zip(pairwise([0, *ends]), types, strict=True)
+            )
 
     def pack(self) -> None:
         if self._packed:
-            most = 255 if len(self._low) else 0
-            twin("cuda").packing.split(self._flat, 0, most, self._low, self._where, self._extra)
+            self._sums[...] = self._total
+            # Unused places in the list add zero, each to another count.
+            self._where[...], self._extra[...] = cupy.arange(len(self._where), dtype=np.int32), 0
+            least, most = wire.narrow_range(self._low)
+            twin("cuda").packing.split(self._flat, least, most, self._low, self._where, self._extra)
 
     def unpack(self) -> None:
         if self._packed:
+            self._total[...] = self._sums
             self._flat[...] = self._low if len(self._low) else 0
             if len(self._where):
                 cupy.add.at(self._flat, self._where, self._extra)
