@@ -9,6 +9,7 @@ import asyncio
 import concurrent.futures
 import sys
 import time
+import traceback
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -30,6 +31,13 @@ _LONGEST_PAUSE = 30.0
 
 class WorkerLost(ClusterError):
     """Results or pinned tasks went with a worker. A fit can rebuild them."""
+
+
+def clear_frames(error: BaseException | None) -> None:
+    """Have an error and its causes let go of their frames' arrays and futures."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def _task_worker() -> Any:

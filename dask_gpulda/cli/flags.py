@@ -107,8 +107,9 @@ class Text:
             "strip_accents": "unicode" if self.strip_accents else None,
         }
         arguments["ngram_range"] = (1, arguments.pop("ngrams"))
-        if (listed := arguments.pop("phrase_list")) is not None:
-            arguments["phrases"] = values.lines(listed, storage_options)
+        del arguments["phrase_list"]
+        if self.phrase_list is not None:
+            arguments["phrases"] = values.lines(self.phrase_list, storage_options)
         if self.token_pattern is None:
             del arguments["token_pattern"]
         return arguments

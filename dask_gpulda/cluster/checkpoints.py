@@ -206,9 +206,9 @@ class Checkpoints:
                 f"the checkpoint of sweep {state.sweep} failed, and earlier ones are kept: {error}"
             ) from error
         self._unusable.discard(state.sweep)
-        whole = [s for s in _finished(self._fit, state.sweep) if s not in self._unusable][:_KEPT]
+        kept = [s for s in _finished(self._fit, state.sweep) if s not in self._unusable][:_KEPT]
         for sweep in _sweeps(self._fit):
-            if sweep < state.sweep and sweep not in whole:
+            if sweep < state.sweep and sweep not in kept:
                 with suppress(StorageError):  # a leftover wastes only space
                     _at(self._fit, sweep).remove()
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import logging
 import secrets
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from scipy import sparse
 
 from dask_gpulda.base import steps
+from dask_gpulda.base.client import clear_frames
 from dask_gpulda.cluster import checkpoints, tasks
 from dask_gpulda.cluster.chain import Chain
 from dask_gpulda.cluster.job import SETTLED_SWEEPS, Job, Progress, Result
@@ -44,20 +45,13 @@ def fit(client: Client | None, counts: Any, job: Job, report: Callable[[Progress
         return _with_earlier(job, _Driver(runner, job, report).run(counts))
     except BaseException as error:
         answers = not isinstance(error, ClusterError)
-        _clear_frames(error)
+        clear_frames(error)  # a notebook keeps its last traceback
         raise
     finally:
         runner.reset()
         if answers and job.device == "cuda":
             with suppress(ClusterError):  # the outcome stands, whatever has become of the workers
                 runner.ask(partial(tasks.release_memory, job.device))
-
-
-def _clear_frames(error: BaseException | None) -> None:
-    """A notebook keeps its last traceback, whose frames would keep the tokens on the workers."""
-    while error is not None:
-        traceback.clear_frames(error.__traceback__)
-        error = error.__context__
 
 
 def _chain_seed(seed: int, chain: int) -> int:
@@ -115,7 +109,8 @@ class _Driver:
                 logger.warning("Lost a worker (%s); going back to the last saved state", loss)
             if hasattr(self, "_corpus"):
                 self._corpus.release()
-            self._runner.workers()
+            with suppress(WorkerLost):
+                self._runner.ask(gc.collect)  # a broken transfer leaves its block in a cycle
 
     def _plan(self) -> None:
         """Choose the seed and the shards: those of an unfinished fit, if there is one."""

@@ -59,8 +59,9 @@ class Replicas:
 
     def save(self, placed: Placed, position: Position, history: History) -> None:
         runner, workers, (state, sums) = placed.runner, placed.runner.workers(), position
-        values: list[tuple[Callable[..., Any], Ref, str]]
-        values = [(tasks.host_copy, state.shards[shard], w) for shard, w, _ in placed.shards]
+        values: list[tuple[Callable[..., Any], Ref, str]] = [
+            (tasks.host_copy, state.shards[shard], w) for shard, w, _ in placed.shards
+        ]
         values += [(averaging.on_host, sums[i], placed.block_workers[i]) for i in range(len(sums))]
         copies: list[tuple[int, str, Ref]] = []
         for index, (to_host, value, worker) in enumerate(values):

@@ -75,7 +75,7 @@ def stream(
     work: Callable[..., Any],
     outputs: Sequence[Array] | None,
 ) -> list[Any]:
-    """Run `work` on each chunk in order; streamed states are then downloaded into `outputs`."""
+    """Run `work` on each chunk in order; states from the host then go back to `outputs`."""
     waiting = [i for i, tokens in enumerate(chunks) if not is_resident(tokens)]
     sizes = [_room(chunks[i]) + _room(states[i]) for i in waiting]
     idle = [_Slab(max(sizes)) for _ in waiting[:_SLABS]]
@@ -93,7 +93,7 @@ def stream(
             cupy.cuda.get_current_stream().wait_event(slab.stream.record())
             results.append(work(words_by_block.unpacked(tokens), state))
             slab.follow()
-            if outputs is not None:
+            if outputs is not None and not on_gpu(outputs[i]):
                 state.get(stream=slab.stream, out=outputs[i], blocking=False)
             idle.append(slab)
     finally:

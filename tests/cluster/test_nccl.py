@@ -84,7 +84,7 @@ def test_a_ring_of_streamed_shards_gives_the_same_model(client, transport, hold,
     assert same_model(make(transport=transport).fit(COUNTS), expected)
 
 
-@pytest.mark.parametrize(("scale", "narrow_bytes"), [(0.01, 0), (30, 1), (5000, 2)])
+@pytest.mark.parametrize(("scale", "narrow_bytes"), [(0.01, 0), (5, 1), (5000, 2)])
 def test_a_block_comes_back_from_each_form_that_is_fixed_by_its_totals(scale, narrow_bytes):
     import cupy
 

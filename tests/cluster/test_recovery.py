@@ -1,5 +1,6 @@
 """Workers are killed, retired and added, and the model stays the same, bit for bit."""
 
+import gc
 import os
 import random
 import signal
@@ -15,7 +16,7 @@ from distributed import Client
 from scipy import sparse
 from sklearn.base import clone
 
-from benchmarks.chaos import IMPATIENT, Chaos
+from benchmarks.chaos import IMPATIENT, Chaos, killed, paused
 from benchmarks.timing import Watcher
 from benchmarks.workers import forked_workers
 from dask_gpulda import LDA
@@ -23,7 +24,9 @@ from dask_gpulda.base import client as waits
 from dask_gpulda.cluster import replicas
 from dask_gpulda.cluster.shards import spread
 from dask_gpulda.cluster.transports import member
+from dask_gpulda.cluster.visit import Block, Counts, Shard, Visit
 from dask_gpulda.errors import ClusterError, DeviceError, InputError
+from dask_gpulda.sampling.batches import BatchedTokens
 from tests.cluster.test_workers import eventually, here, overlap
 from tests.conftest import start_cluster
 from tests.corpora import same_model, zipfian
@@ -233,3 +236,22 @@ def test_shards_are_spread_evenly_and_move_only_when_they_must():
     assert spread(["a"] * 4, ["a", "b"]) == ["a", "a", "b", "b"]
     assert spread(["a", "b", "a"], ["a", "b"]) == ["a", "b", "a"]
     assert spread(["a", "a", "b", "b"], ["a", "b", "c"]) == ["a", "a", "b", "c"]
+
+
+@pytest.mark.parametrize("disturbance", [killed, paused])
+@pytest.mark.filterwarnings("ignore:every copy")
+def test_a_broken_window_leaves_none_of_its_arrays_on_the_workers(client, disturbance):
+    def held():
+        kinds = Visit, Counts, Shard, Block, BatchedTokens
+        return [type(o).__name__ for o in gc.get_objects() if isinstance(o, kinds)]
+
+    client.run(gc.collect)
+    client.run(gc.disable)  # which may not come round before a GPU is full
+    lda = make(max_iter=150, checkpoint_every="1h")
+    with (
+        dask.config.set(IMPATIENT),
+        disturbed_in_a_window(lda, disturbance(client, min(client.nthreads()))) as reports,
+    ):
+        lda.fit(zipfian())
+    assert reports[-1].recoveries
+    assert eventually(lambda: not any(client.run(held).values()), 10), client.run(held)

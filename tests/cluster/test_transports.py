@@ -200,9 +200,10 @@ def test_a_paused_workers_shard_moves_to_another(client, transport):
 def test_a_window_that_dask_repeats_on_one_worker_fails_and_does_not_wait(client):
     runner, (worker, *_) = DaskRunner(client), client.nthreads()
     opened = ring.Ring(runner, list(client.nthreads()), "cpu", "peer")
-    assert runner.fetch(opened.window(lambda links: links.rank, [()] * 3)) == [0, 1, 2]
+    assert opened.ask(lambda links: links.rank) == [0, 1, 2]
+    again = runner.task(ring.sample_window, opened._name, 0, "cpu", id, on=worker)
     with pytest.raises(WorkerLost, match="again"):
-        runner.fetch([runner.task(ring.sample_window, opened._name, 0, "cpu", id, on=worker)])
+        runner.fetch([runner.task(ring.outcome, again)])
     runner.reset()
 
 

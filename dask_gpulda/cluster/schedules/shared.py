@@ -10,6 +10,7 @@ from dask_gpulda.cluster import tasks
 from dask_gpulda.cluster.runner import Ref
 from dask_gpulda.cluster.schedules.protocol import Sampled, Schedule, Window
 from dask_gpulda.cluster.transports.links import Links
+from dask_gpulda.cluster.transports.ring import outcome
 from dask_gpulda.cluster.visit import Block, Shard, Visit
 from dask_gpulda.sampling.protocol import Priors, Settings, Tokens
 
@@ -87,7 +88,7 @@ class SharedSchedule(Schedule):
 
         def parts(field: int, ranks: list[int]) -> list[Ref]:
             return [
-                task(tasks.part, results[rank], field, index, on=ring.workers[rank])
+                task(outcome, results[rank], field, index, on=ring.workers[rank])
                 for index, rank in enumerate(ranks)
             ]
 

@@ -40,7 +40,7 @@ def check_transports(client: Client, device: DeviceName) -> dict[str, str | None
     for transport in ["nccl", "peer"] if suits_nccl(rooms) else ["peer"]:
         try:
             ring = Ring(runner, list(rooms), device, transport)
-            right = runner.fetch(ring.window(_pass_round, [(device, len(rooms))] * len(rooms)))
+            right = ring.ask(_pass_round, device, len(rooms))
             problems[transport] = None if all(right) else "the counts arrived changed"
         except GpuLdaError as error:
             problems[transport] = str(error)

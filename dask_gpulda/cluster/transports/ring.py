@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import logging
+import traceback
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -12,8 +13,9 @@ from distributed import secede
 from distributed.comm import parse_address
 
 from dask_gpulda.backend import twin
-from dask_gpulda.base.client import worker_timeout
+from dask_gpulda.base.client import clear_frames, worker_timeout
 from dask_gpulda.base.devices import DeviceName, nccl_problem
+from dask_gpulda.cluster import tasks
 from dask_gpulda.cluster.costs import Capacity
 from dask_gpulda.cluster.runner import DaskRunner, Ref
 from dask_gpulda.cluster.transports import member
@@ -58,18 +60,34 @@ def _connect(links: Any, timeout: float) -> None:
 def sample_window(
     ring: str, window: int, device: DeviceName, program: Callable[..., Any], *args: Any
 ) -> Any:
-    """One worker's part of a window: `program(links, *args)`."""
-    joined = member.member_of(ring)
-    links = joined.links
-    secede()  # or two fits could each take the only thread of a worker that the other waits for
-    with joined.turn(window), twin(device).memory.beside_transfers():
-        try:
-            result = program(links, *args)
-            links.finish()
-        except BaseException:
-            links.close()  # the device may be waiting for blocks that will never come
-            raise
+    """One worker's part of a window: `program(links, *args)`, or its error, for `outcome`.
+
+    Dask logs a task's error with its frames, so raising here would keep a shard on the device.
+    """
+    try:
+        joined = member.member_of(ring)
+        links = joined.links
+        secede()  # or two fits could each take the only thread of a worker that the other waits for
+        with joined.turn(window), twin(device).memory.beside_transfers():
+            try:
+                result = program(links, *args)
+                links.finish()
+            except BaseException:
+                links.close()  # the device may be waiting for blocks that will never come
+                raise
+    except Exception as error:
+        error.add_note(traceback.format_exc())
+        clear_frames(error)
+        error.__context__ = error.__cause__ = None
+        return error.with_traceback(None)
     return result
+
+
+def outcome(result: Any, *path: int) -> Any:
+    """An item of what `sample_window` gave."""
+    if isinstance(result, BaseException):
+        raise result
+    return tasks.part(result, *path)
 
 
 class Ring:
@@ -91,19 +109,27 @@ class Ring:
                 raise DeviceError(f"transport='nccl' cannot be used on worker {worker}: {problem}")
         if transport == "nccl":
             timeout = min(_CONNECT_SECONDS, max(worker_timeout(), _CONNECT_SECONDS / 4))
-            runner.fetch(self.window(_connect, [(timeout,)] * len(self.workers)))
+            self.ask(_connect, timeout)
 
     def serves(self, workers: list[str]) -> bool:
         """Whether the ring is still open, and of just these workers."""
         return set(workers) == set(self.workers) and all(map(self._runner.holds, self._leases))
 
     def window(self, program: Callable[..., Any], arguments: list[tuple]) -> list[Ref]:
-        """Plan `program(links, *arguments[rank])` on every rank, to run at the same time."""
+        """Plan `program(links, *arguments[rank])` on every rank, to run at the same time.
+
+        Each result must be taken by a task of `outcome`.
+        """
         shared = self._name, next(self._windows), self._device, program
         return [
             self._runner.task(sample_window, *shared, *own, on=worker)
             for worker, own in zip(self.workers, arguments, strict=True)
         ]
+
+    def ask(self, program: Callable[..., Any], *args: Any) -> list[Any]:
+        """Each rank's `program(links, *args)`."""
+        results = zip(self.window(program, [args] * len(self.workers)), self.workers, strict=True)
+        return self._runner.fetch([self._runner.task(outcome, ref, on=w) for ref, w in results])
 
 
 def suits_nccl(rooms: dict[str, Capacity]) -> bool:
