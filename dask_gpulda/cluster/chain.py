@@ -193,9 +193,8 @@ class Chain:
     def _result(self, placed: Placed, position: Position) -> Result:
         """The model of this corpus alone, gathered in one round trip."""
         task, settings, state = placed.runner.task, placed.settings, position.state
-        # A short fit ends on priors that are still hot. Checkpoints keep those; the model must not.
-        stale = placed.learning.next_update(max(state.sweep - 1, 0)) not in (None, state.sweep)
-        final = placed.learned_priors(state) if stale else state.priors
+        # A fit may end on priors that are still hot. Checkpoints keep those; the model must not.
+        final = placed.learned_priors(state) if any(placed.learning) else state.priors
         pairs = zip(state.blocks, placed.block_workers, strict=True)
         blocks = [task(tasks.sparse_counts, settings, block, on=worker) for block, worker in pairs]
         loads = [task(tasks.loads, settings, chunks, on=w) for _, w, chunks in placed.shards]

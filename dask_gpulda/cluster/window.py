@@ -18,6 +18,7 @@ from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.cluster.visit import Block, Shard
 from dask_gpulda.sampling import averaging
 from dask_gpulda.sampling.averaging import Averaging, Sum
+from dask_gpulda.sampling.priors import eased
 from dask_gpulda.sampling.protocol import Priors, Tokens
 
 
@@ -50,7 +51,8 @@ def _plan(placed: Placed, samples: Averaging | None, position: Position, end: in
         last_sample, sample = samples.around(sweep) if samples else (0, None)
         state = placed.advance(position.state, min(filter(None, [end, update, sample])))
         if state.sweep == update:
-            state = state._replace(priors=placed.learned_priors(state))
+            learned = placed.learned_priors(state)
+            state = state._replace(priors=placed.runner.task(eased, state.priors, learned))
         position = position._replace(state=state)
         if state.sweep == sample:
             position = _with_sample(placed, position, state.sweep - last_sample)

@@ -23,6 +23,10 @@ from dask_gpulda.sampling.protocol import Priors
 #: Larger steps would leave plateaus between them, which `perp_tol` takes for convergence.
 HOLD, _COOLING, _COOL_EVERY = 160, 0.92, 5
 
+#: An update leaves at least this share of the word prior. Set at once to what is learned, it would
+#: freeze the topics' words early, which costs coherence and perplexity.
+_EASING = 0.5
+
 #: The fixed point stops when no value moves by more than this fraction, or after so many steps.
 _TOLERANCE, _MOST_STEPS = 0.01, 30
 
@@ -62,6 +66,11 @@ def starting_priors(n_topics: int, n_tokens: int, n_docs: int, n_words: int) -> 
 def cooled(priors: Priors) -> Priors:
     """The priors one step cooler, which takes no statistics."""
     return priors._replace(doc_topic=priors.doc_topic * _COOLING)
+
+
+def eased(before: Priors, learned: Priors) -> Priors:
+    """The priors with which sampling goes on after an update."""
+    return learned._replace(topic_word=max(learned.topic_word, before.topic_word * _EASING))
 
 
 def _rise(function: np.ufunc, counts: Histogram, prior: np.ndarray | float) -> np.ndarray:
