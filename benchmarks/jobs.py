@@ -131,6 +131,8 @@ def many_partitions():
         for name, read in (("files", read_corpus), ("partitions", a_partition_a_file)):
             job = partial(fit_and_save, texts.files(5000), read=read)
             timed_row(f"5,000 {name} to a saved model", job, n_runs=1)
+        files = list(texts.files(5000).iterdir())
+        timed_row("pandas reads them", lambda: sum(len(pd.read_parquet(f)) for f in files), 1)
 
 
 def _process_seconds(*arguments, **environment):

@@ -6,6 +6,7 @@ import contextlib
 import os
 import posixpath
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ Result = TypeVar("Result")
 
 #: Up to this size a file is fetched whole, since simple web servers do not serve ranges.
 SMALL_FILE = 2**25
+#: More items than this are taken one by one, for as long as each takes no more than this.
+_MANY, _QUICK_SECONDS = 50, 0.002
 _COMPRESSED = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", ".lz4", ".zip")
 _VERSION_KEYS = (
     "ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified", "last_modified",
@@ -105,10 +108,16 @@ Paths = Url | SourceFile | Iterable[Url | SourceFile]
 
 def in_threads(function: Callable[[Item], Result], items: list[Item]) -> list[Result]:
     """`function` of each item, several at once: stores are slow, and Arrow frees the GIL."""
-    if len(items) <= 1:
-        return [function(item) for item in items]
+    results: list[Result] = []
+    if len(items) <= 1 or len(items) > _MANY:
+        # Many small files on a local disk take half as long without threads that share the GIL.
+        due = time.monotonic() + _MANY * _QUICK_SECONDS
+        for item in items:
+            results.append(function(item))
+            if time.monotonic() > (due := due + _QUICK_SECONDS):
+                break
     with ThreadPoolExecutor(8) as pool:
-        return list(pool.map(function, items))
+        return [*results, *pool.map(function, items[len(results) :])]
 
 
 def list_files(paths: Paths, storage_options: dict[str, Any] | None = None) -> list[SourceFile]:

@@ -1,0 +1,22 @@
+import threading
+import time
+
+import pytest
+
+from dask_gpulda.io.files import in_threads
+
+
+@pytest.mark.parametrize("n_items", [0, 1, 5, 500])
+def test_results_keep_the_order_of_the_items(n_items):
+    assert in_threads(str, list(range(n_items))) == list(map(str, range(n_items)))
+
+
+@pytest.mark.parametrize(("n_items", "n_before"), [(2, 0), (101, 1)])
+def test_items_are_taken_together_if_they_are_few_or_one_was_slow(n_items, n_before):
+    pair = threading.Barrier(2, timeout=60)
+
+    def work(item):
+        time.sleep(0.2) if item < n_before else pair.wait()
+        return item
+
+    assert in_threads(work, list(range(n_items))) == list(range(n_items))
