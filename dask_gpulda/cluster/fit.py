@@ -106,7 +106,8 @@ class _Driver:
                         f"workers were lost {self._losses} times with no progress in between, so "
                         f"the fit may be what kills them; see their logs and memory use ({loss})"
                     ) from None
-                logger.warning("Lost a worker (%s); going back to the last saved state", loss)
+                # As text: a record that a handler keeps would hold the error's frames and futures.
+                logger.warning("Lost a worker (%s); going back to the last saved state", str(loss))
             if hasattr(self, "_corpus"):
                 self._corpus.release()
             with suppress(WorkerLost):

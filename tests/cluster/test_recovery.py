@@ -240,11 +240,12 @@ def test_shards_are_spread_evenly_and_move_only_when_they_must():
 
 @pytest.mark.parametrize("disturbance", [killed, paused])
 @pytest.mark.filterwarnings("ignore:every copy")
-def test_a_broken_window_leaves_none_of_its_arrays_on_the_workers(client, disturbance):
+def test_a_broken_window_leaves_none_of_its_arrays_on_the_workers(client, disturbance, caplog):
     def held():
         kinds = Visit, Counts, Shard, Block, BatchedTokens
         return [type(o).__name__ for o in gc.get_objects() if isinstance(o, kinds)]
 
+    caplog.set_level("WARNING")
     client.run(gc.collect)
     client.run(gc.disable)  # which may not come round before a GPU is full
     lda = make(max_iter=150, checkpoint_every="1h")
@@ -254,4 +255,5 @@ def test_a_broken_window_leaves_none_of_its_arrays_on_the_workers(client, distur
     ):
         lda.fit(zipfian())
     assert reports[-1].recoveries
+    assert "Lost a worker" in caplog.text  # a handler that keeps its records must keep no futures
     assert eventually(lambda: not any(client.run(held).values()), 10), client.run(held)

@@ -149,5 +149,5 @@ def open_ring(
         try:
             return Ring(runner, list(rooms), device, "nccl")
         except (DeviceError, _NotConnected) as error:
-            logger.warning("Passing counts by Dask's comms, which are slower: %s", error)
+            logger.warning("Passing counts by Dask's comms, which are slower: %s", str(error))
     return Ring(runner, list(rooms), device, "peer")
