@@ -31,7 +31,7 @@ FEW_TOPICS = 128
 #: The batches of a chunk, over all its blocks, if it has fewer than so many tokens.
 _BATCHES = ((32, 1 << 15), (8, 1 << 18), (2, np.inf))
 #: With more than a few topics, a chunk of this many tokens is one batch.
-_ONE_BATCH = 1 << 24
+_ONE_BATCH = 1 << 23
 
 #: The most tokens that are counted in one go, so a document with more is long.
 _SPAN = 4096
