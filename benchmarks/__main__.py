@@ -1,7 +1,10 @@
 """Runs dask-gpulda beside its peers and prints tables. By default, every part that can run."""
 
 import argparse
+import warnings
 from functools import partial
+
+from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks import clusters, cpu, gpu, jobs, quality, ring, simulation, tuning
 from dask_gpulda.base.devices import gpu_problem
@@ -56,6 +59,7 @@ def main():
             parser.error(f"there is no part {name!r}; choose from {', '.join(PARTS)}")
         if name in ON_THE_GPU and gpu_problem():
             parser.error(f"{name} needs a GPU, but {gpu_problem()}")
+    warnings.simplefilter("ignore", ConvergenceWarning)  # many timings need only a few sweeps
     for name in names:
         PARTS[name]()
 

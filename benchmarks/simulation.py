@@ -4,6 +4,7 @@ It waits for a GPU's share of the sweep as measured on one GPU, and in the last 
 the blocks add to that (`ring.cutting`).
 """
 
+import ctypes
 import time
 from functools import partial
 
@@ -34,6 +35,13 @@ class _Waiting:
 
 def _simulate_sampling():
     visit.make_sampler = lambda settings: _Waiting()
+
+
+def _keep_freed_memory():
+    """As a GPU's pool does. Under Dask's settings glibc maps every block's pages anew."""
+    trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+    ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+    ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)
 
 
 def _planted_block(n_tokens, block, n_blocks):
@@ -79,16 +87,26 @@ def eight_gpus(n_gpus=8, n_tokens=10**10, sweeps=25):
     work = nyt_shaped_work(n_tokens)
     schedule, ideal = make_schedule("diagonal", work, n_gpus), work.sampling_seconds(n_gpus)
     cut = ideal * work.slowing(schedule.n_blocks)
-    header("transport", "ms of sampling", "MB sent", "ms a sweep", "model's", "efficiency")
+    cases = (
+        ("dask", ideal, False),
+        ("peer", ideal, False),
+        ("peer", ideal, True),
+        ("peer", cut, True),
+    )
+    sizes = "ms of sampling", "keeps freed memory", "MB sent"
+    header("transport", *sizes, "ms a sweep", "model's", "efficiency")
     with forked_workers(n_gpus, preload=__name__) as client:
         client.run(_simulate_sampling)
-        for transport, sampling in (("dask", ideal), ("peer", ideal), ("peer", cut)):
+        for transport, sampling, keeps in cases:
+            if keeps:
+                client.run(_keep_freed_memory)
             n_sweeps = sweeps if transport == "peer" else 4
             seconds, n_bytes = _sweep(client, schedule, transport, sampling, n_sweeps)
             modelled = schedule.sweep_seconds(ideal * sampling / cut, costs.BYTES_PER_SECOND)
             row(
                 transport,
                 f"{1e3 * sampling:.0f}",
+                keeps,
                 f"{n_bytes / 1e6:.0f}",
                 f"{1e3 * seconds:.0f}",
                 f"{1e3 * modelled:.0f}" if transport == "peer" else "",
