@@ -7,9 +7,11 @@ making sense, and spare topics help a chain to find the true ones.
 
 from __future__ import annotations
 
+import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +31,10 @@ from dask_gpulda.sampling import consensus
 
 #: One document in this many is held out.
 _HELD_OUT = 10
+
+#: A number is not chosen if its perplexity is this much above a smaller number's. Where subjects
+#: have few words, the splinters of one resemble another seed's by chance, and so pass for sound.
+_MOST_LOSS = 0.05
 
 #: The search doubles the topics for as long as perplexity falls by this fraction, up to the most.
 _LEAST_GAIN, _MOST_SEARCHED = 0.005, 4096
@@ -129,7 +135,11 @@ def _margin(scores: dict[int, _Scores], n_topics: int) -> float:
 
 
 def _chosen(scores: dict[int, _Scores]) -> int:
-    return max(sorted(scores), key=lambda n_topics: _margin(scores, n_topics))
+    def overfits(n_topics: int) -> bool:
+        least = min(scores[n].perplexity for n in scores if n <= n_topics)
+        return scores[n_topics].perplexity > (1 + _MOST_LOSS) * least
+
+    return max(itertools.filterfalse(overfits, sorted(scores)), key=partial(_margin, scores))
 
 
 def _searched(score: Callable[[int], _Scores], fewest: int) -> dict[int, _Scores]:
