@@ -108,10 +108,12 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
 
     Examples
     --------
-    >>> texts = ["rocket orbit launch rocket", "bread flour oven bread"] * 20
+    >>> space = "rocket orbit rocket launch rocket orbit"
+    >>> food = "bread flour bread oven bread flour"
+    >>> texts = [space, food] * 20
     >>> lda = LDA(n_components=2, max_iter=50, random_state=0).fit(texts)
     >>> sorted(lda.topic_names_)
-    ['bread, flour, oven', 'rocket, launch, orbit']
+    ['bread, flour, oven', 'rocket, orbit, launch']
     >>> lda.shares_by(texts, ["space", "food"] * 20)["documents"].to_dict()
     {'food': 20, 'space': 20}
     """

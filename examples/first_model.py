@@ -4,7 +4,7 @@ from speeches import load_paragraphs
 
 from dask_gpulda import LDA
 
-lda = LDA(n_components=10, random_state=0).fit(load_paragraphs()["text"])
+lda = LDA(n_components=20, random_state=0).fit(load_paragraphs()["text"])
 topics = lda.top_words(6)
 for topic, words in enumerate(topics):
     print(topic, *words or ["(empty)"])

@@ -58,12 +58,12 @@ def download(browser, tab, downloads):
 
     def by_folder(button):
         # Playwright misses Firefox's event. The file is empty until a whole one takes its place.
+        for earlier in downloads.iterdir():
+            earlier.unlink()
         tab.click(button)
         while not (files := [f for f in downloads.iterdir() if is_whole(f)]):
             tab.wait_for_timeout(50)
-        content = files[0].read_bytes()
-        files[0].unlink()
-        return files[0].name, content
+        return files[0].name, files[0].read_bytes()
 
     def is_whole(file):
         return file.suffix != ".part" and file.stat().st_size > 0

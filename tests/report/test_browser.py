@@ -50,7 +50,8 @@ def scrolled(page):
 
 
 def width_of(page):
-    return page.evaluate("document.documentElement.scrollWidth")
+    """With the scroll bar, for which Firefox takes room."""
+    return page.eval_on_selector("html", "e => e.scrollWidth + innerWidth - e.clientWidth")
 
 
 def test_the_list_and_the_map_lead_to_the_models_topics(show, report, model, texts):
