@@ -183,10 +183,11 @@ def test_markup_in_words_names_groups_and_documents_stays_text(show):
     assert width_of(page) == PHONE["width"]
 
 
-def test_on_a_phone_a_tap_on_the_map_brings_its_topic_into_view(show, full):
+def test_on_a_phone_a_tap_on_the_map_brings_its_topic_into_view(browser, show, full):
     page = show(full, **PHONE)
     assert width_of(page) == PHONE["width"]
-    page.tap("#circle-1")
+    # Playwright's tap sends Firefox no event at all.
+    (page.click if browser.browser_type.name == "firefox" else page.tap)("#circle-1")
     assert chosen(page) == 1
     expect(page.locator("#topic-name")).to_be_in_viewport()
 
