@@ -32,6 +32,8 @@ BYTES_PER_SECOND = 1e9
 #: What each further block adds to the sampling, since it cuts every document once more. A CPU gains
 #: as much from its cache.
 _BLOCK_SHARE = {"cpu": 0.0, "cuda": 0.05}
+#: Each of several shards handles the whole model once a sweep, however few its tokens.
+_COUNTS_PER_SECOND = {"cpu": 8e7, "cuda": 4e9}
 #: With fewer tokens in an epoch, halving the blocks costs more than it hides.
 _TOKENS_TO_OVERLAP = {"cpu": 4_000_000, "cuda": 64_000_000}
 
@@ -133,6 +135,11 @@ class Work:
     def slowing(self, n_blocks: int) -> float:
         """How many times as long the sampling takes in `n_blocks` as in one."""
         return 1 + _BLOCK_SHARE[self.device] * (n_blocks - 1)
+
+    def busy_seconds(self, sampling: float, n_blocks: int) -> float:
+        """Of one of several shards in a sweep, whose tokens as one block would take `sampling`."""
+        handling = self.n_words * self.n_topics / _COUNTS_PER_SECOND[self.device]
+        return sampling * self.slowing(n_blocks) + n_blocks * EPOCH_SECONDS + handling
 
     def moving_seconds(self, network: float) -> float:
         """For all the counts to cross the network once, packed."""

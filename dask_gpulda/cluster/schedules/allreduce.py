@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 _MOST_PARTS = 8
 #: A larger shard is likely to be streamed, and would pass through the GPU once for each half.
 _MOST_TOKENS_TO_HALVE = 1 << 32
-#: For copying, subtracting and summing.
-_COUNTS_PER_SECOND = {"cpu": 6e7, "cuda": 4e9}
 
 
 def _changes(visit: Visit, half: int, counts: Counts, sweep: tuple[int, Priors]) -> Counts:
@@ -87,12 +85,10 @@ class AllReduce(SharedSchedule):
         return self.n_blocks * ((self.n_parts + 1) * self.n_shards + self.n_parts)
 
     def sweep_seconds(self, sampling: float, network: float) -> float:
-        work = self.work
-        busy = sampling * work.slowing(self.n_blocks) + self.n_blocks * costs.EPOCH_SECONDS
-        busy += work.n_words * work.n_topics / _COUNTS_PER_SECOND[work.device]
         # Each part of the changes goes to one worker, and its sum comes back.
         n_hops = self.n_blocks * (self.n_shards - 1)
-        moving = 2 * (work.moving_seconds(network) + n_hops * costs.HOP_SECONDS)
+        moving = 2 * (self.work.moving_seconds(network) + n_hops * costs.HOP_SECONDS)
+        busy = self.work.busy_seconds(sampling, self.n_blocks)
         return costs.together(busy, moving, overlapping=self.n_blocks > 1)
 
     def plan_sweep(self, placed: Placed, state: State) -> Sampled:

@@ -57,7 +57,7 @@ class Diagonal(SharedSchedule):
         return 2 * self.n_blocks * self.n_shards
 
     def sweep_seconds(self, sampling: float, network: float) -> float:
-        busy = sampling * self.work.slowing(self.n_blocks) + self.n_blocks * costs.EPOCH_SECONDS
+        busy = self.work.busy_seconds(sampling, self.n_blocks)
         moving = self.work.moving_seconds(network) + self.n_blocks * costs.HOP_SECONDS
         return costs.together(busy, moving, overlapping=self.n_blocks > self.n_shards)
 
