@@ -86,10 +86,15 @@ def retraining(n_topics=20):
     for name in CORPORA:
         train = _split(name).train
         fifth = train.shape[0] // 5
-        old = LDA(n_topics, random_state=0).fit(train[:-fifth])
-        fits = [LDA(n_topics, random_state=1).fit(train[fifth:], start_from=s) for s in (None, old)]
-        kept = [(_shared_words(old, lda).diagonal() >= 7).sum() for lda in fits]
-        row(name, *kept, *(f"{_perplexity(name, lda):,.0f}" for lda in fits))
+        runs = []
+        for seed in SEEDS:
+            old = LDA(n_topics, random_state=2 * seed).fit(train[:-fifth])
+            new = functools.partial(LDA, n_topics, random_state=2 * seed + 1)
+            fits = [new().fit(train[fifth:], start_from=start) for start in (None, old)]
+            kept = [(_shared_words(old, lda).diagonal() >= 7).sum() for lda in fits]
+            runs.append([*kept, *(_perplexity(name, lda) for lda in fits)])
+        means = np.mean(runs, axis=0)
+        row(name, *(f"{n:.1f}" for n in means[:2]), *(f"{p:,.0f}" for p in means[2:]))
 
 
 def updating(cases=(*CASES, ("20 Newsgroups", 20)), sweeps=200):
