@@ -85,7 +85,7 @@ def curves(programs=tuple(CURVES)):
             print(json.dumps({**point, "perplexity": split.perplexity(topics())}), flush=True)
 
 
-def plot(path="docs/images/perplexity.png"):
+def plot(path="perplexity.png"):
     """Draws the points that `curves` printed, read from standard input."""
     import matplotlib.pyplot as plt
     import pandas as pd
