@@ -3,15 +3,14 @@
 import json
 import pickle
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from dask_gpulda import LDA
-from tests.cluster.test_checkpoints import first_sweep, make
+from tests.cluster.test_checkpoints import FIXTURES, first_sweep, make
+from tests.released.test_pickles import terms
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 THEN = json.loads((FIXTURES / "release-2/results.json").read_text())
 OPEN = {
     "saved": lambda: LDA.load(FIXTURES / "model-2"),
@@ -22,8 +21,7 @@ OPEN = {
 @pytest.mark.parametrize("form", OPEN)
 def test_a_model_opens_whole_and_keeps_its_phrases_lemmas_and_cleaning(form):
     lda = OPEN[form]()
-    words, rows = lda.vectorizer_.get_feature_names_out(), lda.vectorizer_.transform(THEN["texts"])
-    assert [dict(zip(words[r.indices], r.data, strict=True)) for r in rows] == THEN["terms"]
+    assert terms(lda.vectorizer_, THEN["texts"]) == THEN["terms"]
     assert (lda.topic_names_, lda.stability_.tolist()) == (THEN["names"], THEN["stability"])
     assert lda.word_topic_.toarray().tolist() == THEN["counts"]
     assert np.allclose(lda.components_, THEN["components"])

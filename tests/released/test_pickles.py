@@ -20,9 +20,9 @@ def pickled():
     return pickle.loads((FOLDER / "objects.pickle").read_bytes())
 
 
-def terms(vectorizer):
+def terms(vectorizer, texts=TEXTS):
     words = vectorizer.get_feature_names_out()
-    rows = vectorizer.transform(TEXTS)
+    rows = vectorizer.transform(texts)
     return [dict(zip(words[row.indices], row.data, strict=True)) for row in rows]
 
 
