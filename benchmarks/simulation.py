@@ -1,7 +1,7 @@
 """A simulation of several GPUs: real worker processes, comms and blocks, and a sampler that waits.
 
 It waits for a GPU's share of the sweep as measured on one GPU, and in the last row also for what
-the blocks add to that (`ring.cutting`).
+the cost model says that the blocks add to that, which `ring.cutting` checks.
 """
 
 import ctypes
