@@ -159,7 +159,7 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         columns ``top_topic_1``, ``top_share_1``, ..., which are null if no word is known. `names`
         gives a frame with the topics' names, and ``normalize=False`` expected counts plus alpha.
         """
-        return estimator.apply.transform(self, X, top, names, normalize)
+        return estimator.scoring.transform(self, X, top, names, normalize)
 
     def fit_transform(self, X: Any, y: None = None, *, normalize: bool = True, **fit: Any) -> Any:
         """`fit`, then `transform`."""
@@ -172,11 +172,11 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
 
     def score(self, X: Any, y: None = None) -> float:
         """The log-likelihood of a token in one half of a document, given the other half."""
-        return estimator.asking.score(self, X)
+        return estimator.queries.score(self, X)
 
     def perplexity(self, X: Any, sub_sampling: bool = False) -> float:
         """``exp(-score(X))``; lower is better. `sub_sampling` is scikit-learn's, and unused."""
-        return math.exp(-estimator.asking.score(self, X))
+        return math.exp(-estimator.queries.score(self, X))
 
     def top_words(self, n_words: int = 10) -> list[list[str]]:
         """Each topic's commonest words, in order; none for an empty topic."""
@@ -203,20 +203,20 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         `measure` is gensim's "c_npmi", "u_mass" or "c_v". Words meet in a whole document, or in a
         sliding `window` of tokens, which for "c_v" is 110 unless given.
         """
-        return estimator.asking.coherence(self, X, measure, n_words, window)
+        return estimator.queries.coherence(self, X, measure, n_words, window)
 
     def typical_documents(self, X: Any, n: int = 5, *, quote: bool = False) -> pd.DataFrame:
         """Each topic's `n` best distinct documents: topic, rank, document, share, name, row.
 
         `document` is the index label, or else the row. `quote` adds the documents' `text`.
         """
-        return estimator.asking.typical_documents(self, X, n, quote)
+        return estimator.queries.typical_documents(self, X, n, quote)
 
     def similar_documents(
         self, text: Any, X: Any, n: int = 5, *, quote: bool = False
     ) -> pd.DataFrame:
         """The `n` documents whose shares are most like those of `text`, as `typical_documents`."""
-        return estimator.asking.similar_documents(self, text, X, n, quote)
+        return estimator.queries.similar_documents(self, text, X, n, quote)
 
     def shares_by(
         self,
@@ -233,15 +233,15 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         `period`: "day", "week", "month" (the default), "quarter" or "year". With `period` or
         `date_format`, the first column is read as dates even if it is text.
         """
-        return estimator.asking.shares_by(self, X, groups, period, date_format, names)
+        return estimator.queries.shares_by(self, X, groups, period, date_format, names)
 
     def drift(self, X: Any) -> Drift:
         """How far `X` is from the model: unknown words, perplexity and topics' shares."""
-        return estimator.asking.drift_of(self, X)
+        return estimator.queries.drift_of(self, X)
 
     def match(self, other: LDA) -> pd.DataFrame:
         """Pair topics with those of any other model: topic, other_topic, similarity and names."""
-        return estimator.asking.match(self, other)
+        return estimator.queries.match(self, other)
 
     def report(
         self,
@@ -259,7 +259,7 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         With `X` it has coherence and quotes typical documents, and with `groups` or `dates`, which
         are as for `shares_by`, the shares by those. Its advice is in "python" or for the "command".
         """
-        page = estimator.showing.report(self, X, groups, dates, date_format, spelling)
+        page = estimator.reports.report(self, X, groups, dates, date_format, spelling)
         return _written(page, path, storage_options)
 
     def topics_frame(self, n_words: int = 10) -> pd.DataFrame:
@@ -279,7 +279,7 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
 
     def to_pyldavis(self, X: Any) -> dict[str, Any]:
         """The arguments for ``pyLDAvis.prepare(**arguments)``, with the model's topic numbers."""
-        return estimator.asking.pyldavis_inputs(self, X)
+        return estimator.queries.pyldavis_inputs(self, X)
 
     def to_gensim(self) -> Any:
         """A ``gensim.models.LdaModel`` with the same topics, priors and words. Needs gensim."""
@@ -322,29 +322,29 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
 
         `vectorizer` has the rules by which text is cut into these words; None takes plain words.
         """
-        bring = estimator.bringing.from_topic_word
+        bring = estimator.importing.from_topic_word
         return bring(cls, weights, vocabulary, doc_topic_prior, vectorizer)
 
     @classmethod
     def from_gensim(cls, model: Any, *, vectorizer: Any = None) -> Self:
         """A fitted model from gensim's `LdaModel` or `LdaMulticore`."""
-        return estimator.bringing.from_gensim(cls, model, vectorizer)
+        return estimator.importing.from_gensim(cls, model, vectorizer)
 
     @classmethod
     def from_sklearn(cls, model: Any, vectorizer: Any = None) -> Self:
         """A fitted model from scikit-learn's, and the fitted vectorizer that made its counts."""
-        return estimator.bringing.from_sklearn(cls, model, vectorizer)
+        return estimator.importing.from_sklearn(cls, model, vectorizer)
 
     @classmethod
     def from_mallet(
         cls, state_file: Url, *, vectorizer: Any = None, storage_options: Options = None
     ) -> Self:
         """A fitted model from the file that MALLET's ``--output-state`` writes."""
-        return estimator.bringing.from_mallet(cls, state_file, vectorizer, storage_options)
+        return estimator.importing.from_mallet(cls, state_file, vectorizer, storage_options)
 
     def _html_repr(self) -> str:
         """What scikit-learn's `_repr_html_` and `_repr_mimebundle_` show in a notebook."""
-        return estimator.showing.summary(self)
+        return estimator.reports.summary(self)
 
 
 class LatentDirichletAllocation(LDA):
@@ -365,7 +365,7 @@ class LatentDirichletAllocation(LDA):
         """As `LDA.fit`. `bound_` is then the perplexity of `X`."""
         X = list(X) if isinstance(X, Iterator) else X
         estimator.fitting.fit(self, X, vocabulary, start_from)
-        self.bound_ = estimator.asking.likelihood(self, X).perplexity
+        self.bound_ = estimator.queries.likelihood(self, X).perplexity
         self.n_batch_iter_, self.random_state_ = self.n_iter_, np.random.default_rng(self.seed_)
         return self
 

@@ -9,9 +9,17 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dask_gpulda.estimator import apply, asking, bringing, fitting, partitions, saving, showing
+    from dask_gpulda.estimator import (
+        fitting,
+        importing,
+        partitions,
+        queries,
+        reports,
+        saving,
+        scoring,
+    )
 
-__all__ = ["apply", "asking", "bringing", "fitting", "partitions", "saving", "showing"]
+__all__ = ["fitting", "importing", "partitions", "queries", "reports", "saving", "scoring"]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -16,9 +16,9 @@ from dask import delayed
 from dask_gpulda.base.client import compute, gather
 from dask_gpulda.base.graphs import row_array, tree
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator.apply import Bound
 from dask_gpulda.estimator.inputs import is_lazy, is_table
 from dask_gpulda.estimator.outputs import Output
+from dask_gpulda.estimator.scoring import Bound
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -56,9 +56,15 @@ class TopicModel:
     stability: np.ndarray | None = None
     #: Turns text into counts of `words`.
     vectorizer: CountVectorizer | None = None
+    #: What a feature keeps with the model, under the feature's name: JSON values, and NumPy or
+    #: SciPy arrays. It is saved without being understood.
+    annexes: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"annexes": {}, **state})
 
     def __repr__(self) -> str:
         return f"TopicModel({self.n_topics:,} topics, {self.n_words:,} words)"

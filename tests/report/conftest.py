@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.topics.conftest import counts, model, model_on_device, texts  # noqa: F401
+from tests.model.conftest import counts, model, model_on_device, texts  # noqa: F401
 
 QUIET = [
     "--disable-gpu",

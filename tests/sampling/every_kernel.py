@@ -1,7 +1,7 @@
 """Runs the kernels of sampling, inference and packing on inputs small enough for a sanitizer:
 
-compute-sanitizer --tool memcheck python -m tests.samplers.every_kernel
-compute-sanitizer --tool racecheck python -m tests.samplers.every_kernel
+compute-sanitizer --tool memcheck python -m tests.sampling.every_kernel
+compute-sanitizer --tool racecheck python -m tests.sampling.every_kernel
 """
 
 import itertools

@@ -11,7 +11,7 @@ from dask_gpulda.base.devices import array_module, to_host
 from dask_gpulda.sampling import tiles
 from dask_gpulda.sampling.protocol import Priors
 from tests.corpora import zipfian
-from tests.methods.support import Chain
+from tests.sampling.support import Chain
 
 TINY = np.array([[2, 1, 0], [0, 1, 1]])
 

@@ -12,7 +12,7 @@ from dask_gpulda.sampling import tiles
 from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import Priors
 from tests.corpora import same_model, zipfian
-from tests.samplers.test_contract import Bench
+from tests.sampling.test_contract import Bench
 
 pytestmark = pytest.mark.gpu
 

@@ -11,7 +11,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.sampling import tiles
 from dask_gpulda.sampling.protocol import Priors
 from tests.corpora import planted, purity, zipfian
-from tests.methods.support import Chain, variational_sweep
+from tests.sampling.support import Chain, variational_sweep
 
 both = pytest.mark.parametrize("method", ["cvb", "cvb0"])
 

@@ -9,9 +9,9 @@ from sklearn.utils import estimator_html_repr
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import grouping
-from dask_gpulda.estimator.asking import ask
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.checks import one_of
+from dask_gpulda.estimator.queries import ask
 from dask_gpulda.model import quality
 from dask_gpulda.model.groups import ByGroup
 from dask_gpulda.model.questions import Question

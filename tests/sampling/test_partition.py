@@ -9,7 +9,7 @@ from dask_gpulda import LDA
 from dask_gpulda.backend import twin
 from dask_gpulda.sampling.processors import Entries, Partition, partition
 from tests.corpora import zipfian
-from tests.methods.support import Chain
+from tests.sampling.support import Chain
 
 
 def test_balance_is_the_mean_load_over_that_of_the_heaviest_tile_in_each_epoch():

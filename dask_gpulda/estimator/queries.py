@@ -15,9 +15,9 @@ from dask_gpulda import estimator
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import grouping, inputs
-from dask_gpulda.estimator.apply import Bound, Scorer, bind
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.checks import one_of, whole
+from dask_gpulda.estimator.scoring import Bound, Scorer, bind
 from dask_gpulda.model import (
     completion,
     drift,
@@ -150,7 +150,7 @@ def _in_windows(scorer: Scorer, top_columns: np.ndarray, window: int, documents:
 
 def typical_documents(lda: BaseLDA, X: Any, n: int, quote: bool) -> pd.DataFrame:
     question = ranking.Typical(
-        whole("n", n), estimator.showing.quoter(lda.model_) if quote else None
+        whole("n", n), estimator.reports.quoter(lda.model_) if quote else None
     )
     (leaders,) = ask(lda, X, [question])
     return question.frame(leaders, lda.model_)
@@ -166,7 +166,7 @@ def similar_documents(lda: BaseLDA, document: Any, X: Any, n: int, quote: bool) 
     if not shares.nnz:
         raise InputError("the given document has no word that the model knows")
     question = ranking.Similar(
-        n, estimator.showing.quoter(lda.model_) if quote else None, shares.toarray()[0]
+        n, estimator.reports.quoter(lda.model_) if quote else None, shares.toarray()[0]
     )
     (leaders,) = ask(lda, X, [question])
     return question.frame(leaders)

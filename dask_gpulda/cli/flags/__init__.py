@@ -1,0 +1,37 @@
+"""The flags that several commands share, in groups. A field's name is its flag's."""
+
+from dask_gpulda.cli.flags.common import (
+    AsJson,
+    Common,
+    DateFormat,
+    Dates,
+    Inputs,
+    Model,
+    ModelOut,
+    Names,
+    Overwrite,
+    Tokenizer,
+)
+from dask_gpulda.cli.flags.fitting import Modelling, Sampling
+from dask_gpulda.cli.flags.reading import Reading
+from dask_gpulda.cli.flags.running import Placement, Running
+from dask_gpulda.cli.flags.text import Text
+
+__all__ = [
+    "AsJson",
+    "Common",
+    "DateFormat",
+    "Dates",
+    "Inputs",
+    "Model",
+    "ModelOut",
+    "Modelling",
+    "Names",
+    "Overwrite",
+    "Placement",
+    "Reading",
+    "Running",
+    "Sampling",
+    "Text",
+    "Tokenizer",
+]
