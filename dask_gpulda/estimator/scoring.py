@@ -70,8 +70,8 @@ def bind(lda: BaseLDA, X: Any, any_words: bool = False) -> Bound:
     documents, words = inputs.unwrap(
         X, device, checks.memory_limit(lda.memory_limit), n_words=model.n_words
     )
-    if model.average is not None and inputs.is_lazy(documents):
-        model = dataclasses.replace(model, counts=model.average, average=None)  # less to send
+    if inputs.is_lazy(documents):
+        model = model.for_scoring()
     text = is_text(documents)
     inference = Inference(model, device, checks.n_threads(lda.n_jobs), trusted=text)
     if text:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dask_gpulda.base.devices import array_module, to_host
+from dask_gpulda.base.devices import to_host
 from dask_gpulda.model.completion import Likelihood
 from dask_gpulda.model.inference import Slice
 from dask_gpulda.model.questions import Partition
@@ -63,14 +63,9 @@ class TokenUse:
 
     def answer(self, documents: Slice, partition: Partition) -> Usage:
         assert partition.unknown is not None
-        alpha = documents.inference.alpha
-        # Shares include the prior, which would pull those of short documents towards the model's.
-        tokens = documents.shares * (documents.lengths + float(alpha.sum()))[:, None]
-        tokens -= array_module(tokens).asarray(alpha)
-        tokens *= (documents.lengths > 0)[:, None]
         unknown = partition.unknown if documents.rows.start == 0 else partition.unknown[:0]
         n_unknown = float(unknown["tokens"].to_numpy().sum())
-        return Usage(to_host(tokens.sum(axis=0)).clip(min=0), n_unknown, _commonest(unknown))
+        return Usage(to_host(documents.doc_topic.sum(axis=0)), n_unknown, _commonest(unknown))
 
     def merge(self, answers: Sequence[Usage]) -> Usage:
         topic_tokens, n_unknown, tables = zip(*answers, strict=True)

@@ -42,11 +42,25 @@ class Slice:
     _shares: Array = None
 
     @property
+    def with_dropped(self) -> Slice:
+        """The same documents under `TopicModel.with_dropped`, for work on single tokens."""
+        return self
+
+    @property
     def lengths(self) -> Array:
-        """Each document's tokens that the model knows."""
+        """Each document's tokens that the model knows, less those that dropped topics take."""
         if self._lengths is None:
             self._lengths = document_sums(self.cells, self.cells.counts, np.float64)
         return self._lengths
+
+    @property
+    def doc_topic(self) -> Array:
+        """Each document's expected tokens of each topic, which unlike its shares has no prior."""
+        alpha = self.inference.alpha
+        tokens = self.shares * (self.lengths + float(alpha.sum()))[:, None]
+        tokens -= array_module(tokens).asarray(alpha)
+        tokens *= (self.lengths > 0)[:, None]
+        return tokens.clip(0, None)
 
     @property
     def shares(self) -> Array:
@@ -82,6 +96,36 @@ class Slice:
         return Cells(cells.starts, renumbered, cells.counts), self.inference.word_probs(present)
 
 
+class _VisibleSlice(Slice):
+    """What users see of a slice whose model has dropped topics."""
+
+    def __init__(self, whole: Slice, inference: Inference) -> None:
+        super().__init__(whole.rows, whole.cells, inference, None)
+        self._whole = whole
+
+    @property
+    def with_dropped(self) -> Slice:
+        return self._whole
+
+    @property
+    def lengths(self) -> Array:
+        if self._lengths is None:
+            tokens = self._whole.doc_topic[:, : len(self.inference.alpha)].sum(axis=1)
+            # A document that is all junk has no topic, like one that has no known word.
+            self._lengths = tokens * (tokens > self._whole.lengths.clip(0, 1) / 2)
+        return self._lengths
+
+    @property
+    def shares(self) -> Array:
+        if self._shares is None:
+            visible = self._whole.shares[:, : len(self.inference.alpha)]
+            self._shares = visible / visible.sum(axis=1, keepdims=True)
+        return self._shares
+
+    def cell_probs(self, seen_counts: np.ndarray) -> Array:
+        return self._whole.cell_probs(seen_counts)
+
+
 class Inference:
     """A model, and where it is applied. It holds nothing on a device.
 
@@ -99,6 +143,13 @@ class Inference:
         self.alpha, self._beta = Priors(model.doc_topic_prior, model.topic_word_prior).for_kernels()
         #: The shares of a document with no known word.
         self.prior_shares = self.alpha / self.alpha.sum()
+
+    @property
+    def with_dropped(self) -> Inference:
+        """The same for `TopicModel.with_dropped`."""
+        if not self.model.n_dropped:
+            return self
+        return Inference(self.model.with_dropped, self.device, self.n_threads, self._trusted)
 
     def shares(self, counts: Any, normalize: bool = True) -> np.ndarray:
         """Each document's topic shares, or without `normalize` its expected counts plus alpha."""
@@ -139,6 +190,9 @@ class Inference:
 
     def slices(self, cells: Cells) -> Iterator[Slice]:
         """The documents, checked and on the device, as many at a time as fit it."""
+        if self.model.n_dropped:
+            yield from (_VisibleSlice(whole, self) for whole in self.with_dropped.slices(cells))
+            return
         n_words, n_topics = self.model.n_words, self.model.n_topics
         memory, starts = twin(self.device).memory, to_host(cells.starts)
         # Few documents, or a large model, are better served by just the rows of their own words.

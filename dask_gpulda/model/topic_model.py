@@ -25,12 +25,19 @@ _WORDS_IN_A_NAME = 3
 #: Names, coherence and diversity all read the leading words, so this many are ranked only once.
 _KEPT_RANKS = 25
 
+#: The annex with the `counts`, `average` and `doc_topic_prior` of the topics that were dropped.
+_DROPPED = "dropped"
+
+#: An error lists the names of this many topics at most.
+_LISTED_TOPICS = 100
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class TopicModel:
     """What inference, measures, reports and exports take. `LDA.model_` is one.
 
-    Whatever is derived from the fields is built on first use, and left out of pickles.
+    Whatever is derived from the fields is built on first use, and left out of pickles. The fields
+    hold only the topics that users see. Dropped ones still absorb their words: see `with_dropped`.
 
     Examples
     --------
@@ -81,6 +88,61 @@ class TopicModel:
     @property
     def n_topics(self) -> int:
         return int(self.counts.shape[1])
+
+    @property
+    def n_dropped(self) -> int:
+        """The topics that take tokens and appear in no output."""
+        return len(self.annexes[_DROPPED]["doc_topic_prior"]) if _DROPPED in self.annexes else 0
+
+    @property
+    def with_dropped(self) -> TopicModel:
+        """The model that tokens are dealt among: these topics, and after them the dropped ones."""
+        return self._joined if self.n_dropped else self
+
+    @cached_property
+    def _joined(self) -> TopicModel:
+        annexes = dict(self.annexes)
+        dropped = annexes.pop(_DROPPED)
+        average = None
+        if self.average is not None:
+            average = sparse.hstack([self.average, dropped["average"]], format="csr")
+        return dataclasses.replace(
+            self,
+            counts=sparse.hstack([self.counts, dropped["counts"]], format="csr"),
+            average=average,
+            doc_topic_prior=np.append(self.doc_topic_prior, dropped["doc_topic_prior"]),
+            stability=None,
+            annexes=annexes,
+        )
+
+    def dropping(self, n_last: int) -> TopicModel:
+        """Undoes `with_dropped`: a model that has no dropped topic yet drops its `n_last` ones."""
+        if not n_last:
+            return self
+        assert not self.n_dropped
+        n_kept = self.n_topics - n_last
+        dropped = {
+            "counts": self.counts[:, n_kept:],
+            "average": None if self.average is None else self.average[:, n_kept:],
+            "doc_topic_prior": self.doc_topic_prior[n_kept:],
+        }
+        return dataclasses.replace(
+            self,
+            counts=self.counts[:, :n_kept],
+            average=None if self.average is None else self.average[:, :n_kept],
+            doc_topic_prior=self.doc_topic_prior[:n_kept],
+            given_names={topic: name for topic, name in self.given_names.items() if topic < n_kept},
+            stability=None if self.stability is None else self.stability[:n_kept],
+            annexes={**self.annexes, _DROPPED: dropped},
+        )
+
+    def for_scoring(self) -> TopicModel:
+        """The same topics with one matrix of counts, which is half as much to send to workers."""
+        if self.average is None:
+            return self
+        whole = self.with_dropped
+        lighter = dataclasses.replace(whole, counts=whole.word_topic, average=None)
+        return lighter.dropping(self.n_dropped)
 
     @cached_property
     def vocabulary(self) -> dict[str, int] | None:
@@ -170,8 +232,27 @@ class TopicModel:
         """A distinct heading for each topic: ``topic_0``, ..., or with `named` the names."""
         return _distinct(self.names) if named else numbered_topics(self.n_topics)
 
+    def topic_number(self, topic: Any) -> int:
+        """The number of a topic that a user gives by number or by name.
+
+        JSON and the command line turn numbers into strings, so digits are first read as a number.
+        """
+        if str(topic).isdecimal() and int(topic) < self.n_topics:
+            return int(topic)
+        spelled = " ".join(topic.split()) if isinstance(topic, str) else None
+        named = [number for number, name in enumerate(self.names) if name == spelled]
+        if len(named) == 1:
+            return named[0]
+        if named:
+            raise InputError(f"topics {named} are all named {topic!r}; give the number of one")
+        listed = [f"{number} {name!r}" for number, name in enumerate(self.names[:_LISTED_TOPICS])]
+        raise InputError(
+            f"there is no topic {topic!r}: they are 0 to {self.n_topics - 1}, named "
+            f"{', '.join(listed)}{', ...' if self.n_topics > _LISTED_TOPICS else ''}"
+        )
+
     def renamed(self, names: Mapping[Any, str | None] | Sequence[str | None]) -> TopicModel:
-        """This model with names by topic number, or one for each topic. None takes a name back."""
+        """This model with names by topic, or one for each topic. None takes a name back."""
         if hasattr(names, "items"):
             pairs = list(names.items())
         elif isinstance(names, Sequence | np.ndarray) and not isinstance(names, str):
@@ -182,13 +263,10 @@ class TopicModel:
             raise InputError(f"names must map topic numbers to names, not {names!r}")
         given = dict(self.given_names)
         for topic, name in pairs:
-            # JSON turns the topic numbers into strings.
-            if not (str(topic).isdecimal() and int(topic) < self.n_topics):
-                raise InputError(f"there is no topic {topic!r}: they are 0 to {self.n_topics - 1}")
             if name is None:
-                given.pop(int(topic), None)
+                given.pop(self.topic_number(topic), None)
             elif isinstance(name, str) and name.strip():
-                given[int(topic)] = " ".join(name.split())
+                given[self.topic_number(topic)] = " ".join(name.split())
             else:
                 raise InputError(f"the name of topic {topic} must be text or None, not {name!r}")
         return dataclasses.replace(self, given_names=given)
