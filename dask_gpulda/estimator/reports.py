@@ -8,16 +8,17 @@ from typing import Any
 from sklearn.utils import estimator_html_repr
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import grouping
+from dask_gpulda.estimator import grouping, timelines
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.checks import one_of
 from dask_gpulda.estimator.queries import ask
 from dask_gpulda.model import quality
-from dask_gpulda.model.groups import ByGroup
+from dask_gpulda.model.group_shares import ByGroup
+from dask_gpulda.model.groups import Grouping
 from dask_gpulda.model.questions import Question
 from dask_gpulda.model.ranking import Quote, Typical
 from dask_gpulda.model.topic_model import TopicModel
-from dask_gpulda.report import Findings, quoted, render_report, render_summary
+from dask_gpulda.report import Findings, quoted, render_report, render_summary, trends
 
 _COHERENCE_WORDS, _DIVERSITY_WORDS = 10, 25
 #: Each topic quotes three documents, or one past this many topics, to keep the page small.
@@ -45,12 +46,11 @@ def _findings(lda: BaseLDA, X: Any, groups: Any, dates: Any, date_format: str | 
     model, frames, by = lda.model_, {}, []
     if groups is not None:
         frames["by_group"] = grouping.as_frame("groups", groups, X)
-        by.append(ByGroup("by_group"))
+        by.append(ByGroup("by_group", timelines.grouping(frames["by_group"])))
     if dates is not None:
         frames["by_date"] = grouping.as_frame("dates", dates, X)
-        # Numbers, such as years, stand as they are.
-        as_dates = date_format is not None or frames["by_date"].dtypes.iloc[0].kind not in "iuf"
-        by.append(ByGroup("by_date", "day", as_dates, date_format))
+        timeline = timelines.timeline(frames["by_date"], date_format)
+        by.append(ByGroup("by_date", Grouping({0: trends.shown(timeline)})))
     top_columns = model.top_columns(_COHERENCE_WORDS)
     typical = Typical(3 if model.n_topics <= _FEW_TOPICS else 1, quoter(model))
     asked: list[Question] = [typical, quality.Cooccurrence(top_columns), *by]

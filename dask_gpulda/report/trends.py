@@ -2,15 +2,32 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dask_gpulda.model.timeline import MOST_POINTS, PERIODS, Calendar, Timeline
+
 _MOST_GROUPS = 50
-#: Dates are shown by the first of these periods that gives no more than `_MOST_PERIODS`.
-_PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
-_MOST_PERIODS = 120
+#: A period is too short if the usual one has fewer documents than this, unless few periods remain.
+_ENOUGH_DOCUMENTS, _FEW_PERIODS = 20, 6
+
+
+def shown(timeline: Timeline) -> Timeline:
+    """`timeline` by the shortest period that gives neither too many points nor mere noise."""
+    if not isinstance(timeline, Calendar):
+        return timeline
+    periods = list(PERIODS)
+    periods = periods[periods.index(timeline.shortest_period) :]
+    for period, longer in pairwise(periods):
+        sizes = timeline.sizes(period)
+        if len(sizes) <= MOST_POINTS and (
+            sizes.median() >= _ENOUGH_DOCUMENTS or len(timeline.sizes(longer)) < _FEW_PERIODS
+        ):
+            return timeline.by(period)
+    return timeline.by(periods[-1])
 
 
 def groups(by_group: pd.DataFrame) -> dict[str, Any] | None:
@@ -34,10 +51,9 @@ def dates(by_date: pd.DataFrame) -> dict[str, Any] | None:
         places = by_date.index.to_numpy(float)
         labels = [_label(value) for value in by_date.index]
     else:
-        days = pd.PeriodIndex(by_date.index, freq="D")
-        short = (n for n, code in _PERIODS.items() if days.asfreq(code).nunique() <= _MOST_PERIODS)
-        period = next(short, "year")
-        by_date = _merged(by_date, days.asfreq(_PERIODS[period]))
+        period = next(
+            name for name, code in PERIODS.items() if by_date.index.freqstr.startswith(code)
+        )
         places = by_date.index.asi8
         # pandas writes a week as its first and last days.
         labels = [str(label).partition("/")[0] for label in by_date.index]
@@ -51,13 +67,6 @@ def _label(value: Any) -> str:
 
 def _shares(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.filter(regex=r"^topic_\d+$")
-
-
-def _merged(frame: pd.DataFrame, keys: pd.Index) -> pd.DataFrame:
-    """A row for each distinct key, in which every document weighs the same."""
-    documents = frame["documents"].groupby(keys).sum()
-    sums = _shares(frame).mul(frame["documents"], axis=0).groupby(keys).sum()
-    return pd.concat([documents, sums.div(documents, axis=0)], axis=1)
 
 
 def _figures(frame: pd.DataFrame) -> dict[str, Any]:

@@ -14,7 +14,8 @@ from scipy.spatial.distance import pdist, squareform
 
 from dask_gpulda import LDA, default_vectorizer, read_corpus
 from dask_gpulda.errors import InputError
-from dask_gpulda.report import quoted, render_summary, topic_map
+from dask_gpulda.estimator import timelines
+from dask_gpulda.report import quoted, render_summary, topic_map, trends
 from dask_gpulda.report.passages import Marker
 from dask_gpulda.report.words import largest_in_rows
 from tests.report.pages import data_of, model_of, page_of, ranked, shares_by
@@ -45,8 +46,8 @@ def test_columns_of_groups_and_dates_reach_the_page(model, texts):
     data = data_of(model.report(X=news.text, groups=news.desk, dates=news.day))
     shares = model.transform(news.text)
     assert data["groups"]["labels"] == ["space", "sport", "(none)"]
-    assert data["dates"]["labels"][:2] == ["2024-01-01", "2024-01-08"]
-    for by, second in [("groups", shares[1::3]), ("dates", shares[7:14])]:
+    assert data["dates"]["labels"][:2] == ["2024-01", "2024-02"]
+    for by, second in [("groups", shares[1::3]), ("dates", shares[31:60])]:
         shown = [topic[1] for topic in data[by]["shares"]]
         np.testing.assert_allclose(shown, second.mean(axis=0), atol=1e-5)
     with pytest.raises(InputError, match="spelling"):
@@ -151,19 +152,23 @@ def test_words_are_marked_as_the_text_spells_them(text, words, marked):
 
 
 @pytest.mark.parametrize(
-    ("n_days", "period", "first"),
-    [(9, "day", "2024-01-01"), (140, "week", "2024-01-01"), (900, "month", "2024-01")],
+    ("first", "last", "n_documents", "period"),
+    [
+        ("2024-01-01", "2024-01-09", 9, "day"),
+        ("2024-01-01", "2024-03-30", 3000, "day"),
+        ("2024-01-01", "2024-03-30", 300, "week"),
+        ("2024-01-01", "2026-06-30", 9000, "month"),
+        ("1790-01-01", "2020-01-01", 9000, "decade"),
+    ],
 )
-def test_days_are_merged_into_periods_in_which_each_document_weighs_the_same(n_days, period, first):
-    rng = np.random.default_rng(0)
-    days = pd.period_range("2024-01-01", periods=n_days).insert(0, pd.NaT)
-    documents, shares = rng.integers(1, 9, n_days + 1), rng.dirichlet([1, 1], n_days + 1)
-    html = page_of(model_of(ranked("a", "b")), by_date=shares_by(days, documents, shares))
-    dates, own = data_of(html)["dates"], slice(1, 1 + {"day": 1, "week": 7, "month": 31}[period])
-    assert (dates["period"], dates["labels"][0]) == (period, first)
-    assert sum(dates["documents"]) == documents[1:].sum()
-    expected = np.average(shares[own, 1], weights=documents[own])
-    assert dates["shares"][1][0] == pytest.approx(expected, abs=1e-6)
+def test_periods_are_neither_too_many_nor_too_thin(first, last, n_documents, period):
+    dates = pd.date_range(first, last, n_documents).to_frame()
+    assert trends.shown(timelines.timeline(dates)).period == period
+
+
+def test_numbers_as_dates_leave_the_page_small(model, texts):
+    for numbers in [np.linspace(2000, 2024, 242), np.linspace(0, 1, 242)]:
+        assert 6 <= len(data_of(model.report(X=texts, dates=numbers))["dates"]["labels"]) <= 120
 
 
 def test_years_may_be_numbers_and_the_page_names_the_groups_that_it_leaves_out():

@@ -1,0 +1,69 @@
+"""The mean topic shares of groups of documents."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from dask_gpulda.base.devices import Array, array_module, on_gpu, to_host
+from dask_gpulda.model.groups import Grouping, Members, index_of, numbered
+from dask_gpulda.model.inference import Slice
+from dask_gpulda.model.questions import Partition
+
+#: Shares are summed as whole numbers of this size, so that no sum depends on the partitions. A
+#: slice has at most 2^22 documents, so float64 holds its sums exactly.
+_UNIT = 2.0**-30
+
+
+class GroupTotals(NamedTuple):
+    #: A row a group, in order.
+    keys: pd.DataFrame
+    #: For each group: its documents with a known word, its others, and each topic's units.
+    totals: np.ndarray
+
+
+@dataclass(frozen=True)
+class ByGroup:
+    """Asks for the total shares of each group."""
+
+    #: Which of the partition's frames has the documents' groups.
+    frame_name: str
+    grouping: Grouping
+
+    def answer(self, documents: Slice, partition: Partition) -> GroupTotals:
+        members = self.grouping.members(partition.columns[self.frame_name].iloc[documents.rows])
+        xp, known = array_module(documents.shares), documents.lengths > 0
+        units = xp.empty((len(known), documents.shares.shape[1] + 2), np.float64)
+        units[:, 0] = known
+        units[:, 1] = ~known
+        units[:, 2:] = xp.rint(documents.shares / np.float32(_UNIT)) * known[:, None]
+        return _summed(members, units)
+
+    def merge(self, answers: Sequence[GroupTotals]) -> GroupTotals:
+        keys = pd.concat([answer.keys for answer in answers], ignore_index=True)
+        totals = np.concatenate([answer.totals for answer in answers])
+        return _summed(Members(np.arange(len(keys)), keys), totals)
+
+    def frame(self, sums: GroupTotals, topic_columns: list[str]) -> pd.DataFrame:
+        """A row a group: its `documents`, those `without_topic`, and the former's mean shares."""
+        documents, without_topic = sums.totals[:, :2].T
+        means = sums.totals[:, 2:] * _UNIT / np.where(documents, documents, np.nan)[:, None]
+        sizes = pd.DataFrame({"documents": documents, "without_topic": without_topic})
+        table = pd.concat([sizes, pd.DataFrame(means, columns=topic_columns)], axis=1)
+        return table.set_axis(index_of(sums.keys))
+
+
+def _summed(members: Members, values: Array) -> GroupTotals:
+    """The sparse product of groups by documents and documents by values, where the values are."""
+    group, keys = numbered(members.keys)
+    entries = np.ones(len(group), values.dtype), (group, members.rows)
+    membership = sparse.csr_matrix(entries, shape=(len(keys), len(values)))
+    if on_gpu(values):
+        membership = importlib.import_module("cupyx.scipy.sparse").csr_matrix(membership)
+    return GroupTotals(keys, to_host(membership @ values).astype(np.int64))
