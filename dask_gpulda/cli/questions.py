@@ -16,11 +16,19 @@ Words = Annotated[int, flag("Words for each topic.", metavar="N", min=1)]
 
 
 def topics(
-    *, model: flags.Model, words: Words = 10, as_json: flags.AsJson = False, common: flags.Common
+    *,
+    model: flags.Model,
+    words: Words = 10,
+    ranking: Annotated[
+        Literal["probability", "distinctive"],
+        flag("List a topic's commonest words, or those that set it apart."),
+    ] = "probability",
+    as_json: flags.AsJson = False,
+    common: flags.Common,
 ) -> None:
     """Print each topic's number, share of the corpus and top words, and any name it was given."""
     fitted = models.load(model, None, common.storage_options).model_
-    shares, top_words = fitted.shares.tolist(), fitted.top_words(words)
+    shares, top_words = fitted.shares.tolist(), fitted.top_words(words, ranking)
     stability = None if fitted.stability is None else fitted.stability.tolist()
     if as_json:
         listed = [

@@ -12,7 +12,8 @@ import pandas as pd
 
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.errors import InputError
-from dask_gpulda.model.topic_model import EMPTY, TopicModel
+from dask_gpulda.model.naming import EMPTY
+from dask_gpulda.model.topic_model import TopicModel
 
 if TYPE_CHECKING:
     from dask_gpulda.model.inference import Slice

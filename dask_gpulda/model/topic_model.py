@@ -6,23 +6,18 @@ import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from dask_gpulda.errors import InputError
+from dask_gpulda.model import naming
 
 if TYPE_CHECKING:
     from dask_gpulda.text import CountVectorizer
 
-#: The name of a topic that has no tokens.
-EMPTY = "(empty)"
-
-_WORDS_IN_A_NAME = 3
-
-#: Names, coherence and diversity all read the leading words, so this many are ranked only once.
+#: Reports, coherence and diversity all read the leading words, so this many are ranked only once.
 _KEPT_RANKS = 25
 
 #: The annex with the `counts`, `average` and `doc_topic_prior` of the topics that were dropped.
@@ -186,16 +181,26 @@ class TopicModel:
         With `filled`, a topic that is not empty goes on with words that it has no token of.
         """
         n_words = min(n_words, self.n_words)
-        top = self._leading[:, :n_words].copy() if n_words <= _KEPT_RANKS else self._ranked(n_words)
+        if n_words <= _KEPT_RANKS:
+            top = self._leading[:, :n_words].copy()
+        else:
+            top = naming.ranked(self.word_topic, n_words)
         if filled:
             for topic in np.flatnonzero((top[:, -1] < 0) & ~self.empty):
                 own = top[topic][top[topic] >= 0]
                 top[topic, len(own) :] = np.setdiff1d(np.arange(n_words), own)[: n_words - len(own)]
         return top
 
-    def top_words(self, n_words: int) -> list[list[str]]:
-        """Each topic's commonest words: fewer if it has fewer, and none if it is empty."""
-        return [self.word_names[top[top >= 0]].tolist() for top in self.top_columns(n_words)]
+    def top_words(self, n_words: int, ranking: str = "probability") -> list[list[str]]:
+        """Each topic's commonest or most "distinctive" words: fewer if it has fewer."""
+        if ranking == "probability":
+            columns = self.top_columns(n_words)
+        elif ranking == "distinctive":
+            scores = naming.distinctiveness(self.word_topic)
+            columns = naming.ranked(scores, min(n_words, self.n_words))
+        else:
+            raise InputError(f"ranking must be 'probability' or 'distinctive', not {ranking!r}")
+        return [self.word_names[top[top >= 0]].tolist() for top in columns]
 
     def diversity(self, n_words: int) -> float:
         """The part of all topics' top words that is distinct (Dieng, Ruiz and Blei, 2020)."""
@@ -204,29 +209,12 @@ class TopicModel:
 
     @cached_property
     def _leading(self) -> np.ndarray:
-        return self._ranked(min(_KEPT_RANKS, self.n_words))
-
-    def _ranked(self, n_words: int) -> np.ndarray:
-        by_topic = self.word_topic.tocsc()
-        by_topic.eliminate_zeros()
-        top = np.full((self.n_topics, n_words), -1, np.intp)
-        for topic, (first, end) in enumerate(pairwise(by_topic.indptr)):
-            words, counts = by_topic.indices[first:end], by_topic.data[first:end]
-            if len(words) > n_words:
-                kept = counts >= np.partition(counts, -n_words)[-n_words]
-                words, counts = words[kept], counts[kept]
-            best = words[np.lexsort((words, -counts))][:n_words]
-            top[topic, : len(best)] = best
-        return top
+        return naming.ranked(self.word_topic, min(_KEPT_RANKS, self.n_words))
 
     @cached_property
     def names(self) -> list[str]:
-        """Each topic's given name, or else one made of its top words."""
-        made = _distinct([", ".join(words) for words in self.top_words(_WORDS_IN_A_NAME)])
-        return [
-            self.given_names.get(topic, EMPTY if empty else name)
-            for topic, (name, empty) in enumerate(zip(made, self.empty, strict=True))
-        ]
+        """Each topic's given name, or else one made of its distinctive words."""
+        return naming.topic_names(self.word_topic, self.word_names, self.given_names)
 
     def column_names(self, named: bool = False) -> list[str]:
         """A distinct heading for each topic: ``topic_0``, ..., or with `named` the names."""

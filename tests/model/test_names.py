@@ -25,8 +25,8 @@ def with_empty_topics():
         return LDA(40, max_iter=200, average=False, random_state=0, device="cpu").fit(DOCUMENTS)
 
 
-def test_a_topic_is_called_by_its_top_words_until_it_is_named(model, named):
-    made = [", ".join(words) for words in model.top_words(3)]
+def test_a_topic_is_called_by_its_distinctive_words_until_it_is_named(model, named):
+    made = [", ".join(words) for words in model.model_.top_words(3, ranking="distinctive")]
     assert model.topic_names_ == made
     assert named.topic_names_ == [made[0], "Oil", made[2], "The law"]
     assert named.set_topic_names({1: None}).topic_names_[1::2] == [made[1], "The law"]
