@@ -1,7 +1,7 @@
 """Samples the pieces of a batch by weighing every topic, which with few topics is the quickest.
 
-Each piece in hand has a seat: a row of its document's `doc_topic`, one of the weights
-`(doc_topic + alpha) * scale`, and one of running sums. Rows are padded to whole vectors.
+Each piece in hand has a seat: a row of its document's `doc_topic`, one of its `alpha`, one of the
+weights `(doc_topic + alpha) * scale`, and one of running sums. Rows are padded to whole vectors.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from numba import njit
 
 from dask_gpulda.cpu.draw import padded, topic_in_lane
 from dask_gpulda.cpu.frozen import Corpus, Factors, Model
+from dask_gpulda.cpu.prior_rows import fill_alpha
 from dask_gpulda.cpu.simd import (
     LANES,
     U64,
@@ -21,6 +22,7 @@ from dask_gpulda.cpu.simd import (
     pick_lane,
     prefetch,
 )
+from dask_gpulda.sampling.prior_rows import RowPrior
 from dask_gpulda.sampling.random import subkey, uniform
 
 F32 = np.float32
@@ -41,8 +43,10 @@ def _count_document(doc_topic: Vector, corpus: Corpus, doc: int, long_row: int) 
 
 
 @inlined
-def _reweigh(weights: Vector, doc_topic: Vector, first: int, k: int, factors: Factors) -> None:
-    weights[first + k] = (F32(doc_topic[first + k]) + factors.alpha[k]) * factors.scale[k]
+def _reweigh(
+    weights: Vector, doc_topic: Vector, alpha: Vector, first: int, k: int, factors: Factors
+) -> None:
+    weights[first + k] = (F32(doc_topic[first + k]) + alpha[first + k]) * factors.scale[k]
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
@@ -55,13 +59,15 @@ def sample_pieces(
     model: Model,
     factors: Factors,
     key: np.uint64,
+    prior: RowPrior,
 ) -> None:
     """Draw a topic for each token of the pieces that this thread takes, by way of `taken`."""
     words, doc_start, topics, drawn, _, first_row = corpus
     word_topic, first_word, beta = model
-    alpha, scale_without = factors.alpha, factors.scale_without
-    n_topics, width, last_token = len(alpha), U64(padded(len(alpha))), U64(len(words) - 1)
+    n_topics, scale_without = len(factors.alpha), factors.scale_without
+    width, last_token = U64(padded(n_topics)), U64(len(words) - 1)
     size = _SEATS * padded(n_topics)
+    alpha = aligned_zeros(size)
     doc_topic, weights, sums = np.empty(size, np.int32), aligned_zeros(size), aligned_zeros(size)
     keys, starts, lengths = np.empty(_SEATS, U64), np.empty(_SEATS, U64), np.empty(_SEATS, U64)
     lanes, rests = np.empty(_SEATS, np.int32), np.empty(_SEATS, F32)
@@ -76,8 +82,9 @@ def sample_pieces(
             keys[seat] = subkey(subkey(key, first_row + doc), start - doc_start[doc])
             starts[seat], lengths[seat] = start, end - start
             _count_document(doc_topic[seat * width :], corpus, doc, long_row)
+            fill_alpha(alpha[seat * width :], prior, doc)
             for k in range(U64(n_topics)):
-                _reweigh(weights, doc_topic, seat * width, k, factors)
+                _reweigh(weights, doc_topic, alpha, seat * width, k, factors)
 
         for step in range(lengths[0]):
             while lengths[n_seats - 1] == step:  # the longest come first
@@ -92,7 +99,7 @@ def sample_pieces(
                 count = word_topic[U64(words[token] - first_word), old]
                 without = (F32(count - 1) + beta) / (F32(count) + beta) * scale_without[old]
                 doc_topic[first + old] -= 1
-                weights[first + old] = (F32(doc_topic[first + old]) + alpha[old]) * without
+                weights[first + old] = (F32(doc_topic[first + old]) + alpha[first + old]) * without
             for seat in range(U64(n_seats)):
                 row, first = (words[starts[seat] + step] - first_word) * n_topics, seat * width
                 lane_sums(word_topic, row, weights, first, sums, first, n_topics, beta)
@@ -103,7 +110,8 @@ def sample_pieces(
                 token, first = starts[seat] + step, seat * width
                 old = U64(topics[token])
                 new = topic_in_lane(sums, first, width, lanes[seat], rests[seat])
-                drawn[token] = new = new if new < U64(n_topics) else old
+                # Rounding can pick a topic that weighs nothing: a forbidden one, or padding.
+                drawn[token] = new = new if alpha[first + new] > 0 else old
                 doc_topic[first + new] += 1
-                _reweigh(weights, doc_topic, first, old, factors)
-                _reweigh(weights, doc_topic, first, new, factors)
+                _reweigh(weights, doc_topic, alpha, first, old, factors)
+                _reweigh(weights, doc_topic, alpha, first, new, factors)

@@ -6,8 +6,9 @@ integer additions, so timing changes no result.
 
 from __future__ import annotations
 
-import functools
-from typing import final
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, final
 
 import numpy as np
 from numba import njit
@@ -16,12 +17,15 @@ from dask_gpulda.cpu import dense, rejection
 from dask_gpulda.cpu import tokens as token_kernels
 from dask_gpulda.cpu.frozen import Corpus, Model, topic_factors
 from dask_gpulda.cpu.heads import find_heads, room_for_heads
+from dask_gpulda.cpu.prior_rows import without_rows
 from dask_gpulda.cpu.simd import U64, atomic_add, inlined, prefetch
 from dask_gpulda.cpu.threads import Threads
 from dask_gpulda.sampling.batches import FEW_TOPICS, Batched, BatchedTokens
-from dask_gpulda.sampling.protocol import Priors
+from dask_gpulda.sampling.prior_rows import RowPrior
+from dask_gpulda.sampling.protocol import Priors, Settings
 
 Vector = np.ndarray
+Batches = list[tuple[int, int]]
 
 #: A token takes about as long as weighing this many topics, which is how `Threads` counts work.
 _TOKEN_WORK = 128
@@ -82,8 +86,70 @@ def _count_long(spans: Vector, topics: Vector, long_counts: Vector) -> None:
             long_counts[spans[span, 3], topics[token]] += 1
 
 
-@final
-class Sampler(Batched):
+class BlockSweep:
+    """One block of one chunk, and all that sampling it needs."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        tokens: BatchedTokens,
+        state: Vector,
+        block: int,
+        word_topic: Vector,
+        topic_total: Vector,
+        priors: Priors,
+        sweep: int,
+    ) -> None:
+        self._pieces, self._topic_total = tokens.pieces, topic_total
+        self._batches, self._key = tokens.batches(block), settings.key(sweep)
+        batch_tokens = tokens.block_tokens[block] // len(self._batches)
+        self._threads = Threads(settings.n_threads, batch_tokens * _TOKEN_WORK + word_topic.size)
+        self._alpha, beta = priors.for_kernels()
+        self._beta_sum = float(beta) * settings.n_words
+        self._model = Model(word_topic, settings.block_edges[block], beta)
+        self._corpus = Corpus(
+            words=tokens.words,
+            doc_start=tokens.doc_start,
+            topics=state,
+            drawn=np.empty_like(state),
+            long_counts=np.zeros((tokens.n_long, settings.n_topics), np.int32),
+            first_row=tokens.first_row,
+        )
+        if tokens.n_long:
+            _count_long(tokens.long_spans, state, self._corpus.long_counts)
+
+    def sample(self, prior: RowPrior | None = None, batches: Batches | None = None) -> None:
+        """Sample the block's batches, or some, with the kernel that suits the number of topics."""
+        word_topic, prior = self._model.word_topic, prior or without_rows(self._alpha)
+        batches = self._batches if batches is None else batches
+        if word_topic.shape[1] <= FEW_TOPICS:
+            self.sample_with(dense.sample_pieces, batches, prior=prior)
+        elif batches:
+            heads = room_for_heads(word_topic)
+            for batch in batches:
+                self._threads.run(find_heads, word_topic, heads)
+                self.sample_with(rejection.sample_pieces, [batch], prior=prior, heads=heads)
+
+    def sample_with(self, kernel: Callable[..., None], batches: Batches, **more: Any) -> None:
+        """Have `kernel` draw each batch's topics, and take them into the counts."""
+        for first, end in batches:
+            pieces = self._pieces[first:end]
+            self._threads.run(
+                kernel,
+                pieces=pieces,
+                taken=np.zeros(1, np.int64),
+                corpus=self._corpus,
+                model=self._model,
+                factors=topic_factors(self._topic_total, self._alpha, self._beta_sum),
+                key=self._key,
+                **more,
+            )
+            self._threads.run(_apply, pieces, self._corpus, self._model, self._topic_total)
+
+
+class Gibbs(Batched):
+    """What the samplers of all document priors share."""
+
     token_kernels = token_kernels
 
     def sample(
@@ -96,34 +162,22 @@ class Sampler(Batched):
         priors: Priors,
         sweep: int,
     ) -> None:
-        settings, batches = self.settings, tokens.batches(block)
-        if not batches:
-            return
-        batch_tokens = tokens.block_tokens[block] // len(batches)
-        threads = Threads(settings.n_threads, batch_tokens * _TOKEN_WORK + word_topic.size)
-        alpha, beta = priors.for_kernels()
-        corpus = Corpus(
-            words=tokens.words,
-            doc_start=tokens.doc_start,
-            topics=state,
-            drawn=np.empty_like(state),
-            long_counts=np.zeros((tokens.n_long, settings.n_topics), np.int32),
-            first_row=tokens.first_row,
-        )
-        model = Model(word_topic, settings.block_edges[block], beta)
-        key = settings.key(sweep)
-        heads = room_for_heads(word_topic) if settings.n_topics > FEW_TOPICS else None
-        if tokens.n_long:
-            _count_long(tokens.long_spans, state, corpus.long_counts)
-        for first, end in batches:
-            batch, taken = tokens.pieces[first:end], np.zeros(1, np.int64)
-            factors = topic_factors(topic_total, alpha, float(beta) * settings.n_words)
-            draw = functools.partial(
-                threads.run, pieces=batch, taken=taken, corpus=corpus, model=model, factors=factors
+        if tokens.block_tokens[block]:
+            visit = BlockSweep(
+                self.settings, tokens, state, block, word_topic, topic_total, priors, sweep
             )
-            if heads is None:
-                draw(dense.sample_pieces, key=key)
-            else:
-                threads.run(find_heads, word_topic, heads)
-                draw(rejection.sample_pieces, key=key, heads=heads)
-            threads.run(_apply, batch, corpus, model, topic_total)
+            self.sample_visit(visit, tokens, block, priors)
+
+    @abstractmethod
+    def sample_visit(
+        self, visit: BlockSweep, tokens: BatchedTokens, block: int, priors: Priors
+    ) -> None:
+        """Sample the visit's batches under the documents' priors."""
+
+
+@final
+class Sampler(Gibbs):
+    def sample_visit(
+        self, visit: BlockSweep, tokens: BatchedTokens, block: int, priors: Priors
+    ) -> None:
+        visit.sample()

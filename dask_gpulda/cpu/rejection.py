@@ -17,7 +17,7 @@ from numba import njit
 
 from dask_gpulda.cpu.frozen import Corpus, Factors, Model
 from dask_gpulda.cpu.heads import FIRST, FLOOR, SIZE, Heads
-from dask_gpulda.cpu.seats import Seats, count, take_seat, topic_at
+from dask_gpulda.cpu.seats import Seats, alpha_row, count, take_seat, topic_at
 from dask_gpulda.cpu.simd import (
     LANES,
     U64,
@@ -29,6 +29,7 @@ from dask_gpulda.cpu.simd import (
     pick_lane,
     prefetch,
 )
+from dask_gpulda.sampling.prior_rows import RowPrior
 from dask_gpulda.sampling.random import subkey, uniform
 
 F32 = np.float32
@@ -91,7 +92,8 @@ def _take_out(
     prefetch(heads.excess, draw.first, to_write=False)
 
     count(seats, seat, old, -1, factors)
-    own = (F32(seats.doc_topic[seat, old]) + factors.alpha[old]) * factors.scale_without[old]
+    in_document = F32(seats.doc_topic[seat, old]) + seats.alpha[alpha_row(seats, seat), old]
+    own = in_document * factors.scale_without[old]
     draw.own_weight = own
     draw.all_weights = F32(seats.group_sums[seat, -1]) + (own - seats.weights[seat, old])
     draw.tail = (F32(by_word[word, FLOOR]) + model.beta) * draw.all_weights
@@ -158,15 +160,20 @@ def sample_pieces(
     model: Model,
     factors: Factors,
     key: np.uint64,
+    prior: RowPrior,
     heads: Heads,
 ) -> None:
     """Draw a topic for each token of the pieces that this thread takes, by way of `taken`."""
     n_topics = len(factors.alpha)
     most_seats = _SEATS[int(n_topics > _MANY_TOPICS)]
+    alpha = np.empty((most_seats if len(prior.starts) else 1, n_topics), F32)
+    for k in range(n_topics):
+        alpha[0, k] = factors.alpha[k]
     seats = Seats(
         doc_topic=np.empty((most_seats, n_topics), np.int32),
         weights=np.empty((most_seats, n_topics), F32),
         group_sums=np.empty((most_seats, len(factors.group_prior) + 1)),
+        alpha=alpha,
     )
     seat_sums = (n_topics // LANES + 1) * LANES
     sums, draws = aligned_zeros(most_seats * seat_sums), np.empty(most_seats, _DRAW)
@@ -182,7 +189,7 @@ def sample_pieces(
             first, end = corpus.doc_start[doc], corpus.doc_start[doc + 1]
             draw.piece_key = subkey(subkey(key, corpus.first_row + doc), piece[1] - first)
             kept = all_kept[long_row] if long_row >= 0 else seats.doc_topic[0, :0]
-            take_seat(seats, seat, corpus.topics[first:end], kept, factors)
+            take_seat(seats, seat, doc, corpus.topics[first:end], kept, factors, prior)
 
         for step in range(draws[0].end - draws[0].token):
             while draws[n_seats - 1].token == draws[n_seats - 1].end:  # the longest come first

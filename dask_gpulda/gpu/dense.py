@@ -7,6 +7,7 @@ import numpy as np
 
 from dask_gpulda.base import cuda
 from dask_gpulda.gpu.launch import kernel, lanes_for
+from dask_gpulda.gpu.priors import as_struct
 from dask_gpulda.gpu.visit import Visit
 
 
@@ -14,8 +15,9 @@ def sample_batches(visit: Visit) -> None:
     tokens, priors = visit.tokens, visit.priors
     n_words, n_topics = visit.word_topic.shape
     lanes = lanes_for(n_topics)
-    snapshot = kernel("gibbs_dense.cu", "snapshot", LANES=lanes)
-    sample = kernel("gibbs_dense.cu", "sample", LANES=lanes)
+    macros = {"LANES": lanes, "ROWS": int(visit.prior is not None)}
+    snapshot = kernel("gibbs_dense.cu", "snapshot", **macros)
+    sample = kernel("gibbs_dense.cu", "sample", **macros)
     rows = cupy.empty((n_words, 16 * lanes), np.uint16)
     factors = cupy.empty((16 * lanes, 4), np.float32)
     long_frozen = cupy.empty_like(visit.long_counts)
@@ -53,4 +55,5 @@ def sample_batches(visit: Visit) -> None:
             beta=priors.beta,
             key=visit.key,
             first_row=tokens.first_row,
+            prior=as_struct(visit.prior),
         )

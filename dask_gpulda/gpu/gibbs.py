@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from typing import final
 
 from dask_gpulda.base.devices import Array
@@ -14,8 +15,15 @@ from dask_gpulda.sampling.batches import FEW_TOPICS, Batched, BatchedTokens
 from dask_gpulda.sampling.protocol import Priors, Settings
 
 
-@final
-class Sampler(Batched):
+def sample_batches(visit: Visit) -> None:
+    """Sample the visit's batches with the kernel that suits the number of topics."""
+    if visit.batches:
+        (dense if len(visit.topic_total) <= FEW_TOPICS else sparse).sample_batches(visit)
+
+
+class Gibbs(Batched):
+    """What the samplers of all document priors share."""
+
     token_kernels = token_kernels
 
     def __init__(self, settings: Settings) -> None:
@@ -46,4 +54,14 @@ class Sampler(Batched):
             priors=self._priors.on_device(priors),
             key=settings.key(sweep),
         )
-        (dense if settings.n_topics <= FEW_TOPICS else sparse).sample_batches(visit)
+        self.sample_visit(visit, block)
+
+    @abstractmethod
+    def sample_visit(self, visit: Visit, block: int) -> None:
+        """Sample the visit's batches under the documents' priors."""
+
+
+@final
+class Sampler(Gibbs):
+    def sample_visit(self, visit: Visit, block: int) -> None:
+        sample_batches(visit)

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import cupy
 import numpy as np
 
 from dask_gpulda.base.devices import Array
 from dask_gpulda.sampling.aliases import alias_table
+from dask_gpulda.sampling.prior_rows import RowPrior
 from dask_gpulda.sampling.protocol import Priors
+
+
+def as_struct(prior: RowPrior | None) -> dict[str, Any]:
+    """The `RowPrior` of `kernels/prior_rows.cuh`."""
+    return (prior or RowPrior(None, None, None, None, None, False))._asdict()
 
 
 class DevicePriors:

@@ -10,6 +10,7 @@ import numpy as np
 from dask_gpulda.base import cuda
 from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu.launch import kernel
+from dask_gpulda.gpu.priors import as_struct
 from dask_gpulda.gpu.visit import Visit
 from dask_gpulda.sampling.batches import BatchedTokens
 
@@ -103,7 +104,7 @@ def _draw(visit: Visit, pieces: Array, model: dict[str, Any], drawn: Array) -> N
     count = np.dtype("u2" if tokens.longest_doc < 2**16 and 2 * n_counts <= room else "u4")
     count_quads = -(-n_counts * count.itemsize // 16)
     macros = {"HEAD": _head(n_topics), "COUNT": count.name, "TOPIC": drawn.dtype.name}
-    sample = kernel("gibbs_sparse.cu", "sample", **macros)
+    sample = kernel("gibbs_sparse.cu", "sample", ROWS=int(visit.prior is not None), **macros)
 
     at_once, scratch = len(pieces), None
     if 16 * count_quads > room:
@@ -130,10 +131,12 @@ def _draw(visit: Visit, pieces: Array, model: dict[str, Any], drawn: Array) -> N
             count_quads=count_quads,
             key=visit.key,
             first_row=tokens.first_row,
+            prior=as_struct(visit.prior),
         )
 
 
-def _apply(visit: Visit, pieces: Array, drawn: Array) -> None:
+def apply_draws(visit: Visit, pieces: Array, drawn: Array) -> None:
+    """Take the pieces' new topics into the state, the totals and the long documents' counts."""
     n_topics = len(visit.topic_total)
     apply = kernel("heads.cu", "apply", HEAD=_head(n_topics))
     apply.launch(
@@ -154,4 +157,4 @@ def sample_batches(visit: Visit) -> None:
     for first, end in visit.batches:
         pieces = visit.tokens.pieces[first:end]
         _draw(visit, pieces, _freeze(visit), drawn)
-        _apply(visit, pieces, drawn)
+        apply_draws(visit, pieces, drawn)

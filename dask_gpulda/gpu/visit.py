@@ -9,6 +9,7 @@ import numpy as np
 from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu.priors import DevicePriors
 from dask_gpulda.sampling.batches import BatchedTokens
+from dask_gpulda.sampling.prior_rows import RowPrior
 
 
 class Visit(NamedTuple):
@@ -23,3 +24,5 @@ class Visit(NamedTuple):
     topic_total: Array
     priors: DevicePriors
     key: np.uint64
+    #: The documents' own priors. For the sparse kernel, none may pass `priors.alpha`.
+    prior: RowPrior | None = None

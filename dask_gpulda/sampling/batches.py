@@ -20,6 +20,7 @@ import numpy as np
 
 from dask_gpulda.base.devices import Array
 from dask_gpulda.sampling.assignments import Assignments
+from dask_gpulda.sampling.prior_rows import DocumentRows
 from dask_gpulda.sampling.protocol import Chunk, Settings
 from dask_gpulda.sampling.twins import TokenKernels
 
@@ -53,10 +54,13 @@ class BatchedTokens(NamedTuple):
     batch_edges: tuple[tuple[int, ...], ...]
     block_tokens: tuple[int, ...]
     first_row: int
+    #: What each document's own prior is made from, if documents have their own.
+    rows: DocumentRows | None = None
 
-    def batches(self, block: int) -> list[tuple[int, int]]:
+    def batches(self, block: int, kind: int = 0, n_kinds: int = 1) -> list[tuple[int, int]]:
         """The ranges of `pieces` that make up the block's batches, without the empty ones."""
-        edges = self.batch_edges[block]
+        n_batches = (len(self.batch_edges[block]) - 1) // n_kinds
+        edges = self.batch_edges[block][kind * n_batches : (kind + 1) * n_batches + 1]
         return [(first, end) for first, end in zip(edges, edges[1:], strict=False) if end > first]
 
 
@@ -91,8 +95,17 @@ def _rows(*columns: np.ndarray) -> np.ndarray:
     return np.stack(columns, axis=1, dtype=np.int32)
 
 
-def cut(chunk: Chunk, settings: Settings, kernels: TokenKernels) -> BatchedTokens:
-    """Plan the chunk's batches on the host, and put the result on the device."""
+def cut(
+    chunk: Chunk,
+    settings: Settings,
+    kernels: TokenKernels,
+    kinds: np.ndarray | None = None,
+    n_kinds: int = 1,
+) -> BatchedTokens:
+    """Plan the chunk's batches on the host, and put the result on the device.
+
+    If documents are of several `kinds`, for different kernels, each kind has batches of its own.
+    """
     docs, blocks, lengths = np.ascontiguousarray(chunk.segments.T, np.int32)
     ends = np.cumsum(lengths, dtype=np.int32)
     doc_lengths = np.bincount(docs, lengths, chunk.cells.n_docs).astype(np.int32)
@@ -112,7 +125,9 @@ def cut(chunk: Chunk, settings: Settings, kernels: TokenKernels) -> BatchedToken
     pieces, segment, rank = _split(_rows(docs, ends - lengths, ends, long_row[docs]), longest)
     # Empty documents are not counted, or a regular pattern of them could leave batches unused.
     turn = np.cumsum(doc_lengths > 0, dtype=np.int32)[docs][segment] + rank
-    batch = blocks[segment] * n_batches + turn % n_batches
+    group = blocks if kinds is None else blocks * n_kinds + kinds[docs]
+    batch = group[segment] * n_batches + turn % n_batches
+    n_batches *= n_kinds
     # In 16 bits, which are nearly always enough, NumPy sorts by radix.
     keys = batch * longest + longest - (pieces[:, 2] - pieces[:, 1])
     order = np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")

@@ -5,9 +5,11 @@
 // made from it. Rows are read from a 16-bit snapshot taken at the start of the batch, which halves
 // the traffic and leaves word_topic free to take the changes at once, by integer atomics.
 //
-// Variants: LANES=1,2,4,8
+// With ROWS, each document has a prior of its own, which shared memory holds too.
+// Variants: LANES=1,2,4,8 ROWS=0,1
 
 #include "gibbs.cuh"
+#include "prior_rows.cuh"
 
 constexpr int THREADS = 128, GROUPS = THREADS / LANES, WIDTH = 16 * LANES;
 
@@ -71,8 +73,8 @@ __device__ __forceinline__ Row load_row(const unsigned short *rows, int word, in
   return {{__ldg(row + lane), __ldg(row + LANES + lane)}};
 }
 
-// One topic for each group, in proportion to (row + beta) * weights. Rounding can pick one of the
-// padding topics, which weigh nothing; the caller checks.
+// One topic for each group, in proportion to (row + beta) * weights. Rounding can pick a padding
+// or a forbidden topic, which weigh nothing; the caller checks.
 __device__ __forceinline__ int draw(const Row &row, float beta, const float *weights, float u,
                                     int lane) {
   float running[16], sum = 0.f;
@@ -110,12 +112,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 8)
 sample(const Piece *pieces, int first_piece, int end_piece, const int *__restrict__ words,
        const int *doc_start, Topic *topics, const unsigned short *rows, const Factors *all_factors,
        const int *long_frozen, int *long_counts, int *word_topic, long long *topic_total,
-       int first_word, int n_topics, float beta, Key key, long long first_row) {
+       int first_word, int n_topics, float beta, Key key, long long first_row,
+       const RowPrior prior) {
   // Without the padding, the groups that share a load would all start in the same bank.
   constexpr int STRIDE = WIDTH + (LANES < 8 ? 4 * LANES : 0);
   __shared__ __align__(16) float all_weights[GROUPS * STRIDE];
   __shared__ int all_doc_topic[GROUPS * STRIDE], total_change[WIDTH];
   __shared__ Factors factors[WIDTH];
+  __shared__ float all_alphas[ROWS ? GROUPS * STRIDE : 1];
 
   int group = threadIdx.x / LANES, lane = threadIdx.x % LANES;
   float *weights = all_weights + group * STRIDE;
@@ -143,8 +147,14 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
     }
   }
   __syncwarp();
+  if (ROWS) {
+    Entries entries = prior.of(piece.doc);
+    for (int k = lane; k < WIDTH; k += LANES)
+      all_alphas[group * STRIDE + k] = k < n_topics ? prior.alpha(entries, k, n_topics) : 0.f;
+  }
+  auto alpha = [&](int k) { return ROWS ? all_alphas[group * STRIDE + k] : factors[k].alpha; };
   for (int k = lane; k < WIDTH; k += LANES)
-    weights[k] = (doc_topic[k] + factors[k].alpha) * factors[k].scale;
+    weights[k] = (doc_topic[k] + alpha(k)) * factors[k].scale;
   __syncwarp();
 
   // The group takes LANES tokens at a time, one to a lane, and fetches the next lot meanwhile.
@@ -163,6 +173,7 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
 
     // The row is shared, so a token leaves it by way of its topic's weight.
     Factors own = factors[old];
+    own.alpha = alpha(old);
     float count = from_half(__ldg(rows + (long long)word * WIDTH + column_of(old))) / UNIT;
     float scale_without = own.scale_without * __fdividef(count - 1.f + beta, count + beta);
     float u = uniform(subkey(doc_key, token - first_token));
@@ -185,9 +196,9 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
       int drawn = draw(current, beta * UNIT, weights, __shfl_sync(ALL, u, turn, LANES), lane);
       __syncwarp();
       if (mine) {
-        if (drawn < n_topics) topic = drawn;
+        if (ROWS ? alpha(drawn) > 0.f : drawn < n_topics) topic = drawn;
         weights[old] = share * own.scale;
-        weights[topic] = (++doc_topic[topic] + factors[topic].alpha) * factors[topic].scale;
+        weights[topic] = (++doc_topic[topic] + alpha(topic)) * factors[topic].scale;
       }
       __syncwarp();
     }

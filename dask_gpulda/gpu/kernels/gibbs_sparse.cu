@@ -9,7 +9,8 @@
 // and `apply` in heads.cu makes the remaining changes.
 //
 // Counts take 16 bits, unless a document could pass that or they do not fit in shared memory.
-// Variants: COUNT=uint16,uint32 TOPIC=uint8,uint16
+// With ROWS, each document has a prior of its own, which the model's does not fall short of.
+// Variants: COUNT=uint16,uint32 TOPIC=uint8,uint16 ROWS=0,1
 
 #include "rejection.cuh"
 
@@ -58,7 +59,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS)
 sample(const Piece *pieces, int n_pieces, int seat_bits, const int *__restrict__ words,
        const int *doc_start, const TOPIC *topics, TOPIC *drawn, const int *long_counts,
        int *word_topic, int first_word, const Model model, uint4 *scratch, int count_quads, Key key,
-       long long first_row) {
+       long long first_row, const RowPrior prior) {
   __shared__ Weighed weighed[TEAMS];
   __shared__ Seat seats[TEAMS];
   extern __shared__ __align__(16) uint4 in_shared[];
@@ -88,6 +89,8 @@ sample(const Piece *pieces, int n_pieces, int seat_bits, const int *__restrict__
   int n_teams = min(max(seat.doc_length / IN_FLIGHT, 1), (int)seat_threads / TEAM);
   int end = rank / TEAM < n_teams ? piece.end : 0, next = piece.start + rank / TEAM;
 
+  OwnPrior own_prior = {prior, ROWS ? prior.of(piece.doc) : Entries{}};
+
   // A team with no token weighs the first word, to no effect. Tokens are fetched a step ahead.
   int next_word = next < end ? words[next] : first_word;
   int next_old = next < end ? docs.before[next] : 0;
@@ -98,7 +101,7 @@ sample(const Piece *pieces, int n_pieces, int seat_bits, const int *__restrict__
     next_old = next < end ? docs.before[next] : 0;
 
     Weighed *of_warp = weighed + threadIdx.x / 32 * WARP_TOKENS;
-    int topic = draw_topic(model, docs, token, token.index < end, of_warp, random);
+    int topic = draw_topic(model, docs, own_prior, token, token.index < end, of_warp, random);
     barrier();
     if (topic == token.old(model)) continue;
     docs.drawn[token.index] = topic;

@@ -5,15 +5,37 @@
 // tail, is overestimated by the bound. A trial that falls in the tail picks another token's topic
 // or one from the prior, and keeps it with probability phi / bound, or else fails.
 //
+// Under ROWS, alpha is only an envelope of the documents' own priors. A topic that is drawn under it
+// is kept in proportion to doc_topic + the own prior, or else the draw begins again.
+//
 // A team of lanes owns a token. Every lane of a warp must call `draw_topic` together.
 
 #include "model.cuh"
+#include "prior_rows.cuh"
 
 // A warp always has the same number of sections to weigh, so a longer head means fewer tokens.
 constexpr int TEAM = HEAD / 64, WARP_TOKENS = 32 / TEAM;
 
 // Each lane makes so many trials at once. After so many rounds, a token's whole row is weighed.
 constexpr int FIRST_TRIALS = 2, LATER_TRIALS = 2, ROUNDS = 24;
+
+// After so many draws under the envelope, a token's whole row is weighed.
+constexpr int ENVELOPE_DRAWS = 6;
+
+// The prior of a token's document.
+struct OwnPrior {
+  const RowPrior &all;
+  Entries entries;
+
+  __device__ __forceinline__ float alpha(const Model &model, int k) const {
+    return ROWS ? all.alpha(entries, k, model.n_topics) : __ldg(model.alpha + k);
+  }
+
+  __device__ __forceinline__ OwnPrior of_lane(int lane) const {
+    if (!ROWS) return *this;
+    return {all, {__shfl_sync(ALL, entries.first, lane), __shfl_sync(ALL, entries.end, lane)}};
+  }
+};
 
 // What a step of a draw gives if it is not a topic.
 enum Outcome { UNDECIDED = -1, IN_HEAD = -2 };
@@ -233,13 +255,13 @@ __device__ __forceinline__ int lane_at(float weight, float target) {
 
 // The plain draw over all topics, at the fraction `u`, by a whole warp with one token.
 __device__ __forceinline__ int draw_from_row(const Model &model, const Documents &docs,
-                                             const Token &token, float u) {
+                                             const OwnPrior &prior, const Token &token, float u) {
   int lane = threadIdx.x % 32, old = token.old(model);
   Factors own = model.factors[old];
-  float own_weight = (docs.count(token.place) - 1.f + own.alpha) *
+  float own_weight = (docs.count(token.place) - 1.f + prior.alpha(model, old)) *
                      model.without_one(model.phi(token.word, old), own);
   auto weigh = [&](int k) {
-    float in_doc = docs.count(token.place_of(model, 2 * k)) + __ldg(model.alpha + k);
+    float in_doc = docs.count(token.place_of(model, 2 * k)) + prior.alpha(model, k);
     float weight = in_doc * model.phi(token.word, k);
     return k == old ? own_weight : weight;
   };
@@ -261,24 +283,42 @@ __device__ __forceinline__ int draw_from_row(const Model &model, const Documents
   return old;
 }
 
+// Whether a topic that was drawn under the envelope stands, at the fraction `u`.
+__device__ __forceinline__ bool is_kept(const Model &model, const Documents &docs,
+                                        const OwnPrior &prior, const Token &token, int k, float u) {
+  float others = docs.count(token.place_of(model, 2 * k)) - (k == token.old(model));
+  return u * (others + __ldg(model.alpha + k)) < others + prior.alpha(model, k);
+}
+
 // A new topic for the token of each `busy` team, in the team's first lane. All other lanes get
 // their token's old topic. `weighed` is the warp's own.
 __device__ __forceinline__ int draw_topic(const Model &model, const Documents &docs,
-                                          const Token &token, bool busy, Weighed *weighed,
-                                          Stream &random) {
+                                          const OwnPrior &prior, const Token &token, bool busy,
+                                          Weighed *weighed, Stream &random) {
   int lane = threadIdx.x % 32;
   Factors own = model.factors[token.old(model)];
   weigh_heads(model, docs, token, weighed);
   Draw draw = make_draw(model, docs, token, own, weighed[lane / TEAM]);
-  int topic = try_tail(model, docs, token, draw, busy, weighed, random);
-  if (topic == IN_HEAD)
-    topic = find_in_head(model, docs, token, draw, weighed[lane / TEAM], random.up_to(draw.head));
+  int topic = token.old(model);
+#pragma unroll 1
+  for (int attempt = 0; attempt < (ROWS ? ENVELOPE_DRAWS : 1); attempt++) {
+    int drawn = try_tail(model, docs, token, draw, busy, weighed, random);
+    if (drawn == IN_HEAD)
+      drawn = find_in_head(model, docs, token, draw, weighed[lane / TEAM], random.up_to(draw.head));
+    if (!ROWS || busy) topic = drawn;
+    if (!ROWS) break;
+    bool again = busy && lane % TEAM == 0 && topic != UNDECIDED &&
+                 !is_kept(model, docs, prior, token, topic, random.up_to(1.f));
+    if (again) topic = UNDECIDED;
+    busy = __shfl_sync(ALL, again, lane / TEAM * TEAM);
+    if (!__any_sync(ALL, busy)) break;
+  }
 
   // Failed trials tell nothing of the topic, so any exact draw may take over from them.
   for (unsigned left = __ballot_sync(ALL, topic == UNDECIDED); left; left &= left - 1) {
     int owner = __ffs(left) - 1;
     float u = __shfl_sync(ALL, random.up_to(1.f), owner);
-    int drawn = draw_from_row(model, docs, token.of_lane(owner), u);
+    int drawn = draw_from_row(model, docs, prior.of_lane(owner), token.of_lane(owner), u);
     if (lane == owner) topic = drawn;
   }
   return topic;
