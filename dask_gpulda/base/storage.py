@@ -9,8 +9,10 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+import math
 import os
 import re
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +21,7 @@ from typing import Any
 
 import fsspec
 import numpy as np
+from fsspec.implementations.arrow import ArrowFSWrapper
 from fsspec.implementations.local import LocalFileSystem
 
 from dask_gpulda.errors import GpuLdaError, StorageError
@@ -26,8 +29,8 @@ from dask_gpulda.errors import GpuLdaError, StorageError
 MANIFEST = "manifest.json"
 
 #: Only names of this shape are ever read from a manifest, or removed from a folder.
-_OWN_FILE = re.compile(r"[a-z0-9-]+\.(?P<digest>[0-9a-f]{16})\.(npy|json)")
-#: What a local file is called until it is whole.
+_OWN_FILE = re.compile(r"[a-z0-9-]+(\.g(?P<generation>\d+))?\.(?P<digest>[0-9a-f]{16})\.(npy|json)")
+#: What a file is called until it is whole.
 _UNFINISHED = re.compile(r"(?P<name>.+)\.[0-9a-f]{32}\.tmp")
 
 _CREDENTIALS = re.compile(
@@ -91,41 +94,77 @@ def explained(
         raise error(without_credentials(message)) from (None if hidden else cause)
 
 
+def _has_folders(fs: Any) -> bool:
+    """Whether this is a file system, such as a disk, HDFS or SFTP, and no object store."""
+    while isinstance(getattr(fs, "fs", None), fsspec.AbstractFileSystem):
+        fs = fs.fs  # A cache or a `dir://` wraps another.
+    if isinstance(fs, ArrowFSWrapper):
+        return fs.fs.type_name not in ("s3", "gcs", "abfs")
+    return not fs.async_impl or "ssh" in fs.protocol
+
+
 def make_folders(fs: Any, path: str) -> None:
     """Make `path` and its parents, where the store has folders.
 
     In an object store, fsspec would try to create the bucket. A policy that grants one prefix
     refuses that, and a wider one lets a misspelt name make a new bucket.
     """
-    store = getattr(fs, "fs", fs)  # A cache or a `dir://` wraps another.
-    if not store.async_impl or "ssh" in store.protocol:
+    if _has_folders(fs):
         fs.makedirs(path, exist_ok=True)
 
 
-def _replace(fs: Any, path: str, data: bytes) -> None:
+def keep_mode(fs: Any, old: str, new: str) -> None:
+    """Give `new` the permissions and the group of `old`, if that exists and they are on a disk."""
     if not isinstance(fs, LocalFileSystem):
-        make_folders(fs, fs._parent(path))
-        fs.pipe_file(path, data)  # An object store shows an upload only once it is whole.
+        return
+    try:
+        status = Path(old).stat()
+    except FileNotFoundError:
+        return
+    # Only a group's members may give a file to it, and a mounted bucket has no modes.
+    if hasattr(os, "chown"):
+        with suppress(PermissionError):
+            os.chown(new, -1, status.st_gid)
+    if stat.S_IMODE(Path(new).stat().st_mode) != stat.S_IMODE(status.st_mode):
+        Path(new).chmod(stat.S_IMODE(status.st_mode))
+
+
+def _replace(fs: Any, path: str, data: bytes) -> None:
+    """Have `data` at `path`, whole or not at all, and with the permissions of what it replaces."""
+    if not _has_folders(fs) or "memory" in fs.protocol:
+        fs.pipe_file(path, data)  # These show an upload only once it is whole.
         return
     # A writer that finishes clears away unfinished files, and cannot tell ours from a dead one's.
     for _ in range(4):
         with suppress(FileNotFoundError):
-            _replace_local(Path(path), data)
+            _write_and_rename(fs, path, data)
             return
-    _replace_local(Path(path), data)
+    _write_and_rename(fs, path, data)
 
 
-def _replace_local(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = Path(f"{path}.{uuid.uuid4().hex}.tmp")
+def _write_and_rename(fs: Any, path: str, data: bytes) -> None:
+    fs.makedirs(fs._parent(path), exist_ok=True)
+    unfinished = f"{path}.{uuid.uuid4().hex}.tmp"
     try:
-        with unfinished.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
+        if isinstance(fs, LocalFileSystem):
+            # A folder's files have new names each time, so they take after its manifest.
+            listed = _OWN_FILE.fullmatch(Path(path).name)
+            with Path(unfinished).open("wb") as file:
+                keep_mode(fs, str(Path(path).with_name(MANIFEST)) if listed else path, unfinished)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            Path(unfinished).replace(path)
+        else:
+            fs.pipe_file(unfinished, data)
+            # These do not rename over a file, and WebHDFS does not even say so.
+            if ("webhdfs" in fs.protocol or "smb" in fs.protocol) and fs.exists(path):
+                fs.rm_file(path)
+            fs.mv(unfinished, path)
+    except BaseException:
+        with suppress(OSError):
+            fs.rm_file(unfinished)
+        raise
 
 
 def write_file(url: Url, data: bytes, storage_options: Options = None) -> None:
@@ -148,12 +187,31 @@ def _seal(content: dict[str, Any]) -> str:
     return _digest(json.dumps(content, sort_keys=True).encode())
 
 
+def check_version(holder: object, version: int, newest: int) -> None:
+    """Refuse what a later release has stored."""
+    if version > newest:
+        raise StorageError(
+            f"{holder} has format version {version}, and this release reads up to {newest}; "
+            "upgrade dask-gpulda"
+        )
+
+
+def sealed(kind: str, version: int, content: dict[str, Any]) -> dict[str, Any]:
+    """The manifest of `content`, as it will read, with its checksum."""
+    content = json.loads(json.dumps({"format": kind, "version": version, **content}))
+    return {**content, "checksum": _seal(content)}
+
+
+def manifest_bytes(manifest: dict[str, Any]) -> bytes:
+    return (json.dumps(manifest, indent=1) + "\n").encode()
+
+
 class Folder:
     """A folder at a URL. It pickles, so that workers can write into it."""
 
     def __init__(self, url: Url, storage_options: Options = None) -> None:
         self.url, self._options = os.fspath(url), storage_options or {}
-        fs, path = self._locate()
+        fs, path = self.locate()
         if isinstance(fs, LocalFileSystem):
             self.url = path  # absolute, since workers have other working directories
 
@@ -163,7 +221,17 @@ class Folder:
     def __truediv__(self, name: str) -> Folder:
         return Folder(f"{self.url.rstrip('/')}/{name}", self._options)
 
-    def _locate(self) -> tuple[Any, str]:
+    @property
+    def place(self) -> str:
+        """What all names of this folder have in common, such as those through a link."""
+        fs, path = self.locate()
+        if isinstance(fs, LocalFileSystem):
+            return os.path.realpath(path)
+        host = fs.storage_options.get("host", "")
+        return without_credentials(f"{type(fs).__name__}://{host}/{path}")
+
+    def locate(self) -> tuple[Any, str]:
+        """The store, and the path in it."""
         with explained("opened", self.url):
             fs, path = fsspec.url_to_fs(self.url, **self._options)
         fs.invalidate_cache()  # other processes write here too
@@ -171,24 +239,26 @@ class Folder:
 
     def names(self) -> list[str]:
         """What the folder holds; nothing if it does not exist."""
-        fs, path = self._locate()
+        fs, path = self.locate()
         with explained("listed", self.url), suppress(FileNotFoundError):
-            return sorted(p.rstrip("/").rpartition("/")[2] for p in fs.ls(path, detail=False))
+            # A folder that was made in a web console is an empty object, which lists as itself.
+            inside = {entry.rstrip("/") for entry in fs.ls(path, detail=False)} - {path}
+            return sorted(entry.rpartition("/")[2] for entry in inside)
         return []
 
     def remove(self) -> None:
-        fs, path = self._locate()
+        fs, path = self.locate()
         with explained("removed", self.url), suppress(FileNotFoundError):
             fs.rm(path, recursive=True)
 
-    def _write(self, name: str, data: bytes) -> str:
-        fs, path = self._locate()
+    def write_bytes(self, name: str, data: bytes) -> str:
+        fs, path = self.locate()
         with explained("written", self.url):
             _replace(fs, f"{path}/{name}", data)
         return name
 
-    def _read(self, name: str) -> bytes:
-        fs, path = self._locate()
+    def read_bytes(self, name: str) -> bytes:
+        fs, path = self.locate()
         with explained("read", self.url):
             try:
                 return bytes(fs.cat_file(f"{path}/{name}"))
@@ -202,13 +272,13 @@ class Folder:
             data, suffix = buffer.getvalue(), "npy"
         else:
             data, suffix = json.dumps(value).encode(), "json"
-        return self._write(f"{stem}.{_digest(data)}.{suffix}", data)
+        return self.write_bytes(f"{stem}.{_digest(data)}.{suffix}", data)
 
     def read(self, name: str) -> Any:
         """What `write` wrote under this name, checked against the name."""
         if not (parts := _OWN_FILE.fullmatch(name)):
             raise DamagedError(f"the manifest of {self} lists a foreign file, {name!r}")
-        data = self._read(name)
+        data = self.read_bytes(name)
         if _digest(data) != parts["digest"]:
             raise DamagedError(f"{name} in {self} is damaged: its checksum does not match")
         if name.endswith(".npy"):
@@ -216,39 +286,39 @@ class Folder:
         return json.loads(data)
 
     def commit(self, kind: str, version: int, content: dict[str, Any]) -> None:
-        """Write the manifest, then remove the files of earlier versions and broken attempts."""
-        content = json.loads(json.dumps({"format": kind, "version": version, **content}))
-        text = json.dumps({**content, "checksum": _seal(content)}, indent=1) + "\n"
-        self._write(MANIFEST, text.encode())
-        fs, path = self._locate()
+        """Write the manifest, then remove the files of earlier versions and broken attempts.
+
+        This is for writers that all write the same. `dask_gpulda.base.rivals` is for others.
+        """
+        manifest = sealed(kind, version, content)
+        self.write_bytes(MANIFEST, manifest_bytes(manifest))
+        self.tidy(manifest)
+
+    def tidy(self, manifest: dict[str, Any], last_generation: float = math.inf) -> None:
+        """Remove our own files, up to that generation, that `manifest` does not list."""
+        text = json.dumps(manifest)
+        fs, path = self.locate()
         for name in self.names():
             whole = left["name"] if (left := _UNFINISHED.fullmatch(name)) else name
-            own = _OWN_FILE.fullmatch(whole) or (left and whole == MANIFEST)
-            if own and f'"{name}"' not in text:
-                with suppress(OSError):  # A leftover wastes only space.
+            if own := _OWN_FILE.fullmatch(whole):
+                unused = int(own["generation"] or 0) <= last_generation and f'"{name}"' not in text
+            else:
+                unused = left is not None and whole == MANIFEST
+            if unused:
+                # A leftover wastes only space. Azure's failures are RuntimeErrors.
+                with suppress(OSError, RuntimeError):
                     fs.rm_file(f"{path}/{name}")
-
-    def kind(self) -> str | None:
-        """The format that the manifest claims, "unknown" if it names none, or None if torn."""
-        try:
-            content = json.loads(self._read(MANIFEST))
-        except ValueError:
-            return None
-        return str(content.get("format", "unknown")) if isinstance(content, dict) else "unknown"
 
     def manifest(self, kind: str, newest_version: int) -> dict[str, Any]:
         """The manifest, if it is whole, of this `kind`, and of a version that can be read."""
         try:
-            content = json.loads(self._read(MANIFEST))
+            content = json.loads(self.read_bytes(MANIFEST))
         except ValueError as error:
             raise DamagedError(f"{MANIFEST} in {self} is damaged: {error}") from error
         if not isinstance(content, dict) or content.get("format") != kind:
             raise DamagedError(f"{self} is not a {kind}: its {MANIFEST} is of something else")
-        if content.pop("checksum", None) != _seal(content):
+        unsealed = {name: value for name, value in content.items() if name != "checksum"}
+        if content.get("checksum") != _seal(unsealed):
             raise DamagedError(f"{MANIFEST} in {self} is damaged: its checksum does not match")
-        if content["version"] > newest_version:
-            raise StorageError(
-                f"{self} has format version {content['version']}, and this release reads up to "
-                f"{newest_version}; upgrade dask-gpulda"
-            )
+        check_version(self, content["version"], newest_version)
         return content

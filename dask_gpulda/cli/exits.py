@@ -81,6 +81,8 @@ def handled(command: Callable[..., None]) -> Callable[..., None]:
         with logging_to_stderr(common), on_sigterm(terminate):
             try:
                 command(**arguments)
+            except typer.Exit:
+                raise
             except (Exception, KeyboardInterrupt, Terminated) as error:
                 code, message = _explain(error)
                 stopped = not isinstance(error, Exception)

@@ -82,14 +82,14 @@ def same_place(first: str, second: str, storage: Options) -> bool:
     """Whether two paths or URLs name one folder."""
     from dask_gpulda.base.storage import Folder
 
-    places = {Folder(url, storage).url.rstrip("/") for url in (first, second)}
-    return len({place if "://" in place else os.path.realpath(place) for place in places}) == 1
+    return Folder(first, storage).place == Folder(second, storage).place
 
 
 def is_written(out: str, runs: record.Record, overwrite: bool, storage: Options) -> bool:
     """Whether `out` holds the result of `runs`. If not, raise now unless one can be saved there."""
+    from dask_gpulda.base.rivals import peek
     from dask_gpulda.base.storage import MANIFEST, DamagedError, Folder
-    from dask_gpulda.model.format import FORMAT
+    from dask_gpulda.model.encoding import FORMAT
 
     folder = Folder(out, storage)
     if MANIFEST in folder.names():
@@ -99,7 +99,7 @@ def is_written(out: str, runs: record.Record, overwrite: bool, storage: Options)
                 event("unchanged", message)
                 return True
         except DamagedError:
-            if not overwrite or folder.kind() not in (FORMAT, None):
+            if not overwrite or (peek(folder) or {}).get("format", FORMAT) != FORMAT:
                 raise
         if not overwrite:
             raise StorageError(

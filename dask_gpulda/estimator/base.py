@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import os
+import inspect
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
@@ -16,9 +16,11 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from dask_gpulda.base.storage import Options, Url, without_credentials
+from dask_gpulda.base import upgrades
+from dask_gpulda.base.credentials import hidden, revealed
+from dask_gpulda.base.storage import Options, Url, check_version
 from dask_gpulda.estimator.checks import one_of
-from dask_gpulda.estimator.inputs import as_words, check_width
+from dask_gpulda.model import encoding
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.text import CountVectorizer, boilerplate, default_vectorizer
 
@@ -33,10 +35,15 @@ FACTS: dict[str, Any] = {
     "history": [],
     "device": None,
     "transport": None,
+    "n_init": None,
+    "schedule": None,
 }
 
-#: The parameters that a model or a pickle of release 1 lacks, where today's default would not do.
-RELEASE_1_PARAMETERS = {"average": False}
+#: The key of `metadata_` under which the command lists the runs that made a model.
+RUNS = "runs"
+
+#: The parameters that may hold credentials. A `Pipeline` shows them without asking this class.
+_SECRET = ("checkpoint_dir", "storage_options")
 
 
 class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
@@ -47,6 +54,8 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
     seed_: int | None
     history_: list[dict[str, Any]]
     metadata_: dict[str, Any]
+    #: The revision that this model was last loaded from or saved as, in each folder.
+    _origins: Mapping[str, str] = {}
 
     def __init__(
         self,
@@ -128,16 +137,20 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
         return self
 
     def _hold(self, model: TopicModel, facts: Mapping[str, Any]) -> Self:
-        """Become fitted. `facts` has those of `FACTS` that are known."""
-        self.__dict__.pop("_components", None)
-        self._model, self.metadata_ = model, {}
-        for name, unknown in FACTS.items():
-            setattr(self, f"{name}_", facts.get(name, copy.copy(unknown)))
-        return self
+        """Take a new model. `facts` has those of `FACTS` that are known."""
+        self.metadata_, self._origins = {}, {}
+        return self._revise(model, facts)
 
-    def _change(self, **fields: Any) -> None:
-        self._model = dataclasses.replace(self.model_, **fields)
+    def _revise(self, model: TopicModel, facts: Mapping[str, Any] | None = None) -> Self:
+        """Take a changed form of the model, and if it was sampled again the new `facts`."""
         self.__dict__.pop("_components", None)
+        self._model = model
+        # The command's runs no longer say how this model was made.
+        self.metadata_ = {key: value for key, value in self.metadata_.items() if key != RUNS}
+        if facts is not None:
+            for name, unknown in FACTS.items():
+                setattr(self, f"{name}_", facts.get(name, copy.copy(unknown)))
+        return self
 
     @property
     def model_(self) -> TopicModel:
@@ -149,33 +162,17 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
     def word_topic_(self) -> sparse.csr_matrix:
         return self.model_.counts
 
-    @word_topic_.setter
-    def word_topic_(self, counts: Any) -> None:
-        self._change(counts=sparse.csr_matrix(counts), average=None)
-
     @property
     def doc_topic_prior_(self) -> np.ndarray:
         return self.model_.doc_topic_prior
-
-    @doc_topic_prior_.setter
-    def doc_topic_prior_(self, prior: Any) -> None:
-        self._change(doc_topic_prior=np.full(self.model_.n_topics, prior, np.float64))
 
     @property
     def topic_word_prior_(self) -> float:
         return self.model_.topic_word_prior
 
-    @topic_word_prior_.setter
-    def topic_word_prior_(self, prior: float) -> None:
-        self._change(topic_word_prior=prior)
-
     @property
     def vectorizer_(self) -> CountVectorizer | None:
         return self.model_.vectorizer
-
-    @vectorizer_.setter
-    def vectorizer_(self, vectorizer: CountVectorizer | None) -> None:
-        self._change(vectorizer=vectorizer)
 
     @property
     def components_(self) -> np.ndarray:
@@ -195,12 +192,6 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
     @property
     def vocabulary_(self) -> dict[str, int] | None:
         return self.model_.vocabulary
-
-    @vocabulary_.setter
-    def vocabulary_(self, vocabulary: Iterable[Any]) -> None:
-        words = as_words(vocabulary)
-        check_width(words, self.n_features_in_)
-        self._change(words=words)
 
     @property
     def n_features_in_(self) -> int:
@@ -227,37 +218,42 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, hidden(value) if name in _SECRET else value)
+
+    def __copy__(self) -> Self:
+        """Shares the model, which going by way of `__getstate__` would rebuild."""
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = type(self).__new__(type(self))
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return {name: value for name, value in state.items() if name != "_components"}
+        """The model goes in its versioned format, so that a pickle names no internal class."""
+        state = {name: revealed(value) for name, value in super().__getstate__().items()}
+        state.pop("_components", None)
+        state.pop("_origins", None)
+        if model := state.pop("_model", None):
+            state["_encoded"] = encoding.encode(model, put=lambda stem, value: value)
+            state["_encoded"]["vectorizer"] = model.vectorizer
+        return {**state, "_version": encoding.VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state if "n_init" in state else _from_release_1(state))
-
-    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
-        return BaseEstimator.__repr__(self._without_credentials(), N_CHAR_MAX)
+        state = upgrades.estimator_state(dict(state))
+        check_version("this pickle", state.pop("_version"), encoding.VERSION)
+        if content := state.pop("_encoded", None):
+            model = encoding.decode(content, get=lambda value: value)
+            state["_model"] = dataclasses.replace(model, vectorizer=content["vectorizer"])
+        # A parameter that is newer than the pickle takes its default.
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            if parameter.default is not parameter.empty:
+                setattr(self, name, parameter.default)
+        for name, value in state.items():
+            setattr(self, name, value)
 
     def _without_credentials(self) -> Self:
-        """A copy that may be shown."""
-        shown = copy.copy(self)
-        if isinstance(self.checkpoint_dir, str | os.PathLike):
-            shown.checkpoint_dir = without_credentials(os.fspath(self.checkpoint_dir))
-        if self.storage_options:
-            shown.storage_options = dict.fromkeys(self.storage_options, "...")
-        return shown
-
-
-def _from_release_1(pickled: dict[str, Any]) -> dict[str, Any]:
-    """Today's state for that of a release in which the model's fields were attributes."""
-    state = {**vars(BaseLDA()), **RELEASE_1_PARAMETERS, **pickled}
-    if "word_topic_" in state:
-        state["_model"] = TopicModel(
-            counts=state.pop("word_topic_"),
-            doc_topic_prior=state.pop("doc_topic_prior_"),
-            topic_word_prior=state.pop("topic_word_prior_"),
-            words=state.pop("_words"),
-            vectorizer=state.pop("vectorizer_"),
-        )
-        state["transport_"] = None
-        del state["n_features_in_"]
-    return state
+        return self

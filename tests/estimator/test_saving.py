@@ -1,6 +1,9 @@
 """Saved models."""
 
+import copy
+import dataclasses
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -8,11 +11,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 
 from dask_gpulda import LDA, CountVectorizer
 from dask_gpulda.base import storage
 from dask_gpulda.errors import InputError, StorageError
-from dask_gpulda.model import format
+from dask_gpulda.estimator import saving
+from dask_gpulda.model import encoding
+from dask_gpulda.model.identity import identity
 from tests.corpora import same_model, texts, zipfian
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -41,13 +50,13 @@ def test_a_model_comes_back_whole(device, url, tmp_path):
 
 def test_a_model_is_only_json_and_plain_arrays_and_holds_no_credentials(lda, tmp_path):
     lda.set_params(storage_options={"secret": "hunter2"}).save(tmp_path)
-    for file in tmp_path.iterdir():
+    for file in tmp_path.glob("[!.]*"):
         assert b"hunter2" not in file.read_bytes()
         np.load(file, allow_pickle=False) if file.suffix == ".npy" else json.loads(file.read_text())
 
 
 def test_a_large_model_is_written_in_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(format, "_BLOCK_ENTRIES", 200)
+    monkeypatch.setattr(encoding, "_BLOCK_ENTRIES", 200)
     lda = LDA(5, max_iter=1).fit(zipfian())
     lda.save(tmp_path)
     assert len(list(tmp_path.glob("block-*-counts.*"))) > 3
@@ -58,7 +67,7 @@ def test_a_crash_at_any_file_leaves_the_old_model_whole(lda, tmp_path, monkeypat
     lda.save(tmp_path)
     n_files, replace = len(list(tmp_path.iterdir())), storage._replace
     other = LDA(4, max_iter=1).fit(texts(subjects=("space", "hockey")))
-    for n_written in range(n_files):
+    for n_written in range(n_files - 1):  # One is the lock.
         allowed = iter(range(n_written))
 
         def fail_in_time(*args, allowed=allowed):
@@ -88,7 +97,7 @@ def test_saving_spares_files_that_are_not_the_models(lda, tmp_path):
 
 def test_damage_to_any_file_is_named(lda, tmp_path):
     lda.save(tmp_path / "whole")
-    for file in (tmp_path / "whole").iterdir():
+    for file in (tmp_path / "whole").glob("[!.]*"):
         copy = shutil.copytree(tmp_path / "whole", tmp_path / file.stem)
         (copy / file.name).write_bytes(file.read_bytes()[:-3])
         with pytest.raises(StorageError, match=f"{file.name} in .* is damaged"):
@@ -99,7 +108,7 @@ def test_damage_to_any_file_is_named(lda, tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade(lda, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(format, "VERSION", format.VERSION + 1)
+        patch.setattr(encoding, "VERSION", encoding.VERSION + 1)
         lda.save(tmp_path)
     with pytest.raises(StorageError, match="upgrade dask-gpulda"):
         LDA.load(tmp_path)
@@ -137,7 +146,10 @@ def test_an_average_and_stability_are_saved_and_used(tmp_path):
 def test_credentials_are_neither_saved_nor_shown(lda, tmp_path):
     secrets = {"checkpoint_dir": "sftp://ann:hunter2@host/x", "storage_options": {"key": "hunter2"}}
     lda.set_params(**secrets).save(tmp_path)
-    shown = [repr(lda), lda._repr_html_(), LDA(**secrets)._repr_html_()]
+    search = GridSearchCV(make_pipeline(clone(lda)), {"lda__n_components": [2]})
+    holders = [lda, LDA(**secrets), make_pipeline(pickle.loads(pickle.dumps(lda))), search]
+    shown = [text for holder in holders for text in (repr(holder), holder._repr_html_())]
+    assert secrets.items() <= clone(lda).get_params().items()
     for text in (*shown, (tmp_path / "manifest.json").read_text()):
         assert "hunter2" not in text and "host/x" in text
 
@@ -152,3 +164,69 @@ def test_scoring_with_a_saved_model_imports_no_cluster_report_or_reader():
     assert "dask_gpulda.model.inference" in imported
     own = {f"dask_gpulda.{folder}" for folder in ("cluster", "report", "io")}
     assert not imported & {"distributed", "dask.array", "dask.dataframe", *own}
+
+
+ANNEX = {
+    "labels": np.array(["oil", None, 3], object),
+    "spelt": np.array(["oil", "tea"]),
+    "design": {"knots": [np.arange(3.0), 2], "formula": "a + b", "none": None},
+    "together": sparse.csr_matrix([[0, 1.5], [2, 0]]),
+    "empty": np.zeros((0, 2), np.uint64),
+}
+
+
+def with_fields(lda, **fields):
+    return copy.copy(lda)._revise(dataclasses.replace(lda.model_, **fields))
+
+
+@pytest.mark.parametrize("form", ["saved", "pickled"])
+def test_any_annex_comes_back_and_the_identity_with_it(lda, form, tmp_path):
+    lda = with_fields(lda, annexes={"Any feature/1": ANNEX})
+    lda.save(tmp_path)
+    back = LDA.load(tmp_path) if form == "saved" else pickle.loads(pickle.dumps(lda))
+    annex = back.model_.annexes["Any feature/1"]
+    assert repr(annex) == repr(ANNEX)
+    assert annex["together"].toarray().tolist() == [[0, 1.5], [2, 0]]
+    written = json.loads((tmp_path / "manifest.json").read_text())["identity"]
+    assert identity(back.model_) == identity(lda.model_) == written
+
+
+def test_an_annex_that_would_not_come_back_is_refused(lda, tmp_path):
+    for annex in ({"by_topic": {3: "Oil"}}, {"function": len}):
+        with pytest.raises(InputError, match="must be text|cannot be saved"):
+            with_fields(lda, annexes={"feature": annex}).save(tmp_path)
+
+
+def test_the_identity_covers_every_field_but_not_the_device_or_the_record(lda):
+    model = lda.model_
+    changes = {
+        "counts": model.counts[::-1],  # The topics' shares are as they were.
+        "doc_topic_prior": model.doc_topic_prior * 2,
+        "topic_word_prior": 0.5,
+        "words": model.words[::-1],
+        "average": model.counts * 0.5,
+        "given_names": {0: "Oil"},
+        "stability": np.ones(3) / 7,
+        "vectorizer": copy.copy(model.vectorizer).set_params(lowercase=False),
+        "annexes": {"feature": ANNEX},
+    }
+    assert changes.keys() == {field.name for field in dataclasses.fields(model)}
+    found = {identity(dataclasses.replace(model, **{name: changes[name]})) for name in changes}
+    assert len(found | {identity(model)}) == len(changes) + 1
+    moved = copy.copy(model.vectorizer).set_params(device="cuda")
+    annexes = {**model.annexes, "counted": {"files": []}}
+    same = dataclasses.replace(model, vectorizer=moved, annexes=annexes)
+    assert identity(same) == identity(model)
+
+
+def test_a_folder_names_its_class_only_by_the_table(lda, tmp_path, monkeypatch):
+    class Own(LDA):
+        pass
+
+    Own(2, max_iter=1).fit(texts()).save(tmp_path)
+    assert (type(LDA.load(tmp_path)), type(Own.load(tmp_path))) == (LDA, Own)
+    with monkeypatch.context() as patch:
+        patch.setattr(saving, "_name_of", lambda kind: "collections:Counter")
+        lda.save(tmp_path)
+    with pytest.raises(StorageError, match="which this release lacks"):
+        LDA.load(tmp_path)

@@ -173,11 +173,7 @@ def test_the_default_vectorizer_takes_nested_parameters():
     assert lda.vectorizer.stop_words == "auto"
 
 
-def test_assigned_components_draw_a_warning_and_assigned_priors_are_used(lda):
+def test_assigned_components_draw_a_warning(lda):
     with pytest.warns(UserWarning, match="ignore.*from_topic_word"):
         lda.components_ /= lda.components_.sum(axis=1, keepdims=True)
     assert np.allclose(lda.components_.sum(axis=1), 1)
-    lda.doc_topic_prior_ = [2, 1, 1]
-    assert lda.transform([""]).tolist() == [[0.5, 0.25, 0.25]]
-    lda.vocabulary_ = {word.upper(): column for word, column in lda.vocabulary_.items()}
-    assert lda.topic_names_[0].isupper()

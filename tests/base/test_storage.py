@@ -75,10 +75,10 @@ def test_an_object_store_is_never_asked_to_make_a_bucket(tmp_path, monkeypatch):
     assert folder.read(folder.manifest("model", 1)["words"]) == ["tide"]
 
 
-def test_the_next_save_clears_away_what_a_killed_one_left(write, tmp_path):
+def test_the_next_save_clears_away_what_a_killed_one_left(tmp_path):
     own = [f"manifest.json.{HEX}.tmp", f"words.{HEX[:16]}.json.{HEX}.tmp", f"a.html.{HEX}.tmp"]
     for name in *own, f"thesis.txt.{HEX}.tmp":
-        write(name, "half")
+        (tmp_path / name).write_text("half")
     Folder(tmp_path).commit("model", 1, {})
     write_file(tmp_path / "a.html", b"whole")
     assert Folder(tmp_path).names() == ["a.html", "manifest.json", f"thesis.txt.{HEX}.tmp"]

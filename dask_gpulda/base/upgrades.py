@@ -1,0 +1,61 @@
+"""Brings what earlier releases stored into today's form, so that no other code knows the old ones.
+
+All of it works on plain data. `tests/released/` opens a fixture of each.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+Stored = dict[str, Any]
+
+#: The parameters of `LDA` that release 1 lacked, with the values under which it works as it did.
+_NOT_IN_RELEASE_1 = {"average": False, "n_init": 1}
+
+
+def model_manifest(content: Stored) -> Stored:
+    """A model's manifest of any version, with the entries of today's."""
+    if content["version"] < 2:
+        content["parameters"] = {**_NOT_IN_RELEASE_1, **content["parameters"]}
+        content["fitted"]["stability"] = None
+        content["names"] = {}
+    if content["version"] < 3:
+        parameters = content["parameters"]
+        if seeds := parameters["seed_words"]:
+            parameters["seed_words"] = [[int(topic), words] for topic, words in seeds.items()]
+        content["fitted"] |= {"n_init": parameters["n_init"], "schedule": parameters["schedule"]}
+        content = {"average": None, **content, "estimator": "LDA", "annexes": {}}
+    return content
+
+
+def estimator_state(state: Stored) -> Stored:
+    """The pickled state of an `LDA`. Release 2's has a `TopicModel`, which needs no decoding."""
+    if "_version" in state:
+        return state
+    state = {**_NOT_IN_RELEASE_1, **state, "_version": 3}
+    if "word_topic_" in state:
+        state["_encoded"] = _release_1_model(state)
+        state["transport_"] = None
+    if "n_iter_" in state:
+        state |= {"n_init_": state["n_init"], "schedule_": state["schedule"]}
+    return state
+
+
+def _release_1_model(state: Stored) -> Stored:
+    """Takes out the attributes that were the model, and returns them as a manifest."""
+    counts = state.pop("word_topic_").tocsr()
+    del state["n_features_in_"]
+    return {
+        "shape": counts.shape,
+        "fitted": {
+            "doc_topic_prior": state.pop("doc_topic_prior_"),
+            "topic_word_prior": state.pop("topic_word_prior_"),
+            "stability": None,
+        },
+        "names": {},
+        "blocks": [{"starts": counts.indptr, "topics": counts.indices, "counts": counts.data}],
+        "average": None,
+        "words": state.pop("_words"),
+        "vectorizer": state.pop("vectorizer_"),
+        "annexes": {},
+    }
