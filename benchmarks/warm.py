@@ -5,7 +5,7 @@ import numpy as np
 
 from dask_gpulda import LDA, read_corpus  # noqa: F401
 from dask_gpulda.io import write_shares  # noqa: F401
-from dask_gpulda.text import execution  # noqa: F401
+from dask_gpulda.text import partitions  # noqa: F401
 
 for dtype in (np.int32, np.int64):
     counts = np.ones((9, 9), dtype)

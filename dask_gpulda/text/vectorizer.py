@@ -20,10 +20,10 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.text import config as saved
 from dask_gpulda.text import counting, settings
 from dask_gpulda.text.config import Learned
-from dask_gpulda.text.execution import LocalCorpus, open_corpus
 from dask_gpulda.text.learning.fitting import Fit, Wanted
 from dask_gpulda.text.learning.vocabulary import Pruning, ordered_words
 from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules
+from dask_gpulda.text.source import TextSource
 
 _SWITCHES = ["clean", "normalize", "keep_marks", "cjk_bigrams", "drop_numbers"]
 #: Made from the other attributes on first use, and left out of pickles.
@@ -175,12 +175,14 @@ class CountVectorizer(_Base):
 
     def transform(self, raw_documents: Any) -> Any:
         """The counts of the fitted words; for Dask input, lazily."""
-        words, corpus = self._fitted_words(), self._open(raw_documents)
-        if not corpus.is_lazy:
-            return self.count_partition(corpus.parts[0], corpus.device)
-        how = corpus.share(self._rules), corpus.share(words), corpus.device, corpus.dtype
-        matrices = [corpus.task(counting.count_words, part, *how) for part in corpus.parts]
-        return corpus.assemble(matrices, None, len(words))
+        words, source = self._fitted_words(), self._open(raw_documents)
+        runner, device = source.runner, source.device
+        if source.kind == "local":
+            return self.count_partition(source.parts[0], device)
+        dtype = counting.count_dtype(device, self.dtype)
+        shared = runner.share(self._rules), runner.share(words), device, dtype
+        matrices = [runner.task(counting.count_words, part, *shared) for part in source.parts]
+        return source.assemble(matrices, None, len(words))
 
     def transform_corpus(self, texts: Any, memory_limit: int | None = None) -> Any:
         """`transform` for counts that are all to be held, as `count_corpus` leaves them."""
@@ -340,8 +342,8 @@ class CountVectorizer(_Base):
         self._set_words(words, fit.learned_for(words))
         return fit.counts(self._rules, words) if counts else self
 
-    def _open(self, X: Any) -> LocalCorpus:
-        return open_corpus(X, self.device, self.dtype, reads_files=self.input != "content")
+    def _open(self, X: Any) -> TextSource:
+        return TextSource.of(X, self.device, self.dtype, reads_files=self.input != "content")
 
     def _start(self, X: Any, learned: Learned, wanted: Wanted, memory_limit: int | None) -> Fit:
         rules_for = functools.partial(settings.all_rules, self)

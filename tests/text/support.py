@@ -1,4 +1,5 @@
 import gzip
+import random
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,18 @@ BULK_PATTERNS = [
     r"\d+\.\d+|[]a-f[]{2}",
     r"\b(\w)\w*",
 ]
+PLANTED = ["interest rate", "bank of england", "new york stock exchange", "state of the art"]
+
+
+def stories():
+    """Filler, with phrases in it, and with pairs that punctuation or a document's end divides."""
+    rng = random.Random(0)
+
+    def filler():
+        return " ".join(f"w{rng.randrange(400)} {rng.choice(['', 'the', 'of'])}" for _ in range(8))
+
+    planted = [*PLANTED, "salt, pepper", "route 66 diner", "北京大学"]
+    return [f"hello {filler()} {planted[i % 7].title()} {filler()} bye" for i in range(210)]
 
 
 def dense(counts):

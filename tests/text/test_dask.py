@@ -1,5 +1,6 @@
 """Dask input, on the local scheduler and on real worker processes."""
 
+import gc
 import os
 import pickle
 import signal
@@ -16,11 +17,13 @@ from dask.sizeof import sizeof
 from distributed import Client, futures_of
 from sklearn.feature_extraction.text import CountVectorizer as Reference
 
+from dask_gpulda.base.dask_runner import DaskRunner
 from dask_gpulda.base.devices import on_gpu, to_host
+from dask_gpulda.base.graph_runner import GraphRunner
 from dask_gpulda.errors import InputError
-from dask_gpulda.text import CountVectorizer, default_vectorizer, execution, on_dask
+from dask_gpulda.text import CountVectorizer, default_vectorizer, partitions, source
 from tests.conftest import start_cluster
-from tests.text.support import AWKWARD, bags, dense
+from tests.text.support import AWKWARD, bags, dense, stories
 
 EXPECTED = Reference().fit_transform(AWKWARD).toarray()
 EDGES = [0, 0, 3, 3, 4, len(AWKWARD)]
@@ -87,8 +90,8 @@ def test_a_tokenizer_runs_on_the_workers_even_for_a_list(client):
 def test_eager_text_from_a_client_with_no_gpu_comes_back_as_scipy(
     container, client, device, monkeypatch
 ):
-    monkeypatch.setattr(execution, "gpu_problem", lambda: "none here")
-    monkeypatch.setattr(on_dask, "_SENT_BYTES", 200)
+    monkeypatch.setattr(source, "gpu_problem", lambda: "none here")
+    monkeypatch.setattr(partitions, "_SENT_BYTES", 200)
     vectorizer = CountVectorizer(device=device)
     for count in (vectorizer.fit_transform, vectorizer.transform):
         counts = count(container(AWKWARD))
@@ -103,12 +106,12 @@ def test_errors_are_the_same_from_a_worker(client):
         CountVectorizer(min_df=9).fit(with_empty_partitions())
 
 
-@pytest.mark.parametrize("source", ["independent", "persisted", "shared"])
-def test_small_partitions_are_merged_for_training(source, client):
+@pytest.mark.parametrize("origin", ["independent", "persisted", "shared"])
+def test_small_partitions_are_merged_for_training(origin, client):
     texts = dd.from_pandas(pd.Series([f"w{i} all" for i in range(70)]), npartitions=70)
-    if source == "persisted":
+    if origin == "persisted":
         texts = texts.persist()
-    if source == "shared":
+    if origin == "shared":
         texts = texts.map_partitions(
             lambda part, end: part + end, dask.delayed(str)(""), meta=texts
         )
@@ -116,8 +119,8 @@ def test_small_partitions_are_merged_for_training(source, client):
     counts = vectorizer.count_corpus(texts)
     assert counts.chunks[0] == (8,) * 8 + (6,)
     assert bags(vectorizer, counts) == [{f"w{i}": 1, "all": 1} for i in range(70)]
-    own = on_dask._own_graphs([[part] for part in on_dask.partitions(texts)])
-    assert (own is not None) == (source == "independent")
+    own = partitions._own_graphs([[part] for part in partitions.of_collection(texts)])
+    assert (own is not None) == (origin == "independent")
 
 
 @pytest.mark.gpu
@@ -141,7 +144,14 @@ def read_anew(variants):
 @pytest.fixture
 def nothing_is_kept(monkeypatch):
     """As if a worker died after every step: whatever was persisted is computed again."""
-    monkeypatch.setattr(dask, "persist", lambda *values, **options: values)
+
+    def run(runner, keep=(), fetch=()):
+        planned = runner.postpone([*keep, *fetch])
+        runner.__init__()  # The next graph needs another name.
+        return planned[: len(keep)], list(dask.compute(*planned[len(keep) :]))
+
+    monkeypatch.setattr(GraphRunner, "run", run)
+    monkeypatch.setattr(GraphRunner, "start", lambda runner, keep: run(runner, keep)[0])
 
 
 def test_a_partition_that_is_recomputed_in_another_order_keeps_its_words(nothing_is_kept):
@@ -156,6 +166,49 @@ def test_a_partition_that_is_recomputed_with_other_rows_is_refused(nothing_is_ke
     variants[0] = ["aa", "aa"]
     with pytest.raises(InputError, match="had 1 documents, and has 2"):
         dense(counts)
+
+
+def learning_everything():
+    return default_vectorizer(phrases=True, lemmatize=True, ngram_range=(1, 2), device="cpu")
+
+
+def test_no_pass_needs_a_result_that_the_scheduler_was_free_to_drop(client, monkeypatch):
+    """The race between releasing a result and sending a graph that takes it, always lost."""
+    pytest.importorskip("simplemma")
+    send = client._graph_to_futures
+
+    def send_late(*arguments, **options):
+        gc.collect(1)
+        time.sleep(0.05)
+        return send(*arguments, **options)
+
+    expected = dense(learning_everything().fit_transform(stories()))
+    monkeypatch.setattr(client, "_graph_to_futures", send_late)
+    with dask.config.set({"delayed_pure": True, "gpulda.text.bucket-terms": 2000}):
+        # Nothing but the fit holds the persisted input.
+        vectorizer = learning_everything()
+        counts = vectorizer.fit_transform(db.from_sequence(stories(), npartitions=3).persist())
+        lazy = vectorizer.transform(db.from_sequence(stories(), npartitions=3).persist())
+        assert np.array_equal(dense(counts), expected) and np.array_equal(dense(lazy), expected)
+
+
+def test_a_worker_may_lose_all_that_it_holds_between_any_two_passes(monkeypatch):
+    pytest.importorskip("simplemma")
+    expected = dense(learning_everything().fit_transform(stories()))
+    start = DaskRunner.start
+    with start_cluster(1, processes=False, protocol="tcp") as cluster, Client(cluster) as client:
+
+        def start_on_a_new_worker(runner, keep):
+            (old,) = cluster.workers.values()
+            cluster.sync(old.close)
+            cluster.workers.clear()
+            cluster.sync(cluster._correct_state)
+            return start(runner, keep)
+
+        monkeypatch.setattr(DaskRunner, "start", start_on_a_new_worker)
+        first = set(client.nthreads())
+        counts = learning_everything().fit_transform(db.from_sequence(stories(), npartitions=3))
+        assert np.array_equal(dense(counts), expected) and not first & set(client.nthreads())
 
 
 def test_workers_may_die_during_the_fit_and_after_it(tmp_path):

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import random
 import sys
 
 import dask
@@ -13,20 +12,7 @@ import pytest
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import CountVectorizer, default_vectorizer
 from dask_gpulda.text.learning import collocations
-from tests.text.support import bags, dense, read_texts, terms_in
-
-PLANTED = ["interest rate", "bank of england", "new york stock exchange", "state of the art"]
-
-
-def stories():
-    """Filler, with phrases in it, and with pairs that punctuation or a document's end divides."""
-    rng = random.Random(0)
-
-    def filler():
-        return " ".join(f"w{rng.randrange(400)} {rng.choice(['', 'the', 'of'])}" for _ in range(8))
-
-    planted = [*PLANTED, "salt, pepper", "route 66 diner", "北京大学"]
-    return [f"hello {filler()} {planted[i % 7].title()} {filler()} bye" for i in range(210)]
+from tests.text.support import PLANTED, bags, dense, read_texts, stories, terms_in
 
 
 def reloaded(vectorizer):

@@ -13,13 +13,13 @@ from toolz import dissoc
 from dask_gpulda.base import steps
 from dask_gpulda.text import stop_words
 from dask_gpulda.text.config import Learned
-from dask_gpulda.text.execution import LocalCorpus
 from dask_gpulda.text.languages import TURKISH
 from dask_gpulda.text.learning import collocations, lemmas, vocabulary
 from dask_gpulda.text.learning.tokenized import Tokenized, term_tally
 from dask_gpulda.text.learning.vocabulary import Pruning, Seen
 from dask_gpulda.text.phrases import NO_PHRASES
 from dask_gpulda.text.rules import Rules
+from dask_gpulda.text.source import TextSource
 
 
 class Wanted(NamedTuple):
@@ -40,18 +40,19 @@ class Fit:
 
     def __init__(
         self,
-        corpus: LocalCorpus,
+        source: TextSource,
         rules_for: Callable[[Learned], Rules],
         learned: Learned,
         wanted: Wanted,
         memory_limit: int | None,
     ) -> None:
-        self._corpus, self._rules_for, self._wanted = corpus, rules_for, wanted
+        self._source, self._runner = source, source.runner
+        self._rules_for, self._wanted = rules_for, wanted
         self.learned, self._memory_limit = learned, memory_limit
         self._rules = rules_for(learned)
         steps.begin("reading and tokenising")
         merged = not wanted.same_partitions
-        self._groups = corpus.merged_parts() if merged else [[part] for part in corpus.parts]
+        self._groups = source.merged_parts() if merged else [[part] for part in source.parts]
         # Where what is learned changes the terms, they are counted a second time.
         bars_words = wanted.stop_words or bool(learned.stop_list.languages)
         self._makes_ngrams = self._rules.ngram_range[1] > 1
@@ -81,12 +82,12 @@ class Fit:
             )
         keep_tokens = self._wanted.counts or self._recounts
         self._tokenized = Tokenized(
-            self._corpus, self._groups, rules, keep_tokens, self._memory_limit
+            self._source, self._groups, rules, keep_tokens, self._memory_limit
         )
 
     def _for_each_bucket(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        shared = [self._corpus.share(argument) for argument in arguments]
-        return [self._corpus.task(function, bucket, *shared) for bucket in self._tokenized.buckets]
+        shared = [self._runner.share(argument) for argument in arguments]
+        return [self._runner.task(function, bucket, *shared) for bucket in self._tokenized.buckets]
 
     def _learn_languages(self) -> list[str]:
         """The corpus's languages, the main one first."""
@@ -94,7 +95,7 @@ class Fit:
         if not (wanted.stop_words or (wanted.lemmas and not named)):
             return named
         tasks = self._for_each_bucket(stop_words.evidence, rules.fold, self._tokenized.n_tokens)
-        evidence = self._corpus.fetch(tasks)
+        evidence = self._runner.fetch(tasks)
         found = stop_words.detect(evidence, self._tokenized.n_tokens)
         languages = stop_words.main_first(found, evidence)
         if wanted.spelling and languages[0] == TURKISH:
@@ -105,20 +106,20 @@ class Fit:
         return languages
 
     def _phrases(self) -> list[list[str]]:
-        corpus, n_tokens = self._corpus, self._tokenized.n_tokens
+        runner, n_tokens = self._runner, self._tokenized.n_tokens
         frequent = self._for_each_bucket(collocations.frequent, n_tokens)
-        stopping = corpus.share(self._rules), corpus.share(self.learned.stop_list)
-        (members,) = corpus.hold([corpus.task(collocations.members, frequent, *stopping)])
+        rules, stop_list = runner.share(self._rules), runner.share(self.learned.stop_list)
+        (members,) = runner.start([runner.task(collocations.members, frequent, rules, stop_list)])
         n_bins = collocations.bins_for(n_tokens // len(self._groups))
         bins = self._tokenized.summed(collocations.sequence_bins, members, n_bins)
-        wanted = corpus.task(collocations.full_bins, bins, n_tokens)
+        wanted = runner.task(collocations.full_bins, bins, n_tokens)
         buckets = self._tokenized.totals(collocations.sequence_totals, members, wanted)
-        frequent = [corpus.task(collocations.frequent, bucket, n_tokens) for bucket in buckets]
-        return corpus.fetch([corpus.task(collocations.choose, frequent, members, n_tokens)])[0]
+        frequent = [runner.task(collocations.frequent, bucket, n_tokens) for bucket in buckets]
+        return runner.fetch([runner.task(collocations.choose, frequent, members, n_tokens)])[0]
 
     def _lemmas(self, languages: list[str]) -> dict[str, str]:
         tasks = self._for_each_bucket(lemmas.find, languages, self._rules, self.learned.stop_list)
-        found = functools.reduce(dict.__or__, self._corpus.fetch(tasks))
+        found = functools.reduce(dict.__or__, self._runner.fetch(tasks))
         return found | lemmas.of_phrases(self.learned.phrases, found) | self.learned.lemmas
 
     def choose_words(self, pruning: Pruning) -> pa.Array:
@@ -129,10 +130,10 @@ class Fit:
         tokenized, learned = self._tokenized, self.learned
         buckets = tokenized.buckets
         if self._recounts:
-            shared = map(self._corpus.share, (self._rules, learned.stop_list))
+            shared = map(self._runner.share, (self._rules, learned.stop_list))
             buckets = tokenized.totals(term_tally, *shared)
         n_documents = tokenized.n_documents
-        choice = vocabulary.choose(self._corpus, buckets, n_documents, pruning, learned.stop_list)
+        choice = vocabulary.choose(self._runner, buckets, n_documents, pruning, learned.stop_list)
         if not len(pruning.known):
             vocabulary.require_words(choice, n_documents, pruning)
         too_common = sorted({*learned.seen.too_common, *choice.too_common})
@@ -155,5 +156,5 @@ class Fit:
         return learned._replace(phrases=phrases, lemmas=folded)
 
     def counts(self, rules: Rules, words: pa.Array) -> Any:
-        may_leave_device = self._corpus.is_lazy or not self._wanted.same_partitions
+        may_leave_device = self._source.kind != "local" or not self._wanted.same_partitions
         return self._tokenized.counts(rules, words, may_leave_device)

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from dask_gpulda.base import graphs
 from dask_gpulda.base.devices import Array, DeviceName, Sparse
+from dask_gpulda.base.runner import Ref
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import counting, documents
-from dask_gpulda.text.execution import LocalCorpus
 from dask_gpulda.text.learning import totals
 from dask_gpulda.text.rules import Rules
+from dask_gpulda.text.source import TextSource
 from dask_gpulda.text.stop_words import StopList
 from dask_gpulda.text.terms import TermLists
 from dask_gpulda.text.twins import Twin, twin_for
@@ -53,24 +53,26 @@ class Tokenized:
 
     def __init__(
         self,
-        corpus: LocalCorpus,
-        groups: list[list[Any]],
+        source: TextSource,
+        groups: list[Ref],
         rules: Rules,
         keep_tokens: bool,
         memory_limit: int | None,
     ) -> None:
-        self._corpus = corpus
-        how = corpus.share(rules), corpus.device, keep_tokens, memory_limit
-        reads = [corpus.task(_read, group, *how) for group in groups]
+        runner, device = source.runner, source.device
+        self._source, self._runner, self._device = source, runner, device
+        shared = runner.share(rules)
         # The kernels compile while the first partitions are read.
-        _, *self._reads = corpus.hold([corpus.task(_prepare, corpus.device), *reads])
-        self._notes: list[_Note] = corpus.fetch([corpus.task(_note, r) for r in self._reads])
+        prepared = runner.task(_prepare, device)
+        reads = [runner.task(_read, g, shared, device, keep_tokens, memory_limit) for g in groups]
+        notes = [runner.task(_note, read) for read in reads]
+        self._reads, (_, *self._notes) = runner.run(keep=reads, fetch=[prepared, *notes])
         self._n_rows = [note.n_documents for note in self._notes]
         self.n_documents = sum(self._n_rows)
         self.n_tokens = sum(note.n_tokens for note in self._notes)
-        tables = self._for_each(_table)
         n_terms = sum(note.n_terms for note in self._notes)
-        self.buckets = corpus.hold(totals.sum_in_buckets(corpus, tables, n_terms))
+        buckets = totals.sum_in_buckets(runner, self._for_each(_table), n_terms, device)
+        self.buckets = runner.start(buckets)
         if any(note.has_printed_lists for note in self._notes):
             warnings.warn(
                 "the documents look like lists of tokens that were turned into strings, as Dask "
@@ -79,31 +81,31 @@ class Tokenized:
                 stacklevel=2,
             )
 
-    def _for_each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+    def _for_each(self, function: Callable[..., Any], *arguments: Any) -> list[Ref]:
         pairs = zip(self._reads, self._n_rows, strict=True)
-        return [self._corpus.task(function, read, n, *arguments) for read, n in pairs]
+        return [self._runner.task(function, read, n_rows, *arguments) for read, n_rows in pairs]
 
-    def summed(self, tally: Callable[..., Array], *shared: Any) -> Any:
-        """The sum of the arrays that `tally(tokens, twin, *shared)` gives for each portion."""
-        arrays = self._for_each(_summed, self._corpus.device, tally, *shared)
-        return graphs.tree(lambda group: self._corpus.task(_add, group), arrays)
+    def summed(self, tally: Callable[..., Array], *shared: Any) -> Ref:
+        """Plans the sum, over all portions, of the arrays `tally(tokens, twin, *shared)`."""
+        return self._runner.tree(_add, self._for_each(_summed, self._device, tally, *shared))
 
-    def totals(self, tally: Callable[..., pa.Table], *shared: Any) -> list[Any]:
-        """The same for tables of totals, in buckets."""
-        corpus = self._corpus
-        tables = corpus.hold(self._for_each(_totalled, corpus.device, tally, *shared))
-        n_terms = sum(corpus.fetch([corpus.task(len, table) for table in tables]))
-        return totals.sum_in_buckets(corpus, tables, n_terms)
+    def totals(self, tally: Callable[..., pa.Table], *shared: Any) -> list[Ref]:
+        """The same for tables of totals, in buckets. This runs all that was planned before."""
+        runner = self._runner
+        tables = self._for_each(_totalled, self._device, tally, *shared)
+        tables, sizes = runner.run(keep=tables, fetch=[runner.task(len, t) for t in tables])
+        return totals.sum_in_buckets(runner, tables, sum(sizes), self._device)
 
     def counts(self, rules: Rules, words: pa.Array, may_leave_device: bool) -> Any:
         """The counts of `words`: all on the device, or all on the host if they would not fit."""
-        corpus, notes = self._corpus, self._notes
+        notes, share = self._notes, self._runner.share
         # The cells may have been counted before there were n-grams.
         n_bytes = _CELL_BYTES * sum(note.n_cells for note in notes) * rules.ngram_range[1]
         room = min(note.room for note in notes) * len({note.process for note in notes})
         on_host = may_leave_device and n_bytes > room
-        how = corpus.share(rules), corpus.share(words), corpus.device, corpus.dtype, on_host
-        return corpus.assemble(corpus.hold(self._for_each(_count, *how)), self._n_rows, len(words))
+        dtype = counting.count_dtype(self._device, self._source.dtype)
+        matrices = self._for_each(_count, share(rules), share(words), self._device, dtype, on_host)
+        return self._source.assemble(matrices, self._n_rows, len(words))
 
 
 def term_tally(
@@ -121,7 +123,8 @@ def _read(
     group: list[Any], rules: Rules, device: DeviceName, keep_tokens: bool, memory_limit: int | None
 ) -> _Read:
     twin, column = twin_for(device), documents.joined(group)
-    portions, tables, room = [], [], twin.room(memory_limit)
+    room = twin.room(memory_limit)
+    portions, tables = [], []
     for lists in counting.tokenize(column, rules, twin, room):
         with twin.working():
             tables.append(term_tally(lists, twin, rules))

@@ -6,8 +6,8 @@ up in buckets of bounded size, so that each bucket can be pruned by itself.
 
 from __future__ import annotations
 
+import math
 from operator import getitem
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,25 +16,26 @@ from toolz import partition_all
 
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.base.graphs import FAN_IN
+from dask_gpulda.base.runner import Ref, Runner
 from dask_gpulda.text.documents import STRING, contiguous
-from dask_gpulda.text.execution import LocalCorpus
 from dask_gpulda.text.twins import Twin, twin_for
 
 #: Rows that one task sums, unless `gpulda.text.bucket-terms` says otherwise.
 _BUCKET_TERMS = {"cpu": 2_000_000, "cuda": 16_000_000}
 
 
-def sum_in_buckets(corpus: LocalCorpus, tables: list[Any], n_rows: int) -> list[Any]:
+def sum_in_buckets(runner: Runner, tables: list[Ref], n_rows: int, device: DeviceName) -> list[Ref]:
     """Tables of totals, no two of which share a term. `n_rows` is the length of all `tables`."""
     import dask  # Scoring a list of texts should not wait for this import.
 
-    task, device = corpus.task, corpus.device
+    task = runner.task
     limit = dask.config.get("gpulda.text.bucket-terms", _BUCKET_TERMS[device])
     # The n buckets hold the terms of one hash modulo n each, still spread over several tables.
     buckets = [tables]
     while len(buckets[0]) > 1:
         n = len(buckets)
-        if (ways := min(FAN_IN, -(-n_rows // (n * limit)))) > 1:
+        ways = min(FAN_IN, math.ceil(n_rows / (n * limit)))
+        if ways > 1:
             split = [[task(_split, table, n, ways, device) for table in b] for b in buckets]
             buckets = [[task(getitem, s, way) for s in b] for b in split for way in range(ways)]
         buckets = [

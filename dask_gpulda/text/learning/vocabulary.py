@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_gpulda.base import graphs
+from dask_gpulda.base.runner import Ref, Runner
 from dask_gpulda.errors import InputError
 from dask_gpulda.text.documents import contiguous, to_arrow
-from dask_gpulda.text.execution import LocalCorpus
 from dask_gpulda.text.learning.totals import best
 from dask_gpulda.text.stop_words import StopList
 
@@ -85,14 +85,15 @@ class Pruning:
 
 
 def choose(
-    corpus: LocalCorpus, buckets: list[Any], n_documents: int, pruning: Pruning, stop_list: StopList
+    runner: Runner, buckets: list[Ref], n_documents: int, pruning: Pruning, stop_list: StopList
 ) -> Choice:
     """The words, from the buckets of the terms' totals."""
-    task, shared, stopped = corpus.task, corpus.share(pruning), corpus.share(stop_list)
+    task = runner.task
+    shared, stopped = runner.share(pruning), runner.share(stop_list)
     survivors = [task(_prune, bucket, n_documents, shared, stopped) for bucket in buckets]
     shortlist = graphs.tree(lambda tables: task(_shortlist, tables, shared), survivors)
     notes = [task(_notes, bucket, n_documents, shared) for bucket in buckets]
-    return corpus.fetch([task(_finish, shortlist, shared, notes)])[0]
+    return runner.fetch([task(_finish, shortlist, shared, notes)])[0]
 
 
 def _prune(table: pa.Table, n_documents: int, pruning: Pruning, stop_list: StopList) -> pa.Table:
