@@ -1,4 +1,4 @@
-"""The columns by which a user groups documents, kept row for row with those documents."""
+"""Brings whatever a user passes as groups, labels or covariates into an eager or lazy frame."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
+from dask_gpulda.base.alignment import POSITION
 from dask_gpulda.base.client import compute
-from dask_gpulda.base.devices import on_gpu, to_host
+from dask_gpulda.base.devices import to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator.inputs import is_corpus, is_lazy, is_table
 
-_UNNAMED, _POSITION = "group", "position in the corpus"
+_UNNAMED = "group"
 
 
 def as_frame(argument: str, groups: Any, X: Any) -> Any:
@@ -25,7 +26,7 @@ def as_frame(argument: str, groups: Any, X: Any) -> Any:
                 f"it with read_corpus(..., keep=[{groups!r}])"
             )
         return X.columns[[groups]]
-    if isinstance(groups, list | tuple) and groups and all(name in kept for name in groups):
+    if isinstance(groups, list | tuple) and groups and all(_among(kept, name) for name in groups):
         return X.columns[list(groups)]
     if is_table(groups):
         if groups.ndim == 2:
@@ -43,9 +44,13 @@ def as_frame(argument: str, groups: Any, X: Any) -> Any:
     return _by_position(pd.DataFrame({_UNNAMED: values}))
 
 
+def _among(names: list[str], value: Any) -> bool:
+    return isinstance(value, str) and value in names
+
+
 def _by_position(frame: pd.DataFrame) -> pd.DataFrame:
     """Mark `frame` as one whose index is not the user's."""
-    return frame.rename_axis(_POSITION)
+    return frame.rename_axis(POSITION)
 
 
 def eager(frame: Any) -> Any:
@@ -53,16 +58,22 @@ def eager(frame: Any) -> Any:
     return compute(frame)[0] if is_lazy(frame) else frame
 
 
-def paired(frame: Any, n_documents: int, labels: Any) -> pd.DataFrame:
-    """One partition's frame in pandas, if it can belong to documents with those `labels`."""
-    frame, labels = (value.to_pandas() if on_gpu(value) else value for value in (frame, labels))
-    advice = "take both from the same frame or corpus"
-    if len(frame) != n_documents:
-        raise InputError(f"{n_documents:,} documents meet groups for {len(frame):,}; {advice}")
-    by_label = labels is not None and frame.index.name != _POSITION
-    if by_label and not labels.equals(frame.index) and labels.isin(frame.index).all():
+def covariates(formula: str, data: Any, X: Any, argument: str = "data") -> Any:
+    """The columns that `formula` names, from `data` or else from a corpus's kept columns."""
+    from dask_gpulda.findings.formula import columns_of  # formulaic is slow to import
+
+    needed = columns_of(formula)
+    if data is None and not (is_corpus(X) and X.columns is not None):
         raise InputError(
-            f"the documents and their groups have their rows in two orders; {advice}, and "
-            "persist() one that Dask shuffles"
+            f"the formula's columns must be in a frame: pass {argument}=, or keep them with "
+            f"read_corpus(..., keep={needed})"
         )
-    return frame
+    if isinstance(data, Mapping):
+        data = _by_position(pd.DataFrame(data))
+    frame = X.columns if data is None else as_frame(argument, data, X)
+    if lacking := [name for name in needed if name not in frame.columns]:
+        source = "the kept columns of X" if data is None else f"the columns of {argument}"
+        raise InputError(
+            f"the formula names {lacking[0]!r}, but {source} are {list(frame.columns)[:20]}"
+        )
+    return frame[needed]

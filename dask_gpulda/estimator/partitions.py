@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import pickle
 import uuid
-from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
-import dask
-import numpy as np
 from dask import delayed
 
-from dask_gpulda.base.client import compute, gather
-from dask_gpulda.base.graphs import row_array, tree
-from dask_gpulda.errors import InputError
-from dask_gpulda.estimator.inputs import is_lazy, is_table
+from dask_gpulda.base import alignment
+from dask_gpulda.base.client import gather
+from dask_gpulda.base.graphs import row_array
+from dask_gpulda.estimator.inputs import is_table
 from dask_gpulda.estimator.outputs import Output
 from dask_gpulda.estimator.scoring import Bound
 
@@ -31,7 +28,7 @@ _GRAPH_BYTES = _PART_BYTES = 6_000_000
 
 def on_worker(client: Client, task: Task) -> Any:
     """The result of `task()` on any worker."""
-    return gather(client, client.submit(_call, _sent(client, task), pure=False))
+    return gather(client, client.submit(alignment.call, _sent(client, task), pure=False))
 
 
 def mapped(bound: Bound, task: Task, output: Output) -> Any:
@@ -40,7 +37,7 @@ def mapped(bound: Bound, task: Task, output: Output) -> Any:
     if is_table(documents):
         meta = output.empty(documents._meta)
         return documents.map_partitions(transform, shared, meta=meta, enforce_metadata=False)
-    parts = [delayed(transform)(part, shared) for part in _partitions(documents)]
+    parts = [alignment.task(transform, part, shared) for part in alignment.partitions(documents)]
     if output.as_frame:
         import dask.dataframe as dd
 
@@ -54,59 +51,23 @@ def transform(documents: Any, task: Task) -> Any:
     return task(documents)
 
 
-def folded(bound: Bound, task: Task, merge: Task, frames: Sequence[Any]) -> Any:
-    """`task(partition, *its rows of each of frames)`, with the results merged in row order."""
-    parts, shared = _partitions(bound.documents), _shared(bound, task)
-    beside = [_row_for_row(frame, parts) for frame in frames]
-    name = f"summarise-{uuid.uuid4().hex}"
-    results = [
-        delayed(_call)(shared, *arguments, dask_key_name=(name, i))
-        for i, arguments in enumerate(zip(parts, *beside, strict=True))
-    ]
-    merger = _constant(merge, "merge")
-    return compute(tree(lambda some: delayed(_call)(merger, some), results))[0]
+def summaries(bound: Bound, task: Task, frames: Mapping[str, Any]) -> list[Any]:
+    """The delayed `task(partition, *its rows of each of frames)`, for each partition."""
+    shared = _shared(bound, task)
+    rows = alignment.zipped(bound.documents, frames)
+    return [alignment.task(summarise, shared, row) for row in rows]
 
 
-def _call(task: Task, *arguments: Any) -> Any:
+def summarise(task: Task, arguments: tuple[Any, ...]) -> Any:
+    """One partition's answers, under the name that Dask's dashboard is to show."""
     return task(*arguments)
-
-
-def _partitions(collection: Any) -> list[Any]:
-    # Tuning merges a file's partitions, and the more of them the fewer columns are read.
-    with dask.config.set({"optimization.tune.active": False}):
-        parts = collection.to_delayed()
-    return list(parts.ravel()) if isinstance(parts, np.ndarray) else parts
-
-
-def _row_for_row(frame: Any, parts: list[Any]) -> list[Any]:
-    """`frame`, cut as the documents are."""
-    if is_lazy(frame):
-        if len(own := _partitions(frame)) != len(parts):
-            raise InputError(
-                f"the documents have {len(parts)} partitions and their groups {len(own)}; take "
-                "both from the same frame or corpus"
-            )
-        return own
-    edges = list(accumulate(compute(*map(delayed(_n_rows), parts)), initial=0))
-    if edges[-1] != len(frame):
-        raise InputError(f"there are {edges[-1]:,} documents, but groups for {len(frame):,}")
-    return [_constant(frame.iloc[first:end], "groups") for first, end in pairwise(edges)]
-
-
-def _n_rows(part: Any) -> int:
-    return part.shape[0] if hasattr(part, "shape") else len(part)
-
-
-def _constant(value: Any, name: str) -> Any:
-    """`value` as one key of the graph, however many tasks use it."""
-    return delayed(value, name=f"{name}-{uuid.uuid4().hex}", traverse=False)
 
 
 def _shared(bound: Bound, task: Task) -> Any:
     counts = bound.scorer.inference.model.word_topic
     if bound.client is None or counts.data.nbytes + counts.indices.nbytes <= _GRAPH_BYTES:
-        return _constant(task, "model")
-    return delayed(_sent(bound.client, task))
+        return alignment.constant(task, "model")
+    return delayed(_sent(bound.client, task), pure=False)
 
 
 def _sent(client: Client, task: Task) -> Any:

@@ -12,6 +12,8 @@ import pandas as pd
 import pyarrow as pa
 
 from dask_gpulda import estimator
+from dask_gpulda.base import alignment
+from dask_gpulda.base.client import compute
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import grouping, inputs
@@ -58,18 +60,19 @@ def ask(
     bound, frames = bind(lda, X, any_words=count_unknown), frames or {}
     labelled = inputs.is_table(bound.documents) and not inputs.is_corpus(X)
     task = partial(_answers, bound.scorer, _Asked(asked, list(frames), labelled, count_unknown))
-    answers = _fold(bound, task, partial(questions.merged, asked), list(frames.values()))
+    answers = _fold(bound, task, partial(questions.merged, asked), frames)
     if not answers:
         raise InputError("X has no documents")
     return answers
 
 
 def _fold(
-    bound: Bound, task: Callable[..., Any], merge: Callable[..., Any], frames: Sequence[Any] = ()
+    bound: Bound, task: Callable[..., Any], merge: Callable[..., Any], frames: Mapping[str, Any]
 ) -> Any:
-    if inputs.is_lazy(bound.documents):
-        return estimator.partitions.folded(bound, task, merge, frames)
-    return bound.at_once(task, *map(grouping.eager, frames))
+    if not inputs.is_lazy(bound.documents):
+        return bound.at_once(task, *map(grouping.eager, frames.values()))
+    summaries = estimator.partitions.summaries(bound, task, frames)
+    return compute(alignment.merged(merge, summaries))[0]
 
 
 def _answers(scorer: Scorer, asked: _Asked, documents: Any, *frames: Any) -> list[Any]:
@@ -79,7 +82,7 @@ def _answers(scorer: Scorer, asked: _Asked, documents: Any, *frames: Any) -> lis
         counts, unknown = scorer.counts(documents), None
     labels = documents.index if asked.labelled else None
     columns = {
-        name: grouping.paired(frame, counts.shape[0], labels)
+        name: alignment.paired(frame, counts.shape[0], labels, name)
         for name, frame in zip(asked.frame_names, frames, strict=True)
     }
     partition = Partition(counts, documents if scorer.is_text else counts, labels, columns, unknown)
@@ -138,7 +141,8 @@ def coherence(lda: BaseLDA, X: Any, measure: str, n_words: int, window: int | No
             f"{measure!r} with a window of {window} tokens needs their order, so X must be text or "
             "token lists, not counts"
         )
-    together = _fold(bound, partial(_in_windows, bound.scorer, top_columns, window), quality.summed)
+    task = partial(_in_windows, bound.scorer, top_columns, window)
+    together = _fold(bound, task, quality.summed, {})
     return quality.scores(together, top_columns, measure)
 
 

@@ -1,0 +1,200 @@
+"""A user's columns, kept row for row with the partitions of a corpus.
+
+Rows are paired by position, on the workers. `what` is the user's word for the columns, for errors.
+Dask is imported only for a lazy collection, so that scoring a list of texts does not wait for it.
+"""
+
+from __future__ import annotations
+
+import uuid
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dask_gpulda.base.client import compute
+from dask_gpulda.base.devices import on_gpu
+from dask_gpulda.base.graphs import tree
+from dask_gpulda.errors import InputError
+
+#: The name of an index that is not the user's, and so says nothing of the rows' order.
+POSITION = "position in the corpus"
+
+#: Floating-point sums are taken over runs of this many rows, so that partitions do not change them.
+RUN = 1 << 15
+
+#: Tuning merges a file's partitions, and the more of them the fewer columns are read.
+_AS_PARTITIONED = {"optimization.tune.active": False}
+
+_ADVICE = "take both from the same frame or corpus"
+
+
+def task(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A delayed call."""
+    from dask import delayed
+
+    return delayed(function, pure=False)(*arguments)
+
+
+def constant(value: Any, name: str) -> Any:
+    """`value` as one key of the graph, however many tasks use it."""
+    from dask import delayed
+
+    return delayed(value, name=f"{name}-{uuid.uuid4().hex}", traverse=False, pure=False)
+
+
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Lets a function that is a `constant` be the work of a task."""
+    return function(*arguments)
+
+
+def partitions(collection: Any) -> list[Any]:
+    """The delayed partitions of a Dask collection."""
+    import dask
+
+    with dask.config.set(_AS_PARTITIONED):
+        parts = collection.to_delayed()
+    return list(parts.ravel()) if isinstance(parts, np.ndarray) else parts
+
+
+def persisted(frame: Any) -> Any:
+    """A frame that is to be read several times, with its partitions kept on the workers."""
+    if not _is_lazy(frame):
+        return frame
+    import dask
+
+    with dask.config.set(_AS_PARTITIONED):
+        return frame.persist()
+
+
+def zipped(documents: Any, frames: Mapping[str, Any]) -> list[Any]:
+    """For each partition of `documents`, a delayed tuple of it and its rows of each frame."""
+    if frames and all(hasattr(one, "divisions") for one in (documents, *frames.values())):
+        for what, frame in frames.items():
+            _check_partitions(documents.npartitions, frame.npartitions, what)
+        # As one expression, all sides come from the same reading, and from the same shuffle,
+        # which gives its rows in another order each time.
+        options = {"meta": documents._meta, "enforce_metadata": False, "clear_divisions": True}
+        return partitions(documents.map_partitions(_tuple, *frames.values(), **options))
+    parts = partitions(documents)
+    columns = [beside(frame, parts, what) for what, frame in frames.items()]
+    return [task(_tuple, *row) for row in zip(parts, *columns, strict=True)]
+
+
+def beside(frame: Any, parts: Sequence[Any], what: str = "columns") -> list[Any]:
+    """An eager or lazy frame, cut as the delayed `parts` are. Their tasks are to call `paired`."""
+    if not _is_lazy(frame):
+        return cut(frame, lengths(parts), what)
+    own = partitions(frame)
+    _check_partitions(len(parts), len(own), what)
+    return own
+
+
+def cut(frame: Any, n_rows: Sequence[int], what: str = "columns") -> list[Any]:
+    """Delayed pandas frames of these numbers of rows, whatever the frame's own partitions."""
+    own = partitions(frame) if _is_lazy(frame) else []
+    own_rows = lengths(own) if own else [len(frame)]
+    if sum(n_rows) != sum(own_rows):
+        raise InputError(f"there are {sum(n_rows):,} documents, but {what} for {sum(own_rows):,}")
+    if own:
+        return recut([task(in_pandas, part) for part in own], own_rows, n_rows)
+    frame = in_pandas(frame)
+    edges = pairwise(accumulate(n_rows, initial=0))
+    return [constant(frame.iloc[first:end], "columns") for first, end in edges]
+
+
+def recut(parts: Sequence[Any], n_rows: Sequence[int], wanted: Sequence[int]) -> list[Any]:
+    """Delayed frames or arrays of `n_rows` rows each, cut anew into those of `wanted` rows."""
+    starts, results = list(accumulate(n_rows, initial=0)), []
+    for first, end in pairwise(accumulate(wanted, initial=0)):
+        first_part = min(bisect_right(starts, first), len(parts)) - 1
+        end_part = max(bisect_left(starts, end), first_part + 1)
+        pieces = [
+            task(_rows, parts[part], max(first - starts[part], 0), end - starts[part])
+            for part in range(first_part, end_part)
+        ]
+        results.append(task(_joined, pieces) if len(pieces) > 1 else pieces[0])
+    return results
+
+
+def lengths(parts: Sequence[Any]) -> list[int]:
+    """The rows of each delayed partition, for which it is computed."""
+    return list(compute(*(task(_n_rows, part) for part in parts)))
+
+
+def runs(n_rows: int) -> list[int]:
+    """The lengths of the runs of `RUN` rows. There is always one."""
+    return [min(RUN, n_rows - first) for first in range(0, max(n_rows, 1), RUN)]
+
+
+def fold(frame: Any, summary: Callable[..., Any], merge: Callable[[list[Any]], Any]) -> Any:
+    """The merged `summary` of each run of an eager or lazy frame, which it gets in pandas.
+
+    Runs and merges are the same however the frame is partitioned, and so are the result's bits.
+    A lazy frame is computed twice, so pass a costly one `persisted`.
+    """
+    if not _is_lazy(frame):
+        frame = in_pandas(frame)
+        edges = pairwise(accumulate(runs(len(frame)), initial=0))
+        return tree(merge, [summary(frame.iloc[first:end]) for first, end in edges])
+    parts = [task(in_pandas, part) for part in partitions(frame)]
+    n_rows, shared = lengths(parts), constant(summary, "summary")
+    summaries = [task(call, shared, run) for run in recut(parts, n_rows, runs(sum(n_rows)))]
+    return compute(merged(merge, summaries))[0]
+
+
+def merged(merge: Callable[[list[Any]], Any], results: Sequence[Any]) -> Any:
+    """The delayed `results`, merged a few at a time in their order."""
+    shared = constant(merge, "merge")
+    return tree(lambda some: task(call, shared, some), results)
+
+
+def paired(frame: Any, n_documents: int, labels: Any = None, what: str = "columns") -> pd.DataFrame:
+    """One partition's frame in pandas, if it can belong to documents with those `labels`."""
+    frame, labels = in_pandas(frame), in_pandas(labels)
+    if len(frame) != n_documents:
+        raise InputError(f"{n_documents:,} documents meet {what} for {len(frame):,}; {_ADVICE}")
+    by_label = labels is not None and frame.index.name != POSITION
+    if by_label and not labels.equals(frame.index) and labels.isin(frame.index).all():
+        raise InputError(
+            f"the documents and their {what} have their rows in two orders; {_ADVICE}, and "
+            "persist() one that Dask shuffles"
+        )
+    return frame
+
+
+def in_pandas(frame: Any) -> Any:
+    """A frame, a Series or an index of cuDF as that of pandas; anything else unchanged."""
+    return frame.to_pandas() if on_gpu(frame) else frame
+
+
+def _is_lazy(frame: Any) -> bool:
+    return hasattr(frame, "to_delayed")
+
+
+def _check_partitions(of_documents: int, of_frame: int, what: str) -> None:
+    if of_documents != of_frame:
+        raise InputError(
+            f"the documents have {of_documents} partitions and their {what} {of_frame}; {_ADVICE}"
+        )
+
+
+def _tuple(*values: Any) -> tuple[Any, ...]:
+    return values
+
+
+def _n_rows(part: Any) -> int:
+    return int(part.shape[0]) if hasattr(part, "shape") else len(part)
+
+
+def _rows(part: Any, first: int, end: int) -> Any:
+    return getattr(part, "iloc", part)[first:end]
+
+
+def _joined(pieces: list[Any]) -> Any:
+    # An empty piece may have other types than the rest.
+    pieces = [piece for piece in pieces if len(piece)]
+    return pd.concat(pieces) if hasattr(pieces[0], "iloc") else np.concatenate(pieces)

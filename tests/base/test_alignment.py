@@ -1,0 +1,28 @@
+import dask
+import dask.dataframe as dd
+import pandas as pd
+import pytest
+
+from dask_gpulda.base import alignment
+from dask_gpulda.errors import InputError
+
+FRAME = pd.DataFrame({"number": range(20)})
+
+
+@pytest.mark.parametrize("n_rows", [[20], [0, 3, 0, 12, 5, 0], [1] * 20])
+def test_a_frame_is_cut_as_asked_whatever_its_partitions(n_rows):
+    gapped = dd.from_pandas(pd.DataFrame({"number": [-1] * 10 + [*range(20)] + [-1] * 5}), 7)
+    for frame in FRAME, dd.from_pandas(FRAME, 3), gapped[gapped.number >= 0]:
+        parts = dask.compute(*alignment.cut(frame, n_rows))
+        assert list(map(len, parts)) == n_rows
+        assert pd.concat(parts).number.tolist() == list(range(20))
+        with pytest.raises(InputError, match="21 documents, but labels for 20"):
+            alignment.cut(frame, [*n_rows, 1], "labels")
+
+
+def test_a_shuffled_frame_stays_with_its_documents():
+    shuffled = dd.from_pandas(FRAME.assign(twice=FRAME.number * 2), 4).shuffle("number")
+    for numbers, frame in dask.compute(
+        *alignment.zipped(shuffled.number, {"x": shuffled[["twice"]]})
+    ):
+        assert (numbers * 2).tolist() == frame.twice.tolist()
