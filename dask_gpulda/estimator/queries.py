@@ -16,7 +16,7 @@ from dask_gpulda.base import alignment
 from dask_gpulda.base.client import compute
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import grouping, inputs
+from dask_gpulda.estimator import grouping, inputs, timelines
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.checks import one_of, whole
 from dask_gpulda.estimator.scoring import Bound, Scorer, bind
@@ -24,7 +24,7 @@ from dask_gpulda.model import (
     completion,
     drift,
     export,
-    groups,
+    group_shares,
     matching,
     quality,
     questions,
@@ -183,13 +183,9 @@ def _all_shares(scorer: Scorer, documents: Any) -> Any:
 def shares_by(
     lda: BaseLDA, X: Any, by: Any, period: str | None, date_format: str | None, names: bool
 ) -> pd.DataFrame:
-    question = groups.ByGroup(
-        frame_name="groups",
-        period="month" if period is None else one_of("period", period, groups.PERIODS),
-        first_is_date=period is not None or date_format is not None,
-        date_format=date_format,
-    )
-    (sums,) = ask(lda, X, [question], {"groups": grouping.as_frame("groups", by, X)})
+    frame = grouping.as_frame("groups", by, X)
+    question = group_shares.ByGroup("groups", timelines.grouping(frame, period, date_format))
+    (sums,) = ask(lda, X, [question], {"groups": frame})
     return question.frame(sums, lda.model_.column_names(names))
 
 
