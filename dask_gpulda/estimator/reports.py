@@ -70,6 +70,6 @@ def quoter(model: TopicModel) -> Quote:
 
 def summary(lda: BaseLDA) -> str:
     if not lda.__sklearn_is_fitted__():
-        return str(estimator_html_repr(lda._without_credentials()))
+        return str(estimator_html_repr(lda))
     # scikit-learn's diagram reads every fitted attribute, which would build `components_`.
     return render_summary(repr(lda), lda.model_, lda.n_iter_)
