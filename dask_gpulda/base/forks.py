@@ -12,7 +12,9 @@ def _forget_threads() -> None:
     if clients := sys.modules.get("distributed.client"):
         import dask.config
 
-        getattr(clients, "_global_clients", {}).clear()
+        # Dask has no public way to give up a client without closing it for the parent too.
+        clients._global_clients.clear()
+        clients._current_client.set(None)
         if dask.config.get("scheduler", None) == "dask.distributed":
             dask.config.set(scheduler=None)
 

@@ -162,8 +162,8 @@ def as_matrix(X: Any) -> Any:
 def _mapped(function: Any, parts: Iterable[Any], n_rows: Any, n_columns: int, *shared: Any) -> Any:
     from dask import delayed
 
-    constants = [delayed(value) for value in shared]
-    results = [delayed(function)(part, *constants) for part in parts]
+    constants = [delayed(value, pure=False) for value in shared]
+    results = [delayed(function, pure=False)(part, *constants) for part in parts]
     return row_array(results, n_rows, n_columns, csr_meta())
 
 

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from dask_gpulda.io.files import SourceFile, list_files
     from dask_gpulda.io.options import FORMATS
     from dask_gpulda.io.output import check_output
+    from dask_gpulda.io.overlap import check_apart
     from dask_gpulda.io.read import read_corpus
     from dask_gpulda.io.shares import write_shares, write_table
 
@@ -15,6 +16,7 @@ __all__ = [
     "FORMATS",
     "Corpus",
     "SourceFile",
+    "check_apart",
     "check_output",
     "list_files",
     "read_corpus",
@@ -27,6 +29,7 @@ _HOMES = {
     "FORMATS": "options",
     "Corpus": "corpus",
     "SourceFile": "files",
+    "check_apart": "overlap",
     "check_output": "output",
     "list_files": "files",
     "read_corpus": "read",

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import io
 import os
 import posixpath
 import re
@@ -62,6 +64,10 @@ class SourceFile:
     name: str
     path: str = field(repr=False)
     fs: AbstractFileSystem = field(repr=False, compare=False)
+    #: The folder or the glob that it was found by, or else its path.
+    found_by: str = field(repr=False, compare=False)
+    #: Whether the store keeps it in gzip and serves it expanded: whole, and larger than `size`.
+    transcoded: bool = field(repr=False, compare=False)
 
     @property
     def compressed(self) -> bool:
@@ -93,10 +99,16 @@ class SourceFile:
     @contextlib.contextmanager
     def open(self, read_ahead: int = 2**19) -> Iterator[Any]:
         """The stored bytes. Left to itself, s3fs reads 50 MB ahead of every look at a header."""
+        # A forked child cannot use its parent's connections. A copy makes its own.
+        fs = copy.copy(self.fs) if self.fs.async_impl else self.fs
+        if self.transcoded:
+            with self.reading():
+                yield io.BytesIO(fs.cat_file(self.path, concurrency=1))
+            return
         options: dict[str, Any] = {"block_size": read_ahead}
         if self.url.startswith("http") and self.size <= SMALL_FILE:
             options["cache_type"] = "all"
-        with self.reading(), self.fs.open(self.path, "rb", **options) as handle:
+        with self.reading(), fs.open(self.path, "rb", **options) as handle:
             # Partitions are cut by the listed size, so a change would lose rows unnoticed.
             if getattr(handle, "size", None) not in (None, self.size) and self.size:
                 raise InputError(f"{self.url} has changed since it was listed; read it again")
@@ -154,6 +166,7 @@ def _expand(
         if "tar" in fs.protocol:
             raise InputError(f"{shown}: a tar archive cannot be read in parallel; unpack it")
         fs.invalidate_cache()
+        asked = root
         # A name such as "survey [final].csv" is a file before it is a glob.
         if fs.isfile(root):
             return [source_at(fs, root)], False
@@ -169,7 +182,7 @@ def _expand(
         wanted = sorted((p for p in found if _is_data(names[p])), key=_natural_order)
         # A listing gives a link's own size, not its target's.
         infos = {p: fs.info(p) if found[p].get("islink") else found[p] for p in wanted}
-        files = [_source(fs, p, infos[p], names[p]) for p in wanted]
+        files = [_source(fs, p, infos[p], names[p], asked) for p in wanted]
     if not files:
         raise InputError(f"{shown}: no file found (names that start with . or _ are passed over)")
     return files, True
@@ -177,7 +190,7 @@ def _expand(
 
 def source_at(fs: AbstractFileSystem, path: str) -> SourceFile:
     """One file, named by its last component."""
-    return _source(fs, path, fs.info(path), posixpath.basename(without_credentials(path)))
+    return _source(fs, path, fs.info(path), posixpath.basename(without_credentials(path)), path)
 
 
 def _check_exists(fs: AbstractFileSystem, path: str, shown: str) -> None:
@@ -207,9 +220,12 @@ def _natural_order(path: str) -> tuple[list[int | str], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], path
 
 
-def _source(fs: AbstractFileSystem, path: str, info: dict[str, Any], name: str) -> SourceFile:
+def _source(
+    fs: AbstractFileSystem, path: str, info: dict[str, Any], name: str, found_by: str
+) -> SourceFile:
     version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
     url = without_credentials(fs.unstrip_protocol(path)).removeprefix("file://")
     if info.get("size") is None:
         raise InputError(f"{url}: the server does not say how large the file is; download it first")
-    return SourceFile(url, info["size"], version, name, path, fs)
+    transcoded = info.get("contentEncoding") == "gzip"
+    return SourceFile(url, info["size"], version, name, path, fs, found_by, transcoded)

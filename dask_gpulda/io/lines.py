@@ -22,7 +22,8 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.io.decoding import Decoder, to_utf8
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.options import Options, option
-from dask_gpulda.io.spans import Reader, Span, task
+from dask_gpulda.io.spans import Reader, Span
+from dask_gpulda.io.tasks import task
 
 _RUN_SIZE = 2**20
 
@@ -154,22 +155,25 @@ class LineReader(Reader):
 
     def spans(self, names: list[str]) -> list[Span]:
         file, step = self.file, self.options.span_size
-        size = file.size * (4 if file.compressed else 1)
+        size = file.size * (4 if file.compressed or file.transcoded else 1)
         if size <= step:  # The client need not open a file too small to cut.
             return [Span(file, size, self.read_all)]
         with file.open() as handle:
             text = Decoder(handle, file.url, self.options)
-            text.read(0 if text.is_verbatim else 2**21)
-            size = file.size if text.is_verbatim else file.size * text.offset // handle.tell()
+            is_verbatim = text.is_verbatim and not file.transcoded
+            if not (is_verbatim or file.transcoded):
+                text.read(2**21)
+                size = file.size * text.offset // handle.tell()
+        size = file.size if is_verbatim else size
         body = self.body(names)
-        if text.is_verbatim and not (body.row_end or body.numbers_lines):
+        if is_verbatim and not (body.row_end or body.numbers_lines):
             starts = range(body.start, size, step)
             read = partial(self._read_range, body)
             return [Span(file, min(step, size - at), partial(read, at)) for at in starts]
         if size <= self.options.partition_size:
             return [Span(file, size, self.read_all)]
         count = math.ceil(size / step)
-        marks = task(self._mark_runs, body, count, text.is_verbatim)()
+        marks = task(self._mark_runs, body, count, is_verbatim)()
         read = partial(self._read_marked, body)
         return [Span(file, step, read, marks[index]) for index in range(count)]
 

@@ -20,7 +20,7 @@ from dask_gpulda.base.graphs import csr_meta, row_array
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.lines import Lines
 from dask_gpulda.io.options import option
-from dask_gpulda.io.spans import task
+from dask_gpulda.io.tasks import task
 
 #: The largest count, and the most documents or words that no entry accounts for.
 MOST = 2**24

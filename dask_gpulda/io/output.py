@@ -6,16 +6,26 @@ import contextlib
 import os
 import posixpath
 import re
+import stat
+import time
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from fsspec import AbstractFileSystem, url_to_fs
 
-from dask_gpulda.base.storage import Options, Url, explained, make_folders, without_credentials
+from dask_gpulda.base.storage import (
+    Options,
+    Url,
+    explained,
+    keep_mode,
+    make_folders,
+    without_credentials,
+)
 from dask_gpulda.errors import InputError, StorageError
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_COPY_SECONDS = 3600
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 #: What a folder of output may hold, whether we, Dask or Spark wrote it.
 _PART = re.compile(r"(part[-.]|\.part-|\.?_SUCCESS)[^/]*")
@@ -87,7 +97,7 @@ class Output:
         with self.writing():
             self.fs.invalidate_cache()
             is_folder = self.fs.isdir(self.path)
-            inside = self.fs.find(self.path) if is_folder else []
+            inside = self._files(self.path) if is_folder else []
             if not inside and (is_folder or not self.fs.exists(self.path)):
                 return
         for path in inside:
@@ -105,44 +115,81 @@ class Output:
         try:
             with self.writing():
                 make_folders(self.fs, self.parts)
+                self._hide_if_private()
             yield
         finally:
-            with contextlib.suppress(OSError):
-                self.fs.rm(self.staging, recursive=True)
+            self._discard(self.staging)
         parent, name = posixpath.split(self.path)
-        with contextlib.suppress(OSError):  # A leftover wastes only space.
+        with contextlib.suppress(OSError):
             for path in self.fs.ls(parent, detail=False):
                 if re.search(rf"/\.{re.escape(name)}\.[0-9a-f]{{12}}\.partial/?$", path):
-                    self.fs.rm(path, recursive=True)
+                    self._discard(path)
+
+    def _hide_if_private(self) -> None:
+        """What is to replace a file that only its owner may read is never open to others."""
+        if "file" in self.fs.protocol and self.fs.exists(self.path):
+            mode = self.fs.info(self.path)["mode"]
+            if not mode & (stat.S_IRGRP | stat.S_IROTH):
+                self.fs.chmod(self.staging, stat.S_IRWXU)
+
+    def _files(self, folder: str) -> list[str]:
+        """Less the empty objects by which a store's web console marks the folders that it makes."""
+        return [key for key in self.fs.find(folder) if key != folder and not key.endswith("/")]
+
+    def _discard(self, paths: str | list[str]) -> None:
+        """A leftover wastes only space. Azure reports a failure as a RuntimeError."""
+        with contextlib.suppress(OSError, RuntimeError):
+            self.fs.rm(paths, recursive=isinstance(paths, str))
 
     def put_in_place(self, whole: str, n_parts: int) -> None:
         """One rename for a file. No store swaps folders at once, so the old one moves aside."""
         fs, path = self.fs, self.path
         with self.writing():
-            if self.is_folder and (n_found := len(fs.find(whole))) != n_parts:
+            if self.is_folder and (n_found := len(self._files(whole))) != n_parts:
                 raise StorageError(
                     f"{self}: only {n_found} of its {n_parts} parts are there; is another job "
                     "writing it, or does that name lead elsewhere on a worker?"
                 )
-            if not (fs.isdir(path) or (self.is_folder and fs.exists(path))):
+            is_folder = fs.isdir(path)
+            old_files = self._files(path) if is_folder else [path] * fs.exists(path)
+            if is_folder == self.is_folder:
+                keep_mode(fs, path, whole)
+            for index in range(n_parts if self.is_folder and old_files else 0):
+                keep_mode(fs, old_files[-1], self.part(index))
+            # An object store has no folders to be in the way, only the files in them.
+            is_in_the_way = bool(old_files) or (is_folder and not fs.async_impl)
+            if not is_in_the_way or not (is_folder or self.is_folder):
                 self._move(whole, path)
                 return
             self._move(path, aside := f"{path}.{self.attempt}.old")
             try:
                 self._move(whole, path)
             except BaseException:
-                if fs.exists(path):
-                    fs.rm(path, recursive=True)
+                self._discard(path)
                 self._move(aside, path)
                 raise
-            fs.rm(aside, recursive=True)
+            self._discard(aside)
 
     def _move(self, source: str, destination: str) -> None:
-        self.fs.invalidate_cache()
-        if self.fs.async_impl and self.fs.isdir(source):
-            # fsspec's recursive move fails on a folder that is only a prefix of some keys.
-            keys = self.fs.find(source)
-            self.fs.copy(keys, [destination + key.removeprefix(source) for key in keys])
-            self.fs.rm(keys)
-        else:
-            self.fs.mv(source, destination, recursive=self.fs.isdir(source))
+        fs = self.fs
+        fs.invalidate_cache()
+        if not fs.async_impl:
+            fs.mv(source, destination, recursive=fs.isdir(source))
+            return
+        # fsspec's own move fails on a folder that is only a prefix, and waits for no copy.
+        keys = self._files(source) if fs.isdir(source) else [source]
+        copies = [destination + key.removeprefix(source) for key in keys]
+        fs.copy(keys, copies)
+        self._await_copies(copies, fs.sizes(keys))
+        if source.startswith(self.staging):
+            return  # That folder is discarded anyway.
+        fs.rm(keys)
+
+    def _await_copies(self, copies: list[str], sizes: list[int]) -> None:
+        """Azure only starts a copy, which is empty and needs its source until it is whole."""
+        deadline, pause = time.monotonic() + _COPY_SECONDS, 0.02
+        while self.fs.sizes(copies) != sizes:
+            if time.monotonic() > deadline:
+                raise StorageError(f"{self}: the store has not finished its copy in an hour")
+            time.sleep(pause := min(2 * pause, 5))
+            self.fs.invalidate_cache()

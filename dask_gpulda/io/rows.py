@@ -12,30 +12,40 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import scipy.sparse
 
+from dask_gpulda.base.alignment import paired
 from dask_gpulda.base.devices import on_gpu, to_host
 from dask_gpulda.errors import InputError
+from dask_gpulda.io.origins import MODEL_KEY, wordless
 
+#: The columns that `transform(details=True)` adds after the shares.
+_DETAILS = ("tokens", "known_share", "outlier")
 # Spreadsheets skip leading spaces, and East Asian editions take the full-width signs too.
 _FORMULA = "^([\t\r\n]|[\\s\u00a0\u3000]*[=+@\uff1d\uff0b\uff0d\uff20-])"
 _NUMBER = r"^[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?$"
 
 
-def output_table(shares: Any, columns: Any, attrs: dict[str, Any]) -> pa.Table:
-    """The kept columns, `top_topic` and the shares of one partition.
+def output_table(notes: dict[str, Any], rows: tuple[Any, ...]) -> pa.Table:
+    """The kept columns, `top_topic`, the shares and the details of one partition.
 
-    `attrs` is what `transform` noted on its result: the topics' `names`, if they head the columns,
-    and the `prior_shares` that a document with no known word is given.
+    `rows` has its shares, and then any kept columns. `notes` is what `origins.notes_on` knows of
+    the whole, to which a partition may add.
     """
-    attrs = getattr(shares, "attrs", {}) | attrs
-    shares = _on_host(shares)
-    own = _share_columns(shares, attrs)
-    if columns is None:
-        return pa.table(own)
-    columns = _on_host(columns).rename(columns=str)
-    _check_paired(shares, columns)
-    if clashes := [name for name in columns.columns if name in own]:
-        raise InputError(f"the kept column {clashes[0]!r} has the name of a column of the output")
-    return pa.table(arrow_columns(columns) | own)
+    shares, columns, *_ = *rows, None
+    notes = getattr(shares, "attrs", {}) | notes
+    shares = on_host(shares)
+    own = _share_columns(shares, notes)
+    if columns is not None:
+        columns = on_host(columns).rename(columns=str)
+        # Rows are paired by position. An index that only counts them says nothing against that.
+        indexes = getattr(shares, "index", None), columns.index
+        counts_only = any(isinstance(index, pd.RangeIndex | None) for index in indexes)
+        paired(columns, shares.shape[0], None if counts_only else indexes[0], "kept columns")
+        if clashes := [name for name in columns.columns if name in own]:
+            raise InputError(
+                f"the kept column {clashes[0]!r} has the name of a column of the output"
+            )
+        own = arrow_columns(columns) | own
+    return pa.table(own, metadata={MODEL_KEY: notes["model"]} if "model" in notes else None)
 
 
 def arrow_columns(frame: pd.DataFrame) -> dict[str, pa.ChunkedArray]:
@@ -76,46 +86,53 @@ def write_csv(table: pa.Table, sink: Any, delimiter: str, header: bool) -> None:
                 writer.write_batch(batch)
 
 
-def _on_host(value: Any) -> Any:
+def on_host(value: Any) -> Any:
+    """An array or a frame of the GPU as that of NumPy, SciPy or pandas."""
     if on_gpu(value) and hasattr(value, "to_pandas"):
         # Arrow's types, since NumPy's would turn whole numbers into floats for one null.
         return value.to_pandas(arrow_type=not any(kind == "category" for kind in value.dtypes))
     return to_host(value)
 
 
-def _check_paired(shares: Any, columns: pd.DataFrame) -> None:
-    advice = "take both from the same frame or corpus"
-    if len(columns) != shares.shape[0]:
-        raise InputError(
-            f"{shares.shape[0]} rows of shares meet {len(columns)} rows of kept columns; {advice}"
-        )
-    # Rows are paired by position. An index that only counts them says nothing against that.
-    indexes = [frame.index for frame in (shares, columns) if isinstance(frame, pd.DataFrame)]
-    labels = [index for index in indexes if not isinstance(index, pd.RangeIndex)]
-    if len(labels) == 2 and not labels[0].equals(labels[1]) and labels[0].isin(labels[1]).all():
-        raise InputError(f"the shares and the kept columns have their rows in two orders; {advice}")
-
-
-def _share_columns(shares: Any, attrs: dict[str, Any]) -> dict[str, Any]:
+def _share_columns(shares: Any, notes: dict[str, Any]) -> dict[str, Any]:
     if scipy.sparse.issparse(shares):
-        columns = _ranked_columns(shares.tocsr())
-    elif isinstance(shares, pd.DataFrame):
-        columns = {str(name): pa.array(shares[name], from_pandas=True) for name in shares.columns}
-    else:
-        by_topic = np.ascontiguousarray(np.asarray(shares).T)
-        columns = {f"topic_{topic}": pa.array(values) for topic, values in enumerate(by_topic)}
-    if "top_topic_1" in columns:
-        return {"top_topic": columns["top_topic_1"], **columns}
-    numbered = [f"topic_{topic}" for topic in range(len(columns))]
-    if not columns or list(columns) not in (numbered, attrs.get("names")):
+        ranks = _ranked_columns(shares.tocsr())
+        return {"top_topic": ranks["top_topic_1"], **ranks}
+    if not isinstance(shares, pd.DataFrame):
+        rows = np.asarray(shares)
+        return _dense_columns(rows, _numbered(rows.shape[1]), notes)
+    shares = shares.rename(columns=str)
+    if "top_topic_1" in shares.columns:
+        return {"top_topic": pa.array(shares["top_topic_1"]), **_each_column(shares)}
+    has_details = tuple(shares.columns[-len(_DETAILS) :]) == _DETAILS
+    n_topics = shares.shape[1] - has_details * len(_DETAILS)
+    names = list(shares.columns[:n_topics])
+    if not names or names not in (_numbered(n_topics), notes.get("names")):
         raise InputError(
             f"shares must have the columns that transform gives (topic_0, ...), not "
-            f"{list(columns)[:5]}; pass any others as columns="
+            f"{names[:5]}; pass any others as columns="
         )
-    rows = shares.to_numpy(np.float32) if isinstance(shares, pd.DataFrame) else np.asarray(shares)
-    prior = np.asarray(attrs.get("prior_shares", ()), np.float32)
-    wordless = (rows == prior).all(axis=1) if len(prior) == len(columns) else None
-    return {"top_topic": pa.array(rows.argmax(axis=1), pa.int32(), mask=wordless), **columns}
+    dense = _dense_columns(shares.iloc[:, :n_topics].to_numpy(), names, notes)
+    return dense | _each_column(shares.iloc[:, n_topics:])
+
+
+def _numbered(n_topics: int) -> list[str]:
+    return [f"topic_{topic}" for topic in range(n_topics)]
+
+
+def _each_column(frame: pd.DataFrame) -> dict[str, pa.Array]:
+    return {name: pa.array(frame[name], from_pandas=True) for name in frame.columns}
+
+
+def _dense_columns(rows: np.ndarray, names: list[str], notes: dict[str, Any]) -> dict[str, Any]:
+    """A document with no known word gets nulls, which an average in SQL passes over."""
+    if rows.dtype == object:  # pandas' nullable floats
+        rows = np.where(pd.isna(rows), np.nan, rows).astype(np.float32)
+    missing = wordless(rows.astype(np.float32, copy=False), notes) | np.isnan(rows[:, 0])
+    mask = missing if missing.any() else None
+    by_topic = [pa.array(values, mask=mask) for values in np.ascontiguousarray(rows.T)]
+    top_topic = pa.array(rows.argmax(axis=1), pa.int32(), mask=mask)
+    return {"top_topic": top_topic, **dict(zip(names, by_topic, strict=True))}
 
 
 def _ranked_columns(shares: scipy.sparse.csr_matrix) -> dict[str, pa.Array]:

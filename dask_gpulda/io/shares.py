@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import shutil
 from typing import Any
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from dask.delayed import Delayed
 
+from dask_gpulda.base import alignment
 from dask_gpulda.base.client import compute
 from dask_gpulda.base.storage import Options, Url
 from dask_gpulda.errors import InputError
+from dask_gpulda.io.origins import notes_on
 from dask_gpulda.io.output import Output
-from dask_gpulda.io.rows import arrow_columns, as_text, conformed, output_table, write_csv
+from dask_gpulda.io.overlap import refuse_overlap
+from dask_gpulda.io.rows import arrow_columns, as_text, conformed, on_host, output_table, write_csv
+from dask_gpulda.io.tasks import places_read, task
 
 
 def write_shares(
@@ -28,14 +29,16 @@ def write_shares(
     out: Url,
     *,
     columns: Any = None,
+    model: Any = None,
     overwrite: bool = False,
     storage_options: Options = None,
 ) -> int:
     """Write the result of `LDA.transform` as a table, in input order.
 
     A row holds the kept columns, `top_topic`, and either `topic_0`, `topic_1`, ... or, after
-    ``transform(X, top=n)``, `top_topic_1`, `top_share_1`, ... The workers write the rows, so each
-    must be able to reach `out`. In CSV, text that a spreadsheet would run gets a leading ``'``.
+    ``transform(X, top=n)``, `top_topic_1`, `top_share_1`, ... A document with no known word
+    gets nulls. The workers write the rows, so each must be able to reach `out`. In CSV, text that
+    a spreadsheet would run gets a leading ``'``.
 
     Parameters
     ----------
@@ -47,8 +50,12 @@ def write_shares(
         a closing slash, becomes a folder of Parquet files, which is faster for large outputs.
     columns : frame, optional
         Columns to put first, row for row; usually `Corpus.columns`.
+    model : LDA, optional
+        The model that made `shares`, whose identity goes in Parquet's metadata. A frame names
+        its model by itself; an array does not.
     overwrite : bool, default False
-        Whether an existing output may be replaced. It stays until the new one is whole.
+        Whether an existing output may be replaced. It stays until the new one is whole. A file
+        that `shares` or `columns` are read from is never replaced.
     storage_options : dict, optional
         Passed to fsspec.
 
@@ -60,6 +67,7 @@ def write_shares(
     Examples
     --------
     >>> import pathlib, tempfile
+    >>> import numpy as np
     >>> out = pathlib.Path(tempfile.mkdtemp(), "shares.csv")
     >>> write_shares(np.array([[0.25, 0.75]]), out, columns=pd.DataFrame({"id": [7]}))
     1
@@ -67,13 +75,14 @@ def write_shares(
     ['"id","top_topic","topic_0","topic_1"', '7,1,0.25,0.75']
     """
     output = Output.at(out, storage_options)
+    refuse_overlap(out, [*places_read(shares), *places_read(columns)], storage_options)
     output.check_free(overwrite)
-    tables = _tables(shares, columns)
+    tables = _tables(shares, columns, notes_on(shares, model))
     with output.staged():
         n_rows = _write_parts(output, tables)
         whole = output.parts if output.is_folder else output.part(0)
         if len(tables) > 1 and not output.is_folder:
-            (whole,) = compute(dask.delayed(_join_parts)(output, len(tables)))
+            (whole,) = compute(task(_join_parts, output, len(tables))())
         output.check_free(overwrite)
         output.put_in_place(whole, len(tables))
     return n_rows
@@ -92,7 +101,7 @@ def write_table(
         output.put_in_place(output.parts if output.is_folder else output.part(0), 1)
 
 
-def _tables(shares: Any, columns: Any) -> list[Delayed]:
+def _tables(shares: Any, columns: Any, notes: dict[str, Any]) -> list[Delayed]:
     """The rows of the output, as a lazy Arrow table for each partition."""
     if columns is not None and not hasattr(columns, "columns"):
         if not hasattr(columns, "to_frame"):
@@ -100,53 +109,18 @@ def _tables(shares: Any, columns: Any) -> list[Delayed]:
         columns = columns.to_frame()
     if getattr(shares, "ndim", None) != 2:
         raise InputError(f"shares must be what transform returns, not a {type(shares).__name__}")
-    to_table = functools.partial(output_table, attrs=dict(getattr(shares, "attrs", {})))
-    table = dask.delayed(to_table, name="output-table")
     if not isinstance(shares, da.Array | dd.DataFrame):
-        return [
-            table(shares, compute(columns)[0] if isinstance(columns, dd.DataFrame) else columns)
-        ]
+        columns = compute(columns)[0] if isinstance(columns, dd.DataFrame) else columns
+        return [task(output_table, notes, (shares, columns))()]
     if isinstance(shares, da.Array):
         shares = shares.rechunk({1: -1})
-    if isinstance(columns, dd.DataFrame):
-        if columns.npartitions != shares.npartitions:
-            raise InputError(
-                f"the shares have {shares.npartitions} partitions and the columns "
-                f"{columns.npartitions}; take both from the same frame or corpus"
-            )
-        if isinstance(shares, da.Array):
-            return list(map(table, _partitions(shares), _partitions(columns)))
-        # As one expression, both sides come from the same reading, and from the same shuffle,
-        # which gives its rows in another order each time.
-        return _partitions(
-            shares.map_partitions(
-                to_table,
-                columns,
-                meta=shares._meta,
-                enforce_metadata=False,
-                clear_divisions=True,
-            )
-        )
-    parts = _partitions(shares)
-    if columns is None:
-        return [table(part, None) for part in parts]
-    edges = np.cumsum([0, *compute(*(part.shape[0] for part in parts))])
-    if edges[-1] != len(columns):
-        raise InputError(f"the shares have {edges[-1]} rows and the columns {len(columns)}")
-    return [table(part, columns.iloc[edges[i] : edges[i + 1]]) for i, part in enumerate(parts)]
-
-
-def _partitions(collection: da.Array | dd.DataFrame) -> list[Delayed]:
-    if isinstance(collection, da.Array):
-        return list(collection.to_delayed().ravel())
-    # Tuning merges a file's partitions, and the more of them the fewer columns are read.
-    with dask.config.set({"optimization.tune.active": False}):
-        return collection.to_delayed()
+    frames = {} if columns is None else {"kept columns": on_host(columns)}
+    return list(map(task(output_table, notes), alignment.zipped(shares, frames)))
 
 
 def _write_parts(output: Output, tables: list[Delayed]) -> int:
     """Write a file for each table, all with the same columns, and return the number of rows."""
-    write = dask.delayed(_write_part)
+    write = task(_write_part)
     results = compute(*(write(output, index, table) for index, table in enumerate(tables)))
     n_rows, schemas = zip(*results, strict=True)
     # A partition with no value in some column knows neither its type nor, for a rank of sparse
@@ -156,7 +130,7 @@ def _write_parts(output: Output, tables: list[Delayed]) -> int:
         common = pa.unify_schemas(filled, promote_options="permissive")
     except pa.ArrowException as error:
         raise InputError(f"a kept column changes its type between partitions: {error}") from error
-    unlike = [index for index, schema in enumerate(schemas) if schema != common]
+    unlike = [index for index, schema in enumerate(schemas) if not schema.equals(common, True)]
     compute(*(write(output, index, tables[index], common) for index in unlike))
     return sum(n_rows)
 

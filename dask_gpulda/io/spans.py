@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from abc import ABC, abstractmethod
-from collections import UserDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
 
 from dask_gpulda.base.devices import on_gpu
+from dask_gpulda.base.packing import packed
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import TEXT, require
 from dask_gpulda.io.files import SourceFile, in_threads
 from dask_gpulda.io.options import Options
+from dask_gpulda.io.tasks import collection, reading, task
 
 #: The metadata of a field whose values come from a file's path, and not from inside the file.
 FROM_PATH = {b"from": b"path"}
@@ -56,25 +54,6 @@ class Reader(ABC):
         """The file in order, cut for reading the columns `names`."""
 
 
-def task(function: Any, *fixed: Any) -> Any:
-    """`function` as a delayed one. Dask does not search the `fixed` arguments, which is slow."""
-    name = function.__name__.strip("_").replace("_", "-")
-    return dask.delayed(functools.partial(function, *fixed), name=name, traverse=False)
-
-
-def packed(items: Iterable[Any], size_of: Callable[[Any], float], most: float) -> list[list[Any]]:
-    """Neighbouring items in lists of at most the size `most`. A larger item is alone."""
-    lists: list[list[Any]] = []
-    filled = math.inf
-    for item in items:
-        if filled + size_of(item) > most:
-            lists.append([])
-            filled = 0
-        lists[-1].append(item)
-        filled += size_of(item)
-    return lists
-
-
 @dataclass(frozen=True)
 class Plan:
     """The spans that each task reads."""
@@ -100,7 +79,8 @@ class Plan:
         parts = []
         for group in self.groups:
             bare = [replace(span, needs=None) for span in group]
-            whole = task(read, schema, bare)(*(span.needs for span in group))
+            files = [span.file for span in group]
+            whole = reading(files, read, schema, bare)(*(span.needs for span in group))
             count = self.n_slices(group)
             parts += [task(_slice, i, count)(whole) for i in range(count)] if count > 1 else [whole]
         return parts
@@ -124,7 +104,7 @@ def read_frame(schema: pa.Schema, spans: list[Span], *needed: Any) -> pd.DataFra
 
 
 def _read_span(schema: pa.Schema, span: Span, needed: Any) -> pa.Table:
-    file, inside = span.file, pa.schema(field for field in schema if not field.metadata)
+    file, inside = span.file, pa.schema(field for field in schema if field.metadata != FROM_PATH)
     with file.reading():
         table = span.read(inside) if needed is None else span.read(inside, needed)
 
@@ -151,20 +131,6 @@ def take_rows(start: int, stop: int, rows: Any) -> Any:
 
 def _slice(index: int, count: int, rows: Any) -> Any:
     return take_rows(len(rows) * index // count, len(rows) * (index + 1) // count, rows)
-
-
-class _Graph(UserDict):
-    """Named by its keys, which are unique. Dask would pickle every task thrice to name it."""
-
-    def __dask_tokenize__(self) -> list[str]:
-        return list(self)
-
-
-def collection(parts: list[Delayed], meta: Any) -> Any:
-    """A Dask frame or Series. Unlike `dd.from_delayed`, it lets a partition be cuDF's."""
-    graph = _Graph(HighLevelGraph.merge(*(part.dask for part in parts)))
-    divisions = (None,) * (len(parts) + 1)
-    return dd.from_graph(graph, meta, divisions, [part.key for part in parts], "corpus")
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:

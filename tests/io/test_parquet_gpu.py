@@ -46,6 +46,9 @@ def test_each_partition_has_the_same_rows(tmp_path, device, scheme, kind, size, 
         [("text", 3, "snappy"), ("text", 99, "zstd"), ("Text", 1, "gzip"), ("text", 4, "none")]
     ):
         table = pa.table({f"other_{index}": range(10), name: COLUMNS[kind]})
+        if index % 2:  # Iceberg and Spark give each field an id.
+            ids = [{"PARQUET:field_id": str(index + 10 * n)} for n in range(2)]
+            table = table.cast(pa.schema(map(pa.Field.with_metadata, table.schema, ids)))
         with fsspec.open(f"{scheme}://{tmp_path}/key=1/{index} [a].parquet", "wb") as file:
             pq.write_table(table, file, row_group_size=group, compression=codec)
     corpus = read_corpus(f"{scheme}://{tmp_path}", partition_size=size)

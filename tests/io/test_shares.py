@@ -83,15 +83,6 @@ def test_a_document_without_topics_has_null_ranks(tmp_path, name):
         assert table["top_topic_2"].dtype.kind == "i"
 
 
-def test_a_row_that_is_only_the_prior_has_no_top_topic(tmp_path):
-    shares = FRAME[:3].set_axis(["Oil", "Rain", "Ships"], axis=1)
-    shares.attrs = {"names": list(shares), "prior_shares": SHARES[1].tolist()}
-    write_shares(shares, tmp_path / "o.parquet")
-    table = pd.read_parquet(tmp_path / "o.parquet")
-    assert table.pop("top_topic").isna().tolist() == [False, True, False]
-    pd.testing.assert_frame_equal(table, shares)
-
-
 @pytest.mark.parametrize(
     "arrange",
     [
@@ -177,8 +168,8 @@ def test_a_folder_of_other_files_is_never_replaced(write, tmp_path):
     ("shares", "name", "columns", "message"),
     [
         (SHARES, "o.xlsx", None, "must end in .parquet"),
-        (SHARES, "o.csv", KEPT[:3], "24 rows of shares meet 3"),
-        (lazy(FRAME), "o.csv", dd.from_pandas(KEPT, 2), "12 partitions and the columns 2"),
+        (SHARES, "o.csv", KEPT[:3], "24 documents meet kept columns for 3"),
+        (lazy(FRAME), "o.csv", dd.from_pandas(KEPT, 2), "12 partitions and their kept columns 2"),
         (SHARES, "o.csv", EXPECTED[["top_topic"]], "kept column 'top_topic'"),
         (KEPT, "o.csv", None, "columns that transform gives"),
         (FRAME.iloc[[0, 2, 1]], "o.csv", KEPT.iloc[[1, 2, 0]], "in two orders"),

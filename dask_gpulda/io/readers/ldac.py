@@ -14,7 +14,8 @@ from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.lines import Body, LineReader, Lines
 from dask_gpulda.io.matrix import Entries, Tally
 from dask_gpulda.io.options import Options
-from dask_gpulda.io.spans import Plan, read_table, task
+from dask_gpulda.io.spans import Plan, read_table
+from dask_gpulda.io.tasks import task
 
 _SCHEMA = pa.schema({"words": pa.large_list(pa.int64()), "counts": pa.large_list(pa.float64())})
 

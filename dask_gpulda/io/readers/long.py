@@ -24,7 +24,8 @@ from dask_gpulda.base.graphs import tree
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import TEXT
 from dask_gpulda.io.matrix import Entries, Tally, check_counts, to_array
-from dask_gpulda.io.spans import Plan, collection, read_table, task, to_pandas
+from dask_gpulda.io.spans import Plan, read_table, to_pandas
+from dask_gpulda.io.tasks import collection, task
 
 
 class _Part(NamedTuple):
@@ -61,7 +62,7 @@ def read_long(
         width = total._replace(last_word=int(numbers.max()) - first).width(words, place)
     else:
         words = words or sorted(distinct.to_pylist())
-        names, width = dask.delayed(pa.array(words, TEXT), traverse=False), len(words)
+        names, width = dask.delayed(pa.array(words, TEXT), traverse=False, pure=False), len(words)
 
     entries = [task(_renumber)(part, rows[index], names) for index, part in enumerate(parts)]
     ranges, columns, start = [], [], 0

@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from dask_gpulda.base.packing import packed
 from dask_gpulda.io.columns import document_type, require
-from dask_gpulda.io.spans import Reader, Span, packed
+from dask_gpulda.io.spans import Reader, Span
 
 #: A row group may expand to this much at any ratio.
 HARMLESS = 2**30

@@ -18,11 +18,13 @@ from fsspec.implementations.local import LocalFileSystem
 from dask_gpulda.backend import twin
 from dask_gpulda.base.client import ask_workers, current_client, usable_threads
 from dask_gpulda.base.devices import gpu_problem
+from dask_gpulda.base.packing import packed
 from dask_gpulda.io.columns import document_type
 from dask_gpulda.io.files import SMALL_FILE, SourceFile, in_threads
 from dask_gpulda.io.options import Options
 from dask_gpulda.io.readers.parquet import HARMLESS, RowGroups, stored_columns
-from dask_gpulda.io.spans import Plan, collection, packed, read_frame, take_rows, task, to_pandas
+from dask_gpulda.io.spans import Plan, read_frame, take_rows, to_pandas
+from dask_gpulda.io.tasks import collection, reading, task
 
 #: cuDF gives each page to a few threads, so a call takes 20 ms however few pages it has. A task
 #: therefore decodes several partitions, up to this much text.
@@ -48,7 +50,9 @@ def text_on_gpu(plan: Plan, text: pa.Field, memory_limit: int | None) -> Any:
     )
     largest, parts = min(usable // _MEMORY_TO_LARGEST, 2**31), []
     for groups in packed(plan.groups, _size, most):
-        whole = task(_read_text, text, list(itertools.chain(*groups)), options, largest)()
+        spans = list(itertools.chain(*groups))
+        files = [span.file for span in spans]
+        whole = reading(files, _read_text, text, spans, options, largest)()
         edges = [0]
         for group in groups:
             n_rows, count = sum(span.n_rows for span in group), plan.n_slices(group)
@@ -86,8 +90,9 @@ def _decode(text: str, spans: list[RowGroups], options: Options) -> Any:
     import pylibcudf
 
     def kind(span: RowGroups) -> tuple[str, str, bool]:
+        # The metadata has the field id, on which cuDF wants the files of one call to agree.
         field = span.fields[text]
-        return field.name, str(field), isinstance(span.file.fs, LocalFileSystem)
+        return field.name, f"{field} {field.metadata}", isinstance(span.file.fs, LocalFileSystem)
 
     parts = []
     # A call takes sources of one kind. Few calls are faster, as a call's pages decode side by side.
@@ -95,17 +100,17 @@ def _decode(text: str, spans: list[RowGroups], options: Options) -> Any:
         files = _by_file(alike)
         # cuDF keeps no reference to a buffer, so `sources` has to outlive the reading.
         sources = in_threads(partial(_source, name), files)
-        reading = (
+        request = (
             pylibcudf.io.parquet.ParquetReaderOptions.builder(pylibcudf.io.SourceInfo(sources))
             .use_pandas_metadata(False)
             .use_arrow_schema(False)
             .allow_mismatched_pq_schemas(True)
             .build()
         )
-        reading.set_column_names([name])
-        reading.set_row_groups([groups for _, groups in files])
+        request.set_column_names([name])
+        request.set_row_groups([groups for _, groups in files])
         with _DECODING:
-            (column,) = pylibcudf.io.parquet.read_parquet(reading).tbl.columns()
+            (column,) = pylibcudf.io.parquet.read_parquet(request).tbl.columns()
         stored = sum(file.size for file, _ in files)
         options.check_expansion(files[0][0].url, stored, column.device_buffer_size(), HARMLESS)
         parts.append(cudf.Series.from_pylibcudf(column))
@@ -128,7 +133,7 @@ def _source(name: str, wanted: tuple[SourceFile, list[int]]) -> str | io.BytesIO
     with file.open() as handle:  # This also checks that the file has not changed.
         if isinstance(file.fs, LocalFileSystem):
             return file.path
-        if file.size <= SMALL_FILE:
+        if file.size <= SMALL_FILE or file.transcoded:
             return io.BytesIO(handle.read())
         footer = pq.read_metadata(handle)
         ranges = [(0, 4), (file.size - footer.serialized_size - 8, file.size)]

@@ -21,7 +21,8 @@ from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.lines import Body, LineReader, Lines, first_lines
 from dask_gpulda.io.matrix import Entries, Tally
 from dask_gpulda.io.options import Options, option
-from dask_gpulda.io.spans import Plan, read_table, task
+from dask_gpulda.io.spans import Plan, read_table
+from dask_gpulda.io.tasks import task
 
 _SCHEMA = pa.schema([("doc", pa.int64()), ("word", pa.int64()), ("count", pa.float64())])
 _SIZES = rb"(\d{1,30})\s+(\d{1,30})\s+(\d{1,30})[ \t\r]*(?:\n|\Z)"
