@@ -6,7 +6,7 @@ from functools import partial
 
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmarks import clusters, cpu, gpu, jobs, quality, ring, simulation, tuning
+from benchmarks import clusters, cpu, gpu, jobs, quality, simulation, tuning
 from dask_gpulda.base.devices import gpu_problem
 
 ON_THE_GPU = {
@@ -19,8 +19,8 @@ ON_THE_GPU = {
     "inference": gpu.inference,
     "priors": gpu.learned_priors,
     "quality-gpu": partial(quality.of_ours, "cuda"),
-    "shared-gpu": ring.shared_gpu,
-    "cutting": ring.cutting,
+    "shared-gpu": transports.shared_gpu,
+    "cutting": cutting.cutting,
     "jobs": jobs.on_a_cluster,
     "many-partitions": jobs.many_partitions,
     "command": jobs.command,
@@ -36,7 +36,7 @@ ANYWHERE = {
     "shards": quality.of_shards,
     "seeding": quality.seeding,
     "cpu-workers": clusters.cpu_workers,
-    "tiny": ring.tiny,
+    "tiny": transports.tiny,
     "simulation": simulation.eight_gpus,
     "client-memory": clusters.client_memory,
     "projection": clusters.projection,

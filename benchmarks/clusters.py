@@ -18,7 +18,7 @@ from benchmarks.timing import Watcher, header, row
 from benchmarks.workers import LOOPBACK, forked_workers
 from dask_gpulda import LDA
 from dask_gpulda.cluster.costs import BYTES_PER_SECOND, Work
-from dask_gpulda.cluster.schedules import SCHEDULES, make_schedule
+from dask_gpulda.cluster.schedule import names
 
 _ARRAYS = ("data", "indices", "indptr")
 
@@ -62,8 +62,8 @@ def cpu_workers(n_docs=30_000):
         for schedule, n_shards in (("diagonal", 1), ("diagonal", 8), ("allreduce", 8)):
             layout = {"schedule": schedule, "n_shards": n_shards}
             seconds = sweep_seconds(corpus, 2 + n_shards, device="cpu", **layout)
-            alone, plan = alone or seconds, make_schedule(schedule, work, n_shards)
-            modelled = plan.sweep_seconds(work.sampling_seconds(n_shards), BYTES_PER_SECOND)
+            alone, plan = alone or seconds, work.schedule(schedule, n_shards)
+            modelled = work.sweep_seconds(plan, work.sampling_seconds(n_shards), BYTES_PER_SECOND)
             figures = f"{1e3 * seconds:.0f}", f"{alone / seconds:.1f}", f"{1e3 * modelled:.0f}"
             row(f"{work.n_tokens:,}", schedule, n_shards, *figures)
 
@@ -94,11 +94,11 @@ def client_memory():
 
 def projection():
     """The cost model alone: nothing here is measured."""
-    header("tokens", "GPUs", "network GB/s", "ideal s a sweep", *SCHEDULES)
+    header("tokens", "GPUs", "network GB/s", "ideal s a sweep", "schedules")
     for n_tokens, n_workers in ((10**10, 1), (10**10, 8), (10**11, 8), (10**11, 64), (10**12, 64)):
         work = nyt_shaped_work(n_tokens)
         ideal = work.sampling_seconds(n_workers)
         for network in (BYTES_PER_SECOND, 10e9)[: 1 + (n_workers > 1)]:
-            plans = [make_schedule(name, work, n_workers) for name in SCHEDULES]
-            seconds = [ideal, *(plan.sweep_seconds(ideal, network) for plan in plans)]
+            plans = [work.schedule(name, n_workers) for name in names(n_workers)]
+            seconds = [ideal, *(work.sweep_seconds(plan, ideal, network) for plan in plans)]
             row(f"{n_tokens:.0e}", n_workers, network / 1e9, *(f"{s:.2f}" for s in seconds))

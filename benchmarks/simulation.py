@@ -10,17 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.clusters import nyt_shaped_work
-from benchmarks.corpora import NYT_WORDS
-from benchmarks.timing import header, row
-from benchmarks.workers import forked_workers
-from dask_gpulda.cluster import costs, visit
-from dask_gpulda.cluster.plan import Layout
 from dask_gpulda.cluster.runner import DaskRunner
-from dask_gpulda.cluster.schedules import make_schedule
 from dask_gpulda.cluster.state import Placed, State
-from dask_gpulda.cluster.transports.ring import Ring
-from dask_gpulda.sampling.priors import Learning
+from dask_gpulda.cluster.transports.team import Team
 from dask_gpulda.sampling.protocol import Priors, Settings
 
 _TOPICS = 128
@@ -62,12 +54,10 @@ def _sweep(client, schedule, transport, sampling, sweeps):
     placed = Placed(
         runner=runner,
         settings=Settings("cpu", "gibbs", _TOPICS, NYT_WORDS, 0, edges),
-        layout=Layout([[] for _ in workers], np.empty(0), edges, edges),
-        learning=Learning(False, False),
         workers=workers,
         tokens=[[sampling / n_blocks] for _ in workers],
         schedule=schedule,
-        ring=None if transport == "dask" else Ring(runner, workers, "cpu", transport),
+        team=None if transport == "dask" else Team(runner, workers, "cpu", transport),
     )
     plant = partial(runner.task, _planted_block, schedule.work.n_tokens)
     blocks, _ = runner.run([plant(b, n_blocks, on=w) for b, w in enumerate(placed.block_workers)])
@@ -85,7 +75,7 @@ def _sweep(client, schedule, transport, sampling, sweeps):
 def eight_gpus(n_gpus=8, n_tokens=10**10, sweeps=25):
     """Blocks are packed and unpacked on the CPU here."""
     work = nyt_shaped_work(n_tokens)
-    schedule, ideal = make_schedule("diagonal", work, n_gpus), work.sampling_seconds(n_gpus)
+    schedule, ideal = work.schedule("diagonal", n_gpus), work.sampling_seconds(n_gpus)
     cut = ideal * work.slowing(schedule.n_blocks)
     cases = (
         ("dask", ideal, False),

@@ -52,7 +52,8 @@ def _cpu() -> Twin:
 
 
 def make_sampler(settings: Settings) -> Sampler[Any]:
-    """The sampler of the fit's method, on the fit's device."""
+    """The sampler of the fit's method and document prior, on the fit's device."""
     chosen = twin(settings.device)
     chosen.memory.use_pool()
-    return import_module(f"{chosen.package}.{METHODS[settings.method].module}").Sampler(settings)
+    module = settings.prior.module or METHODS[settings.method].module
+    return import_module(f"{chosen.package}.{module}").Sampler(settings)

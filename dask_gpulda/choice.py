@@ -215,7 +215,7 @@ class _Trials:
         self._parameters, self._callbacks = lda.get_params(deep=False), callbacks
         # Unset seeds would not do: both fits of a trial would resume one checkpoint.
         self._seeds = job.seed or 0, (job.seed or 0) ^ 1
-        self._max_iter = min(job.max_iter, SETTLED_SWEEPS)
+        self._max_iter = min(job.sweeps.max_iter, SETTLED_SWEEPS)
         corpus = fitting.counted(lda, job, X, vocabulary)
         counts = corpus.counts.persist() if inputs.is_lazy(corpus.counts) else corpus.counts
         self.corpus = corpus._replace(counts=counts)

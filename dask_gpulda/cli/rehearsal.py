@@ -17,7 +17,7 @@ from scipy import sparse
 from dask_gpulda.backend import twin
 from dask_gpulda.base.client import current_client
 from dask_gpulda.cluster import fit as driver
-from dask_gpulda.cluster.job import Job, Result
+from dask_gpulda.cluster.job import Job, Result, Saving, Sharding, Sweeps
 from dask_gpulda.estimator import fitting
 from dask_gpulda.lda import LDA
 
@@ -28,10 +28,12 @@ _DOCUMENTS, _WORDS, _TOKENS, _SWEEPS = 200, 500, 20_000, 2
 def rehearsing(lda: LDA) -> Iterator[None]:
     """Rehearse the fit of `lda` in the background, if it is to run on this process's GPU."""
     job = None if current_client() else fitting.make_job(lda)
-    if job is None or job.device != "cuda":
+    if job is None or job.sampler.device != "cuda":
         yield
         return
-    twin(job.device)  # Imported here, since threads that import the same packages can deadlock.
+    twin(
+        job.sampler.device
+    )  # Imported here, since threads that import the same packages can deadlock.
     with ThreadPoolExecutor(1, "rehearsal") as pool:
         # Its result is never asked for: the real fit meets the same errors, and names them.
         pool.submit(rehearse, job)
@@ -42,11 +44,10 @@ def rehearse(job: Job) -> Result:
     """Fit the toy corpus with the kernels that `job` needs."""
     toy = dataclasses.replace(
         job,
-        max_iter=_SWEEPS,
-        average=job.averaging(_TOKENS, _WORDS) is not None,
+        sweeps=Sweeps(_SWEEPS, average=job.averaging(_TOKENS, _WORDS) is not None),
+        sharding=Sharding(n_shards=1),
+        saving=Saving(),
         n_init=1,
-        n_shards=1,
-        checkpoints=None,
     )
     return driver.fit(None, _toy_counts(), toy, lambda progress: False)
 

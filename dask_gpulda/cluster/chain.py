@@ -7,24 +7,25 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from dask_gpulda.base import steps
 from dask_gpulda.cluster import tasks, window
+from dask_gpulda.cluster.counting import with_counts
 from dask_gpulda.cluster.job import Job, Progress, Result
 from dask_gpulda.cluster.replicas import History, Store
-from dask_gpulda.cluster.runner import DaskRunner, Ref
+from dask_gpulda.cluster.runner import DaskRunner
 from dask_gpulda.cluster.scan import ScannedCounts
-from dask_gpulda.cluster.shards import Shards, with_counts
+from dask_gpulda.cluster.shards import Shards
 from dask_gpulda.cluster.state import Placed, State
-from dask_gpulda.cluster.window import Position
+from dask_gpulda.cluster.transports import as_tasks
+from dask_gpulda.cluster.transports.member import NcclFailed
 from dask_gpulda.sampling import cuts, priors
-from dask_gpulda.sampling.guides import guide
+from dask_gpulda.sampling.averaging import Averaging
+from dask_gpulda.sampling.hooks import Recount, next_sweep
 from dask_gpulda.sampling.methods import METHODS
-from dask_gpulda.sampling.protocol import Priors
 
 logger = logging.getLogger(__name__)
 
@@ -48,43 +49,48 @@ class Chain:
     ) -> None:
         self._job, self._seed, self._corpus, self._shards = job, seed, corpus, shards
         self._store, self._report = store, report
-        self._samples = job.averaging(corpus.n_tokens, corpus.n_words)
+        self._hooks = job.hooks(corpus.n_tokens, corpus.n_words)
+        self._recounts = [hook for hook in self._hooks if isinstance(hook, Recount)]
         self._history: History = []
         self._furthest = 0
         self.seconds, self._stopped = 0.0, False
-        #: The sweep after which the counts of `start_from` are taken out again.
-        self._let_go = math.inf if job.start_from is None else job.burn_in
 
     def run(self) -> Result:
         """Sample from the last saved state to the end. It may be called again after a loss."""
+        try:
+            return self._run()
+        except NcclFailed as failure:
+            self._shards.do_without_nccl(failure)
+            raise
+
+    def _run(self) -> Result:
         steps.begin("compiling and setting up")
-        placed = self._place()
-        position = self._restore(placed)
-        saved_sweep, saved_at, n_sweeps = position.state.sweep, time.monotonic(), 1
+        placed, saving = self._place(), self._job.saving
+        state = self._restore(placed)
+        saved_sweep, saved_at, n_sweeps = state.sweep, time.monotonic(), 1
         on_cluster = isinstance(placed.runner, DaskRunner)
-        seconds = _WINDOW_SECONDS if on_cluster and len(placed.workers) > 1 else _TASK_SECONDS
-        seconds = min(seconds, self._job.save_seconds or seconds)
+        seconds = _WINDOW_SECONDS if placed.transport else _TASK_SECONDS
+        seconds = min(seconds, saving.every_seconds or seconds)
         steps.begin("sampling")
-        while not self._finished(first := position.state.sweep):
+        while not self._finished(first := state.sweep):
             if on_cluster and self._shards.could_spread():
                 placed = self._place()
-                moved = placed.beside_tokens(position.state.shards)
-                position = position._replace(state=position.state._replace(shards=moved))
+                state = state._replace(shards=placed.on_shards(tasks.place, state.shards))
             began = time.perf_counter()
-            position = self._advance(placed, position, self._window_end(placed, first, n_sweeps))
-            sweep, elapsed = position.state.sweep, time.perf_counter() - began
+            state = self._advance(placed, state, self._window_end(placed, first, n_sweeps))
+            elapsed = time.perf_counter() - began
             self.seconds += elapsed
-            sweeps_per_second = (sweep - first) / elapsed
+            sweeps_per_second = (state.sweep - first) / elapsed
             n_sweeps = min(math.ceil(sweeps_per_second * seconds), 100 * n_sweeps)
-            self._observe(placed, position.state, sweeps_per_second * self._corpus.n_tokens)
+            self._observe(placed, state, sweeps_per_second * self._corpus.n_tokens)
             may_be_lost = on_cluster or self._store.durable
-            if may_be_lost and self._save_due(sweep, time.monotonic() - saved_at):
-                self._store.save(placed, position, self._history)
-                saved_sweep, saved_at = sweep, time.monotonic()
-        if self._store.durable and saved_sweep < position.state.sweep:
-            self._store.save(placed, position, self._history)
+            if may_be_lost and saving.is_due(state.sweep, time.monotonic() - saved_at):
+                self._store.save(placed, state, self._history)
+                saved_sweep, saved_at = state.sweep, time.monotonic()
+        if self._store.durable and saved_sweep < state.sweep:
+            self._store.save(placed, state, self._history)
         steps.begin("gathering the model")
-        return self._result(placed, position)
+        return self._result(placed, state)
 
     def _place(self) -> Placed:
         placed = self._shards.place()
@@ -92,63 +98,64 @@ class Chain:
 
     def _guide(self, sweep: int) -> sparse.csr_matrix | None:
         """The counts beside the corpus's own after this sweep, with rows in the fit's order."""
-        job = self._job
-        counts = guide(
-            self._corpus.frequency,
-            job.n_topics,
-            seeds=job.seeds,
-            earlier=job.earlier_weights,
-            start_from=job.start_from if sweep < self._let_go else None,
-        )
+        guides = self._job.guides
+        if sweep >= self._job.sweeps.burn_in:
+            guides = replace(guides, start_from=None)
+        counts = guides.counts(self._corpus.frequency, self._job.sampler.n_topics)
         return None if counts is None else counts[np.argsort(self._shards.layout.slots)]
 
-    def _counted(self, placed: Placed, shards: list[Ref] | None, sweep: int, now: Priors) -> State:
-        return with_counts(placed, shards, sweep, now, self._guide(sweep), self._corpus.weight)
+    def _counted(self, placed: Placed, state: State) -> State:
+        return with_counts(placed, state, self._guide(state.sweep), self._corpus.weight)
 
-    def _starting_priors(self) -> Priors:
-        job, corpus = self._job, self._corpus
-        start = priors.starting_priors(job.n_topics, corpus.n_tokens, corpus.n_docs, corpus.n_words)
-        alpha = start.doc_topic if job.doc_topic_prior is None else job.doc_topic_prior
-        return Priors(alpha, job.topic_word_prior or start.topic_word)
-
-    def _restore(self, placed: Placed) -> Position:
-        """The last saved position, or the first."""
+    def _restore(self, placed: Placed) -> State:
+        """The last saved state, or the first."""
         if (saved := self._store.load(placed)) is None:
-            self._history = []
-            return Position(self._counted(placed, None, 0, self._starting_priors()), [])
-        logger.info("Resuming from sweep %d", saved.sweep)
+            job, corpus, self._history = self._job, self._corpus, []
+            sizes = job.sampler.n_topics, corpus.n_tokens, corpus.n_docs, corpus.n_words
+            first = job.sampler.prior.starting(job.priors.over(priors.starting_priors(*sizes)))
+            return self._counted(placed, State(0, shards=[], blocks=[], priors=first))
+        logger.info("Resuming from sweep %d", saved.state.sweep)
         self._history = list(saved.history)
-        state = self._counted(placed, saved.shards, saved.sweep, saved.priors)
-        position = Position(state, saved.sums)
+        state = self._counted(placed, saved.state)
         if not self._store.durable:
-            self._store.save(placed, position, self._history)  # some copies are gone
-        return position
+            self._store.save(placed, state, self._history)  # some copies are gone
+        return state
 
     def _window_end(self, placed: Placed, sweep: int, n_sweeps: int) -> int:
         job = self._job
-        periods = [period for period in (job.evaluate_every, job.save_sweeps) if period]
-        ends = [(sweep // period + 1) * period for period in periods]
-        ends += [job.burn_in] if sweep < self._let_go < math.inf else []
-        return min(job.max_iter, sweep + min(n_sweeps, placed.longest_window), *ends)
+        if placed.transport == "dask":
+            n_sweeps = min(n_sweeps, as_tasks.longest_window(placed.schedule))
+        ends = [job.sweeps.max_iter, sweep + n_sweeps]
+        for period in filter(None, [job.sweeps.evaluate_every, job.saving.every_sweeps]):
+            ends.append((sweep // period + 1) * period)
+        return next_sweep(self._recounts, sweep, min(ends))
 
-    def _advance(self, placed: Placed, position: Position, end: int) -> Position:
+    def _advance(self, placed: Placed, state: State, end: int) -> State:
         runner, homes = placed.runner, placed.block_workers
-        state, sums = window.advance(placed, self._samples, position, end)
-        kept, (current,) = runner.run([*state.shards, *state.blocks, *sums], [state.priors])
-        held = iter(runner.detach(kept, placed.workers + homes + homes[: len(sums)]))
-        shards, blocks = [next(held) for _ in placed.workers], [next(held) for _ in homes]
+        planned = window.advance(placed, self._hooks, state, end)
+        kept, (current,) = runner.run(
+            [*planned.shards, *planned.blocks, *planned.sums], [planned.priors]
+        )
+        held = runner.detach(kept, placed.workers + homes + (homes if planned.sums else []))
+        first_block = len(placed.workers)
+        first_sum = first_block + len(homes)
+        state = State(
+            end, held[:first_block], held[first_block:first_sum], current, held[first_sum:]
+        )
         self._furthest = max(self._furthest, end)
-        if end == self._let_go:
-            return Position(self._counted(placed, shards, end, current), list(held))
-        return Position(State(end, shards, blocks, current), list(held))
+        for hook in self._recounts:
+            if hook.runs_after(end):
+                shards = placed.on_shards(tasks.relabel, state.shards, hook)
+                state = self._counted(placed, state._replace(shards=shards))
+        return state
 
     def _observe(self, placed: Placed, state: State, speed: float) -> None:
         """Evaluate the state if that is due, and report."""
-        job, corpus, likelihood = self._job, self._corpus, None
-        if job.evaluate_every and state.sweep % job.evaluate_every == 0:
-            planned = [placed.statistics(state), placed.topic_total(state)]
-            statistics, totals = placed.runner.fetch(planned)
-            likelihood = priors.log_likelihood(state.priors, statistics, totals, corpus.n_words)
+        sweeps, likelihood = self._job.sweeps, None
+        if sweeps.evaluate_every and state.sweep % sweeps.evaluate_every == 0:
+            survey = placed.settings.prior.likelihood()
+            (evidence,) = placed.runner.fetch([window.evidence(placed, state, survey)])
+            likelihood = survey.per_token(state.priors, evidence)
             self._history.append(
                 {
                     "sweep": state.sweep,
@@ -159,70 +166,67 @@ class Chain:
             )
         progress = Progress(
             sweep=state.sweep,
-            max_iter=job.max_iter,
-            n_tokens=corpus.n_tokens,
+            max_iter=sweeps.max_iter,
+            n_tokens=self._corpus.n_tokens,
             seconds=self.seconds,
             tokens_per_second=speed,
             recoveries=0,
-            sweeps_left=job.max_iter - state.sweep,
-            device=job.device,
+            sweeps_left=sweeps.max_iter - state.sweep,
+            device=placed.settings.device,
             n_shards=len(placed.workers),
             log_likelihood=likelihood,
         )
         self._stopped |= self._report(progress)
 
     def _finished(self, sweep: int) -> bool:
-        job, history = self._job, self._history
+        sweeps, history = self._job.sweeps, self._history
         # A stop that was followed by a loss still has to get back to where it was asked for.
-        if sweep >= job.max_iter or (self._stopped and sweep >= self._furthest):
+        if sweep >= sweeps.max_iter or (self._stopped and sweep >= self._furthest):
             return True
-        if job.perp_tol is None or len(history) < 2 or history[-1]["sweep"] != sweep:
+        if sweeps.perp_tol is None or len(history) < 2 or history[-1]["sweep"] != sweep:
             return False
-        if history[-2]["sweep"] < self._let_go <= sweep:  # the two are of different counts
-            return False
+        before, now = history[-2:]
+        if any(before["sweep"] < hook.sweep <= sweep for hook in self._recounts):
+            return False  # the two are of different counts
         # The relative fall in perplexity, which is exp(-log_likelihood).
-        gain = -math.expm1(history[-2]["log_likelihood"] - history[-1]["log_likelihood"])
-        return gain < job.perp_tol
+        return -math.expm1(before["log_likelihood"] - now["log_likelihood"]) < sweeps.perp_tol
 
-    def _save_due(self, sweep: int, seconds_since: float) -> bool:
-        job = self._job
-        if job.save_sweeps:
-            return sweep % job.save_sweeps == 0
-        return job.save_seconds is not None and seconds_since >= job.save_seconds
-
-    def _result(self, placed: Placed, position: Position) -> Result:
+    def _result(self, placed: Placed, state: State) -> Result:
         """The model of this corpus alone, gathered in one round trip."""
-        task, settings, state = placed.runner.task, placed.settings, position.state
-        # A fit may end on priors that are still hot. Checkpoints keep those; the model must not.
-        final = placed.learned_priors(state) if any(placed.learning) else state.priors
-        pairs = zip(state.blocks, placed.block_workers, strict=True)
-        blocks = [task(tasks.sparse_counts, settings, block, on=worker) for block, worker in pairs]
-        loads = [task(tasks.loads, settings, chunks, on=w) for _, w, chunks in placed.shards]
-        means = window.means(placed, self._samples, position)
-        fetched = iter(placed.runner.fetch([final, *blocks, *loads, *means]))
-        final, blocks, loads = next(fetched), *([next(fetched) for _ in p] for p in (blocks, loads))
-        own_counts = partial(self._own_counts, placed, self._guide(state.sweep))
+        n_blocks, n_shards = len(state.blocks), len(state.shards)
+        planned = [window.final_priors(placed, self._hooks, state)]
+        planned += placed.on_shards(tasks.loads, state.shards)
+        planned += placed.on_blocks(tasks.sparse_counts, [placed.settings] * n_blocks, state.blocks)
+        for hook in self._hooks:
+            if isinstance(hook, Averaging) and state.sums:
+                weights = [state.sweep - hook.last_sweep(state.sweep)] * n_blocks
+                planned += placed.on_blocks(tasks.mean, state.sums, state.blocks, weights)
+        final, *rest = placed.runner.fetch(planned)
+        loads, matrices = np.stack(rest[:n_shards]), rest[n_shards:]
+        blocks, means = matrices[:n_blocks], matrices[n_blocks:]
+        guide = self._guide(state.sweep)
         return Result(
-            word_topic=own_counts(blocks),
-            average=own_counts(list(fetched)) if means else None,
+            word_topic=self._own_counts(blocks, guide),
+            average=self._own_counts(means, guide) if means else None,
             priors=final,
             n_iter=state.sweep,
             n_tokens=self._corpus.n_tokens,
-            n_shards=len(loads),
+            n_shards=n_shards,
+            schedule=placed.schedule.name,
             transport=placed.transport,
             seed=self._seed,
-            balance=cuts.balance(np.stack(loads), self._corpus.n_tokens),
+            balance=cuts.balance(loads, self._corpus.n_tokens, placed.schedule.ring_size),
             history=self._history,
         )
 
     def _own_counts(
-        self, placed: Placed, extra: sparse.csr_matrix | None, blocks: list[sparse.csr_matrix]
+        self, blocks: list[sparse.csr_matrix], guide: sparse.csr_matrix | None
     ) -> sparse.csr_matrix:
-        """The blocks as one matrix, in tokens and in the corpus's words, without `extra`."""
+        """The blocks as one matrix, in tokens and in the corpus's words, without the guide."""
         counts = blocks[0] if len(blocks) == 1 else sparse.vstack(blocks, format="csr")
-        if (unit := METHODS[self._job.method].unit) != 1:
+        if (unit := METHODS[self._job.sampler.method].unit) != 1:
             counts = counts / unit
-        if extra is not None:
+        if guide is not None:
             # A mean of large counts is rounded, and may fall just short of the guide's.
-            counts = (counts - extra.astype(counts.dtype)).maximum(0)
-        return counts[placed.layout.slots] if placed.settings.n_blocks > 1 else counts
+            counts = (counts - guide.astype(counts.dtype)).maximum(0)
+        return counts[self._shards.layout.slots] if len(blocks) > 1 else counts

@@ -5,25 +5,29 @@ from __future__ import annotations
 import re
 import uuid
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.base.storage import MANIFEST, DamagedError, Folder
-from dask_gpulda.cluster.plan import Layout
+from dask_gpulda.cluster.job import Sharding
+from dask_gpulda.cluster.layout import Layout
 from dask_gpulda.cluster.replicas import History, Saved
 from dask_gpulda.cluster.runner import Runner
-from dask_gpulda.cluster.state import Placed
+from dask_gpulda.cluster.schedule import Schedule, names
+from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.cluster.visit import Shard
-from dask_gpulda.cluster.window import Position
 from dask_gpulda.errors import StorageError
-from dask_gpulda.sampling.averaging import Averaging, Slab, Sum
-from dask_gpulda.sampling.protocol import Priors
+from dask_gpulda.sampling.averaging import Averaging, SampleSum, Slab, joined
+from dask_gpulda.sampling.prior_values import Priors
 
-FORMAT, VERSION = "dask-gpulda checkpoint", 2
+FORMAT, VERSION = "dask-gpulda checkpoint", 3
 _KEPT = 2
 
 
@@ -39,7 +43,7 @@ def _read_shard(folder: Folder, files: dict[str, Any]) -> Shard:
     return Shard([folder.read(name) for name in files["chunks"]], folder.read(files["totals"]))
 
 
-def _write_sum(folder: Folder, block: int, total: Sum) -> dict[str, Any]:
+def _write_sum(folder: Folder, block: int, total: SampleSum) -> dict[str, Any]:
     slabs = [
         [
             folder.write(f"sum-{block}-{index}-{name}", to_host(array))
@@ -50,18 +54,27 @@ def _write_sum(folder: Folder, block: int, total: Sum) -> dict[str, Any]:
     return {"slabs": slabs, "weight": total.weight}
 
 
-def _read_sum(folder: Folder, saved: dict[str, Any]) -> Sum:
-    return Sum(tuple(Slab(*map(folder.read, files)) for files in saved["slabs"]), saved["weight"])
+def _read_sum(
+    folder: Folder, parts: list[dict[str, Any]], edges: list[int], n_topics: int
+) -> SampleSum:
+    """A block's sum, which was saved in a part for each two `edges`."""
+    sums = [
+        SampleSum(tuple(Slab(*map(folder.read, files)) for files in part["slabs"]), part["weight"])
+        for part in parts
+    ]
+    return sums[0] if len(sums) == 1 else joined(sums, edges, n_topics)
 
 
 def _write_layout(folder: Folder, layout: Layout) -> dict[str, Any]:
-    return {**vars(layout), "slots": folder.write("slots", layout.slots)}
+    slots = folder.write("slots", layout.slots)
+    return {"chunks": layout.chunks, "slots": slots, "sampled_edges": layout.block_edges}
 
 
-def _read_layout(folder: Folder, saved: dict[str, Any]) -> Layout:
+def _read_layout(folder: Folder, saved: dict[str, Any], schedule_name: str) -> Layout:
     chunks = [[(first, end) for first, end in shard] for shard in saved["chunks"]]
-    edges = tuple(saved["stored_edges"]), tuple(saved["sampled_edges"])
-    return Layout(chunks, folder.read(saved["slots"]), *edges)
+    edges, schedule = tuple(saved["sampled_edges"]), Schedule(schedule_name, len(chunks))
+    schedule = replace(schedule, lag=(len(edges) - 1) // schedule.ring_size)
+    return Layout(schedule, chunks, folder.read(saved["slots"]), edges)
 
 
 def _cannot_share(probe: Folder, name: str) -> str | None:
@@ -107,38 +120,56 @@ def _fit_folder(root: Folder, fingerprint: str, seed: int, n_shards: int) -> Fol
     return root / f"{fingerprint}-seed-{seed}-shards-{n_shards}"
 
 
-def _saved_layout(fit: Folder) -> Layout | None:
+def _saved_layout(fit: Folder, schedule_name: str) -> tuple[Layout | None, int]:
+    """The layout of the latest whole checkpoint, and the version of its format."""
     for sweep in _sweeps(fit):
         folder = _at(fit, sweep)
         with suppress(DamagedError):
             if MANIFEST in folder.names():
-                return _read_layout(folder, folder.manifest(FORMAT, VERSION)["layout"])
-    return None
+                content = folder.manifest(FORMAT, VERSION)
+                return _read_layout(folder, content["layout"], schedule_name), content["version"]
+    return None, VERSION
 
 
-class Found(NamedTuple):
+class Unfinished(NamedTuple):
     """What a fit has to keep to, if it is to resume the checkpoints of another."""
 
     seed: int
-    n_shards: int
+    #: With its schedule and shards settled.
+    sharding: Sharding
     #: Their states mean nothing under another release's layout.
     layout: Layout | None
+    #: Of their format.
+    version: int
 
 
 def find(
-    root: Folder, fingerprint: str, seed: int | None, n_shards: int | None, max_iter: int
-) -> Found | None:
-    """The furthest fit here that agrees with the seed and shards, as far as those are given."""
-    found = []
+    root: Folder,
+    fingerprint: Callable[[str], str],
+    seed: int | None,
+    sharding: Sharding,
+    max_iter: int,
+) -> Unfinished | None:
+    """The furthest fit here that agrees with the seed, schedule and shards that are given.
+
+    `fingerprint` gives the fit's own under the schedule of each name.
+    """
+    found, fingerprint = [], cache(fingerprint)
     for name in root.names():
-        if match := re.fullmatch(rf"{fingerprint}-seed-(\d+)-shards-(\d+)", name):
-            choice = int(match[1]), int(match[2])
-            if seed in (None, choice[0]) and n_shards in (None, choice[1]):
-                found.append((_finished(root / name, max_iter)[:1], choice))
+        if not (match := re.fullmatch(r"(\w+)-seed-(\d+)-shards-(\d+)", name)):
+            continue
+        its_seed, n_shards = int(match[2]), int(match[3])
+        if seed not in (None, its_seed) or sharding.n_shards not in (None, n_shards):
+            continue
+        for schedule in names(n_shards):
+            if sharding.schedule in ("auto", schedule) and fingerprint(schedule) == match[1]:
+                furthest = _finished(root / name, max_iter)[:1]
+                found.append((furthest, its_seed, n_shards, schedule, name))
     if not found:
         return None
-    _, choice = max(found)
-    return Found(*choice, _saved_layout(_fit_folder(root, fingerprint, *choice)))
+    _, its_seed, n_shards, schedule, name = max(found)
+    settled = replace(sharding, schedule=schedule, n_shards=n_shards)
+    return Unfinished(its_seed, settled, *_saved_layout(root / name, schedule))
 
 
 class Checkpoints:
@@ -156,12 +187,12 @@ class Checkpoints:
         *,
         fingerprint: str,
         seed: int,
-        n_shards: int,
+        layout: Layout,
         max_iter: int,
         samples: Averaging | None,
     ) -> None:
-        self._fit = _fit_folder(root, fingerprint, seed, n_shards)
-        self._max_iter = max_iter
+        self._fit = _fit_folder(root, fingerprint, seed, layout.schedule.n_shards)
+        self._layout, self._max_iter = layout, max_iter
         self._burn_in = samples.burn_in if samples else None
         #: The sweeps whose checkpoints are damaged, or lack the samples that this fit averages.
         self._unusable: set[int] = set()
@@ -171,25 +202,27 @@ class Checkpoints:
         """Whether an identical fit has gone past `sweep` since this one began."""
         return any(later > sweep for later in set(_sweeps(self._fit)) - self._begun)
 
-    def save(self, placed: Placed, position: Position, history: History) -> None:
-        runner, (state, sums) = placed.runner, position
-        folder = _at(self._fit, state.sweep)
+    def save(self, placed: Placed, state: State, history: History) -> None:
+        runner, folder = placed.runner, _at(self._fit, state.sweep)
         try:
             planned = [
-                runner.task(_write_shard, folder, shard, state.shards[shard], on=worker)
-                for shard, worker, _ in placed.shards
+                runner.task(_write_shard, folder, index, state.shards[index], on=worker)
+                for index, worker in enumerate(placed.workers)
             ]
             planned += [
                 runner.task(_write_sum, folder, block, total, on=placed.block_workers[block])
-                for block, total in enumerate(sums)
+                for block, total in enumerate(state.sums)
             ]
-            files = runner.fetch(planned)
+            files, coefficients = runner.fetch(planned), state.priors.coefficients
             content: dict[str, Any] = {
                 "sweep": state.sweep,
                 "doc_topic_prior": state.priors.doc_topic.tolist(),
                 "topic_word_prior": state.priors.topic_word,
+                "coefficients": None
+                if coefficients is None
+                else folder.write("coefficients", coefficients),
                 "history": history,
-                "layout": _write_layout(folder, placed.layout),
+                "layout": _write_layout(folder, self._layout),
                 "shards": files[: len(state.shards)],
                 "burn_in": self._burn_in,
                 "sums": files[len(state.shards) :],
@@ -228,7 +261,7 @@ class Checkpoints:
         """The checkpoint, unless it averages other samples than this fit does."""
         runner, folder = placed.runner, _at(self._fit, sweep)
         content = folder.manifest(FORMAT, VERSION)
-        _read_layout(folder, content["layout"])  # to see that it is whole
+        _read_layout(folder, content["layout"], placed.schedule.name)  # to see that it is whole
         sums = []
         # Format 1 has no sums. It is resumed all the same, and the average begins there.
         if self._burn_in is not None and sweep > self._burn_in and content["version"] > 1:
@@ -237,10 +270,14 @@ class Checkpoints:
             sums = content["sums"]
         shards = zip(content["shards"], placed.workers, strict=True)
         planned = [runner.task(_read_shard, folder, files, on=worker) for files, worker in shards]
-        planned += [
-            runner.task(_read_sum, folder, saved, on=placed.block_workers[block])
-            for block, saved in enumerate(sums)
-        ]
+        # Format 2 may have a block's sum in several parts.
+        edges = content["layout"].get("stored_edges", self._layout.block_edges)
+        firsts = range(0, len(sums) + 1, len(sums) // placed.schedule.n_blocks or 1)
+        for (first, end), worker in zip(pairwise(firsts), placed.block_workers, strict=False):
+            parts = sums[first:end], edges[first : end + 1], placed.settings.n_topics
+            planned.append(runner.task(_read_sum, folder, *parts, on=worker))
         refs, n_shards = runner.run(planned)[0], len(placed.workers)
         priors = Priors(np.array(content["doc_topic_prior"]), content["topic_word_prior"])
-        return Saved(sweep, refs[:n_shards], priors, content["history"], refs[n_shards:])
+        if file := content.get("coefficients"):
+            priors = priors._replace(coefficients=folder.read(file))
+        return Saved(State(sweep, refs[:n_shards], [], priors, refs[n_shards:]), content["history"])

@@ -16,6 +16,7 @@ from distributed.system import MEMORY_LIMIT
 from dask_gpulda.backend import twin
 from dask_gpulda.base.client import default_threads
 from dask_gpulda.base.devices import DeviceName
+from dask_gpulda.cluster.schedule import Schedule
 from dask_gpulda.sampling.methods import METHODS
 
 #: A chunk has about this many tokens at most, and fewer where its state would pass `CHUNK_BYTES`.
@@ -36,6 +37,11 @@ _BLOCK_SHARE = {"cpu": 0.0, "cuda": 0.05}
 _COUNTS_PER_SECOND = {"cpu": 8e7, "cuda": 4e9}
 #: With fewer tokens in an epoch, halving the blocks costs more than it hides.
 _TOKENS_TO_OVERLAP = {"cpu": 4_000_000, "cuda": 64_000_000}
+#: A larger shard is likely to be streamed, and in a ring of one would pass the GPU twice a sweep.
+_MOST_TOKENS_TO_HALVE = 1 << 32
+
+#: What is left free on the device of each of several workers, for the buffers that NCCL may make.
+NCCL_BYTES = 1 << 30
 
 #: Of the H100 on which the methods were timed: multiprocessors times hertz, and bytes a second.
 _TIMED_CYCLES, _TIMED_BANDWIDTH = 132 * 1.98e9, 3.35e12
@@ -84,7 +90,7 @@ def capacity(device: DeviceName, dask_worker: Worker | None = None) -> Capacity:
     return room
 
 
-def together(busy: float, moving: float, overlapping: bool) -> float:
+def _together(busy: float, moving: float, overlapping: bool) -> float:
     """The seconds of a sweep that samples for `busy` and moves counts for `moving`."""
     return max(busy, (busy + moving) / 2) if overlapping else busy + moving
 
@@ -100,6 +106,8 @@ class Work:
     n_topics: int
     device: DeviceName = "cuda"
     method: str = "gibbs"
+    #: What the document prior keeps for each document.
+    prior_bytes: int = 0
 
     @property
     def n_items(self) -> int:
@@ -121,11 +129,20 @@ class Work:
         """Of all the tokens, with so many copies of their state."""
         method = METHODS[self.method]
         each = method.token_bytes + n_states * method.state_bytes(self.n_topics)
-        return self.n_items * each + self.n_docs * 20
+        return self.n_items * each + self.n_docs * (20 + self.prior_bytes)
 
-    def worth_overlapping(self, n_visits: int) -> bool:
-        """Whether a sweep in so many visits of a shard to a block has enough tokens in each."""
-        return self.n_tokens // n_visits >= _TOKENS_TO_OVERLAP[self.device]
+    def schedule(self, name: str, n_shards: int) -> Schedule:
+        """The schedule of this name, with two blocks a shard if its epochs are long enough."""
+        plain = Schedule(name, n_shards)
+        in_epoch = self.n_tokens // (2 * n_shards * plain.ring_size)
+        too_large = plain.ring_size == 1 and self.n_tokens // n_shards > _MOST_TOKENS_TO_HALVE
+        overlaps = n_shards > 1 and in_epoch >= _TOKENS_TO_OVERLAP[self.device] and not too_large
+        return Schedule(name, n_shards, lag=2) if overlaps else plain
+
+    def model_bytes(self, schedule: Schedule) -> int:
+        """The most that one shard holds of the word-topic counts, working copies included."""
+        n_copies = 6 if min(schedule.ring_size, schedule.n_rings) > 1 else 4
+        return n_copies * self.count_bytes // schedule.ring_size
 
     def sampling_seconds(self, speed: float) -> float:
         """Of a sweep as one block, at a `Capacity.speed`."""
@@ -148,3 +165,22 @@ class Work:
         n_counts = self.n_words * self.n_topics
         packed = min(8 * self.n_tokens, n_counts + 8 * self.n_tokens / 256, self.count_bytes)
         return packed / network
+
+    def sweep_seconds(self, schedule: Schedule, sampling: float, network: float) -> float:
+        """With a worker for each shard, and `network` bytes a second between two workers.
+
+        `sampling` is the seconds that a shard's tokens would take if they were one block.
+        """
+        if schedule.n_shards == 1:
+            return sampling
+        size, overlapping = schedule.ring_size, schedule.lag > 1
+        # All are for one of a ring's `size` turns, in each of which a shard has `lag` blocks.
+        busy = self.busy_seconds(sampling, schedule.n_blocks) / size
+        crossing, hop = self.moving_seconds(network) / size, schedule.lag * HOP_SECONDS
+        sending = crossing + hop if size > 1 else 0
+        ordinary = _together(busy, sending, overlapping)
+        if schedule.n_rings == 1:
+            return size * ordinary
+        # Each part of the changes goes to one worker, and its sum comes back.
+        summing = 2 * (crossing + (schedule.n_rings - 1) * hop)
+        return (size - 1) * ordinary + _together(busy, summing, overlapping) + sending

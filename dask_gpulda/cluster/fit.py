@@ -6,7 +6,7 @@ import gc
 import hashlib
 import logging
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -22,11 +22,9 @@ from dask_gpulda.cluster.job import SETTLED_SWEEPS, Job, Progress, Result
 from dask_gpulda.cluster.replicas import Replicas, Store
 from dask_gpulda.cluster.runner import Runner, WorkerLost, make_runner
 from dask_gpulda.cluster.scan import ScannedCounts
-from dask_gpulda.cluster.schedules import SCHEDULES  # noqa: F401
-from dask_gpulda.cluster.shards import Shards, choose_shards
+from dask_gpulda.cluster.shards import Shards
 from dask_gpulda.errors import ClusterError
 from dask_gpulda.sampling.consensus import Chains
-from dask_gpulda.sampling.protocol import Priors
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -38,20 +36,29 @@ logger = logging.getLogger(__name__)
 _MOST_LOSSES = 10
 
 
-def fit(client: Client | None, counts: Any, job: Job, report: Callable[[Progress], bool]) -> Result:
-    """Fit `counts`. `report` is called after each window, and stops the fit by returning True."""
+def fit(
+    client: Client | None,
+    counts: Any,
+    job: Job,
+    report: Callable[[Progress], bool],
+    columns: Mapping[str, Any] | None = None,
+) -> Result:
+    """Fit `counts`, with which `columns` go row for row to the samplers.
+
+    `report` is called after each window, and stops the fit by returning True.
+    """
     runner, answers = make_runner(client), True
     try:
-        return _with_earlier(job, _Driver(runner, job, report).run(counts))
+        return _Driver(runner, job, report).run(counts, columns)
     except BaseException as error:
         answers = not isinstance(error, ClusterError)
         clear_frames(error)  # a notebook keeps its last traceback
         raise
     finally:
         runner.reset()
-        if answers and job.device == "cuda":
+        if answers and job.sampler.device == "cuda":
             with suppress(ClusterError):  # the outcome stands, whatever has become of the workers
-                runner.ask(partial(tasks.release_memory, job.device))
+                runner.ask(partial(tasks.release_memory, job.sampler.device))
 
 
 def _chain_seed(seed: int, chain: int) -> int:
@@ -60,34 +67,20 @@ def _chain_seed(seed: int, chain: int) -> int:
     return int.from_bytes(digest[:8]) if chain else seed
 
 
-def _with_earlier(job: Job, result: Result) -> Result:
-    """The model of the new documents, joined with the one that they update."""
-    if job.earlier is None:
-        return result
-    average = None
-    if result.average is not None or job.earlier_average is not None:
-        average = (result.weights + job.earlier_weights).astype("float32")
-    # The new documents alone may be too few to learn priors from.
-    alpha, beta = job.earlier_priors or result.priors
-    alpha = alpha if job.doc_topic_prior is None else job.doc_topic_prior
-    return result._replace(
-        word_topic=result.word_topic + job.earlier,
-        average=average,
-        priors=Priors(alpha, job.topic_word_prior or beta),
-    )
-
-
 class _Driver:
     def __init__(self, runner: Runner, job: Job, report: Callable[[Progress], bool]) -> None:
         self._runner, self._job, self._report = runner, job, report
-        short = replace(job, max_iter=min(job.max_iter, SETTLED_SWEEPS))
+        short = replace(
+            job, sweeps=replace(job.sweeps, max_iter=min(job.sweeps.max_iter, SETTLED_SWEEPS))
+        )
         self._jobs = [short] * (job.n_chains - 1) + [job]
         self._recoveries = self._losses = 0
         self._furthest = 0, 0  # the chain and the sweep
         self._seconds, self._stopped = 0.0, False
 
-    def run(self, counts: Any) -> Result:
-        scan = partial(ScannedCounts, self._runner, counts, self._job.method, self._job.device)
+    def run(self, counts: Any, columns: Mapping[str, Any] | None) -> Result:
+        sampler = self._job.sampler
+        scan = partial(ScannedCounts, self._runner, counts, sampler.method, sampler.device, columns)
         self._corpus = self._surviving(scan)
         self._surviving(self._plan)
         result = self._run_chain(0, self._job) if self._job.n_chains == 1 else self._consensus()
@@ -115,35 +108,27 @@ class _Driver:
 
     def _plan(self) -> None:
         """Choose the seed and the shards: those of an unfinished fit, if there is one."""
-        runner, job, corpus = self._runner, self._jobs[0], self._corpus
-        seed, n_shards, layout = job.seed, job.n_shards, None
-        if job.checkpoints is not None:
-            checkpoints.check_shared(runner, job.checkpoints)
-            fingerprint = self._fingerprint(0, job)
-            if found := checkpoints.find(
-                job.checkpoints, fingerprint, seed, n_shards, job.max_iter
-            ):
-                seed, n_shards, layout = found
-        self._seed = secrets.randbits(32) if seed is None else seed
-        n_shards = n_shards or choose_shards(runner, corpus, self._job)
-        self._shards = Shards(
-            runner, corpus, self._job, seed=self._seed, n_shards=n_shards, layout=layout
-        )
-
-    def _fingerprint(self, chain: int, job: Job) -> str:
-        corpus = self._corpus
-        return job.fingerprint((corpus.fingerprint, corpus.n_docs, corpus.n_words), chain)
+        job, layout = self._job, None
+        if (folder := job.saving.folder) is not None:
+            checkpoints.check_shared(self._runner, folder)
+            fingerprint = partial(self._jobs[0].fingerprint, self._corpus.identity)
+            max_iter = self._jobs[0].sweeps.max_iter
+            if found := checkpoints.find(folder, fingerprint, job.seed, job.sharding, max_iter):
+                job, layout = replace(job, seed=found.seed, sharding=found.sharding), found.layout
+        self._seed = secrets.randbits(32) if job.seed is None else job.seed
+        self._shards = Shards(self._runner, self._corpus, job, layout)
 
     def _store(self, chain: int, job: Job) -> Store:
-        if job.checkpoints is None:
+        if job.saving.folder is None:
             return Replicas()
+        corpus, layout = self._corpus, self._shards.layout
         return checkpoints.Checkpoints(
-            job.checkpoints,
-            fingerprint=self._fingerprint(chain, job),
+            job.saving.folder,
+            fingerprint=job.fingerprint(corpus.identity, layout.schedule.name, chain),
             seed=self._seed,
-            n_shards=self._shards.layout.n_shards,
-            max_iter=job.max_iter,
-            samples=job.averaging(self._corpus.n_tokens, self._corpus.n_words),
+            layout=layout,
+            max_iter=job.sweeps.max_iter,
+            samples=job.averaging(corpus.n_tokens, corpus.n_words),
         )
 
     def _run_chain(self, index: int, job: Job) -> Result:
@@ -153,13 +138,13 @@ class _Driver:
             corpus=self._corpus,
             shards=self._shards,
             store=self._store(index, job),
-            report=partial(self._hear, index),
+            report=partial(self._report_chain, index),
         )
         result = self._surviving(chain.run)
         self._seconds += chain.seconds
         return result
 
-    def _hear(self, chain: int, progress: Progress) -> bool:
+    def _report_chain(self, chain: int, progress: Progress) -> bool:
         """Report a chain's progress as the whole fit's."""
         if (chain, progress.sweep) > self._furthest:
             self._furthest, self._losses = (chain, progress.sweep), 0
@@ -167,7 +152,8 @@ class _Driver:
             progress._replace(
                 seconds=self._seconds + progress.seconds,
                 recoveries=self._recoveries,
-                sweeps_left=progress.sweeps_left + sum(j.max_iter for j in self._jobs[chain + 1 :]),
+                sweeps_left=progress.sweeps_left
+                + sum(j.sweeps.max_iter for j in self._jobs[chain + 1 :]),
                 chain=chain,
                 n_chains=self._job.n_chains,
             )
@@ -185,5 +171,7 @@ class _Driver:
             return first
         steps.begin("finding the consensus")
         chains = Chains(topics)
-        result = self._run_chain(job.n_init, replace(job, start_from=chains.consensus()))
+        result = self._run_chain(
+            job.n_init, replace(job, guides=replace(job.guides, start_from=chains.consensus()))
+        )
         return result._replace(stability=chains.stability(result.weights))

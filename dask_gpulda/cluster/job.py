@@ -13,9 +13,12 @@ from scipy import sparse
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.base.storage import Folder
 from dask_gpulda.sampling.averaging import Averaging
+from dask_gpulda.sampling.guides import Guides
+from dask_gpulda.sampling.hooks import Hook, Recount
 from dask_gpulda.sampling.methods import METHODS
-from dask_gpulda.sampling.priors import HOLD
-from dask_gpulda.sampling.protocol import Priors
+from dask_gpulda.sampling.prior_values import GivenPriors, Priors
+from dask_gpulda.sampling.priors import COOLING_SWEEPS
+from dask_gpulda.sampling.protocol import SamplerOptions
 
 #: By this sweep a chain's topics are what they will be, so chains that are only compared end here.
 SETTLED_SWEEPS = 200
@@ -26,49 +29,14 @@ _MOST_AVERAGED, _ENTRIES_PER_TOKEN = 1 << 28, 4
 
 
 @dataclass(frozen=True)
-class Job:
-    """`LDA`'s parameters, checked. None leaves the choice to the fit."""
+class Sweeps:
+    """How long a chain runs, and what is taken from it on the way."""
 
-    device: DeviceName
-    method: str
-    schedule: str
-    n_topics: int
     max_iter: int
-    seed: int | None
-    n_shards: int | None
-    n_processors: int | None
-    n_threads: int | None
-    accumulator: str
-    memory_limit: int | None
-    doc_topic_prior: np.ndarray | None
-    topic_word_prior: float | None
-    evaluate_every: int
-    perp_tol: float | None
-    checkpoints: Folder | None
-    #: One of these two says when state is saved.
-    save_seconds: float | None
-    save_sweeps: int | None
-    #: Counts by word and topic from earlier fits, and the (word, topic) pairs that are seeded.
-    earlier: sparse.csr_matrix | None = None
-    seeds: tuple[tuple[int, int], ...] = ()
-    #: The averaged counts and the priors of those earlier fits.
-    earlier_average: sparse.csr_matrix | None = None
-    earlier_priors: Priors | None = None
-    #: Another model's weights by word and topic, in any scale, whose topic numbers are kept.
-    start_from: sparse.csr_matrix | None = None
     #: Whether late samples are averaged.
     average: bool | None = False
-    n_init: int = 1
-    transport: str = "auto"
-
-    @property
-    def earlier_weights(self) -> sparse.csr_matrix | None:
-        return self.earlier if self.earlier_average is None else self.earlier_average
-
-    @property
-    def n_chains(self) -> int:
-        """Several chains are followed by one from their consensus. An update is always one."""
-        return 1 if self.n_init == 1 or self.earlier is not None else self.n_init + 1
+    evaluate_every: int = 0
+    perp_tol: float | None = None
 
     @property
     def burn_in(self) -> int:
@@ -76,28 +44,85 @@ class Job:
 
         They are those of the cooling, unless an average is demanded of a fit too short for that.
         """
-        too_short = self.max_iter < Averaging(HOLD).around(0)[1]
-        return self.max_iter // 2 if self.average and too_short else HOLD
+        too_short = self.max_iter < Averaging(COOLING_SWEEPS).next_sweep(0)
+        return self.max_iter // 2 if self.average and too_short else COOLING_SWEEPS
+
+
+@dataclass(frozen=True)
+class Sharding:
+    """How the tokens are spread over the workers."""
+
+    schedule: str = "auto"
+    n_shards: int | None = None
+    transport: str = "auto"
+    memory_limit: int | None = None
+
+
+@dataclass(frozen=True)
+class Saving:
+    """Where a chain's state is saved, or None for the workers' memory, and how often."""
+
+    folder: Folder | None = None
+    #: One of these two is set.
+    every_seconds: float | None = None
+    every_sweeps: int | None = None
+
+    def is_due(self, sweep: int, seconds_since: float) -> bool:
+        if self.every_sweeps:
+            return sweep % self.every_sweeps == 0
+        return self.every_seconds is not None and seconds_since >= self.every_seconds
+
+
+@dataclass(frozen=True)
+class Job:
+    """`LDA`'s parameters, checked and grouped by who reads them. None leaves a choice open."""
+
+    sampler: SamplerOptions
+    priors: GivenPriors
+    sweeps: Sweeps
+    sharding: Sharding
+    saving: Saving
+    seed: int | None
+    n_init: int = 1
+    guides: Guides = Guides()
+
+    @property
+    def n_chains(self) -> int:
+        """Several chains are followed by one from their consensus. An update is always one."""
+        return 1 if self.n_init == 1 or self.guides.earlier is not None else self.n_init + 1
 
     def averaging(self, n_tokens: int, n_words: int) -> Averaging | None:
         """Which samples are averaged, on a corpus of this size."""
-        wanted = self.average
+        wanted = self.sweeps.average
         if wanted is None:
-            learns = self.doc_topic_prior is None or self.topic_word_prior is None
-            n_entries = min(n_words * self.n_topics, _ENTRIES_PER_TOKEN * n_tokens)
-            wanted = learns and not METHODS[self.method].by_cell and n_entries <= _MOST_AVERAGED
-        return Averaging(self.burn_in) if wanted else None
+            n_entries = min(n_words * self.sampler.n_topics, _ENTRIES_PER_TOKEN * n_tokens)
+            draws_samples = not METHODS[self.sampler.method].by_cell
+            wanted = self.priors.any_learned and draws_samples and n_entries <= _MOST_AVERAGED
+        return Averaging(self.sweeps.burn_in) if wanted else None
 
-    def fingerprint(self, corpus: tuple[int, ...], chain: int = 0) -> str:
-        """Of the corpus and of all that shapes a chain, but the seed, shards and `max_iter`."""
-        alpha = None if self.doc_topic_prior is None else self.doc_topic_prior.tolist()
-        shaping = [self.device, self.method, self.schedule, self.n_topics, self.n_processors]
-        shaping += [alpha, self.topic_word_prior, self.seeds, corpus]
-        # Release 1 knew neither, and its checkpoints are found by their fingerprint.
-        if chain or self.start_from is not None:
-            shaping += [chain, None if self.start_from is None else self.burn_in]
+    def hooks(self, n_tokens: int, n_words: int) -> list[Hook]:
+        """All that a chain does between its sweeps, in order."""
+        hooks = self.sampler.prior.hooks(self.priors)
+        if averaging := self.averaging(n_tokens, n_words):
+            hooks.append(averaging)
+        if self.guides.start_from is not None:
+            hooks.append(Recount(self.sweeps.burn_in))
+        return hooks
+
+    def fingerprint(self, corpus: tuple[int, ...], schedule: str, chain: int = 0) -> str:
+        """Of the corpus and of all that shapes a chain, but the seed, shards and `max_iter`.
+
+        Checkpoints are found by it, so what a release adds must be left out where it is not used.
+        """
+        sampler, guides = self.sampler, self.guides
+        alpha = None if self.priors.doc_topic is None else self.priors.doc_topic.tolist()
+        shaping = [sampler.device, sampler.method, schedule, sampler.n_topics, sampler.n_processors]
+        shaping += [alpha, self.priors.topic_word, guides.seeds, corpus]
+        if chain or guides.start_from is not None:
+            shaping += [chain, None if guides.start_from is None else self.sweeps.burn_in]
+        shaping += sampler.prior.fingerprint()
         digest = hashlib.sha256(json.dumps(shaping).encode())
-        for counts in (self.earlier_weights, self.start_from):
+        for counts in (guides.earlier, guides.start_from):
             if counts is not None:
                 for array in (counts.indptr, counts.indices, counts.data):
                     digest.update(array.astype(np.float64))
@@ -131,6 +156,7 @@ class Result(NamedTuple):
     n_iter: int
     n_tokens: int
     n_shards: int
+    schedule: str
     seed: int
     balance: float
     history: list[dict[str, Any]]

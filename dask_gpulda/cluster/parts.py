@@ -6,6 +6,7 @@ Counts stay on the side where they arrive, so those that a GPU has just made nev
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,7 +65,23 @@ def scan(matrices: Sequence[Any], n_words: int, method: str, device: DeviceName)
     return Part(cells, ends, sums.frequency, summary)
 
 
-def joint_fingerprint(parts: list[Summary]) -> int:
+def changed_input() -> InputError:
+    return InputError(
+        "the input has changed since the fit began, so the tokens of a lost worker cannot be "
+        "rebuilt; fit on files that stay the same"
+    )
+
+
+def stretches(first_rows: Sequence[int], first: int, end: int) -> list[tuple[int, int, int]]:
+    """Each part that has some of the rows from `first` to `end`, and their range within it."""
+    return [
+        (part, max(first, low) - low, min(end, high) - low)
+        for part, (low, high) in enumerate(pairwise(first_rows))
+        if max(first, low) < min(end, high)
+    ]
+
+
+def joint_fingerprint(parts: Sequence[Any]) -> int:
     """The fingerprint of the parts' rows in order, which is the same however they are cut."""
     fingerprint, n_docs = 0, 0
     for part in parts:

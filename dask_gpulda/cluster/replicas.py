@@ -3,28 +3,22 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from dask_gpulda.cluster import tasks
 from dask_gpulda.cluster.runner import Ref
-from dask_gpulda.cluster.state import Placed
-from dask_gpulda.cluster.window import Position
+from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.sampling import averaging
-from dask_gpulda.sampling.protocol import Priors
 
 History = list[dict[str, Any]]
 
 
 class Saved(NamedTuple):
-    """All of a fit that cannot be recomputed. `shards` are refs to each `Shard`, on the host."""
+    """All of a fit that cannot be recomputed. Its state is on the host, and has no blocks."""
 
-    sweep: int
-    shards: list[Ref]
-    priors: Priors
+    state: State
     history: History
-    #: Refs to each block's `Sum` of samples, if there are any yet.
-    sums: list[Ref]
 
 
 class Store(Protocol):
@@ -33,7 +27,7 @@ class Store(Protocol):
     #: Whether saved states outlive the workers and the client.
     durable: bool
 
-    def save(self, placed: Placed, position: Position, history: History) -> None: ...
+    def save(self, placed: Placed, state: State, history: History) -> None: ...
 
     def load(self, placed: Placed) -> Saved | None: ...
 
@@ -50,19 +44,20 @@ def partner(worker: str, workers: list[str]) -> str | None:
 
 
 class Replicas:
-    """Keeps each part of the last saved position on its own worker and on one other."""
+    """Keeps each part of the last saved state on its own worker and on one other."""
 
     durable = False
 
     def __init__(self) -> None:
         self._last: Saved | None = None
 
-    def save(self, placed: Placed, position: Position, history: History) -> None:
-        runner, workers, (state, sums) = placed.runner, placed.runner.workers(), position
-        values: list[tuple[Callable[..., Any], Ref, str]] = [
-            (tasks.host_copy, state.shards[shard], w) for shard, w, _ in placed.shards
-        ]
-        values += [(averaging.on_host, sums[i], placed.block_workers[i]) for i in range(len(sums))]
+    def save(self, placed: Placed, state: State, history: History) -> None:
+        runner, workers = placed.runner, placed.runner.workers()
+        values: list[tuple[tasks.Task, Ref, str]] = []
+        for shard, worker in zip(state.shards, placed.workers, strict=True):
+            values.append((tasks.host_copy, shard, worker))
+        for samples, worker in zip(state.sums, placed.block_workers, strict=False):
+            values.append((averaging.on_host, samples, worker))
         copies: list[tuple[int, str, Ref]] = []
         for index, (to_host, value, worker) in enumerate(values):
             own = runner.task(to_host, value, on=worker)
@@ -76,20 +71,23 @@ class Replicas:
         for index, ref in zip(indices, runner.detach(runner.run(planned)[0], holders), strict=True):
             kept[index].append(ref)
         n_shards = len(state.shards)
-        self._last = Saved(state.sweep, kept[:n_shards], state.priors, [*history], kept[n_shards:])
+        self._last = Saved(
+            State(state.sweep, kept[:n_shards], [], state.priors, kept[n_shards:]), [*history]
+        )
 
     def load(self, placed: Placed) -> Saved | None:
         if self._last is None:
             return None
 
-        def survivors(copies: list[list[Ref]]) -> list[Ref]:
+        def survivors(copies: Sequence[list[Ref]]) -> list[Ref]:
             return [next(filter(placed.runner.holds, refs), None) for refs in copies]
 
-        shards, sums = survivors(self._last.shards), survivors(self._last.sums)
+        state = self._last.state
+        shards, sums = survivors(state.shards), survivors(state.sums)
         if all(ref is not None for ref in shards + sums):
-            return self._last._replace(shards=shards, sums=sums)
+            return self._last._replace(state=state._replace(shards=shards, sums=sums))
         warnings.warn(
-            f"every copy of the state saved at sweep {self._last.sweep} was lost with the workers, "
+            f"every copy of the state saved at sweep {state.sweep} was lost with the workers, "
             "so the fit starts over; set checkpoint_dir to avoid this",
             stacklevel=2,
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 from itertools import accumulate, pairwise
 from operator import attrgetter
@@ -16,7 +16,15 @@ from scipy import sparse
 from dask_gpulda.base import steps
 from dask_gpulda.base.cells import Cells
 from dask_gpulda.base.devices import DeviceName, to_host
-from dask_gpulda.cluster.parts import Part, Summary, joint_fingerprint, scan
+from dask_gpulda.cluster.columns import ScannedColumn
+from dask_gpulda.cluster.parts import (
+    Part,
+    Summary,
+    changed_input,
+    joint_fingerprint,
+    scan,
+    stretches,
+)
 from dask_gpulda.cluster.runner import DaskRunner, Ref, Runner
 from dask_gpulda.errors import InputError
 from dask_gpulda.sampling import cuts
@@ -50,10 +58,7 @@ def _nearest_rows(part: Part, targets: list[int]) -> list[int]:
 def _rows(part: Part, expected: Summary, first: int, end: int) -> tuple[Cells, np.ndarray]:
     identity = attrgetter("n_docs", "fingerprint")
     if identity(part.summary) != identity(expected):
-        raise InputError(
-            "the input has changed since the fit began, so the tokens of a lost worker cannot be "
-            "rebuilt; fit on files that stay the same"
-        )
+        raise changed_input()
     return part.cells.rows(first, end), np.diff(part.ends[first : end + 1])
 
 
@@ -75,9 +80,19 @@ def _row_ranges(matrix: sparse.csr_matrix) -> list[slice]:
 
 
 class ScannedCounts:
-    """A count matrix, eager or a Dask array with whole rows in each partition, scanned once."""
+    """A count matrix, eager or a Dask array with whole rows in each partition, scanned once.
 
-    def __init__(self, runner: Runner, counts: Any, method: str, device: DeviceName) -> None:
+    `columns` are further matrices with a row for each document, as `ScannedColumn` takes them.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        counts: Any,
+        method: str,
+        device: DeviceName,
+        columns: Mapping[str, Any] | None = None,
+    ) -> None:
         steps.begin("checking counts")
         self._runner, self._method, self._device = runner, method, device
         self.n_words = int(counts.shape[1])
@@ -115,6 +130,16 @@ class ScannedCounts:
                 f"word {self.frequency.argmax()} occurs {self.frequency.max():,} times, and the "
                 f"limit is {_COMMONEST_WORD:,}; drop it as a stop word"
             )
+        self.columns = {
+            name: ScannedColumn(runner, name, matrix, self.n_docs)
+            for name, matrix in (columns or {}).items()
+        }
+
+    @property
+    def identity(self) -> tuple[int, ...]:
+        """What tells this corpus from any other, however either is partitioned."""
+        of_columns = (column.fingerprint for column in self.columns.values())
+        return self.fingerprint, self.n_docs, self.n_words, *of_columns
 
     def _read(self, partitions: Sequence[int]) -> dict[int, Ref]:
         sources = [self._sources[i] for i in partitions]
@@ -139,6 +164,8 @@ class ScannedCounts:
     def release(self) -> None:
         """Free the parts. They are read again if `rows` is called."""
         self._parts = {}
+        for column in self.columns.values():
+            column.release()
 
     def cut(self, n_ranges: int) -> list[int]:
         """The edges of `n_ranges` ranges of rows with about equal tokens."""
@@ -151,20 +178,17 @@ class ScannedCounts:
         pairs = zip(targets, found, strict=True)
         return [0, *(self._first_rows[i] + row for i, rows in pairs for row in rows), self.n_docs]
 
-    def rows(self, ranges: list[tuple[int, int]]) -> list[list[Ref]]:
-        """For each range of rows, planned refs to the cells and lengths of its stretches."""
-        edges = list(enumerate(pairwise(self._first_rows)))
-        stretches = [
-            [
-                (i, max(first, low) - low, min(end, high) - low)
-                for i, (low, high) in edges
-                if max(first, low) < min(end, high)
-            ]
-            for first, end in ranges
-        ]
-        self._load(sorted({i for found in stretches for i, _, _ in found}))
+    def rows(self, ranges: list[tuple[int, int]]) -> list[tuple[list[Ref], list[Ref]]]:
+        """For each range of rows, refs to its stretches' cells and lengths, and to its columns."""
+        found = [stretches(self._first_rows, *rows) for rows in ranges]
+        self._load(sorted({part for own in found for part, _, _ in own}))
+        for column in self.columns.values():
+            column.load()
         task = self._runner.task
         return [
-            [task(_rows, self._parts[i], self._summaries[i], *rows) for i, *rows in found]
-            for found in stretches
+            (
+                [task(_rows, self._parts[i], self._summaries[i], *within) for i, *within in own],
+                [column.rows(*rows) for column in self.columns.values()],
+            )
+            for own, rows in zip(found, ranges, strict=True)
         ]

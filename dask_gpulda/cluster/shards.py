@@ -5,25 +5,21 @@ from __future__ import annotations
 import logging
 import random
 from collections import Counter
+from dataclasses import replace
 from functools import partial
-
-import numpy as np
-from scipy import sparse
 
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.cluster import costs, tasks
-from dask_gpulda.cluster.budget import Budget, best_shards
+from dask_gpulda.cluster.budget import Budget, best_schedule
 from dask_gpulda.cluster.job import Job
-from dask_gpulda.cluster.plan import Layout, make_layout
+from dask_gpulda.cluster.layout import Layout, make_layout
 from dask_gpulda.cluster.runner import DaskRunner, Ref, Runner
 from dask_gpulda.cluster.scan import ScannedCounts
-from dask_gpulda.cluster.schedules import make_schedule
-from dask_gpulda.cluster.state import Placed, State
-from dask_gpulda.cluster.transports.ring import Ring, open_ring
-from dask_gpulda.errors import ClusterError, DeviceError
-from dask_gpulda.sampling.methods import METHODS
-from dask_gpulda.sampling.priors import Learning
-from dask_gpulda.sampling.protocol import Priors, Settings
+from dask_gpulda.cluster.state import Placed
+from dask_gpulda.cluster.transports.member import NcclFailed
+from dask_gpulda.cluster.transports.team import Team, nccl_unusable, open_team
+from dask_gpulda.errors import DeviceError
+from dask_gpulda.sampling.protocol import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -36,12 +32,11 @@ def capacities(
     while not found:
         answers = runner.ask(partial(costs.capacity, device))
         found = {worker: answers[worker] for worker in runner.workers() if worker in answers}
-    return {
-        worker: room._replace(device=min(room.device, memory_limit or room.device))
-        if room.device is not None
-        else room
-        for worker, room in found.items()
-    }
+    for worker, room in found.items():
+        if room.device is not None:
+            free = max(room.device - (costs.NCCL_BYTES if len(found) > 1 else 0), 0)
+            found[worker] = room._replace(device=min(free, memory_limit or free))
+    return found
 
 
 def spread(current: list[str | None], workers: list[str]) -> list[str]:
@@ -66,59 +61,50 @@ def spread(current: list[str | None], workers: list[str]) -> list[str]:
     return [worker or idlest() for worker in kept]
 
 
-def _work(corpus: ScannedCounts, job: Job) -> costs.Work:
-    return costs.Work(
-        n_tokens=corpus.n_tokens,
-        n_cells=corpus.n_cells,
-        n_docs=corpus.n_docs,
-        n_words=corpus.n_words,
-        n_topics=job.n_topics,
-        device=job.device,
-        method=job.method,
-    )
-
-
-def choose_shards(runner: Runner, corpus: ScannedCounts, job: Job) -> int:
-    """The number of shards that suits the workers that there are now."""
-    rooms = capacities(runner, job.device, job.memory_limit)
-    return best_shards(_work(corpus, job), job.schedule, list(rooms.values()))
-
-
 class Shards:
-    """The tokens of one fit, cut as `layout` says if a checkpoint has one."""
+    """The tokens of one fit, cut to suit the present workers, or as a saved `layout` says."""
 
     def __init__(
-        self,
-        runner: Runner,
-        corpus: ScannedCounts,
-        job: Job,
-        *,
-        seed: int,
-        n_shards: int,
-        layout: Layout | None = None,
+        self, runner: Runner, corpus: ScannedCounts, job: Job, layout: Layout | None = None
     ) -> None:
-        if job.transport == "nccl" and job.device != "cuda":
+        sampler, sharding = job.sampler, job.sharding
+        if sharding.transport == "nccl" and sampler.device != "cuda":
             raise DeviceError("transport='nccl' needs GPUs, but this fit runs on the CPU")
-        self._runner, self._corpus, self._job = runner, corpus, job
-        schedule = make_schedule(job.schedule, _work(corpus, job), n_shards)
-        self.layout = layout = layout or make_layout(corpus, schedule)
-        averages = job.averaging(corpus.n_tokens, corpus.n_words) is not None
-        self._budget = Budget(schedule, max(map(len, layout.chunks)), averages)
-        self._settings = Settings(
-            device=job.device,
-            method=job.method,
-            n_topics=job.n_topics,
+        self._runner, self._corpus, self._sharding = runner, corpus, sharding
+        work = costs.Work(
+            n_tokens=corpus.n_tokens,
+            n_cells=corpus.n_cells,
+            n_docs=corpus.n_docs,
             n_words=corpus.n_words,
-            seed=seed,
-            block_edges=layout.sampled_edges,
-            n_processors=job.n_processors,
-            accumulator=job.accumulator,
-            n_threads=job.n_threads,
+            n_topics=sampler.n_topics,
+            device=sampler.device,
+            method=sampler.method,
+            prior_bytes=sampler.prior.document_bytes(sampler.n_topics),
         )
-        self._ring: Ring | None = None
-        self._workers: list[str | None] = [None] * layout.n_shards
+        if layout is None:
+            rooms = list(capacities(runner, sampler.device, sharding.memory_limit).values())
+            schedule = best_schedule(work, sharding.schedule, sharding.n_shards, rooms)
+            layout = make_layout(corpus, schedule, work.chunks_per_shard(schedule.n_shards))
+        self.layout = layout
+        averages = job.averaging(corpus.n_tokens, corpus.n_words) is not None
+        self._budget = Budget(work, layout.schedule, max(map(len, layout.chunks)), averages)
+        # Tokens do not depend on the seed, which each chain sets for itself.
+        self._settings = Settings(
+            **vars(sampler), n_words=corpus.n_words, seed=0, block_edges=layout.block_edges
+        )
+        self._team: Team | None = None
+        self._workers: list[str | None] = [None] * len(layout.chunks)
         self._tokens: list[list[Ref]] = [[] for _ in layout.chunks]
         self._room: dict[str, costs.Capacity] = {}
+
+    def do_without_nccl(self, failure: NcclFailed) -> None:
+        """Unless a lost worker explains the failure, go on by Dask's comms, or raise."""
+        if self._team is None or not set(self._team.workers) <= set(self._runner.workers()):
+            return
+        if self._sharding.transport == "nccl":
+            raise nccl_unusable(failure) from None
+        logger.warning("Passing counts by Dask's comms, which are slower: %s", str(failure))
+        self._sharding = replace(self._sharding, transport="peer")
 
     def could_spread(self) -> bool:
         """Whether a worker has joined that would take a shard."""
@@ -130,8 +116,8 @@ class Shards:
 
     def place(self) -> Placed:
         """Give each shard a living worker, and build the tokens that are not there."""
-        runner, job, layout = self._runner, self._job, self.layout
-        present = capacities(runner, job.device, job.memory_limit)
+        runner, layout = self._runner, self.layout
+        present = capacities(runner, self._settings.device, self._sharding.memory_limit)
         # What was free before this fit took any of it.
         self._room = {worker: self._room.get(worker, room) for worker, room in present.items()}
         workers = spread(self._workers, list(present))
@@ -156,28 +142,26 @@ class Shards:
         placed = Placed(
             runner=runner,
             settings=self._settings,
-            layout=layout,
-            learning=Learning(job.doc_topic_prior is None, job.topic_word_prior is None),
+            schedule=layout.schedule,
             workers=workers,
             tokens=list(self._tokens),
-            schedule=self._budget.schedule,
-            ring=self._link(workers),
+            team=self._link(workers),
             holding={w for w, n in loads.items() if self._budget.holds_states(n, self._room[w])},
         )
         if wanted and placed.transport:
-            message = "Sampling %d shards on %d workers, with transport %r"
-            logger.info(message, len(workers), len(loads), placed.transport)
+            message = "Sampling %d shards on %d workers, with schedule %r and transport %r"
+            logger.info(message, len(workers), len(loads), layout.schedule.name, placed.transport)
         return placed
 
-    def _link(self, workers: list[str]) -> Ring | None:
-        """An open ring of the workers, if the fit uses one."""
-        runner, job = self._runner, self._job
-        if len(workers) == 1 or job.transport == "dask" or not isinstance(runner, DaskRunner):
+    def _link(self, workers: list[str]) -> Team | None:
+        """An open team of the workers, if the fit uses one."""
+        runner, transport = self._runner, self._sharding.transport
+        if len(workers) == 1 or transport == "dask" or not isinstance(runner, DaskRunner):
             return None
-        if self._ring is None or not self._ring.serves(workers):
+        if self._team is None or not self._team.serves(workers):
             rooms = {worker: self._room[worker] for worker in workers}
-            self._ring = open_ring(runner, rooms, job.device, job.transport)
-        return self._ring
+            self._team = open_team(runner, rooms, self._settings.device, transport)
+        return self._team
 
     def _build(
         self,
@@ -187,59 +171,24 @@ class Shards:
     ) -> None:
         runner, homes = self._runner, [workers[shard] for shard, _, _ in wanted]
         slots = runner.put(self.layout.slots)
-        stretches = self._corpus.rows([rows for _, _, rows in wanted])
+        found = self._corpus.rows([rows for _, _, rows in wanted])
         planned = [
             runner.task(
-                tasks.prepare, self._settings, found, rows[0], slots, index < resident[w], on=w
+                tasks.prepare,
+                self._settings,
+                stretches,
+                rows[0],
+                slots,
+                index < resident[worker],
+                tuple(self._corpus.columns),
+                columns,
+                on=worker,
             )
-            for (_, index, rows), found, w in zip(wanted, stretches, homes, strict=True)
+            for (_, index, rows), (stretches, columns), worker in zip(
+                wanted, found, homes, strict=True
+            )
         ]
         built = runner.detach(runner.run(planned)[0], homes)
         for (shard, _, _), tokens in zip(wanted, built, strict=True):
             self._tokens[shard].append(tokens)
         self._corpus.release()
-
-
-def with_counts(
-    placed: Placed,
-    saved: list[Ref] | None,
-    sweep: int,
-    priors: Priors,
-    base: sparse.csr_matrix | None,
-    weight: float,
-) -> State:
-    """The state of the `saved` shards, or else the first, with counts that sum to `weight`.
-
-    `base` has its rows in the fit's order, and whole counts.
-    """
-    runner, settings, task = placed.runner, placed.settings, placed.runner.task
-    if saved:
-        shards = placed.beside_tokens(saved)
-    else:
-        shards = [task(tasks.start, settings, chunks, on=w) for _, w, chunks in placed.shards]
-    blocks, sums, alone = [], [], len(shards) == 1
-    for rows, home in zip(placed.layout.blocks, placed.block_workers, strict=True):
-        parts = [
-            task(tasks.count, settings, chunks, shards[shard], *rows, alone, on=worker)
-            for shard, worker, chunks in placed.shards
-        ]
-        block = parts[0] if alone else runner.tree(tasks.add, parts, on=home)
-        if base is not None:
-            extra = runner.put(base[slice(*rows)], on=home)
-            block = task(tasks.add_base, settings, block, extra, on=home)
-        blocks.append(block)
-        sums.append(task(tasks.total, block, on=home))
-    if not saved:
-        first = task(np.stack, sums)
-        shards = [
-            task(tasks.with_totals, settings, shards[s], first, on=w) for s, w, _ in placed.shards
-        ]
-    kept, totals = runner.run([*shards, *blocks], sums)
-
-    counted = tasks.in_tokens(settings, totals).sum()
-    expected = weight + (0 if base is None else base.sum(dtype=np.int64))
-    unit = METHODS[settings.method].unit
-    # Each fractional weight is rounded to the method's unit.
-    if abs(counted - expected) > (0 if unit == 1 else 1e-3 * expected + 1):
-        raise ClusterError(f"the counts sum to {counted:,.0f}, not to {expected:,.0f} tokens")
-    return State(sweep, kept[: len(shards)], kept[len(shards) :], priors)

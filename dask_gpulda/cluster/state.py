@@ -1,115 +1,68 @@
-"""What a schedule works on: shards placed on workers, and the state of the fit between sweeps."""
+"""A chain's tokens on their workers, and its state between two sweeps."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from dask_gpulda.cluster import tasks
-from dask_gpulda.cluster.plan import Layout
 from dask_gpulda.cluster.runner import DaskRunner, Ref, Runner
-from dask_gpulda.cluster.schedules.protocol import Schedule, Window
-from dask_gpulda.cluster.transports.ring import Ring
-from dask_gpulda.sampling import histograms, priors
-from dask_gpulda.sampling.histograms import Statistics
-from dask_gpulda.sampling.protocol import Priors, Settings
+from dask_gpulda.cluster.schedule import Schedule
+from dask_gpulda.cluster.transports.team import Team
+from dask_gpulda.sampling.protocol import Settings
 
 
 class State(NamedTuple):
-    """A fit after `sweep` sweeps: refs to each `Shard` and each `Block`."""
+    """A chain after `sweep` sweeps: refs to each `Shard` and each `Block`."""
 
     sweep: int
     shards: list[Ref]
+    #: A saved state has none, since the counts follow from the shards.
     blocks: list[Ref]
     #: A ref or a value.
     priors: Ref
-
-
-def learn_priors(
-    settings: Settings,
-    learning: priors.Learning,
-    current: Priors,
-    statistics: Statistics,
-    topic_total: np.ndarray,
-) -> Priors:
-    return priors.updated(current, learning, statistics, topic_total, settings.n_words)
+    #: For each block, a ref to its `SampleSum`; empty until the first sample.
+    sums: Sequence[Ref] = ()
 
 
 @dataclass(frozen=True)
 class Placed:
-    """A fit's tokens on their workers."""
+    """A chain's tokens on their workers. It lasts until a worker leaves or joins."""
 
     runner: Runner
     settings: Settings
-    layout: Layout
-    learning: priors.Learning
+    schedule: Schedule
     #: For each shard, its worker and its chunks' tokens.
     workers: list[str]
     tokens: list[list[Ref]]
-    schedule: Schedule
-    #: Without one, blocks move as the results of tasks.
-    ring: Ring | None = None
+    #: Without one, blocks move between workers as the results of tasks.
+    team: Team | None = None
     #: The workers with room on the device for the states of the chunks that they stream.
     holding: Collection[str] = ()
 
     @property
     def transport(self) -> str | None:
         """How counts pass between workers; None with one shard, or without a cluster."""
-        if self.ring is not None:
-            return self.ring.transport
+        if self.team is not None:
+            return self.team.transport
         return "dask" if len(self.workers) > 1 and isinstance(self.runner, DaskRunner) else None
 
     @property
-    def longest_window(self) -> int:
-        """The most sweeps to plan at once."""
-        return self.schedule.longest_window(self)
-
-    @property
-    def shards(self) -> list[tuple[int, str, list[Ref]]]:
-        return [
-            (shard, *pair) for shard, pair in enumerate(zip(self.workers, self.tokens, strict=True))
-        ]
-
-    @property
     def block_workers(self) -> list[str]:
-        """Where each block rests between sweeps."""
-        return [self.workers[self.layout.home(block)] for block in range(len(self.layout.blocks))]
+        """Where each block rests between windows."""
+        return [self.workers[self.schedule.home(block)] for block in range(self.schedule.n_blocks)]
 
-    def beside_tokens(self, shards: list[Ref]) -> list[Ref]:
-        """Plan to put saved or moved shards where their tokens are."""
+    def on_shards(self, task: tasks.Task, shards: Sequence[Ref], *more: Ref) -> list[Ref]:
+        """Plan `task(settings, chunks, shard, *more)` for each shard, beside its tokens."""
         return [
-            self.runner.task(tasks.place, self.settings, chunks, shards[shard], on=worker)
-            for shard, worker, chunks in self.shards
+            self.runner.task(task, self.settings, chunks, shard, *more, on=worker)
+            for worker, chunks, shard in zip(self.workers, self.tokens, shards, strict=True)
         ]
 
-    def statistics(self, state: State) -> Ref:
-        """Plan the histograms of the state's counts."""
-        task, settings = self.runner.task, self.settings
-        documents = [
-            task(tasks.doc_statistics, settings, chunks, state.shards[shard], on=worker)
-            for shard, worker, chunks in self.shards
+    def on_blocks(self, task: tasks.Task, *by_block: Sequence[Ref]) -> list[Ref]:
+        """Plan `task` of each block's item in each list, where the block rests."""
+        return [
+            self.runner.task(task, *arguments, on=worker)
+            for worker, *arguments in zip(self.block_workers, *by_block, strict=True)
         ]
-        words = [
-            task(tasks.word_statistics, settings, block, on=worker)
-            for block, worker in zip(state.blocks, self.block_workers, strict=True)
-        ]
-        return self.runner.tree(histograms.merge, documents + words)
-
-    def topic_total(self, state: State) -> Ref:
-        """Plan each topic's tokens."""
-        task, blocks = self.runner.task, zip(state.blocks, self.block_workers, strict=True)
-        return task(tasks.in_tokens, self.settings, [task(tasks.total, b, on=w) for b, w in blocks])
-
-    def learned_priors(self, state: State) -> Ref:
-        """Plan the priors that suit the state's counts."""
-        inputs = state.priors, self.statistics(state), self.topic_total(state)
-        return self.runner.task(learn_priors, self.settings, self.learning, *inputs)
-
-    def advance(self, state: State, end: int) -> State:
-        """Plan the sweeps after the state's, up to `end`. Priors cool, but are not learned."""
-        window = Window(range(state.sweep + 1, end + 1), self.learning)
-        shards, blocks = self.schedule.sample(self, state, window)
-        return State(end, shards, blocks, window.plan_priors(self.runner, state.priors))

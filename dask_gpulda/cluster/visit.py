@@ -6,9 +6,7 @@ those of every block as it last saw them, so no shard waits for the others' tota
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import partial
-from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +24,7 @@ class Block(NamedTuple):
     """Counts of a range of words, or changes to them."""
 
     counts: Packed
-    #: Column sums. Of blocks that are sampled together, only the sum of these is kept right.
+    #: Column sums.
     total: np.ndarray
 
 
@@ -43,13 +41,14 @@ class Counts(NamedTuple):
         return Counts(word_topic, xp.empty(width, np.int64))
 
     @staticmethod
-    def of(*blocks: Block) -> Counts:
-        """A copy of the blocks, one below the other."""
-        edges = [0, *accumulate(block.counts.shape[0] for block in blocks)]
-        counts, total = Counts.empty(edges[-1], blocks[0]), sum(block.total for block in blocks)
-        for block, rows in zip(blocks, pairwise(edges), strict=True):
-            counts.rows(*rows).fill(Block(block.counts, np.asarray(total)))
+    def of(block: Block) -> Counts:
+        """A copy of the block."""
+        counts = Counts.empty(block.counts.shape[0], block)
+        counts.fill(block)
         return counts
+
+    def copy(self) -> Counts:
+        return Counts(self.word_topic.copy(), self.total.copy())
 
     def rows(self, first: int, end: int) -> Counts:
         """A view of some words, with the total of all."""
@@ -80,7 +79,7 @@ class Shard(NamedTuple):
     #: A row for each range of `Settings.block_edges`: its column sums when the shard last had it.
     totals: np.ndarray
     #: What its last task made for other workers.
-    sent: tuple[Block, ...] = ()
+    sent: Block | None = None
 
     @property
     def on_gpu(self) -> bool:
@@ -91,7 +90,15 @@ class Shard(NamedTuple):
 def _sizeof_shard(shard: Shard) -> int:
     """dask-cuda counts all of a result against the GPU if any of it is there, and would spill."""
     states = [state for state in shard.states if on_gpu(state)] or shard.states
-    return sum(map(sizeof, [*states, shard.totals, *shard.sent]))
+    return sum(map(sizeof, [*states, shard.totals, shard.sent]))
+
+
+def add_counts(
+    settings: Settings, chunks: list[Tokens], states: list[Array], first: int, word_topic: Array
+) -> None:
+    """Add a shard's counts to `word_topic`, whose rows begin at the word `first`."""
+    add = partial(make_sampler(settings).add_counts, first_word=first, word_topic=word_topic)
+    twin(settings.device).memory.read(chunks, states, add)
 
 
 class Visit:
@@ -112,25 +119,50 @@ class Visit:
         if hold:
             self.states = [s.copy() if on_gpu(s) else self._memory.upload(s) for s in self.states]
 
-    def sample(self, block: int, counts: Counts, sweeps: Iterable[tuple[int, Priors]]) -> None:
-        """Sample the tokens of `block` once for each sweep, changing its `counts` in place."""
+    def sample(self, block: int, counts: Counts, sweep: int, priors: Priors) -> None:
+        """Sample the tokens of `block`, changing its `counts` in place."""
+        if self.settings.n_blocks == 1:  # a small corpus would feel the sums below
+            self._sample(block, counts, sweep, priors)
+            return
         self._totals[block] = 0
         others = self._totals.sum(axis=0)
         topic_total = others + counts.total
-        for sweep, priors in sweeps:
-            work = partial(
-                self._sampler.sample,
-                block=block,
-                word_topic=counts.word_topic,
-                topic_total=topic_total,
-                priors=priors,
-                sweep=sweep,
-            )
-            self.states = self._memory.update(
-                self.chunks, self.states, work, self._owns_states, block=block
-            )
-            self._owns_states = True
+        self._sample(block, Counts(counts.word_topic, topic_total), sweep, priors)
         self._totals[block] = np.subtract(topic_total, others, out=counts.total)
+
+    def sample_changes(
+        self, block: int, counts: Counts, before: Counts, sweep: int, priors: Priors
+    ) -> None:
+        """`sample`, and then leave in `counts` only how they differ from `before`.
+
+        If no other shard has sampled them, that is the sparse product W'(Z - Z0) of the shard's new
+        and old assignments. A named accumulator computes it; "auto" needs no pass over the tokens.
+        """
+        settings = self.settings
+        if settings.accumulator == "auto" or not (counts.word_topic == before.word_topic).all():
+            self.sample(block, counts, sweep, priors)
+            counts.add(before, subtract=True)
+            return
+        first, old = settings.block_edges[block], np.zeros_like(counts.word_topic)
+        add_counts(settings, self.chunks, self.states, first, old)
+        self.sample(block, counts, sweep, priors)
+        np.negative(old, out=counts.word_topic)
+        add_counts(settings, self.chunks, self.states, first, counts.word_topic)
+        np.subtract(counts.total, before.total, out=counts.total)
+
+    def _sample(self, block: int, counts: Counts, sweep: int, priors: Priors) -> None:
+        work = partial(
+            self._sampler.sample,
+            block=block,
+            word_topic=counts.word_topic,
+            topic_total=counts.total,
+            priors=priors,
+            sweep=sweep,
+        )
+        self.states = self._memory.update(
+            self.chunks, self.states, work, self._owns_states, block=block
+        )
+        self._owns_states = True
 
     def shard(self) -> Shard:
         states, memory = self.states, self._memory

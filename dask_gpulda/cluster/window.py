@@ -1,111 +1,113 @@
-"""Plans a window of sweeps: the schedule samples, and in between priors are learned and samples are
-added to the average.
-"""
+"""Plans a window of sweeps: a transport runs the schedule, and hooks run in between."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
 
-import numpy as np
-from scipy import sparse
-
-from dask_gpulda.backend import twin
-from dask_gpulda.base.devices import device_of
-from dask_gpulda.cluster import tasks, wire
-from dask_gpulda.cluster.runner import Ref, Runner
+from dask_gpulda.cluster import tasks
+from dask_gpulda.cluster.runner import DaskRunner, Ref, Runner
 from dask_gpulda.cluster.state import Placed, State
+from dask_gpulda.cluster.transports import as_tasks, on_ranks
 from dask_gpulda.cluster.visit import Block, Shard
-from dask_gpulda.sampling import averaging
-from dask_gpulda.sampling.averaging import Averaging, Sum
-from dask_gpulda.sampling.priors import eased
-from dask_gpulda.sampling.protocol import Priors, Tokens
+from dask_gpulda.sampling import histograms
+from dask_gpulda.sampling.averaging import Averaging, SampleSum
+from dask_gpulda.sampling.hooks import (
+    Evidence,
+    Hook,
+    PriorStep,
+    PriorUpdate,
+    Survey,
+    next_sweep,
+    stepped,
+)
+from dask_gpulda.sampling.prior_values import Priors
+from dask_gpulda.sampling.protocol import Tokens
 
 
-class Position(NamedTuple):
-    """A chain between two sweeps."""
-
-    state: State
-    #: For each block, a ref to its `Sum`; empty until the first sample.
-    sums: list[Ref]
-
-
-def _add_sample(total: Sum, block: Block, weight: int) -> Sum:
-    counts = wire.view(block.counts)
-    return averaging.added(total, counts, weight, twin(device_of(counts)).statistics)
-
-
-def _with_sample(placed: Placed, position: Position, weight: int) -> Position:
-    state = position.state
-    sums = position.sums or [Sum()] * len(state.blocks)
-    planned = [
-        placed.runner.task(_add_sample, total, block, weight, on=worker)
-        for total, block, worker in zip(sums, state.blocks, placed.block_workers, strict=True)
-    ]
-    return Position(state, planned)
+def evidence(placed: Placed, state: State, survey: Survey) -> Ref:
+    """Plan what a survey finds in the state."""
+    runner, settings = placed.runner, placed.settings
+    statistics, sums = histograms.NOTHING, ()
+    if survey.needs_histograms:
+        documents = placed.on_shards(tasks.doc_statistics, state.shards)
+        words = placed.on_blocks(
+            tasks.word_statistics, [settings] * len(state.blocks), state.blocks
+        )
+        statistics = runner.tree(histograms.merge, documents + words)
+    if survey.needs_sums:
+        by_shard = placed.on_shards(tasks.survey_sums, state.shards, survey, state.priors)
+        sums = runner.tree(tasks.add_sums, by_shard)
+    totals = runner.task(tasks.in_tokens, settings, placed.on_blocks(tasks.total, state.blocks))
+    return runner.task(Evidence, state.sweep, statistics, totals, settings.n_words, sums)
 
 
-def _plan(placed: Placed, samples: Averaging | None, position: Position, end: int) -> Position:
-    while (sweep := position.state.sweep) < end:
-        update = placed.learning.next_update(sweep)
-        last_sample, sample = samples.around(sweep) if samples else (0, None)
-        state = placed.advance(position.state, min(filter(None, [end, update, sample])))
-        if state.sweep == update:
-            learned = placed.learned_priors(state)
-            state = state._replace(priors=placed.runner.task(eased, state.priors, learned))
-        position = position._replace(state=state)
-        if state.sweep == sample:
-            position = _with_sample(placed, position, state.sweep - last_sample)
-    return position
+def final_priors(placed: Placed, hooks: Sequence[Hook], state: State) -> Ref:
+    """Plan the model's priors. A chain may end on hot ones, which only its checkpoints keep."""
+    for hook in hooks:
+        if isinstance(hook, PriorUpdate):
+            learned = placed.runner.task(hook.learned, state.priors, evidence(placed, state, hook))
+            state = state._replace(priors=learned)
+    return state.priors
+
+
+def _after_hook(placed: Placed, hook: Hook, state: State) -> State:
+    task = placed.runner.task
+    if isinstance(hook, PriorUpdate):
+        learned = task(hook.learned, state.priors, evidence(placed, state, hook))
+        return state._replace(priors=task(hook.eased, state.priors, learned))
+    if isinstance(hook, Averaging):
+        sums = state.sums or [SampleSum()] * len(state.blocks)
+        weights = [state.sweep - hook.last_sweep(state.sweep - 1)] * len(sums)
+        return state._replace(sums=placed.on_blocks(tasks.add_sample, sums, state.blocks, weights))
+    return state  # a `Recount` ends a window, and the chain runs it
+
+
+def _plan(placed: Placed, hooks: Sequence[Hook], state: State, end: int) -> State:
+    steps = [hook for hook in hooks if isinstance(hook, PriorStep)]
+    pauses = [hook for hook in hooks if not isinstance(hook, PriorStep)]
+    transport = as_tasks if placed.transport == "dask" else on_ranks
+    while state.sweep < end:
+        sweeps = range(state.sweep + 1, next_sweep(pauses, state.sweep, end) + 1)
+        priors = placed.runner.task(stepped, steps, sweeps, state.priors)
+        shards, blocks = transport.sample(placed, state, sweeps, priors)
+        following = placed.runner.task(tasks.part, priors, -1)
+        state = State(sweeps[-1], shards, blocks, following, state.sums)
+        for hook in pauses:
+            if hook.runs_after(state.sweep):
+                state = _after_hook(placed, hook, state)
+    return state
 
 
 def _sample_sweeps(
     placed: Placed,
-    samples: Averaging | None,
-    sweeps: tuple[int, int],
+    hooks: Sequence[Hook],
+    sweeps: range,
     chunks: list[Tokens],
     shard: Shard,
     block: Block,
     priors: Priors,
-    sums: list[Sum],
-) -> tuple[Shard, Block, Priors, list[Sum]]:
+    sums: list[SampleSum],
+) -> State:
     """A whole window of the only shard, planned and run on its worker."""
-    first, end = sweeps
-    position = Position(State(first, [shard], [block], priors), sums)
-    state, sums = _plan(replace(placed, tokens=[chunks]), samples, position, end)
-    return state.shards[0], state.blocks[0], state.priors, sums
+    state = State(sweeps.start - 1, [shard], [block], priors, sums)
+    return _plan(replace(placed, tokens=[chunks]), hooks, state, sweeps[-1])
 
 
-def advance(placed: Placed, samples: Averaging | None, position: Position, end: int) -> Position:
-    """Plan the sweeps after the position's, up to `end`."""
-    if len(placed.workers) > 1:
-        return _plan(placed, samples, position, end)
+def advance(placed: Placed, hooks: Sequence[Hook], state: State, end: int) -> State:
+    """Plan the sweeps after the state's, up to `end`."""
+    if len(placed.workers) > 1 or not isinstance(placed.runner, DaskRunner):
+        return _plan(placed, hooks, state, end)
     # One shard has nothing to exchange, so one task spares it the trips through the scheduler.
-    task, (worker,), (state, sums) = placed.runner.task, placed.workers, position
-    layout = replace(placed.layout, slots=np.empty(0))  # large, and of no use to the task
-    there = replace(placed, runner=Runner(), layout=layout, tokens=[])
-    held = placed.tokens[0], state.shards[0], state.blocks[0], state.priors, sums
-    result = task(_sample_sweeps, there, samples, (state.sweep, end), *held, on=worker)
-    shard, block, priors = (task(tasks.part, result, i, on=worker) for i in range(3))
-    if samples and (sums or samples.around(state.sweep)[1] <= end):
-        sums = [task(tasks.part, result, 3, 0, on=worker)]
-    return Position(State(end, [shard], [block], priors), sums)
+    task = partial(placed.runner.task, on=placed.workers[0])
+    there, sweeps = replace(placed, runner=Runner(), tokens=[]), range(state.sweep + 1, end + 1)
+    held = placed.tokens[0], state.shards[0], state.blocks[0], state.priors, list(state.sums)
+    result = task(_sample_sweeps, there, tuple(hooks), sweeps, *held)
 
+    def field(name: str, *path: int) -> Ref:
+        return task(tasks.part, result, State._fields.index(name), *path)
 
-def _mean(total: Sum, block: Block, last_weight: int) -> sparse.csr_matrix:
-    if last_weight:
-        total = _add_sample(total, block, last_weight)
-    n_words, n_topics = block.counts.shape
-    return averaging.mean(total, (n_words, n_topics))
-
-
-def means(placed: Placed, samples: Averaging | None, position: Position) -> list[Ref]:
-    """Plan each block's mean counts, with the position's own as the last sample."""
-    state, sums = position
-    if not (samples and sums):
-        return []
-    last_weight = state.sweep - samples.around(state.sweep)[0]
-    return [
-        placed.runner.task(_mean, total, block, last_weight, on=worker)
-        for total, block, worker in zip(sums, state.blocks, placed.block_workers, strict=True)
-    ]
+    sampled = any(isinstance(h, Averaging) and h.next_sweep(state.sweep) <= end for h in hooks)
+    sums = [field("sums", 0)] if state.sums or sampled else []
+    return State(end, [field("shards", 0)], [field("blocks", 0)], field("priors"), sums)

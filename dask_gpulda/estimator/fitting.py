@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -16,14 +16,15 @@ from sklearn.callback import with_callbacks
 from dask_gpulda.base.cells import wrong_width
 from dask_gpulda.base.client import current_client, resolve_device
 from dask_gpulda.cluster import fit as driver
-from dask_gpulda.cluster.job import Job
+from dask_gpulda.cluster.job import Job, Result
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import inputs, parameters, scikit_learn
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.progress import Report, reporting
 from dask_gpulda.model.matching import changed_topics
 from dask_gpulda.model.topic_model import TopicModel
-from dask_gpulda.sampling.protocol import Priors
+from dask_gpulda.sampling.guides import Guides
+from dask_gpulda.sampling.prior_values import Priors
 from dask_gpulda.text import CountVectorizer, default_vectorizer, is_text
 
 Words = Iterable[str] | None
@@ -39,6 +40,8 @@ class Counted(NamedTuple):
     vectorizer: CountVectorizer | None = None
     #: The names of the columns, if the corpus was a frame of counts.
     feature_names: list[str] | None = None
+    #: Matrices with a row for each document, by the name under which the samplers get them.
+    columns: Mapping[str, Any] | None = None
 
 
 def make_job(lda: BaseLDA) -> Job:
@@ -46,15 +49,16 @@ def make_job(lda: BaseLDA) -> Job:
     # A wrong parameter is named before any waiting for workers.
     job = parameters.make_job(scikit_learn.translated(lda), "cpu")
     if "perp_tol" in scikit_learn.without_effect(lda):
-        job = dataclasses.replace(job, perp_tol=None)
-    return dataclasses.replace(job, device=resolve_device(lda.device, current_client()))
+        job = replace(job, sweeps=replace(job.sweeps, perp_tol=None))
+    device = resolve_device(lda.device, current_client())
+    return replace(job, sampler=replace(job.sampler, device=device))
 
 
 def counted(lda: BaseLDA, job: Job, X: Any, vocabulary: Words = None) -> Counted:
     """`X` as counts; text by a newly fitted copy of the estimator's vectorizer."""
     if isinstance(X, Counted):
         return X
-    X, words = inputs.unwrap(X, job.device, job.memory_limit, vocabulary)
+    X, words = inputs.unwrap(X, job.sampler.device, job.sharding.memory_limit, vocabulary)
     if not is_text(X):
         counts, names = inputs.as_matrix(X), inputs.column_names(X)
         inputs.check_width(words, counts.shape[1])
@@ -63,7 +67,7 @@ def counted(lda: BaseLDA, job: Job, X: Any, vocabulary: Words = None) -> Counted
     vectorizer = _on_device(lda, scikit_learn.own_vectorizer(given))
     if words is not None:
         vectorizer.set_params(vocabulary=words)
-    counts = vectorizer.count_corpus(X, job.memory_limit)
+    counts = vectorizer.count_corpus(X, job.sharding.memory_limit)
     return Counted(counts, vectorizer.get_feature_names_out().tolist(), vectorizer)
 
 
@@ -76,16 +80,17 @@ def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any) -> None:
     with reporting(lda) as report:
         corpus = counted(lda, job, X, vocabulary)
         if start is not None:
-            job = dataclasses.replace(job, start_from=_starting_weights(start, corpus, job))
-        _run(lda, job, corpus, report, given_names=dict(start.given_names) if start else {})
+            job = replace(job, guides=Guides(start_from=_starting_weights(start, corpus, job)))
+        result = _sampled(lda, job, corpus, report)
+        _keep(lda, job, corpus, result, given_names=dict(start.given_names) if start else {})
     lda.__dict__.pop("feature_names_in_", None)
     if corpus.feature_names:
         lda.feature_names_in_ = np.array(corpus.feature_names, dtype=object)
     scikit_learn.warn_of_few_sweeps(lda)
     if (empty := np.flatnonzero(lda.model_.empty)).size:
         warnings.warn(
-            f"{len(empty)} of the {job.n_topics} topics are empty, such as topic {empty[0]}: the "
-            "corpus has no tokens for them, and a smaller n_components may suit it",
+            f"{len(empty)} of the {lda.n_components} topics are empty, such as topic {empty[0]}: "
+            "the corpus has no tokens for them, and a smaller n_components may suit it",
             stacklevel=4,
         )
 
@@ -100,35 +105,51 @@ def check_decay(decay: Any) -> float:
 def update(lda: BaseLDA, X: Any, vocabulary: Words, decay: float, grow: bool) -> None:
     """Add the documents `X` to the model of `lda`."""
     job, before = make_job(lda), lda.model_
-    if job.n_topics != before.n_topics:
+    if job.sampler.n_topics != before.n_topics:
         raise InputError(
-            f"n_components is {job.n_topics}, but the model has {before.n_topics} topics; "
+            f"n_components is {job.sampler.n_topics}, but the model has {before.n_topics} topics; "
             "partial_fit cannot change their number"
         )
     with reporting(lda) as report:
-        X, named = inputs.unwrap(X, job.device, job.memory_limit, vocabulary, before.n_words)
-        corpus = _counted_for_update(lda, job, X, named, grow)
-        shape = corpus.counts.shape[1], job.n_topics
-        job = dataclasses.replace(
-            job,
-            earlier=_faded(before.counts, decay, shape),
-            earlier_average=None
-            if before.average is None
-            else _faded(before.average, decay, shape),
-            earlier_priors=Priors(before.doc_topic_prior, before.topic_word_prior),
+        X, named = inputs.unwrap(
+            X, job.sampler.device, job.sharding.memory_limit, vocabulary, before.n_words
         )
-        _run(lda, job, corpus, report, given_names=before.given_names, stability=before.stability)
+        corpus = _counted_for_update(lda, job, X, named, grow)
+        shape = corpus.counts.shape[1], job.sampler.n_topics
+        earlier = replace(
+            before,
+            counts=_faded(before.counts, decay, shape),
+            average=None if before.average is None else _faded(before.average, decay, shape),
+        )
+        job = replace(job, guides=Guides(earlier=earlier.word_topic))
+        result = _joined(earlier, _sampled(lda, job, corpus, report), job)
+        _keep(lda, job, corpus, result, given_names=before.given_names, stability=before.stability)
     _warn_of_changes(before, lda.model_)
 
 
-def _run(lda: BaseLDA, job: Job, corpus: Counted, report: Report, **carried: Any) -> None:
-    """Fit, and have `lda` hold the result with the fields `carried` over from an earlier model."""
-    job = dataclasses.replace(
-        job,
-        method=scikit_learn.translated(lda, corpus.counts).learning_method,
-        seeds=parameters.seed_pairs(lda.seed_words, corpus.words, corpus.vectorizer),
+def _sampled(lda: BaseLDA, job: Job, corpus: Counted, report: Report) -> Result:
+    method = scikit_learn.translated(lda, corpus.counts).learning_method
+    seeds = parameters.seed_pairs(lda.seed_words, corpus.words, corpus.vectorizer)
+    job = replace(
+        job, sampler=replace(job.sampler, method=method), guides=replace(job.guides, seeds=seeds)
     )
-    result = driver.fit(current_client(), corpus.counts, job, report)
+    return driver.fit(current_client(), corpus.counts, job, report, corpus.columns)
+
+
+def _joined(earlier: TopicModel, result: Result, job: Job) -> Result:
+    """The model of the new documents, joined with the one that they update."""
+    average = None
+    if result.average is not None or earlier.average is not None:
+        average = (result.weights + earlier.word_topic).astype("float32")
+    # The new documents alone may be too few to learn priors from.
+    priors = job.priors.over(Priors(earlier.doc_topic_prior, earlier.topic_word_prior))
+    return result._replace(
+        word_topic=result.word_topic + earlier.counts, average=average, priors=priors
+    )
+
+
+def _keep(lda: BaseLDA, job: Job, corpus: Counted, result: Result, **carried: Any) -> None:
+    """Have `lda` hold the result, with the fields `carried` over from an earlier model."""
     model = TopicModel(
         counts=result.word_topic,
         doc_topic_prior=np.array(result.priors.doc_topic, np.float64),
@@ -138,7 +159,7 @@ def _run(lda: BaseLDA, job: Job, corpus: Counted, report: Report, **carried: Any
         stability=result.stability,
         vectorizer=corpus.vectorizer,
     )
-    lda._hold(dataclasses.replace(model, **carried), {**result._asdict(), "device": job.device})
+    lda._hold(replace(model, **carried), {**result._asdict(), "device": job.sampler.device})
 
 
 def _on_device(lda: BaseLDA, vectorizer: CountVectorizer) -> CountVectorizer:
@@ -148,10 +169,10 @@ def _on_device(lda: BaseLDA, vectorizer: CountVectorizer) -> CountVectorizer:
 
 def _starting_model(start_from: Any, job: Job) -> TopicModel:
     model = inputs.as_model("start_from", start_from)
-    if model.n_topics > job.n_topics:
+    if model.n_topics > job.sampler.n_topics:
         raise InputError(
             f"start_from has {model.n_topics} topics, which cannot all keep their numbers among "
-            f"n_components={job.n_topics}"
+            f"n_components={job.sampler.n_topics}"
         )
     return model
 
@@ -161,7 +182,7 @@ def _starting_weights(start: TopicModel, corpus: Counted, job: Job) -> sparse.cs
     weights = start.aligned(corpus.words, n_words).copy()
     if not weights.nnz:
         raise InputError("start_from has none of the words of X")
-    weights.resize(n_words, job.n_topics)
+    weights.resize(n_words, job.sampler.n_topics)
     return weights
 
 
@@ -173,11 +194,11 @@ def _counted_for_update(
     if is_text(X):
         vectorizer = _on_device(lda, inputs.vectorizer_of(model))
         if not grow:
-            counts = vectorizer.transform_corpus(X, job.memory_limit)
+            counts = vectorizer.transform_corpus(X, job.sharding.memory_limit)
             return Counted(counts, model.words, model.vectorizer)
-        vectorizer = vectorizer.grown(X, job.memory_limit)
+        vectorizer = vectorizer.grown(X, job.sharding.memory_limit)
         words = vectorizer.get_feature_names_out().tolist()
-        return Counted(vectorizer.transform_corpus(X, job.memory_limit), words, vectorizer)
+        return Counted(vectorizer.transform_corpus(X, job.sharding.memory_limit), words, vectorizer)
     counts, named = inputs.as_matrix(X), named or inputs.column_names(X)
     all_words = model.words
     if grow:

@@ -12,14 +12,16 @@ from dask.utils import parse_timedelta
 
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.base.storage import Folder
-from dask_gpulda.cluster.job import Job
-from dask_gpulda.cluster.schedules import SCHEDULES
+from dask_gpulda.cluster import schedule
+from dask_gpulda.cluster.job import Job, Saving, Sharding, Sweeps
 from dask_gpulda.cluster.transports import TRANSPORTS
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import checks
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.checks import MOST_TOPICS, n_threads, one_of, parsed, positive, whole
 from dask_gpulda.sampling.methods import METHODS
+from dask_gpulda.sampling.prior_values import GivenPriors
+from dask_gpulda.sampling.protocol import SamplerOptions
 from dask_gpulda.spgemm import ACCUMULATORS
 from dask_gpulda.text import CountVectorizer
 
@@ -67,28 +69,40 @@ def make_job(lda: BaseLDA, device: DeviceName) -> Job:
         whole("a topic of seed_words", topic, 0, n_topics - 1)
     alpha, url = lda.doc_topic_prior, lda.checkpoint_dir
     save_seconds, save_sweeps = _saving(lda.checkpoint_every)
+    n_shards = optional("n_shards", whole, 1, _MOST_SHARDS)
+    schedule_name, n_shards = schedule.checked(lda.schedule, n_shards, _MOST_SHARDS)
     return Job(
-        device=device,
-        method=method,
-        schedule=one_of("schedule", lda.schedule, SCHEDULES),
-        n_topics=n_topics,
-        max_iter=whole("max_iter", lda.max_iter, 0),
-        average=_average(lda.average, method),
-        n_init=whole("n_init", lda.n_init, 1, _MOST_CHAINS),
-        transport=one_of("transport", lda.transport, TRANSPORTS),
+        sampler=SamplerOptions(
+            device,
+            method,
+            n_topics,
+            n_processors=optional("n_processors", whole, 1, _MOST_SHARDS),
+            accumulator=one_of("accumulator", lda.accumulator, ACCUMULATORS),
+            n_threads=n_threads(lda.n_jobs),
+        ),
+        priors=GivenPriors(
+            doc_topic=None if alpha is None else checks.doc_topic_prior(alpha, n_topics),
+            topic_word=optional("topic_word_prior", positive),
+        ),
+        sweeps=Sweeps(
+            max_iter=whole("max_iter", lda.max_iter, 0),
+            average=_average(lda.average, method),
+            evaluate_every=max(evaluate_every, 0),
+            perp_tol=0.0 if lda.perp_tol == 0 else optional("perp_tol", positive),
+        ),
+        sharding=Sharding(
+            schedule=schedule_name,
+            n_shards=n_shards,
+            transport=one_of("transport", lda.transport, TRANSPORTS),
+            memory_limit=checks.memory_limit(lda.memory_limit),
+        ),
+        saving=Saving(
+            folder=None if url is None else Folder(url, lda.storage_options),
+            every_seconds=save_seconds,
+            every_sweeps=save_sweeps,
+        ),
         seed=_seed(lda.random_state),
-        n_shards=optional("n_shards", whole, 1, _MOST_SHARDS),
-        n_processors=optional("n_processors", whole, 1, _MOST_SHARDS),
-        n_threads=n_threads(lda.n_jobs),
-        accumulator=one_of("accumulator", lda.accumulator, ACCUMULATORS),
-        memory_limit=checks.memory_limit(lda.memory_limit),
-        doc_topic_prior=None if alpha is None else checks.doc_topic_prior(alpha, n_topics),
-        topic_word_prior=optional("topic_word_prior", positive),
-        evaluate_every=max(evaluate_every, 0),
-        perp_tol=0.0 if lda.perp_tol == 0 else optional("perp_tol", positive),
-        checkpoints=None if url is None else Folder(url, lda.storage_options),
-        save_seconds=save_seconds,
-        save_sweeps=save_sweeps,
+        n_init=whole("n_init", lda.n_init, 1, _MOST_CHAINS),
     )
 
 

@@ -8,13 +8,15 @@ added to in the order of the sweeps, so its rounding is the same wherever that h
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from dask_gpulda.base.devices import Array, to_host
-from dask_gpulda.sampling.twins import Tallying
+from dask_gpulda.sampling.hooks import Hook
 
 #: A sum is cut into slabs of rows with at most this many entries, and only one slab at a time is
 #: ever dense. Checkpoints hold the slabs, so this is part of their format.
@@ -27,10 +29,17 @@ STRETCH = 1024
 _BURN_IN_PER_GAP, _SWEEPS_PER_GAP = 32, 8
 
 
-class Averaging(NamedTuple):
+@dataclass(frozen=True)
+class Averaging(Hook):
     """When samples are taken. Each weighs as many sweeps as have passed since the one before."""
 
     burn_in: int
+
+    def last_sweep(self, sweep: int) -> int:
+        return self.around(sweep)[0]
+
+    def next_sweep(self, sweep: int) -> int:
+        return self.around(sweep)[1]
 
     def around(self, sweep: int) -> tuple[int, int]:
         """The last sampled sweep up to `sweep`, or else `burn_in`, and the next.
@@ -55,7 +64,7 @@ class Slab(NamedTuple):
     values: Array
 
 
-class Sum(NamedTuple):
+class SampleSum(NamedTuple):
     """Samples of one block's counts, each times its weight, and the sum of those weights."""
 
     slabs: tuple[Slab, ...] = ()
@@ -66,24 +75,42 @@ def _rows_per_slab(n_topics: int) -> int:
     return _SLAB_ENTRIES // n_topics
 
 
-def added(total: Sum, word_topic: Array, weight: int, statistics: Tallying) -> Sum:
-    """The sum with one more sample, on the sample's device, of which `statistics` is the twin."""
+def added(
+    total: SampleSum, word_topic: Array, weight: int, add_sample: Callable[[Slab, Array, int], Slab]
+) -> SampleSum:
+    """The sum with one more sample, by the `add_sample` of the sample's device."""
     step = _rows_per_slab(word_topic.shape[1])
     empty = Slab(np.empty(0, np.int32), np.empty(0, np.float32))
     slabs = (
-        statistics.add_sample(slab, word_topic[first : first + step], weight)
+        add_sample(slab, word_topic[first : first + step], weight)
         for first, slab in zip(
             range(0, len(word_topic), step), total.slabs or itertools.repeat(empty), strict=False
         )
     )
-    return Sum(tuple(slabs), total.weight + weight)
+    return SampleSum(tuple(slabs), total.weight + weight)
 
 
-def on_host(total: Sum) -> Sum:
+def on_host(total: SampleSum) -> SampleSum:
     return total._replace(slabs=tuple(Slab(*map(to_host, slab)) for slab in total.slabs))
 
 
-def mean(total: Sum, shape: tuple[int, int]) -> sparse.csr_matrix:
+def joined(sums: Sequence[SampleSum], edges: Sequence[int], n_topics: int) -> SampleSum:
+    """One sum of those, on the host, of the rows between each two `edges`."""
+    step, places, values = _rows_per_slab(n_topics), [], []
+    for total, first_row in zip(sums, edges, strict=False):
+        for index, slab in enumerate(total.slabs):
+            first = (first_row - edges[0] + index * step) * n_topics
+            places.append(slab.where.astype(np.int64) + first)
+            values.append(slab.values)
+    slab_of, where = np.divmod(np.concatenate([np.empty(0, np.int64), *places]), step * n_topics)
+    weights = np.concatenate([np.empty(0, np.float32), *values])
+    masks = (slab_of == index for index in range(-(-(edges[-1] - edges[0]) // step)))
+    return SampleSum(
+        tuple(Slab(where[m].astype(np.int32), weights[m]) for m in masks), sums[0].weight
+    )
+
+
+def mean(total: SampleSum, shape: tuple[int, int]) -> sparse.csr_matrix:
     """The mean counts of a block of this shape, as a SciPy matrix of float32."""
     n_words, n_topics = shape
     step = _rows_per_slab(n_topics)

@@ -63,12 +63,14 @@ def diagonal(epoch: int, n_shards: int, n_blocks: int) -> list[int]:
     return [(shard * (n_blocks // n_shards) + epoch) % n_blocks for shard in range(n_shards)]
 
 
-def balance(loads: np.ndarray, n_tokens: float | None = None) -> float:
+def balance(loads: np.ndarray, n_tokens: float | None = None, ring_size: int = 0) -> float:
     """Eta: the share of the shards' time spent sampling, given tokens by shard and block.
 
-    An epoch lasts as long as its largest task. Give `n_tokens` if `loads` counts idle time too.
+    An epoch lasts as long as its largest task. Give `n_tokens` if `loads` counts idle time too,
+    and `ring_size` if the shards are not all in one ring.
     """
     n_shards, n_blocks = loads.shape
-    shards = np.arange(n_shards)
-    longest = sum(loads[shards, diagonal(e, n_shards, n_blocks)].max() for e in range(n_blocks))
+    shards, ring_size = np.arange(n_shards), ring_size or n_shards
+    orders = (np.resize(diagonal(e, ring_size, n_blocks), n_shards) for e in range(n_blocks))
+    longest = sum(loads[shards, order].max() for order in orders)
     return float((loads.sum() if n_tokens is None else n_tokens) / n_shards / longest)

@@ -5,6 +5,8 @@ They pull topics towards seed words, an earlier model or a consensus, and are no
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 
@@ -23,32 +25,32 @@ def _whole(weights: sparse.csr_matrix) -> sparse.csr_matrix:
     return sparse.csr_matrix(entries, shape=weights.shape)
 
 
-def guide(
-    frequency: np.ndarray,
-    n_topics: int,
-    *,
-    seeds: tuple[tuple[int, int], ...],
-    earlier: sparse.csr_matrix | None,
-    start_from: sparse.csr_matrix | None,
-) -> sparse.csr_matrix | None:
-    """Whole counts by word and topic, for a corpus whose words have this `frequency`.
+@dataclass(frozen=True, eq=False)
+class Guides:
+    """What pulls on a chain's topics."""
 
-    A seed word's topic gets as many counts as the word has tokens. `earlier` are counts of other
-    documents, and `start_from` are weights that are first scaled to the size of this corpus.
-    """
-    parts = []
-    if earlier is not None:
-        parts.append(_whole(earlier * _WEIGHT))
-    if start_from is not None and start_from.nnz:
-        scale = frequency.sum() / start_from.data.sum(dtype=np.float64)
-        parts.append(_whole(start_from * (scale * _WEIGHT)))
-    if seeds:
-        words, topics = np.array(seeds).T
-        shape = len(frequency), n_topics
-        parts.append(sparse.csr_matrix((frequency[words], (words, topics)), shape=shape))
-    if not parts:
-        return None
-    counts = sum(parts, sparse.csr_matrix(parts[0].shape, dtype=np.int64))
-    room = np.repeat(_MOST_COUNTED - frequency, np.diff(counts.indptr))
-    np.minimum(counts.data, room, out=counts.data)
-    return counts
+    #: The (word, topic) pairs that are seeded. Each gets as many counts as the word has tokens.
+    seeds: tuple[tuple[int, int], ...] = ()
+    #: Counts by word and topic of the documents of earlier fits.
+    earlier: sparse.csr_matrix | None = None
+    #: Another model's weights by word and topic, in any scale. They leave after the burn-in.
+    start_from: sparse.csr_matrix | None = None
+
+    def counts(self, frequency: np.ndarray, n_topics: int) -> sparse.csr_matrix | None:
+        """Whole counts by word and topic, for a corpus whose words have this `frequency`."""
+        parts = []
+        if self.earlier is not None:
+            parts.append(_whole(self.earlier * _WEIGHT))
+        if self.start_from is not None and self.start_from.nnz:
+            scale = frequency.sum() / self.start_from.data.sum(dtype=np.float64)
+            parts.append(_whole(self.start_from * (scale * _WEIGHT)))
+        if self.seeds:
+            words, topics = np.array(self.seeds).T
+            shape = len(frequency), n_topics
+            parts.append(sparse.csr_matrix((frequency[words], (words, topics)), shape=shape))
+        if not parts:
+            return None
+        counts = sum(parts, sparse.csr_matrix(parts[0].shape, dtype=np.int64))
+        room = np.repeat(_MOST_COUNTED - frequency, np.diff(counts.indptr))
+        np.minimum(counts.data, room, out=counts.data)
+        return counts

@@ -11,17 +11,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import digamma, gammaln
 
 from dask_gpulda.sampling.histograms import Histogram, Statistics
-from dask_gpulda.sampling.protocol import Priors
+from dask_gpulda.sampling.hooks import Evidence, PriorStep, PriorUpdate, Survey
+from dask_gpulda.sampling.prior_values import Priors
 
-#: Until sweep `HOLD`, the document prior is multiplied by `_COOLING` every `_COOL_EVERY` sweeps.
+#: Until sweep `COOLING_SWEEPS`, the document prior is multiplied by `_COOLING` every few sweeps.
 #: Larger steps would leave plateaus between them, which `perp_tol` takes for convergence.
-HOLD, _COOLING, _COOL_EVERY = 160, 0.92, 5
+COOLING_SWEEPS, _COOLING, _COOL_EVERY = 160, 0.92, 5
 
 #: An update leaves at least this share of the word prior. Set at once to what is learned, it would
 #: freeze the topics' words early, which costs coherence and perplexity.
@@ -34,26 +35,60 @@ _TOLERANCE, _MOST_STEPS = 0.01, 30
 _RANGE = (1e-5, 1e3)
 
 
-class Learning(NamedTuple):
-    """Which priors are learned."""
+class Cooling(PriorStep):
+    """Lowers the document prior step by step."""
+
+    def next_sweep(self, sweep: int) -> int | None:
+        following = (sweep // _COOL_EVERY + 1) * _COOL_EVERY
+        return following if following < COOLING_SWEEPS else None
+
+    def stepped(self, priors: Priors) -> Priors:
+        return priors._replace(doc_topic=priors.doc_topic * _COOLING)
+
+
+@dataclass(frozen=True)
+class Learning(PriorUpdate):
+    """Learns one prior or both, when the cooling ends and then after twice the sweeps each time.
+
+    An update costs as much as several sweeps, and more of them gave no better model.
+    """
 
     doc_topic: bool
     topic_word: bool
+    needs_histograms = True
 
-    def cools(self, sweep: int) -> bool:
-        """Whether the priors are `cooled` after this sweep."""
-        return self.doc_topic and sweep < HOLD and sweep % _COOL_EVERY == 0
+    def next_sweep(self, sweep: int) -> int:
+        n_updates = (sweep // COOLING_SWEEPS).bit_length()
+        return COOLING_SWEEPS * 2**n_updates
 
-    def after(self, sweep: int, priors: Priors) -> Priors:
-        """The priors for the next sweep of a window: cooler ones, or else the same object."""
-        return cooled(priors) if self.cools(sweep) else priors
+    def learned(self, priors: Priors, evidence: Evidence) -> Priors:
+        if self.doc_topic:
+            priors = priors._replace(doc_topic=_likeliest_alpha(priors.doc_topic, evidence))
+        if self.topic_word:
+            priors = priors._replace(topic_word=_likeliest_beta(priors.topic_word, evidence))
+        return priors
 
-    def next_update(self, sweep: int) -> int | None:
-        """The next sweep after which the priors are `updated`: `HOLD`, twice that, four times...
+    def eased(self, before: Priors, learned: Priors) -> Priors:
+        return learned._replace(topic_word=max(learned.topic_word, before.topic_word * _EASING))
 
-        An update costs as much as several sweeps, and more of them gave no better model.
-        """
-        return HOLD << (sweep // HOLD).bit_length() if any(self) else None
+
+class JointLikelihood(Survey):
+    """log p(words, topics | priors), which `history_` records."""
+
+    needs_histograms = True
+
+    def of_documents(self, priors: Priors, evidence: Evidence) -> float:
+        """log p(topics | the documents' prior), over all documents."""
+        alpha, statistics = priors.doc_topic, evidence.statistics
+        counts, topics = _by_topic(statistics, len(alpha))
+        lengths = _rise(gammaln, statistics.doc_length, alpha.sum()).sum()
+        return float(_rise(gammaln, counts, alpha[topics]).sum() - lengths)
+
+    def per_token(self, priors: Priors, evidence: Evidence) -> float:
+        beta = priors.topic_word
+        words = _rise(gammaln, evidence.statistics.word_topic, beta).sum()
+        words -= _rise(gammaln, _totals(evidence), evidence.n_words * beta).sum()
+        return float((self.of_documents(priors, evidence) + words) / evidence.topic_total.sum())
 
 
 def starting_priors(n_topics: int, n_tokens: int, n_docs: int, n_words: int) -> Priors:
@@ -61,16 +96,6 @@ def starting_priors(n_topics: int, n_tokens: int, n_docs: int, n_words: int) -> 
     alpha_sum = min(n_tokens / n_docs / 2, n_topics, 60)
     beta = min(0.15 * math.sqrt(n_tokens / (n_topics * n_words)), 0.5)
     return Priors(np.full(n_topics, max(alpha_sum, 0.5) / n_topics), max(beta, _RANGE[0]))
-
-
-def cooled(priors: Priors) -> Priors:
-    """The priors one step cooler, which takes no statistics."""
-    return priors._replace(doc_topic=priors.doc_topic * _COOLING)
-
-
-def eased(before: Priors, learned: Priors) -> Priors:
-    """The priors with which sampling goes on after an update."""
-    return learned._replace(topic_word=max(learned.topic_word, before.topic_word * _EASING))
 
 
 def _rise(function: np.ufunc, counts: Histogram, prior: np.ndarray | float) -> np.ndarray:
@@ -91,44 +116,27 @@ def _fixed_point(prior: np.ndarray, factor: Callable[[np.ndarray], np.ndarray]) 
     return prior.astype(np.float32).astype(np.float64)
 
 
-def updated(
-    priors: Priors,
-    learning: Learning,
-    statistics: Statistics,
-    topic_total: np.ndarray,
-    n_words: int,
-) -> Priors:
-    """The priors, moved towards those under which the present counts are most likely."""
-    alpha, beta = priors
-    counts, topics = _by_topic(statistics, len(alpha))
-    n_documents = np.bincount(topics, counts.times, len(alpha))
-    totals = Histogram(topic_total, np.ones(len(topic_total)))
+def _totals(evidence: Evidence) -> Histogram:
+    return Histogram(evidence.topic_total, np.ones(len(evidence.topic_total)))
 
-    def alpha_factor(alpha: np.ndarray) -> np.ndarray:
+
+def _likeliest_alpha(alpha: np.ndarray, evidence: Evidence) -> np.ndarray:
+    counts, topics = _by_topic(evidence.statistics, len(alpha))
+    n_documents = np.bincount(topics, counts.times, len(alpha))
+
+    def factor(alpha: np.ndarray) -> np.ndarray:
         ends = counts.times * digamma(counts.values + alpha[topics])
         gain = np.bincount(topics, ends, len(alpha)) - n_documents * digamma(alpha)
-        return gain / _rise(digamma, statistics.doc_length, alpha.sum()).sum()
+        return gain / _rise(digamma, evidence.statistics.doc_length, alpha.sum()).sum()
 
-    def beta_factor(beta: np.ndarray) -> np.ndarray:
-        gain = _rise(digamma, statistics.word_topic, beta).sum()
+    return _fixed_point(alpha, factor) if len(topics) else alpha
+
+
+def _likeliest_beta(beta: float, evidence: Evidence) -> float:
+    counts, totals, n_words = evidence.statistics.word_topic, _totals(evidence), evidence.n_words
+
+    def factor(beta: np.ndarray) -> np.ndarray:
+        gain = _rise(digamma, counts, beta).sum()
         return gain / (n_words * _rise(digamma, totals, n_words * beta).sum())
 
-    if learning.doc_topic and len(topics):
-        alpha = _fixed_point(alpha, alpha_factor)
-    if learning.topic_word and len(statistics.word_topic.values):
-        beta = _fixed_point(np.array([beta]), beta_factor).item()
-    return Priors(alpha, beta)
-
-
-def log_likelihood(
-    priors: Priors, statistics: Statistics, topic_total: np.ndarray, n_words: int
-) -> float:
-    """log p(words, topics | priors), for each token."""
-    alpha, beta = priors
-    counts, topics = _by_topic(statistics, len(alpha))
-    totals = Histogram(topic_total, np.ones(len(topic_total)))
-    documents = _rise(gammaln, counts, alpha[topics]).sum()
-    documents -= _rise(gammaln, statistics.doc_length, alpha.sum()).sum()
-    words = _rise(gammaln, statistics.word_topic, beta).sum()
-    words -= _rise(gammaln, totals, n_words * beta).sum()
-    return float((documents + words) / topic_total.sum())
+    return _fixed_point(np.array([beta]), factor).item() if len(counts.values) else beta

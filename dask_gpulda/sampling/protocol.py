@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from dask_gpulda.base.cells import Cells
 from dask_gpulda.base.devices import Array, DeviceName, Sparse
+from dask_gpulda.sampling.document_prior import DocumentPrior
 from dask_gpulda.sampling.methods import METHODS
+from dask_gpulda.sampling.prior_values import Priors
 
 #: 2^64 over the golden ratio: the step between the keys of the hash in `random.py`.
 GOLDEN = 0x9E3779B97F4A7C15
 
-#: Kernels compute in float32, which holds every product of priors within this range.
-_PRIOR_RANGE = (1e-12, 1e12)
+#: A row for each document, on the host: a two-dimensional NumPy array, or a CSR matrix.
+Column = Any
 
 #: A sampler's own NamedTuple for one chunk. Its array fields may be moved between host and device.
 Tokens = Any
@@ -31,19 +34,27 @@ def _mix(bits: int) -> int:
 
 
 @dataclass(frozen=True)
-class Settings:
-    """What every task of one fit is told."""
+class SamplerOptions:
+    """What the user has chosen of a sampler."""
 
     device: DeviceName
     method: str
     n_topics: int
+    _: KW_ONLY
+    n_processors: int | None = None
+    accumulator: str = "auto"
+    n_threads: int | None = None
+    prior: DocumentPrior = DocumentPrior()
+
+
+@dataclass(frozen=True)
+class Settings(SamplerOptions):
+    """What every task of one chain is told: those options, and what the fit has settled."""
+
     n_words: int
     seed: int
     #: Block `b` is the words from `block_edges[b]` to `block_edges[b + 1]`.
     block_edges: tuple[int, ...]
-    n_processors: int | None = None
-    accumulator: str = "auto"
-    n_threads: int | None = None
 
     @property
     def n_blocks(self) -> int:
@@ -57,17 +68,6 @@ class Settings:
         return np.uint64(_mix(_mix(int(self.seed)) + GOLDEN * (int(sweep) + 1)))
 
 
-class Priors(NamedTuple):
-    """Alpha, one a topic, and beta."""
-
-    doc_topic: np.ndarray
-    topic_word: float
-
-    def for_kernels(self) -> tuple[np.ndarray, np.float32]:
-        alpha = np.clip(self.doc_topic, *_PRIOR_RANGE).astype(np.float32)
-        return alpha, np.float32(np.clip(self.topic_word, *_PRIOR_RANGE))
-
-
 class Chunk(NamedTuple):
     """Consecutive documents of one shard: the unit of set-up and of streaming.
 
@@ -79,6 +79,8 @@ class Chunk(NamedTuple):
     first_row: int
     #: A row (document, block, tokens) for each block that a document has tokens in, in order.
     segments: np.ndarray
+    #: The documents' rows of each of the corpus's columns, by name.
+    columns: Mapping[str, Column] = {}
 
 
 class Sampler(ABC, Generic[OwnTokens]):

@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from dask_gpulda.base.cells import Cells, Sums
 from dask_gpulda.base.devices import Array, Sparse
+from dask_gpulda.sampling.averaging import Slab
+from dask_gpulda.sampling.histograms import Statistics
 from dask_gpulda.sampling.protocol import Settings, Tokens
-
-if TYPE_CHECKING:
-    from dask_gpulda.sampling.averaging import Slab
-    from dask_gpulda.sampling.histograms import Statistics
 
 T = TypeVar("T")
 

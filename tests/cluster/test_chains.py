@@ -13,15 +13,32 @@ from dask_gpulda.cluster.fit import fit
 from dask_gpulda.estimator import parameters
 from dask_gpulda.sampling import averaging
 from dask_gpulda.sampling.consensus import Chains
+from dask_gpulda.sampling.prior_values import GivenPriors
 from tests.conftest import start_cluster
 from tests.corpora import planted, zipfian
 
 SMALL = zipfian(40, 60, 20)
 
 
+def changed(job, **fields):
+    """The job with these fields, its own or those of the values in it."""
+    fields["folder"] = fields.pop("checkpoints", job.saving.folder)
+    fields["every_sweeps"] = fields.pop("save_sweeps", job.saving.every_sweeps)
+    given = {name: fields.pop(f"{name}_prior", None) for name in GivenPriors._fields}
+    own = {"priors": GivenPriors(**given)}
+    for name, value in vars(job).items():
+        if name in fields:
+            own[name] = fields.pop(name)
+        elif dataclasses.is_dataclass(value):
+            inside = {field: fields.pop(field) for field in vars(value).keys() & fields.keys()}
+            own[name] = dataclasses.replace(value, **inside)
+    assert not fields
+    return dataclasses.replace(job, **own)
+
+
 def run(counts=SMALL, client=None, report=lambda progress: False, **fields):
     job = parameters.make_job(LDA(4, max_iter=12, n_shards=1, random_state=0), "cpu")
-    return fit(client, counts, dataclasses.replace(job, **{"average": True, **fields}), report)
+    return fit(client, counts, changed(job, **{"average": True, **fields}), report)
 
 
 def same(a, b):
@@ -33,7 +50,7 @@ def stop_at(chain, sweep):
     return lambda progress: (progress.chain, progress.sweep) >= (chain, sweep)
 
 
-@pytest.mark.parametrize("shape", [(1, "diagonal"), (2, "diagonal"), (2, "allreduce")])
+@pytest.mark.parametrize("shape", [(1, "diagonal"), (2, "diagonal"), (2, "allreduce"), (4, "2x2")])
 def test_the_average_is_the_mean_of_the_second_halfs_counts(device, shape, monkeypatch):
     monkeypatch.setattr(averaging, "_SLAB_ENTRIES", 50)
     options = {"device": device, "n_shards": shape[0], "schedule": shape[1], "seeds": ((3, 1),)}
@@ -53,8 +70,10 @@ def test_by_default_only_gibbs_with_a_learned_prior_and_a_bounded_model_averages
     job = parameters.make_job(LDA(1000), "cpu")
 
     def averages(n_tokens=10**6, **fields):
-        changed = dataclasses.replace(job, **{"average": None, **fields})
-        return changed.averaging(n_tokens, n_words=10**6) is not None
+        return (
+            changed(job, **{"average": None, **fields}).averaging(n_tokens, n_words=10**6)
+            is not None
+        )
 
     assert averages()
     assert averages(topic_word_prior=0.1)

@@ -14,7 +14,7 @@ from benchmarks.workers import cuda_workers
 from dask_gpulda import LDA
 from dask_gpulda.cluster import costs
 from dask_gpulda.cluster.budget import Budget
-from dask_gpulda.cluster.transports import check, member, ring
+from dask_gpulda.cluster.transports import check, member, team
 from dask_gpulda.cluster.visit import Counts
 from tests.cluster.test_recovery import assert_a_stopped_worker_is_named, disturbed_in_a_window
 from tests.cluster.test_transports import assert_format_1_resumes
@@ -104,7 +104,7 @@ def test_a_block_comes_back_from_each_form_that_is_fixed_by_its_totals(scale, na
 
 def test_auto_takes_peer_on_a_shared_gpu_and_nccl_on_distinct_ones(client, monkeypatch):
     assert make(transport="auto").fit(COUNTS).transport_ == "peer"
-    for module in (ring, check):
+    for module in (team, check):
         monkeypatch.setattr(module, "suits_nccl", lambda rooms: True)
     assert make(transport="auto").fit(COUNTS).transport_ == "nccl"
     assert check.check_transports(client, "cuda") == {"nccl": None, "peer": None}

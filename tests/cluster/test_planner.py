@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from dask_gpulda.cluster.budget import Budget, best_shards
+from dask_gpulda.cluster.budget import Budget, best_schedule
 from dask_gpulda.cluster.costs import Capacity, Work, card_speed
-from dask_gpulda.cluster.schedules import make_schedule
 from dask_gpulda.errors import DeviceError
 
 H100 = Capacity(host=10**12, device=10**12, speed=1)
@@ -16,8 +15,12 @@ def work(n_tokens, device="cuda", method="gibbs"):
     return Work(n_tokens, n_tokens // 2, n_tokens // 300, 100_000, 128, device, method)
 
 
+def best_shards(work, schedule, rooms):
+    return best_schedule(work, schedule, None, rooms).n_shards
+
+
 def budget(work, **options):
-    return Budget(make_schedule("diagonal", work, 1), work.chunks_per_shard(1), **options)
+    return Budget(work, work.schedule("diagonal", 1), work.chunks_per_shard(1), **options)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +63,7 @@ def test_streamed_chunks_must_fit_the_host_beside_the_process_itself():
 
 def test_a_streamed_diagonal_keeps_all_its_states_on_the_device_before_any_whole_chunk():
     large = work(10**12)
-    plan = Budget(make_schedule("diagonal", large, 64), large.chunks_per_shard(64))
+    plan = Budget(large, large.schedule("diagonal", 64), large.chunks_per_shard(64))
     small, middling, ample = (H100._replace(device=n * 10**9) for n in (16, 80, 140))
     assert [plan.holds_states(1, room) for room in (small, middling, ample)] == [False, True, False]
     resident = plan.resident_chunks(1, middling) * plan.chunk_bytes()
@@ -77,3 +80,19 @@ def test_the_average_takes_room_from_resident_chunks():
 def test_a_model_too_large_for_one_gpu_is_given_more_shards():
     large = Work(10**8, 10**7, 10**5, 1_000_000, 10_000)
     assert best_shards(large, "diagonal", [H100._replace(device=40 * 10**9)] * 8) >= 5
+
+
+def test_auto_takes_the_largest_rings_that_cost_little_more_and_fit():
+    def chosen(work, n_shards, room=H100):
+        return best_schedule(work, "auto", n_shards, [room] * n_shards)
+
+    assert chosen(work(10**9, "cpu"), 8, H100._replace(device=None)).name == "diagonal"
+    assert chosen(work(10**11), 2).name == "diagonal"
+    assert 1 < chosen(work(10**12), 64).ring_size < 16
+    wide = replace(work(10**11), n_words=10**6, n_topics=10_000)
+    assert chosen(wide, 64, H100._replace(device=16 * 10**9)).ring_size >= 16
+
+
+def test_the_workers_speed_has_no_say_in_the_schedule_of_so_many_shards():
+    rooms = [[H100._replace(speed=speed)] * n for speed, n in ((1, 16), (0.01, 16), (1, 3))]
+    assert len({best_schedule(work(10**10), "auto", 16, own) for own in rooms}) == 1

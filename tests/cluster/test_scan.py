@@ -88,5 +88,5 @@ def test_many_small_partitions_are_scanned_in_a_few_parts(on_cluster, request):
     cut = ScannedCounts(make_runner(client), lazy, "gibbs", "cpu")
     assert (cut.fingerprint, cut.cut(7)) == (whole.fingerprint, whole.cut(7))
     cut.release()
-    (stretches,) = cut.rows([(0, 300)])
+    ((stretches, _),) = cut.rows([(0, 300)])
     assert len(stretches) == 3

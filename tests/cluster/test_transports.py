@@ -17,9 +17,8 @@ from benchmarks.timing import Watcher
 from dask_gpulda.cluster import costs, visit
 from dask_gpulda.cluster.costs import Capacity
 from dask_gpulda.cluster.runner import DaskRunner, WorkerLost
-from dask_gpulda.cluster.schedules import SCHEDULES
-from dask_gpulda.cluster.schedules.diagonal import Diagonal
-from dask_gpulda.cluster.transports import member, ring
+from dask_gpulda.cluster.schedule import Schedule
+from dask_gpulda.cluster.transports import member, team
 from dask_gpulda.cluster.transports.check import check_transports
 from dask_gpulda.cluster.transports.peer import PeerLinks
 from dask_gpulda.errors import DeviceError
@@ -48,7 +47,7 @@ def client(in_process):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("schedule", ["diagonal", "allreduce"])
 def test_every_transport_gives_the_model_of_one_process(client, method, schedule):
     lda = quick(learning_method=method, schedule=schedule, n_shards=3, max_iter=2)
     expected = here(clone(lda), COUNTS)
@@ -98,17 +97,19 @@ def test_a_checkpoint_of_format_1_resumes_under_every_transport(client, transpor
     assert_format_1_resumes("checkpoints-1", tmp_path, transport=transport)
 
 
-def test_a_new_schedule_is_one_class_and_one_registration(client, monkeypatch):
-    class Thirds(Diagonal):
-        @property
-        def n_blocks(self):
-            return 3 * self.n_shards
-
-    monkeypatch.setitem(SCHEDULES, "thirds", Thirds)
-    lda = quick(schedule="thirds", n_shards=2, max_iter=2)
-    assert same_model(lda.fit(COUNTS), here(clone(lda), COUNTS))
-    assert (lda.word_topic_.sum(axis=1) == COUNTS.sum(axis=0).T).all()
-    assert not same_model(lda, here(quick(n_shards=2, max_iter=2), COUNTS))
+@pytest.mark.parametrize(
+    ("schedule", "lag"), [("2x2", 1), ("2x2", 2), ("2x3", 3), ("3x2", 2), ("diagonal", 3)]
+)
+def test_every_transport_runs_any_rings_alike(client, schedule, lag, monkeypatch):
+    monkeypatch.setattr(costs.Work, "schedule", lambda work, *shape: Schedule(*shape, lag))
+    lda = quick(schedule=schedule, n_shards=None if "x" in schedule else 2, max_iter=3)
+    expected = here(clone(lda), COUNTS)
+    assert (expected.word_topic_.sum(axis=1) == COUNTS.sum(axis=0).T).all()
+    assert expected.word_topic_.min() >= 0
+    for transport in ("peer", "dask"):
+        assert same_model(lda.set_params(transport=transport).fit(COUNTS), expected)
+    other = quick(schedule="allreduce", n_shards=lda.n_shards_, max_iter=3)
+    assert not same_model(lda, here(other, COUNTS))
 
 
 def test_under_tls_the_counts_pass_encrypted_although_each_worker_has_a_gpu(monkeypatch, tmp_path):
@@ -116,7 +117,7 @@ def test_under_tls_the_counts_pass_encrypted_although_each_worker_has_a_gpu(monk
         return Capacity(10**10, None, 1, card=dask_worker.id.encode())
 
     monkeypatch.setattr(costs, "capacity", on_its_own_card)
-    monkeypatch.setattr(ring, "nccl_problem", lambda: 1 / 0)
+    monkeypatch.setattr(team, "nccl_problem", lambda: 1 / 0)
     key, cert = str(tmp_path / "key"), str(tmp_path / "cert")
     request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
     subprocess.run([*request, "-keyout", key, "-out", cert], check=True, capture_output=True)
@@ -199,11 +200,11 @@ def test_a_paused_workers_shard_moves_to_another(client, transport):
 
 def test_a_window_that_dask_repeats_on_one_worker_fails_and_does_not_wait(client):
     runner, (worker, *_) = DaskRunner(client), client.nthreads()
-    opened = ring.Ring(runner, list(client.nthreads()), "cpu", "peer")
+    opened = team.Team(runner, list(client.nthreads()), "cpu", "peer")
     assert opened.ask(lambda links: links.rank) == [0, 1, 2]
-    again = runner.task(ring.sample_window, opened._name, 0, "cpu", id, on=worker)
+    again = runner.task(team.sample_window, opened._name, 0, "cpu", id, on=worker)
     with pytest.raises(WorkerLost, match="again"):
-        runner.fetch([runner.task(ring.outcome, again)])
+        runner.fetch([runner.task(team.outcome, again)])
     runner.reset()
 
 
@@ -229,12 +230,12 @@ def test_auto_tries_nccl_only_between_distinct_gpus_that_talk_in_the_clear(
     protocol, cards, expected
 ):
     rooms = {f"{protocol}://host:{i}": Capacity(1, 1, 1, card=c) for i, c in enumerate(cards)}
-    assert ring.suits_nccl(rooms) is expected
+    assert team.suits_nccl(rooms) is expected
 
 
 def test_auto_goes_on_without_nccl_if_a_worker_lacks_it(client, monkeypatch, caplog):
-    monkeypatch.setattr(ring, "suits_nccl", lambda rooms: True)
-    monkeypatch.setattr(ring, "nccl_problem", lambda: "CuPy finds no NCCL")
+    monkeypatch.setattr(team, "suits_nccl", lambda rooms: True)
+    monkeypatch.setattr(team, "nccl_problem", lambda: "CuPy finds no NCCL")
     with caplog.at_level(logging.WARNING, "dask_gpulda"):
         assert quick(n_shards=2, max_iter=1).fit(COUNTS).transport_ == "peer"
     assert "finds no NCCL" in caplog.text

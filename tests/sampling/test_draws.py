@@ -37,7 +37,7 @@ def first_draws(device, doc_topics, word_counts, totals, priors, monkeypatch):
 def conditional(doc_topics, word_counts, totals, priors):
     own = np.arange(len(totals)) == doc_topics[0]
     doc_topic = np.bincount(doc_topics[1:], minlength=len(totals))
-    alpha, beta = priors
+    alpha, beta, _ = priors
     weights = (doc_topic + alpha) * (word_counts - own + beta) / (totals - own + 2 * beta)
     return weights / weights.sum()
 

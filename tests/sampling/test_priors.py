@@ -5,6 +5,7 @@ from scipy import optimize, sparse, stats
 from dask_gpulda import LDA
 from dask_gpulda.cpu import statistics
 from dask_gpulda.sampling import histograms, priors
+from dask_gpulda.sampling.hooks import Evidence
 from dask_gpulda.sampling.protocol import Priors
 
 BOTH = priors.Learning(doc_topic=True, topic_word=True)
@@ -22,7 +23,7 @@ def planted():
 
 def summary(doc_topic, word_topic):
     parts = [statistics.of_documents(sparse.csr_matrix(doc_topic)), statistics.of_words(word_topic)]
-    return histograms.merge(parts), word_topic.sum(axis=0), len(word_topic)
+    return Evidence(1, histograms.merge(parts), word_topic.sum(axis=0), len(word_topic), ())
 
 
 def log_evidence(rows, prior):
@@ -35,7 +36,7 @@ def log_evidence(rows, prior):
 def test_the_log_likelihood_is_that_of_two_dirichlet_multinomials(planted):
     doc_topic, word_topic, _ = planted
     expected = log_evidence(doc_topic, ALPHA) + log_evidence(word_topic.T, np.full(300, BETA))
-    found = priors.log_likelihood(Priors(ALPHA, BETA), *summary(doc_topic, word_topic))
+    found = priors.JointLikelihood().per_token(Priors(ALPHA, BETA), summary(doc_topic, word_topic))
     assert found == pytest.approx(expected / doc_topic.sum())
 
 
@@ -44,32 +45,36 @@ def test_an_update_finds_the_most_likely_priors(planted, start):
     counts = summary(*planted[:2])
 
     def loss(logs):
-        return -priors.log_likelihood(Priors(np.exp(logs[:4]), np.exp(logs[4])), *counts)
+        return -priors.JointLikelihood().per_token(
+            Priors(np.exp(logs[:4]), np.exp(logs[4])), counts
+        )
 
     best = np.exp(optimize.minimize(loss, np.log([*ALPHA, BETA]), tol=1e-8).x)
-    alpha, beta = priors.updated(Priors(np.full(4, start), start), BOTH, *counts)
+    alpha, beta, _ = BOTH.learned(Priors(np.full(4, start), start), counts)
     np.testing.assert_allclose([*alpha, beta], best, rtol=0.06)
 
 
 def test_updates_grow_rarer_and_follow_the_cooling():
-    assert [s for s in range(1, 1000) if BOTH.next_update(s - 1) == s] == [160, 320, 640]
-    assert max(sweep for sweep in range(1, 1000) if BOTH.cools(sweep)) < 160
+    assert [s for s in range(1, 1000) if BOTH.runs_after(s)] == [160, 320, 640]
+    assert max(sweep for sweep in range(1, 1000) if priors.Cooling().runs_after(sweep)) < 160
 
 
 def test_an_update_halves_the_word_prior_at_most_but_the_model_gets_its_own(planted, monkeypatch):
     seen = []
     monkeypatch.setattr(
-        priors, "updated", lambda now, *_: seen.append(now.topic_word) or Priors(ALPHA, 1e-3)
+        priors.Learning,
+        "learned",
+        lambda hook, now, _: seen.append(now.topic_word) or Priors(ALPHA, 1e-3),
     )
     lda = LDA(4, max_iter=320, device="cpu", random_state=0).fit(planted[2][:20])
     assert seen == [seen[0], seen[0] / 2, seen[0] / 4]
     assert lda.topic_word_prior_ == 1e-3
-    assert priors.eased(Priors(ALPHA, 0.1), Priors(ALPHA, 0.08)).topic_word == 0.08
+    assert BOTH.eased(Priors(ALPHA, 0.1), Priors(ALPHA, 0.08)).topic_word == 0.08
 
 
 def test_an_unused_topic_keeps_a_positive_prior(planted):
     counts = summary(*(np.pad(matrix, [(0, 0), (0, 1)]) for matrix in planted[:2]))
-    alpha, _ = priors.updated(Priors(np.ones(5), 0.1), BOTH, *counts)
+    alpha = BOTH.learned(Priors(np.ones(5), 0.1), counts).doc_topic
     assert 0 < alpha[4] < 1e-4
 
 

@@ -35,10 +35,10 @@ def test_documents_are_tallied_by_length_and_by_count_and_topic(device):
 
 def test_samples_are_summed_in_float32_and_in_order(device, monkeypatch):
     monkeypatch.setattr(averaging, "_SLAB_ENTRIES", 5000)
-    rng, code, total, expected = np.random.default_rng(0), twin(device), averaging.Sum(), 0
+    rng, code, total, expected = np.random.default_rng(0), twin(device), averaging.SampleSum(), 0
     for weight, density in ((3, 0), (5, 0.02), (7, 0.9), (11, 0.3)):
         counts = rng.integers(2**26, size=(301, 37), dtype=np.int32)
         counts *= rng.random(counts.shape) < density
-        total = averaging.added(total, code.xp.asarray(counts), weight, code.statistics)
+        total = averaging.added(total, code.xp.asarray(counts), weight, code.statistics.add_sample)
         expected += counts.astype(np.float32) * np.float32(weight)
     assert np.array_equal(averaging.mean(total, (301, 37)).toarray(), expected / np.float32(26))

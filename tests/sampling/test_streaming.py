@@ -6,7 +6,6 @@ import pytest
 from dask_gpulda import LDA
 from dask_gpulda.cluster import costs
 from dask_gpulda.cluster.budget import Budget
-from dask_gpulda.cluster.schedules import make_schedule
 from dask_gpulda.errors import DeviceError
 from dask_gpulda.sampling import tiles
 from dask_gpulda.sampling.methods import METHODS
@@ -31,10 +30,10 @@ def test_a_streamed_fit_equals_a_resident_one(method, layout, monkeypatch):
 
     n_shards = resident.n_shards_
     work = costs.Work(counts.sum(), counts.nnz, *counts.shape, 4, "cuda", method)
-    schedule = make_schedule(resident.schedule, work, n_shards)
-    budget = Budget(schedule, work.chunks_per_shard(n_shards))
+    schedule = work.schedule(resident.schedule_, n_shards)
+    budget = Budget(work, schedule, work.chunks_per_shard(n_shards))
     limit = int(
-        n_shards * (schedule.model_bytes + 2 * budget.chunk_bytes()) + budget.workspace_bytes
+        n_shards * (work.model_bytes(schedule) + 2 * budget.chunk_bytes()) + budget.workspace_bytes
     )
     streamed = LDA(4, max_iter=4, evaluate_every=4, memory_limit=limit, **options).fit(counts)
     assert uploads

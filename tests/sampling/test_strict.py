@@ -18,7 +18,7 @@ TINY = np.array([[2, 1, 0], [0, 1, 1]])
 
 def posterior(counts, priors):
     """The probability of every assignment of topics to the tokens, by enumeration."""
-    (alpha, beta), (docs, words) = priors, np.nonzero(counts)
+    (alpha, beta, _), (docs, words) = priors, np.nonzero(counts)
     docs, words = (np.repeat(index, counts[counts > 0]) for index in (docs, words))
     logs = []
     for topics in itertools.product(range(len(alpha)), repeat=len(docs)):

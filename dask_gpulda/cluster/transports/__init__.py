@@ -1,7 +1,7 @@
 """How counts pass between workers.
 
-"dask" is a task for each block, which the schedules plan themselves. The others link the workers in
-a ring, and the scheduler then runs one task on each worker for a whole window of sweeps.
+"dask" plans a task for each step of each shard (`as_tasks`). The others link the workers in a
+*team*, and the scheduler then runs one task on each worker for a whole window (`on_ranks`).
 """
 
 TRANSPORTS = ("auto", "nccl", "peer", "dask")

@@ -9,8 +9,8 @@ from dask_gpulda.backend import twin
 from dask_gpulda.base.devices import DeviceName, to_host
 from dask_gpulda.cluster.runner import DaskRunner
 from dask_gpulda.cluster.shards import capacities
-from dask_gpulda.cluster.transports.links import Links, Move
-from dask_gpulda.cluster.transports.ring import Ring, suits_nccl
+from dask_gpulda.cluster.transports.links import Links, Move, Term
+from dask_gpulda.cluster.transports.team import Team, suits_nccl
 from dask_gpulda.cluster.visit import Counts
 from dask_gpulda.errors import GpuLdaError
 
@@ -25,8 +25,9 @@ def _pass_round(links: Links, device: DeviceName, n_ranks: int) -> bool:
         Counts(xp.full(_SHAPE, value, np.int32), xp.full(_SHAPE[1], value, np.int64))
         for value in (links.rank, -1)
     )
-    links.exchange([Move(before % n_ranks, links.rank, own)], [Move(after, after, other)])()
-    links.add_up(own)()
+    sent = Move(before % n_ranks, shard=before % n_ranks, block=links.rank, counts=own)
+    links.exchange([sent], [Move(after, shard=links.rank, block=after, counts=other)])()
+    links.add_up([Term(list(range(n_ranks)), 0, own)])()
     links.finish()
     pairs = (other, after), (own, sum(range(n_ranks)))
     return all((to_host(array) == value).all() for counts, value in pairs for array in counts)
@@ -39,8 +40,8 @@ def check_transports(client: Client, device: DeviceName) -> dict[str, str | None
     problems: dict[str, str | None] = {}
     for transport in ["nccl", "peer"] if suits_nccl(rooms) else ["peer"]:
         try:
-            ring = Ring(runner, list(rooms), device, transport)
-            right = ring.ask(_pass_round, device, len(rooms))
+            team = Team(runner, list(rooms), device, transport)
+            right = team.ask(_pass_round, device, len(rooms))
             problems[transport] = None if all(right) else "the counts arrived changed"
         except GpuLdaError as error:
             problems[transport] = str(error)

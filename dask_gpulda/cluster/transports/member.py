@@ -1,10 +1,10 @@
-"""A worker's part in a ring: its mailbox, its turn to run a window, and its end.
+"""A worker's part in a team: its mailbox, its turn to run a window, and its end.
 
 A value is *offered* under a tag, and the rank that wants it *fetches* it by a call to the worker's
 own Dask server. So it travels as any result does, under the cluster's protocol and encryption, and
 nothing arrives that was not asked for.
 
-A ring lasts as long as the client holds its *lease*, the result of the task that joined it. When
+A team lasts as long as the client holds its *lease*, the result of the task that joined it. When
 the client lets go, is interrupted or dies, Dask drops that result, and every wait here ends.
 """
 
@@ -30,9 +30,13 @@ _POLL = 0.1
 #: A broken link is usually the sign of another failure, which gets this long to be reported first.
 _DEFERENCE = 2.0
 
-#: By ring and by address, since several workers may share a process.
+#: By team and by address, since several workers may share a process.
 members: dict[tuple[str, str], Member] = {}
 _turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+
+class NcclFailed(WorkerLost):
+    """NCCL has given an error, or no answer. That is also what a lost worker makes it do."""
 
 
 @dataclass
@@ -46,8 +50,8 @@ class Member:
 
     links: Links
 
-    def __init__(self, worker: Worker, ring: str, addresses: list[str]) -> None:
-        self._worker, self._ring, self._addresses = worker, ring, addresses
+    def __init__(self, worker: Worker, team: str, addresses: list[str]) -> None:
+        self._worker, self._team, self._addresses = worker, team, addresses
         self.rank, self.n_ranks = addresses.index(worker.address), len(addresses)
         self._offers: dict[str, _Offer] = {}
         self._fetches: set[Future] = set()
@@ -57,7 +61,7 @@ class Member:
     def offer(self, tag: str, value: Any) -> Future:
         """Leave `value` for one rank to fetch. The future ends when it has been asked for."""
         offer = self._offers.setdefault(tag, _Offer())
-        with suppress(InvalidStateError):  # the ring has closed
+        with suppress(InvalidStateError):  # the team has closed
             offer.value.set_result(value)
         return offer.taken
 
@@ -66,10 +70,10 @@ class Member:
         address = self._addresses[rank]
 
         async def ask() -> Any:
-            request = {"ring": self._ring, "address": address, "tag": tag}
+            request = {"team": self._team, "address": address, "tag": tag}
             reply = await self._worker.rpc(address).gpulda_fetch(**request)
             if not reply:
-                raise ConnectionError(f"{address} has left the ring")
+                raise ConnectionError(f"{address} has left the team")
             return reply["value"]
 
         fetching = run_on_loop(ask(), self._worker)
@@ -78,7 +82,7 @@ class Member:
         return fetching
 
     def wait(self, future: Future, timeout: float | None = None) -> Any:
-        """The result of `future`, unless the ring closes first."""
+        """The result of `future`, unless the team closes first."""
         wait([future, self._closed], timeout, FIRST_COMPLETED)
         self.check()
         if not future.done():
@@ -89,15 +93,16 @@ class Member:
 
     def check(self) -> None:
         if self._closed.done():
-            raise WorkerLost("the ring was closed")
+            raise WorkerLost("the team was closed")
 
-    def broken(self, error: Exception) -> NoReturn:
+    def broken(self, error: Exception, kind: type[WorkerLost] = WorkerLost) -> NoReturn:
         wait([self._closed], _DEFERENCE)
-        raise WorkerLost(f"a link of {self._worker.address} broke: {error}") from error
+        self.check()
+        raise kind(f"a link of {self._worker.address} broke: {error}") from error
 
     @contextmanager
     def turn(self, window: int) -> Iterator[None]:
-        """Wait until this window has every worker of the ring to itself.
+        """Wait until this window has every worker of the team to itself.
 
         Two windows that shared a GPU could deadlock in NCCL. Ranks are in order of address and take
         their locks in that order, so two fits cannot each hold a worker that the other waits for.
@@ -136,7 +141,7 @@ class Member:
             while lease in worker.state.tasks and worker.status != Status.closed:
                 await asyncio.sleep(_POLL)
         finally:
-            del members[self._ring, worker.address]
+            del members[self._team, worker.address]
             self._closed.set_result(None)
             for fetching in list(self._fetches):
                 fetching.cancel()
@@ -147,21 +152,21 @@ class Member:
                 links.close()
 
 
-async def _hand_over(ring: str, address: str, tag: str) -> dict[str, Any]:
-    member = members.get((ring, address))
+async def _hand_over(team: str, address: str, tag: str) -> dict[str, Any]:
+    member = members.get((team, address))
     return await member._hand_over(tag) if member else {}
 
 
-def join(ring: str, addresses: list[str]) -> Member:
+def join(team: str, addresses: list[str]) -> Member:
     """Make this worker a member for as long as the result of the current task is held."""
     worker = get_worker()
     worker.handlers["gpulda_fetch"] = _hand_over
-    member = members[ring, worker.address] = Member(worker, ring, addresses)
+    member = members[team, worker.address] = Member(worker, team, addresses)
     worker.loop.add_callback(member._last_as_long_as, worker.get_current_task())
     return member
 
 
-def member_of(ring: str) -> Member:
-    if member := members.get((ring, get_worker().address)):
+def member_of(team: str) -> Member:
+    if member := members.get((team, get_worker().address)):
         return member
-    raise WorkerLost("the ring was closed")
+    raise WorkerLost("the team was closed")

@@ -7,32 +7,20 @@ Each block's size on the wire is fixed for the window from its words' totals ins
 
 from __future__ import annotations
 
-import threading
-import time
-from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cupy
 import numpy as np
-from cupy.cuda import nccl
 
 from dask_gpulda.backend import twin
-from dask_gpulda.base.devices import Array, to_host
+from dask_gpulda.base.devices import to_host
 from dask_gpulda.cluster import wire
-from dask_gpulda.cluster.transports.links import Move, Wait
+from dask_gpulda.cluster.transports.communicator import Communicator
+from dask_gpulda.cluster.transports.links import Move, Term, Wait
 from dask_gpulda.cluster.transports.member import Member
 from dask_gpulda.cluster.visit import Counts
 
-#: The transfers that the host may queue ahead. Past some number, NCCL would block it in a call,
-#: where it could not notice that the ring has closed.
-_AHEAD = 8
-_POLL = 0.0002
-#: How long an abort waits for a call to NCCL to return. It frees one that is stuck.
-_LONGEST_CALL = 2.0
 #: By its bytes, the type of a narrow count.
 _NARROW = np.dtype(np.uint8), np.dtype(np.uint8), np.dtype(np.int16)
 
@@ -93,62 +81,33 @@ class _Parcel:
 
 
 class NcclLinks:
-    """`Links` on one communicator, which `connect` makes and which lasts as long as the ring."""
+    """`Links` on one communicator, which `connect` makes and which lasts as long as the team."""
 
     def __init__(self, member: Member) -> None:
-        self._member, self.rank = member, member.rank
-        self._stream = cupy.cuda.Stream(non_blocking=True, priority=-1)
-        self._communicator: Any = None
-        self._calling, self._closed = threading.Lock(), False
-        self._queued: deque[Any] = deque()
+        self.rank, self._everyone = member.rank, list(range(member.n_ranks))
+        self._nccl = Communicator(member)
         self._forms: dict[int, _Form] = {}
 
-    def connect(self, timeout: float) -> None:
-        """Join the communicator, and use it once, since NCCL connects two ranks on first use."""
-        member, connected = self._member, Future[None]()
-        if self.rank == 0:
-            name = nccl.get_unique_id()
-            for rank in range(1, member.n_ranks):
-                member.offer(f"communicator {rank}", name)
-        else:
-            name = member.wait(member.fetch(0, f"communicator {self.rank}"))
-
-        def run() -> None:
-            try:
-                self._communicator = nccl.NcclCommunicator(member.n_ranks, name, self.rank)
-                self.add_up(Counts(cupy.zeros((1, 1), np.int32), cupy.zeros(1, np.int64)))()
-                self.finish()
-                connected.set_result(None)
-            except Exception as error:
-                self.close()
-                connected.set_exception(error)
-
-        # Nothing can interrupt NCCL while it waits for a rank to join, so it has a thread to lose.
-        threading.Thread(target=run, name="gpulda-nccl", daemon=True).start()
-        member.wait(connected, timeout)
+    def connect(self, connect_seconds: float, transfer_seconds: float) -> None:
+        self._nccl.connect(connect_seconds, transfer_seconds)
 
     def announce(self, held: dict[int, Counts], n_blocks: int) -> None:
         forms = np.zeros((n_blocks, 2), np.int64)
         for block, counts in held.items():
             forms[block] = _smallest_form(counts)
-        shared = Counts(cupy.asarray(forms), cupy.zeros(1, np.int64))
-        self.add_up(shared)()
-        self._drain(0)
-        self._forms = {block: _Form(*form) for block, form in enumerate(shared.word_topic.tolist())}
+        shared = cupy.asarray(forms)
+        self._nccl.sum_over_all([shared])
+        self._nccl.drain()
+        self._forms = {block: _Form(*form) for block, form in enumerate(shared.tolist())}
 
     def exchange(self, sent: list[Move], received: list[Move]) -> Wait:
-        leaving, arriving = (
-            [(move.rank, _Parcel(move.counts, self._forms.get(move.block, _Form()))) for move in ms]
-            for ms in (sent, received)
-        )
+        leaving, arriving = self._parcels(sent), self._parcels(received)
         for _, parcel in leaving:
             parcel.pack()
-        with self._group() as communicator:
-            for call, parcels in ((communicator.send, leaving), (communicator.recv, arriving)):
-                for rank, parcel in parcels:
-                    for array in parcel.arrays:
-                        call(array.data.ptr, array.nbytes, nccl.NCCL_UINT8, rank, self._stream.ptr)
-        done = self._queued[-1]
+        done = self._nccl.swap(
+            [(rank, array) for rank, parcel in leaving for array in parcel.arrays],
+            [(rank, array) for rank, parcel in arriving for array in parcel.arrays],
+        )
 
         def wait() -> None:
             cupy.cuda.get_current_stream().wait_event(done)
@@ -158,66 +117,50 @@ class NcclLinks:
 
         return wait
 
-    def add_up(self, counts: Counts) -> Wait:
-        with self._group() as communicator:
-            for array in counts:
-                self._add_up(communicator, array)
-        done = self._queued[-1]
-        return lambda: cupy.cuda.get_current_stream().wait_event(done)
+    def add_up(self, terms: list[Term]) -> Wait:
+        whole = [term for term in terms if term.ranks == self._everyone]
+        partial = [term for term in terms if 1 < len(term.ranks) < len(self._everyone)]
+        done = self._nccl.sum_over_all([array for term in whole for array in term.counts])
+        in_use: list[Counts] = []
+        if partial:
+            done = self._add_up_among_some(partial, in_use)
 
-    def _add_up(self, communicator: Any, array: Array) -> None:
-        if array.size:
-            kind = {"int32": nccl.NCCL_INT32, "int64": nccl.NCCL_INT64}[array.dtype.name]
-            at = array.data.ptr
-            communicator.allReduce(at, at, array.size, kind, nccl.NCCL_SUM, self._stream.ptr)
+        def wait() -> None:
+            cupy.cuda.get_current_stream().wait_event(done)
+            in_use.clear()
+
+        return wait
 
     def finish(self) -> None:
-        self._drain(0)
+        self._nccl.drain()
         self._forms = {}
 
     def close(self) -> None:
-        self._closed = True
-        threading.Thread(target=self._abort, name="gpulda-nccl-abort", daemon=True).start()
+        self._nccl.close()
 
-    def _abort(self) -> None:
-        """End NCCL's kernels, which would wait for a lost rank for ever."""
-        idle = self._calling.acquire(timeout=_LONGEST_CALL)
-        communicator, self._communicator = self._communicator, None
-        if idle:
-            self._calling.release()
-        if communicator is not None:
-            communicator.abort()
+    def _parcels(self, moves: list[Move]) -> list[tuple[int, _Parcel]]:
+        return [(m.rank, _Parcel(m.counts, self._forms.get(m.block, _Form()))) for m in moves]
 
-    @contextmanager
-    def _in_use(self) -> Iterator[Any]:
-        try:
-            with self._calling:
-                if self._closed:
-                    raise ConnectionError("NCCL was aborted")
-                yield self._communicator
-        except (nccl.NcclError, ConnectionError) as error:
-            self._member.broken(error)
-
-    @contextmanager
-    def _group(self) -> Iterator[Any]:
-        """Calls that run together, after the kernels that the current stream has so far."""
-        self._drain(_AHEAD)
-        self._stream.wait_event(cupy.cuda.get_current_stream().record())
-        with self._in_use() as communicator:
-            nccl.groupStart()
-            try:
-                yield communicator
-            finally:
-                nccl.groupEnd()
-        self._queued.append(self._stream.record())
-
-    def _drain(self, n_left: int) -> None:
-        """Wait until so few transfers are queued. One that was aborted also ends, but wrongly."""
-        while len(self._queued) > n_left:
-            done = self._queued[0].done
-            with self._in_use() as communicator:
-                communicator.check_async_error()
-            if done:
-                self._queued.popleft()
-            else:
-                time.sleep(_POLL)
+    def _add_up_among_some(self, terms: list[Term], buffers: list[Counts]) -> cupy.cuda.Event:
+        """NCCL sums only over all ranks. So each sums a part of the rows, and hands it round."""
+        theirs, own, arriving = [], [], []
+        for term in terms:
+            parts = term.parts()
+            mine = parts.pop(self.rank)
+            for rank, part in parts.items():
+                theirs.append((rank, part))
+                own.append((rank, mine))
+                arriving.append((rank, Counts(*map(cupy.empty_like, mine))))
+        buffers += [counts for _, counts in arriving]
+        self._nccl.swap(
+            [(rank, array) for rank, counts in theirs for array in counts],
+            [(rank, array) for rank, counts in arriving for array in counts],
+        )
+        with self._nccl.stream:
+            for (_, mine), (_, other) in zip(own, arriving, strict=True):
+                mine.add(other)
+        # Every rank has summed the totals for itself.
+        return self._nccl.swap(
+            [(rank, counts.word_topic) for rank, counts in own],
+            [(rank, counts.word_topic) for rank, counts in theirs],
+        )

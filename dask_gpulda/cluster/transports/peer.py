@@ -10,10 +10,9 @@ from functools import partial
 from dask_gpulda.backend import twin
 from dask_gpulda.base.devices import array_module, device_of, on_gpu
 from dask_gpulda.cluster import tasks
-from dask_gpulda.cluster.transports.links import Move, Wait
+from dask_gpulda.cluster.transports.links import Move, Term, Wait
 from dask_gpulda.cluster.transports.member import Member
 from dask_gpulda.cluster.visit import Counts
-from dask_gpulda.sampling.cuts import even_targets
 
 #: A block leaves and another arrives, for each of the two epochs that may be under way.
 _THREADS = 4
@@ -32,28 +31,33 @@ class PeerLinks:
 
     def exchange(self, sent: list[Move], received: list[Move]) -> Wait:
         member, step = self._member, next(self._steps)
-        jobs = [self._start(self._send, move.counts, f"{step} {move.block}") for move in sent]
+        jobs = [self._start(self._send, move.counts, f"{step} {move.shard}") for move in sent]
         for move in received:
-            arriving = member.fetch(move.rank, f"{step} {move.block}")
+            arriving = member.fetch(move.rank, f"{step} {move.shard}")
             jobs.append(self._start(self._receive, move.counts, arriving))
+        return partial(self._wait, jobs)
 
-        def wait() -> None:
-            member.check()
-            for job in jobs:
-                # Waiting for a block to be taken keeps the model from piling up at a slow worker.
-                if taken := member.wait(job):
-                    member.wait(taken)
-
-        return wait
-
-    def add_up(self, counts: Counts) -> Wait:
-        return partial(self._member.wait, self._start(self._add_up, counts, next(self._steps)))
+    def add_up(self, terms: list[Term]) -> Wait:
+        step = next(self._steps)
+        jobs = [
+            self._start(self._add_up, term.counts, term, f"{step} {term.block}")
+            for term in terms
+            if len(term.ranks) > 1
+        ]
+        return partial(self._wait, jobs)
 
     def finish(self) -> None:
         """Every transfer has been waited for on the host."""
 
     def close(self) -> None:
         self._threads.shutdown(wait=False)
+
+    def _wait(self, jobs: list[Future]) -> None:
+        self._member.check()
+        for job in jobs:
+            # Waiting for a block to be taken keeps the model from piling up at a slow worker.
+            if taken := self._member.wait(job):
+                self._member.wait(taken)
 
     def _start(self, job: Callable[..., Future | None], counts: Counts, *args: object) -> Future:
         """Run `job` on a thread, once the kernels that were queued before it are done."""
@@ -78,23 +82,20 @@ class PeerLinks:
         with twin(device_of(counts.total)).memory.beside_transfers(urgent=True):
             counts.fill(block)
 
-    def _add_up(self, counts: Counts, step: int) -> None:
+    def _add_up(self, counts: Counts, term: Term, tag: str) -> None:
         """Each rank sums one part of the rows, and hands that sum to the others."""
-        member, n_rows = self._member, len(counts.word_topic)
-        edges = [0, *even_targets(n_rows, member.n_ranks), n_rows]
-        # Every part carries all of `total`, so each rank's sum ends with the same, right one.
-        parts = [counts.rows(first, end) for first, end in itertools.pairwise(edges)]
-        others = [rank for rank in range(member.n_ranks) if rank != self.rank]
-        terms = [member.fetch(rank, f"{step} term {self.rank}") for rank in others]
-        sums = [member.fetch(rank, f"{step} sum {self.rank}") for rank in others]
+        member, parts = self._member, term.parts()
+        others = [rank for rank in term.ranks if rank != self.rank]
+        terms = [member.fetch(rank, f"{tag} term {self.rank}") for rank in others]
+        sums = [member.fetch(rank, f"{tag} sum {self.rank}") for rank in others]
         for rank in others:
-            self._send(parts[rank], f"{step} term {rank}")
+            self._send(parts[rank], f"{tag} term {rank}")
         memory = twin(device_of(counts.total)).memory
         with memory.beside_transfers(urgent=True):
             own = parts[self.rank].wrapped()
         own = tasks.add([own, *map(member.wait, terms)])
         for rank in others:
-            member.offer(f"{step} sum {rank}", own)
+            member.offer(f"{tag} sum {rank}", own)
         with memory.beside_transfers(urgent=True):
             parts[self.rank].fill(own)
         for rank, arriving in zip(others, sums, strict=True):

@@ -1,4 +1,4 @@
-"""The client's side of a ring: it chooses the transport, opens the ring, and plans its windows."""
+"""The client's side of a team: it chooses the transport, opens the team, and plans its windows."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ from distributed import secede
 from distributed.comm import parse_address
 
 from dask_gpulda.backend import twin
-from dask_gpulda.base.client import clear_frames, worker_timeout
+from dask_gpulda.base.client import WorkerLost, clear_frames, worker_timeout
 from dask_gpulda.base.devices import DeviceName, nccl_problem
 from dask_gpulda.cluster import tasks
 from dask_gpulda.cluster.costs import Capacity
 from dask_gpulda.cluster.runner import DaskRunner, Ref
 from dask_gpulda.cluster.transports import member
+from dask_gpulda.cluster.transports.member import NcclFailed
 from dask_gpulda.cluster.transports.peer import PeerLinks
 from dask_gpulda.errors import ClusterError, DeviceError
 
@@ -28,13 +29,16 @@ logger = logging.getLogger(__name__)
 _CONNECT_SECONDS = 120.0
 
 
-class _NotConnected(ClusterError):
-    """NCCL could not link the workers."""
+def nccl_unusable(failure: NcclFailed) -> ClusterError:
+    return ClusterError(
+        f"{failure}; NCCL needs a GPU for each worker, shared memory, and open ports between them. "
+        "NCCL_DEBUG=WARN has it say more in their logs, and transport='peer' does without it"
+    )
 
 
-def _join(ring: str, addresses: list[str], transport: str) -> str | None:
+def _join(team: str, addresses: list[str], transport: str) -> str | None:
     """Its result is the lease, and says why this worker cannot use the transport."""
-    joined = member.join(ring, addresses)
+    joined = member.join(team, addresses)
     if transport == "peer":
         joined.links = PeerLinks(joined)
         return None
@@ -46,26 +50,19 @@ def _join(ring: str, addresses: list[str], transport: str) -> str | None:
     return None
 
 
-def _connect(links: Any, timeout: float) -> None:
-    try:
-        links.connect(timeout)
-    except (RuntimeError, TimeoutError) as error:  # a lost worker is heard of sooner than this
-        raise _NotConnected(
-            f"NCCL could not connect the workers ({error}); it needs a GPU for each, shared "
-            "memory, and open ports between them. NCCL_DEBUG=WARN has it say more in their logs, "
-            "and transport='peer' does without it"
-        ) from None
+def _connect(links: Any, connect_seconds: float, transfer_seconds: float) -> None:
+    links.connect(connect_seconds, transfer_seconds)
 
 
 def sample_window(
-    ring: str, window: int, device: DeviceName, program: Callable[..., Any], *args: Any
+    team: str, window: int, device: DeviceName, program: Callable[..., Any], *args: Any
 ) -> Any:
     """One worker's part of a window: `program(links, *args)`, or its error, for `outcome`.
 
     Dask logs a task's error with its frames, so raising here would keep a shard on the device.
     """
     try:
-        joined = member.member_of(ring)
+        joined = member.member_of(team)
         links = joined.links
         secede()  # or two fits could each take the only thread of a worker that the other waits for
         with joined.turn(window), twin(device).memory.beside_transfers():
@@ -90,7 +87,7 @@ def outcome(result: Any, *path: int) -> Any:
     return tasks.part(result, *path)
 
 
-class Ring:
+class Team:
     """Workers that pass counts straight to one another, until the runner is reset."""
 
     def __init__(
@@ -109,10 +106,13 @@ class Ring:
                 raise DeviceError(f"transport='nccl' cannot be used on worker {worker}: {problem}")
         if transport == "nccl":
             timeout = min(_CONNECT_SECONDS, max(worker_timeout(), _CONNECT_SECONDS / 4))
-            self.ask(_connect, timeout)
+            try:
+                self.ask(_connect, timeout, max(worker_timeout(), timeout))
+            except NcclFailed as failure:  # a lost worker is heard of sooner than this
+                raise nccl_unusable(failure) from None
 
     def serves(self, workers: list[str]) -> bool:
-        """Whether the ring is still open, and of just these workers."""
+        """Whether the team is still open, and of just these workers."""
         return set(workers) == set(self.workers) and all(map(self._runner.holds, self._leases))
 
     def window(self, program: Callable[..., Any], arguments: list[tuple]) -> list[Ref]:
@@ -139,15 +139,17 @@ def suits_nccl(rooms: dict[str, Capacity]) -> bool:
     return not encrypted and None not in cards and len(cards) == len(rooms) > 1
 
 
-def open_ring(
+def open_team(
     runner: DaskRunner, rooms: dict[str, Capacity], device: DeviceName, transport: str
-) -> Ring:
-    """A ring of the workers in `rooms`, by "nccl", "peer" or "auto"."""
+) -> Team:
+    """A team of the workers in `rooms`, by "nccl", "peer" or "auto"."""
     if transport != "auto":
-        return Ring(runner, list(rooms), device, transport)
+        return Team(runner, list(rooms), device, transport)
     if suits_nccl(rooms):
         try:
-            return Ring(runner, list(rooms), device, "nccl")
-        except (DeviceError, _NotConnected) as error:
+            return Team(runner, list(rooms), device, "nccl")
+        except WorkerLost:
+            raise
+        except (DeviceError, ClusterError) as error:
             logger.warning("Passing counts by Dask's comms, which are slower: %s", str(error))
-    return Ring(runner, list(rooms), device, "peer")
+    return Team(runner, list(rooms), device, "peer")
