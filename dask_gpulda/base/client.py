@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from dask_gpulda.base import stalls
-from dask_gpulda.base.devices import DeviceName, gpu_problem
+from dask_gpulda.base.devices import DeviceName, gpu_problem, require_first_card
 from dask_gpulda.errors import ClusterError, DeviceError, GpuLdaError, InputError
 
 if TYPE_CHECKING:
@@ -56,12 +56,12 @@ def current_client() -> Client | None:
 
 
 def default_threads() -> int:
-    """The threads of this Dask worker, or outside one the cores within any container's quota."""
+    """The threads of this Dask worker, or outside one Dask's `num_workers` or the usable cores."""
     if worker := _task_worker():
         return int(worker.state.nthreads)
-    from dask.system import CPU_COUNT
+    from dask import config, system
 
-    return CPU_COUNT
+    return config.get("num_workers", None) or system.CPU_COUNT
 
 
 def usable_threads(client: Client | None) -> int:
@@ -310,6 +310,8 @@ def resolve_device(device: str, client: Client | None) -> DeviceName:
         return "cpu"
     if client is None:
         problems = [problem] if (problem := gpu_problem()) else []
+        if not problems:
+            require_first_card()
     else:
         answers = ask_workers(client, gpu_problem)
         problems = [f"worker {worker}: {problem}" for worker, problem in answers.items() if problem]

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from dask_gpulda.errors import DeviceError
+
 DeviceName = Literal["cpu", "cuda"]
 
 #: A NumPy or a CuPy array.
@@ -67,6 +69,17 @@ def gpu_problem() -> str | None:
         return card_problem(capability, cuda=cupy.cuda.runtime.runtimeGetVersion() // 1000)
     except RuntimeError as error:
         return f"CUDA finds no usable device ({error})"
+
+
+def require_first_card() -> None:
+    """Refuse another current GPU: streams, pools and threads all take the first."""
+    import cupy
+
+    if card := cupy.cuda.Device().id:
+        raise DeviceError(
+            f"GPU {card} is CuPy's current device, but only a process's first GPU can be used; "
+            f"start it with CUDA_VISIBLE_DEVICES={card}, as dask-cuda starts each worker"
+        )
 
 
 def nccl_problem() -> str | None:

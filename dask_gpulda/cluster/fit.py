@@ -42,14 +42,16 @@ def fit(
     job: Job,
     report: Callable[[Progress], bool],
     columns: Mapping[str, Any] | None = None,
+    admit: Callable[[ScannedCounts], None] = lambda corpus: None,
 ) -> Result:
     """Fit `counts`, with which `columns` go row for row to the samplers.
 
-    `report` is called after each window, and stops the fit by returning True.
+    `report` is called after each window, and stops the fit by returning True. `admit` sees the
+    scanned counts before any is sampled, and may refuse them.
     """
     runner, answers = make_runner(client), True
     try:
-        return _Driver(runner, job, report).run(counts, columns)
+        return _Driver(runner, job, report).run(counts, columns, admit)
     except BaseException as error:
         answers = not isinstance(error, ClusterError)
         clear_frames(error)  # a notebook keeps its last traceback
@@ -78,10 +80,11 @@ class _Driver:
         self._furthest = 0, 0  # the chain and the sweep
         self._seconds, self._stopped = 0.0, False
 
-    def run(self, counts: Any, columns: Mapping[str, Any] | None) -> Result:
+    def run(self, counts: Any, columns: Mapping[str, Any] | None, admit: Callable[[ScannedCounts], None]) -> Result:
         sampler = self._job.sampler
         scan = partial(ScannedCounts, self._runner, counts, sampler.method, sampler.device, columns)
         self._corpus = self._surviving(scan)
+        self._surviving(partial(admit, self._corpus))
         self._surviving(self._plan)
         result = self._run_chain(0, self._job) if self._job.n_chains == 1 else self._consensus()
         return result._replace(seed=self._seed)

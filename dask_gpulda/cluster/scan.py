@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import reduce
 from itertools import accumulate, pairwise
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import numpy as np
@@ -28,6 +28,8 @@ from dask_gpulda.cluster.parts import (
 from dask_gpulda.cluster.runner import DaskRunner, Ref, Runner
 from dask_gpulda.errors import InputError
 from dask_gpulda.sampling import cuts
+
+T = TypeVar("T")
 
 #: An eager matrix is sent to a cluster in parts of about this many entries.
 _PART_ENTRIES = 1 << 24
@@ -166,6 +168,11 @@ class ScannedCounts:
         self._parts = {}
         for column in self.columns.values():
             column.release()
+
+    def fold(self, task: Callable[[Part], T], merge: Callable[[list[T]], T]) -> T:
+        """`task` of each part, merged on the workers."""
+        results = [self._runner.task(task, part) for part in self._load(range(len(self._runs)))]
+        return self._runner.fetch([self._runner.tree(merge, results)])[0]
 
     def cut(self, n_ranges: int) -> list[int]:
         """The edges of `n_ranges` ranges of rows with about equal tokens."""

@@ -113,7 +113,7 @@ def count(
 ) -> Block:
     """One shard's counts of the words from `first` to `end`."""
     word_topic = _zeros(settings, end - first)
-    add_counts(settings, chunks, shard.states, first, word_topic)
+    add_counts(make_sampler(settings), chunks, shard.states, first, word_topic)
     return Block((wire.wrap if alone else wire.pack)(word_topic), _column_sums(word_topic))
 
 

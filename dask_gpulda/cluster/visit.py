@@ -16,7 +16,7 @@ from dask_gpulda.backend import make_sampler, twin
 from dask_gpulda.base.devices import Array, array_module, on_gpu, to_host
 from dask_gpulda.cluster import wire
 from dask_gpulda.cluster.wire import Packed
-from dask_gpulda.sampling.protocol import Priors, Settings, Tokens
+from dask_gpulda.sampling.protocol import Priors, Sampler, Settings, Tokens
 
 
 @wire.sent_by_field
@@ -94,11 +94,11 @@ def _sizeof_shard(shard: Shard) -> int:
 
 
 def add_counts(
-    settings: Settings, chunks: list[Tokens], states: list[Array], first: int, word_topic: Array
+    sampler: Sampler, chunks: list[Tokens], states: list[Array], first: int, word_topic: Array
 ) -> None:
     """Add a shard's counts to `word_topic`, whose rows begin at the word `first`."""
-    add = partial(make_sampler(settings).add_counts, first_word=first, word_topic=word_topic)
-    twin(settings.device).memory.read(chunks, states, add)
+    add = partial(sampler.add_counts, first_word=first, word_topic=word_topic)
+    twin(sampler.settings.device).memory.read(chunks, states, add)
 
 
 class Visit:
@@ -144,10 +144,10 @@ class Visit:
             counts.add(before, subtract=True)
             return
         first, old = settings.block_edges[block], np.zeros_like(counts.word_topic)
-        add_counts(settings, self.chunks, self.states, first, old)
+        add_counts(self._sampler, self.chunks, self.states, first, old)
         self.sample(block, counts, sweep, priors)
         np.negative(old, out=counts.word_topic)
-        add_counts(settings, self.chunks, self.states, first, counts.word_topic)
+        add_counts(self._sampler, self.chunks, self.states, first, counts.word_topic)
         np.subtract(counts.total, before.total, out=counts.total)
 
     def _sample(self, block: int, counts: Counts, sweep: int, priors: Priors) -> None:

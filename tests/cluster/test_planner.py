@@ -87,7 +87,7 @@ def test_auto_takes_the_largest_rings_that_cost_little_more_and_fit():
         return best_schedule(work, "auto", n_shards, [room] * n_shards)
 
     assert chosen(work(10**9, "cpu"), 8, H100._replace(device=None)).name == "diagonal"
-    assert chosen(work(10**11), 2).name == "diagonal"
+    assert chosen(work(10**4), 4).name == "diagonal"
     assert 1 < chosen(work(10**12), 64).ring_size < 16
     wide = replace(work(10**11), n_words=10**6, n_topics=10_000)
     assert chosen(wide, 64, H100._replace(device=16 * 10**9)).ring_size >= 16
