@@ -6,7 +6,7 @@ from functools import partial
 
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmarks import clusters, cpu, gpu, jobs, cutting, quality, simulation, transports, tuning
+from benchmarks import clusters, cpu, cutting, gpu, jobs, quality, simulation, transports, tuning
 from dask_gpulda.base.devices import gpu_problem
 
 ON_THE_GPU = {

@@ -7,10 +7,10 @@ import numpy as np
 from benchmarks.gpu import newsgroups, nyt
 from benchmarks.timing import header, row
 from dask_gpulda import LDA
+from dask_gpulda.base.runner import Runner
 from dask_gpulda.cluster import costs
 from dask_gpulda.cluster.counting import with_counts
 from dask_gpulda.cluster.layout import make_layout
-from dask_gpulda.cluster.runner import Runner
 from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.cluster.schedule import Schedule
 from dask_gpulda.cluster.shards import Shards

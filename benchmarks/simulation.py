@@ -14,8 +14,8 @@ from benchmarks.clusters import nyt_shaped_work
 from benchmarks.corpora import NYT_WORDS
 from benchmarks.timing import header, row
 from benchmarks.workers import forked_workers
+from dask_gpulda.base.dask_runner import DaskRunner
 from dask_gpulda.cluster import costs, visit
-from dask_gpulda.cluster.runner import DaskRunner
 from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.cluster.transports.team import Team
 from dask_gpulda.sampling.protocol import Priors, Settings

@@ -93,7 +93,7 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     word_topic_ : sparse matrix of shape (n_features_in_, n_components)
         The counts of the last sweep.
     topic_names_ : list of str
-        Made from the top words, until `set_topic_names` is called.
+        Made from distinctive words, until `set_topic_names` is called.
     boilerplate_words_ : list of str
         Words that lead many topics, and so are candidates for the vectorizer's `extra_stop_words`.
     stability_ : ndarray or None
@@ -178,9 +178,12 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         """``exp(-score(X))``; lower is better. `sub_sampling` is scikit-learn's, and unused."""
         return math.exp(-estimator.queries.score(self, X))
 
-    def top_words(self, n_words: int = 10) -> list[list[str]]:
-        """Each topic's commonest words, in order; none for an empty topic."""
-        return self.model_.top_words(whole("n_words", n_words))
+    def top_words(self, n_words: int = 10, *, ranking: str = "probability") -> list[list[str]]:
+        """Each topic's commonest words, in order; none for an empty topic.
+
+        ``ranking="distinctive"`` prefers those that other topics have little of.
+        """
+        return self.model_.top_words(whole("n_words", n_words), ranking)
 
     def set_topic_names(self, names: Mapping[Any, str | None] | Sequence[str | None]) -> Self:
         """Name topics, as in ``{3: "Oil"}``. None takes a name back. Names are saved."""

@@ -12,11 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from dask_gpulda.base import steps
+from dask_gpulda.base.dask_runner import DaskRunner
 from dask_gpulda.cluster import tasks, window
 from dask_gpulda.cluster.counting import with_counts
 from dask_gpulda.cluster.job import Job, Progress, Result
 from dask_gpulda.cluster.replicas import History, Store
-from dask_gpulda.cluster.runner import DaskRunner
 from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.cluster.shards import Shards
 from dask_gpulda.cluster.state import Placed, State

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_gpulda.base.devices import to_host
+from dask_gpulda.base.runner import Runner
 from dask_gpulda.base.storage import MANIFEST, DamagedError, Folder
 from dask_gpulda.cluster.job import Sharding
 from dask_gpulda.cluster.layout import Layout
 from dask_gpulda.cluster.replicas import History, Saved
-from dask_gpulda.cluster.runner import Runner
 from dask_gpulda.cluster.schedule import Schedule, names
 from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.cluster.visit import Shard

@@ -15,8 +15,8 @@ from pandas.util import hash_array
 from scipy import sparse
 
 from dask_gpulda.base.devices import to_host
+from dask_gpulda.base.runner import Ref, Runner
 from dask_gpulda.cluster.parts import changed_input, joint_fingerprint, stretches
-from dask_gpulda.cluster.runner import Ref, Runner
 from dask_gpulda.errors import InputError
 from dask_gpulda.sampling.protocol import GOLDEN, Column
 

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from scipy import sparse
 
 from dask_gpulda.base import steps
-from dask_gpulda.base.client import clear_frames
+from dask_gpulda.base.client import WorkerLost, clear_frames
+from dask_gpulda.base.runner import Runner, make_runner
 from dask_gpulda.cluster import checkpoints, tasks
 from dask_gpulda.cluster.chain import Chain
 from dask_gpulda.cluster.job import SETTLED_SWEEPS, Job, Progress, Result
 from dask_gpulda.cluster.replicas import Replicas, Store
-from dask_gpulda.cluster.runner import Runner, WorkerLost, make_runner
 from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.cluster.shards import Shards
 from dask_gpulda.errors import ClusterError
@@ -80,7 +80,9 @@ class _Driver:
         self._furthest = 0, 0  # the chain and the sweep
         self._seconds, self._stopped = 0.0, False
 
-    def run(self, counts: Any, columns: Mapping[str, Any] | None, admit: Callable[[ScannedCounts], None]) -> Result:
+    def run(
+        self, counts: Any, columns: Mapping[str, Any] | None, admit: Callable[[ScannedCounts], None]
+    ) -> Result:
         sampler = self._job.sampler
         scan = partial(ScannedCounts, self._runner, counts, sampler.method, sampler.device, columns)
         self._corpus = self._surviving(scan)

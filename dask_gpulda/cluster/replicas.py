@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
+from dask_gpulda.base.runner import Ref
 from dask_gpulda.cluster import tasks
-from dask_gpulda.cluster.runner import Ref
 from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.sampling import averaging
 

@@ -15,7 +15,9 @@ from scipy import sparse
 
 from dask_gpulda.base import steps
 from dask_gpulda.base.cells import Cells
+from dask_gpulda.base.dask_runner import DaskRunner
 from dask_gpulda.base.devices import DeviceName, to_host
+from dask_gpulda.base.runner import MOST_MERGED, Ref, Runner, merged_partitions
 from dask_gpulda.cluster.columns import ScannedColumn
 from dask_gpulda.cluster.parts import (
     Part,
@@ -25,7 +27,6 @@ from dask_gpulda.cluster.parts import (
     scan,
     stretches,
 )
-from dask_gpulda.cluster.runner import DaskRunner, Ref, Runner
 from dask_gpulda.errors import InputError
 from dask_gpulda.sampling import cuts
 
@@ -33,9 +34,6 @@ T = TypeVar("T")
 
 #: An eager matrix is sent to a cluster in parts of about this many entries.
 _PART_ENTRIES = 1 << 24
-
-#: Small partitions are joined into parts, so that thousands of them do not each cost several tasks.
-_PART_BYTES, _MOST_JOINED = 1 << 25, 64
 
 #: Counts by word and topic are 32-bit.
 _COMMONEST_WORD = 2**31 - 1
@@ -62,17 +60,6 @@ def _rows(part: Part, expected: Summary, first: int, end: int) -> tuple[Cells, n
     if identity(part.summary) != identity(expected):
         raise changed_input()
     return part.cells.rows(first, end), np.diff(part.ends[first : end + 1])
-
-
-def _runs(sizes: Sequence[int]) -> list[range]:
-    """Runs of partitions, each of which is one large partition or several small ones."""
-    edges, held = [0], 0
-    for index, size in enumerate(sizes):
-        if index and (held + size > _PART_BYTES or index - edges[-1] == _MOST_JOINED):
-            edges.append(index)
-            held = 0
-        held += size
-    return [range(first, end) for first, end in pairwise([*edges, len(sizes)])]
 
 
 def _row_ranges(matrix: sparse.csr_matrix) -> list[slice]:
@@ -109,9 +96,9 @@ class ScannedCounts:
 
         matrices = self._read(range(len(self._sources)))
         #: The partitions that make up each part.
-        self._runs = [range(i, i + 1) for i in matrices]
-        if self._lazy and len(matrices) > _MOST_JOINED:
-            self._runs = _runs(runner.sizes(list(matrices.values())))
+        self._runs = [[i] for i in matrices]
+        if self._lazy and len(matrices) > MOST_MERGED:
+            self._runs = merged_partitions(runner.sizes(list(matrices.values())))
         self._parts = self._scan(range(len(self._runs)), matrices)
         parts = self._parts.values()
         frequency = runner.tree(_add, [runner.task(_frequency, part) for part in parts])

@@ -8,12 +8,13 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
+from dask_gpulda.base.dask_runner import DaskRunner
 from dask_gpulda.base.devices import DeviceName
+from dask_gpulda.base.runner import Ref, Runner
 from dask_gpulda.cluster import costs, tasks
 from dask_gpulda.cluster.budget import Budget, best_schedule
 from dask_gpulda.cluster.job import Job
 from dask_gpulda.cluster.layout import Layout, make_layout
-from dask_gpulda.cluster.runner import DaskRunner, Ref, Runner
 from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.cluster.state import Placed
 from dask_gpulda.cluster.transports.member import NcclFailed

@@ -6,8 +6,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from dask_gpulda.base.dask_runner import DaskRunner
+from dask_gpulda.base.runner import Ref, Runner
 from dask_gpulda.cluster import tasks
-from dask_gpulda.cluster.runner import DaskRunner, Ref, Runner
 from dask_gpulda.cluster.schedule import Schedule
 from dask_gpulda.cluster.transports.team import Team
 from dask_gpulda.sampling.protocol import Settings

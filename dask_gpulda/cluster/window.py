@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from dask_gpulda.base.dask_runner import DaskRunner
+from dask_gpulda.base.runner import Ref, Runner
 from dask_gpulda.cluster import tasks
-from dask_gpulda.cluster.runner import DaskRunner, Ref, Runner
 from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.cluster.transports import as_tasks, on_ranks
 from dask_gpulda.cluster.visit import Block, Shard

@@ -13,9 +13,9 @@ from distributed import Client
 from benchmarks.timing import Watcher
 from benchmarks.workers import LOOPBACK, cuda_workers
 from dask_gpulda import LDA
+from dask_gpulda.base.dask_runner import DaskRunner
 from dask_gpulda.base.devices import gpu_problem
 from dask_gpulda.cluster import costs
-from dask_gpulda.cluster.runner import DaskRunner
 from dask_gpulda.cluster.shards import capacities
 from tests.cluster.test_workers import here
 from tests.corpora import same_model, zipfian

@@ -200,7 +200,7 @@ def test_running_every_task_twice_changes_nothing(device, schedule, n_shards, mo
         return make(schedule=schedule, n_shards=n_shards).set_params(device=device).fit(zipfian())
 
     expected = fit()
-    monkeypatch.setattr("dask_gpulda.cluster.runner.Runner.task", twice)
+    monkeypatch.setattr("dask_gpulda.base.runner.Runner.task", twice)
     assert same_model(fit(), expected)
 
 

@@ -14,9 +14,10 @@ from sklearn.base import clone
 
 from benchmarks.chaos import IMPATIENT, paused
 from benchmarks.timing import Watcher
+from dask_gpulda.base.client import WorkerLost
+from dask_gpulda.base.dask_runner import DaskRunner
 from dask_gpulda.cluster import costs, visit
 from dask_gpulda.cluster.costs import Capacity
-from dask_gpulda.cluster.runner import DaskRunner, WorkerLost
 from dask_gpulda.cluster.schedule import Schedule
 from dask_gpulda.cluster.transports import member, team
 from dask_gpulda.cluster.transports.check import check_transports

@@ -18,8 +18,8 @@ from distributed import Client, SchedulerPlugin, wait
 from benchmarks.timing import Watcher
 from dask_gpulda import LDA
 from dask_gpulda.base.client import default_threads
+from dask_gpulda.base.dask_runner import DaskRunner
 from dask_gpulda.cluster import costs, tasks
-from dask_gpulda.cluster.runner import DaskRunner
 from dask_gpulda.cluster.visit import Shard, Visit
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import partitions

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dask_gpulda.backend import twin
+from dask_gpulda.base.runner import Ref
 from dask_gpulda.cluster import tasks
-from dask_gpulda.cluster.runner import Ref
 from dask_gpulda.cluster.schedule import Schedule
 from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.cluster.visit import Block, Counts, Shard, Visit

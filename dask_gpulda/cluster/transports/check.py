@@ -6,8 +6,8 @@ import numpy as np
 from distributed import Client
 
 from dask_gpulda.backend import twin
+from dask_gpulda.base.dask_runner import DaskRunner
 from dask_gpulda.base.devices import DeviceName, to_host
-from dask_gpulda.cluster.runner import DaskRunner
 from dask_gpulda.cluster.shards import capacities
 from dask_gpulda.cluster.transports.links import Links, Move, Term
 from dask_gpulda.cluster.transports.team import Team, suits_nccl

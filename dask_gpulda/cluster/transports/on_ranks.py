@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import deque
 from typing import NamedTuple
 
-from dask_gpulda.cluster.runner import Ref
+from dask_gpulda.base.runner import Ref
 from dask_gpulda.cluster.schedule import Schedule, Send, Step
 from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.cluster.transports.links import Alone, Links, Move, Term, Wait

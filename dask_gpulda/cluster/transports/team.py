@@ -14,10 +14,11 @@ from distributed.comm import parse_address
 
 from dask_gpulda.backend import twin
 from dask_gpulda.base.client import WorkerLost, clear_frames, worker_timeout
+from dask_gpulda.base.dask_runner import DaskRunner
 from dask_gpulda.base.devices import DeviceName, nccl_problem
+from dask_gpulda.base.runner import Ref
 from dask_gpulda.cluster import tasks
 from dask_gpulda.cluster.costs import Capacity
-from dask_gpulda.cluster.runner import DaskRunner, Ref
 from dask_gpulda.cluster.transports import member
 from dask_gpulda.cluster.transports.member import NcclFailed
 from dask_gpulda.cluster.transports.peer import PeerLinks
