@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from dask.utils import format_bytes
 
-from dask_gpulda.cluster.costs import BYTES_PER_SECOND, Capacity, Work
+from dask_gpulda.cluster.costs import BYTES_PER_SECOND, HOP_SECONDS, Capacity, Work
 from dask_gpulda.cluster.schedule import Schedule, names
 from dask_gpulda.errors import DeviceError
 from dask_gpulda.sampling.assignments import TOKENS_AT_ONCE
@@ -120,7 +120,10 @@ def _best_of(work: Work, n_shards: int, room: Capacity) -> Schedule:
     The workers' speed has no say, so that a number of shards gives one model on any that hold it.
     """
     schedules = [work.schedule(name, n_shards) for name in names(n_shards)]
-    seconds = [_seconds(work, one, room, work.sampling_seconds(n_shards)) for one in schedules]
+    sampling = work.sampling_seconds(n_shards)
+    if sampling < n_shards * HOP_SECONDS:  # such shards are not for speed
+        return schedules[0]
+    seconds = [_seconds(work, one, room, sampling) for one in schedules]
     pairs = zip(schedules, seconds, strict=True)
     return next(one for one, own in pairs if own <= min(seconds) * _RING_ALLOWANCE)
 
