@@ -98,7 +98,8 @@ def shares_by(
     ] = None,
     dates: flags.Dates = None,
     period: Annotated[
-        Literal["day", "week", "month", "quarter", "year"], flag("What --dates are grouped by.")
+        Literal["day", "week", "month", "quarter", "year", "decade"],
+        flag("What --dates are grouped by."),
     ] = "month",
     date_format: flags.DateFormat = None,
     names: flags.Names = False,
