@@ -11,19 +11,15 @@ from scipy import sparse
 
 from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.estimator.inputs import is_table
+from dask_gpulda.io.origins import noted
 from dask_gpulda.model.topic_model import numbered_topics
-
-
-class _Shares(np.ndarray):
-    """An array that can have `attrs`, as a frame does."""
-
-    attrs: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Output:
     """An array, a CSR matrix of the `top` shares, or a frame of either."""
 
+    identity: str
     #: The row of a document with no known word.
     prior_shares: np.ndarray
     top: int | None
@@ -69,15 +65,9 @@ class Output:
         return pd.DataFrame(columns, copy=False)
 
     def described(self, shares: Any) -> Any:
-        """`shares` with the `attrs` by which `write_shares` knows its columns and empty rows."""
-        if self.top is not None:
-            return shares
-        attrs = {"names": self.names} if self.names else {}
-        if len(self.prior_shares) > 1:  # With one topic, every row is the prior.
-            attrs["prior_shares"] = self.prior_shares.tolist()
-        if isinstance(shares, np.ndarray):
-            if not attrs or not (shares == self.prior_shares).all(axis=1).any():
-                return shares
-            shares = shares.view(_Shares)
-        shares.attrs = attrs
-        return shares
+        """`shares`, noted so that `write_shares` knows their model, columns and empty rows."""
+        if self.top is None:
+            return noted(
+                shares, identity=self.identity, prior_row=self.prior_shares, names=self.names
+            )
+        return noted(shares, identity=self.identity, prior_row=self.prior_shares)

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn import get_config
@@ -18,11 +19,16 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import checks, inputs
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.outputs import Output
+from dask_gpulda.model.identity import identity
 from dask_gpulda.model.inference import Inference
+from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.text import is_text
 
 if TYPE_CHECKING:
     from distributed import Client
+
+#: Hashing a model takes far longer than scoring one text.
+_identities: WeakKeyDictionary[TopicModel, str] = WeakKeyDictionary()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -102,11 +108,17 @@ def transform(lda: BaseLDA, X: Any, top: int | None, names: bool, normalize: boo
             raise InputError("top keeps the largest shares, so it needs normalize=True")
     configured = getattr(lda, "_sklearn_output_config", {}).get("transform")
     library = configured or get_config()["transform_output"]
+    if model not in _identities:
+        _identities[model] = identity(model)
+    # scikit-learn answers a frame of counts with an array.
+    eager_counts = not (inputs.is_lazy(documents) or bound.scorer.is_text)
+    as_array = eager_counts and getattr(lda, "_counts_give_arrays", False)
     output = Output(
+        identity=_identities[model],
         prior_shares=bound.scorer.inference.prior_shares,
         top=top,
         names=(model.names if top else model.column_names(named=True)) if names else None,
-        as_frame=names or library != "default" or inputs.is_table(documents),
+        as_frame=names or library != "default" or (inputs.is_table(documents) and not as_array),
         # A partition may be decoded on the GPU for a client that has none.
         in_cudf=library == "default" and on_gpu(getattr(documents, "_meta", documents)),
     )
