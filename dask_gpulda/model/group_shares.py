@@ -43,12 +43,12 @@ class ByGroup:
         units[:, 0] = known
         units[:, 1] = ~known
         units[:, 2:] = xp.rint(documents.shares / np.float32(_UNIT)) * known[:, None]
-        return _summed(members, units)
+        return summed(members, units)
 
     def merge(self, answers: Sequence[GroupTotals]) -> GroupTotals:
         keys = pd.concat([answer.keys for answer in answers], ignore_index=True)
         totals = np.concatenate([answer.totals for answer in answers])
-        return _summed(Members(np.arange(len(keys)), keys), totals)
+        return summed(Members(np.arange(len(keys)), keys), totals)
 
     def frame(self, sums: GroupTotals, topic_columns: list[str]) -> pd.DataFrame:
         """A row a group: its `documents`, those `without_topic`, and the former's mean shares."""
@@ -59,7 +59,7 @@ class ByGroup:
         return table.set_axis(index_of(sums.keys))
 
 
-def _summed(members: Members, values: Array) -> GroupTotals:
+def summed(members: Members, values: Array) -> GroupTotals:
     """The sparse product of groups by documents and documents by values, where the values are."""
     group, keys = numbered(members.keys)
     entries = np.ones(len(group), values.dtype), (group, members.rows)
