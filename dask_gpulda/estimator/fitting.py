@@ -18,18 +18,15 @@ from dask_gpulda.base.client import current_client, resolve_device
 from dask_gpulda.cluster import fit as driver
 from dask_gpulda.cluster.job import Job, Result
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import inputs, parameters, scikit_learn
+from dask_gpulda.estimator import inputs, parameters, retraining, scikit_learn
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.progress import Report, reporting
-from dask_gpulda.model.matching import changed_topics
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.sampling.guides import Guides
 from dask_gpulda.sampling.prior_values import Priors
 from dask_gpulda.text import CountVectorizer, default_vectorizer, is_text
 
 Words = Iterable[str] | None
-
-_TOPICS_IN_A_WARNING = 5
 
 
 class Counted(NamedTuple):
@@ -75,14 +72,19 @@ def counted(lda: BaseLDA, job: Job, X: Any, vocabulary: Words = None) -> Counted
 def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any) -> None:
     """Give `lda` a new model."""
     job = make_job(lda)
-    start = None if start_from is None else _starting_model(start_from, job)
+    start = None if start_from is None else retraining.starting_model(start_from, lda.n_components)
     scikit_learn.warn_of_differences(lda)
     with reporting(lda) as report:
         corpus = counted(lda, job, X, vocabulary)
         if start is not None:
-            job = replace(job, guides=Guides(start_from=_starting_weights(start, corpus, job)))
+            shape = corpus.counts.shape[1], job.sampler.n_topics
+            weights = retraining.starting_weights(start, corpus.words, shape)
+            job = replace(job, guides=Guides(start_from=weights))
         result = _sampled(lda, job, corpus, report)
-        _keep(lda, job, corpus, result, given_names=dict(start.given_names) if start else {})
+        model = _model(corpus, result)
+        if start is not None:
+            model = replace(model, given_names=retraining.lasting_names(start, model))
+        lda._hold(model, _facts(job, result))
     lda.__dict__.pop("feature_names_in_", None)
     if corpus.feature_names:
         lda.feature_names_in_ = np.array(corpus.feature_names, dtype=object)
@@ -123,12 +125,14 @@ def update(lda: BaseLDA, X: Any, vocabulary: Words, decay: float, grow: bool) ->
         )
         job = replace(job, guides=Guides(earlier=earlier.word_topic))
         result = _joined(earlier, _sampled(lda, job, corpus, report), job)
-        _keep(lda, job, corpus, result, given_names=before.given_names, stability=before.stability)
-    _warn_of_changes(before, lda.model_)
+        carried = {"given_names": before.given_names, "stability": before.stability}
+        lda._revise(replace(_model(corpus, result), **carried), _facts(job, result))
+    retraining.warn_of_changes(before, lda.model_)
 
 
 def _sampled(lda: BaseLDA, job: Job, corpus: Counted, report: Report) -> Result:
     method = scikit_learn.translated(lda, corpus.counts).learning_method
+    parameters.check_average(job.sweeps.average, method)
     seeds = parameters.seed_pairs(lda.seed_words, corpus.words, corpus.vectorizer)
     job = replace(
         job, sampler=replace(job.sampler, method=method), guides=replace(job.guides, seeds=seeds)
@@ -143,14 +147,20 @@ def _joined(earlier: TopicModel, result: Result, job: Job) -> Result:
         average = (result.weights + earlier.word_topic).astype("float32")
     # The new documents alone may be too few to learn priors from.
     priors = job.priors.over(Priors(earlier.doc_topic_prior, earlier.topic_word_prior))
-    return result._replace(
-        word_topic=result.word_topic + earlier.counts, average=average, priors=priors
-    )
+    counts = _sum(result.word_topic, earlier.counts)
+    return result._replace(word_topic=counts, average=average, priors=priors)
 
 
-def _keep(lda: BaseLDA, job: Job, corpus: Counted, result: Result, **carried: Any) -> None:
-    """Have `lda` hold the result, with the fields `carried` over from an earlier model."""
-    model = TopicModel(
+def _sum(counts: sparse.csr_matrix, more: sparse.csr_matrix) -> sparse.csr_matrix:
+    """One fit's counts have 32 bits, and those of many together may need more."""
+    overflows = int(counts.max()) + int(more.max()) > np.iinfo(np.int32).max
+    if overflows and counts.dtype.kind == "i":
+        counts = counts.astype(np.int64)
+    return counts + more
+
+
+def _model(corpus: Counted, result: Result) -> TopicModel:
+    return TopicModel(
         counts=result.word_topic,
         doc_topic_prior=np.array(result.priors.doc_topic, np.float64),
         topic_word_prior=result.priors.topic_word,
@@ -159,31 +169,15 @@ def _keep(lda: BaseLDA, job: Job, corpus: Counted, result: Result, **carried: An
         stability=result.stability,
         vectorizer=corpus.vectorizer,
     )
-    lda._hold(replace(model, **carried), {**result._asdict(), "device": job.sampler.device})
+
+
+def _facts(job: Job, result: Result) -> dict[str, Any]:
+    return {**result._asdict(), "device": job.sampler.device}
 
 
 def _on_device(lda: BaseLDA, vectorizer: CountVectorizer) -> CountVectorizer:
     """Text stays off the GPU if the model does. Otherwise it takes cuDF where there is one."""
     return copy.copy(vectorizer).set_params(device="cpu") if lda.device == "cpu" else vectorizer
-
-
-def _starting_model(start_from: Any, job: Job) -> TopicModel:
-    model = inputs.as_model("start_from", start_from)
-    if model.n_topics > job.sampler.n_topics:
-        raise InputError(
-            f"start_from has {model.n_topics} topics, which cannot all keep their numbers among "
-            f"n_components={job.sampler.n_topics}"
-        )
-    return model
-
-
-def _starting_weights(start: TopicModel, corpus: Counted, job: Job) -> sparse.csr_matrix:
-    n_words = corpus.counts.shape[1]
-    weights = start.aligned(corpus.words, n_words).copy()
-    if not weights.nnz:
-        raise InputError("start_from has none of the words of X")
-    weights.resize(n_words, job.sampler.n_topics)
-    return weights
 
 
 def _counted_for_update(
@@ -216,17 +210,3 @@ def _faded(counts: sparse.csr_matrix, decay: float, shape: tuple[int, int]) -> s
     faded = counts.copy() if decay == 1 else counts * decay
     faded.resize(shape)
     return faded
-
-
-def _warn_of_changes(before: TopicModel, after: TopicModel) -> None:
-    if changed := changed_topics(before, after):
-        old, new = before.top_words(3), after.top_words(3)
-        shown = "; ".join(
-            f"topic {topic} was '{', '.join(old[topic])}' and is now '{', '.join(new[topic])}'"
-            for topic in changed[:_TOPICS_IN_A_WARNING]
-        )
-        warnings.warn(
-            f"partial_fit has changed the meaning of {len(changed)} of {after.n_topics} topics, "
-            f"which lost most of their top words: {shown}",
-            stacklevel=5,
-        )

@@ -48,9 +48,14 @@ def _average(average: Any, method: str) -> bool | None:
         return None
     if not isinstance(average, bool | np.bool_):
         raise InputError(f"average must be 'auto', True or False, not {average!r}")
+    check_average(bool(average), method)
+    return bool(average)
+
+
+def check_average(average: bool | None, method: str) -> None:
+    """Called again once the corpus is known, since weights such as TF-IDF choose the method."""
     if average and METHODS[method].by_cell:
         raise InputError(f"average=True needs samples, and learning_method={method!r} draws none")
-    return bool(average)
 
 
 def make_job(lda: BaseLDA, device: DeviceName) -> Job:

@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.preprocessing import normalize
 
 from dask_gpulda.model.topic_model import TopicModel
+from dask_gpulda.sampling import consensus
 
 #: A topic has changed its meaning when it has lost over half of this many top words.
 _TELLING_WORDS = 10
@@ -20,14 +21,26 @@ def similarity(word_topic: sparse.csr_matrix, other: sparse.csr_matrix) -> np.nd
     return np.minimum((roots.T @ other_roots).toarray(), 1, dtype=np.float64)
 
 
-def match(model: TopicModel, other: TopicModel) -> pd.DataFrame:
-    """Pair topics one to one, so that the pairs' word distributions are most alike in all."""
-    # A word that only one model has still weighs in its topics, so both get all the words.
+def _in_the_same_words(
+    model: TopicModel, other: TopicModel
+) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
+    """A word that only one model has still weighs in its topics, so both get all the words."""
     words = None
     if model.words is not None and other.words is not None:
         words = list(dict.fromkeys(model.words + other.words))
     n_words = model.n_words if words is None else len(words)
-    alike = similarity(model.aligned(words, n_words), other.aligned(words, n_words))
+    return model.aligned(words, n_words), other.aligned(words, n_words)
+
+
+def similarity_by_number(model: TopicModel, other: TopicModel) -> np.ndarray:
+    """The similarity of each topic's strongest words to those of the same number in `other`."""
+    own, theirs = map(consensus.roots, _in_the_same_words(model, other))
+    return np.asarray(own.multiply(theirs[: model.n_topics]).sum(axis=1)).ravel()
+
+
+def match(model: TopicModel, other: TopicModel) -> pd.DataFrame:
+    """Pair topics one to one, so that the pairs' word distributions are most alike in all."""
+    alike = similarity(*_in_the_same_words(model, other))
     topics, other_topics = linear_sum_assignment(alike, maximize=True)
     return pd.DataFrame(
         {

@@ -22,7 +22,7 @@ _SAME = 0.67
 _AT_ONCE = 1 << 22
 
 
-def _roots(word_topic: sparse.csr_matrix) -> sparse.csr_matrix:
+def roots(word_topic: sparse.csr_matrix) -> sparse.csr_matrix:
     """A row for each topic: the square roots of its strongest words' shares among themselves."""
     roots = word_topic.T.tocsr().astype(np.float64)
     for first, end in zip(roots.indptr, roots.indptr[1:], strict=False):
@@ -47,8 +47,8 @@ def _nearest(roots: sparse.csr_matrix, others: sparse.csr_matrix) -> tuple[np.nd
 
 def duplicates(word_topic: sparse.csr_matrix) -> np.ndarray:
     """Whether each topic is the same as one with a lower number."""
-    roots = _roots(word_topic)
-    return np.diff(sparse.tril(roots @ roots.T >= _SAME, k=-1, format="csr").indptr) > 0
+    own = roots(word_topic)
+    return np.diff(sparse.tril(own @ own.T >= _SAME, k=-1, format="csr").indptr) > 0
 
 
 class Chains:
@@ -66,12 +66,12 @@ class Chains:
 
     def __init__(self, chains: Sequence[sparse.csr_matrix]) -> None:
         self._chains, self._n_topics = chains, chains[0].shape[1]
-        self._roots = [_roots(chain) for chain in chains]
+        self._roots = [roots(chain) for chain in chains]
 
     def stability(self, word_topic: sparse.csr_matrix) -> np.ndarray:
         """For each of these topics, the share of the chains that found it."""
-        roots = _roots(word_topic)
-        return np.mean([_nearest(roots, chain)[1] >= _SAME for chain in self._roots], axis=0)
+        own = roots(word_topic)
+        return np.mean([_nearest(own, chain)[1] >= _SAME for chain in self._roots], axis=0)
 
     def consensus(self) -> sparse.csr_matrix:
         """The mean counts of each of the topics that most chains found."""
