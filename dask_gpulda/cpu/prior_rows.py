@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dask_gpulda.cpu.simd import U64, inlined
-from dask_gpulda.sampling.prior_rows import LARGEST_EXPONENT, RowPrior
+from dask_gpulda.sampling.prior_rows import FRACTION_BITS, LARGEST_EXPONENT, RowPrior
 
 F32 = np.float32
 Vector = np.ndarray
@@ -50,3 +50,18 @@ def fill_alpha(alpha: Vector, prior: RowPrior, doc: int) -> None:
     if prior.exponential:
         for k in range(n_topics):
             alpha[k] = _exp(alpha[k])
+
+
+@inlined
+def exposure_of(alpha_sum: float, n_tokens: int) -> float:
+    """`digamma(alpha_sum + n_tokens) - digamma(alpha_sum)`."""
+    exposure = 0.0
+    for before in range(n_tokens):
+        exposure += 1 / (alpha_sum + before)
+    return exposure
+
+
+@inlined
+def fixed_point(value: float) -> int:
+    """A term of a sum that is the same in any order."""
+    return np.int64(np.rint(value * 2.0**FRACTION_BITS))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dask_gpulda.base.devices import Array
+from dask_gpulda.base.devices import Array, array_module
 
 #: An exponent is clamped to this, either way, which keeps a prior within the kernels' range.
 LARGEST_EXPONENT = 27
@@ -28,6 +28,14 @@ class DocumentRows(NamedTuple):
     starts: Array
     columns: Array
     values: Array
+    #: The most entries of one row.
+    longest: int
+
+    def prior(self, table: np.ndarray, common: np.ndarray, exponential: bool) -> RowPrior:
+        """The prior of these rows under a table on the host."""
+        xp = array_module(self.starts)
+        table, common = (xp.asarray(np.ascontiguousarray(a, np.float32)) for a in (table, common))
+        return RowPrior(self.starts, self.columns, self.values, table, common, exponential)
 
 
 class RowPrior(NamedTuple):
@@ -50,4 +58,5 @@ def document_rows(matrix: Any, xp: ModuleType) -> DocumentRows:
         starts=xp.asarray(rows.indptr.astype(np.int64)),
         columns=xp.asarray(rows.indices.astype(np.int32)),
         values=xp.asarray(rows.data.astype(np.float32)),
+        longest=int(np.diff(rows.indptr).max(initial=0)),
     )
