@@ -7,33 +7,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from dask_gpulda.base.devices import to_host
+from dask_gpulda.cpu.findings import hidden_counts
 from dask_gpulda.model.inference import Slice
 from dask_gpulda.model.questions import Partition
-from dask_gpulda.sampling.random import mix, subkey
-
-#: In a larger count, only this many tokens are dealt one by one; the rest are halved.
-_DEALT = 1024
-
-
-@njit(nogil=True, cache=True)
-def hidden_counts(starts: np.ndarray, words: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Deal each token to the hidden half or not, by a hash of its document's content."""
-    hidden = np.zeros_like(counts)
-    for doc in range(len(starts) - 1):
-        content = np.uint64(0)
-        for cell in range(starts[doc], starts[doc + 1]):
-            if counts[cell] > 0:
-                content += subkey(np.float64(counts[cell]).view(np.uint64), words[cell])
-        for cell in range(starts[doc], starts[doc + 1]):
-            key, dealt = subkey(mix(content), words[cell]), min(counts[cell], _DEALT)
-            hidden[cell] = (counts[cell] - dealt) / 2
-            for repeat in range(int(np.ceil(dealt))):
-                if subkey(key, repeat) >> np.uint64(63):
-                    hidden[cell] += min(1, dealt - repeat)
-    return hidden
 
 
 class Likelihood(NamedTuple):

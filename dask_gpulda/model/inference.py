@@ -69,12 +69,15 @@ class Slice:
             self._shares = self._infer(*self._word_probs())
         return self._shares
 
-    def cell_probs(self, seen_counts: np.ndarray) -> Array:
-        """The probability of each cell's word, under shares that are inferred from other counts."""
+    def cell_probs(self, seen_counts: np.ndarray | None = None) -> Array:
+        """The probability of each cell's word, under `shares` or those of other counts."""
         cells, word_probs = self._word_probs()
-        seen = cells._replace(counts=array_module(cells.counts).asarray(seen_counts))
-        shares = self._infer(seen, word_probs)
-        return twin(self.inference.device).infer.cell_probs(seen, word_probs, shares)
+        if seen_counts is None:
+            shares = self.shares
+        else:
+            seen = cells._replace(counts=array_module(cells.counts).asarray(seen_counts))
+            shares = self._infer(seen, word_probs)
+        return twin(self.inference.device).infer.cell_probs(cells, word_probs, shares)
 
     def _infer(self, cells: Cells, word_probs: Array) -> Array:
         inference = self.inference
@@ -122,7 +125,7 @@ class _VisibleSlice(Slice):
             self._shares = visible / visible.sum(axis=1, keepdims=True)
         return self._shares
 
-    def cell_probs(self, seen_counts: np.ndarray) -> Array:
+    def cell_probs(self, seen_counts: np.ndarray | None = None) -> Array:
         return self._whole.cell_probs(seen_counts)
 
 
