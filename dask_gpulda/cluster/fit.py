@@ -19,7 +19,7 @@ from dask_gpulda.base.client import WorkerLost, clear_frames
 from dask_gpulda.base.runner import Runner, make_runner
 from dask_gpulda.cluster import checkpoints, tasks
 from dask_gpulda.cluster.chain import Chain
-from dask_gpulda.cluster.job import SETTLED_SWEEPS, Job, Progress, Result
+from dask_gpulda.cluster.job import Job, Progress, Result
 from dask_gpulda.cluster.replicas import Replicas, Store
 from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.cluster.shards import Shards
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
+
+SETTLED_SWEEPS = 200
 
 #: Losses with no new sweep between them, after which the fit itself is the likely cause.
 _MOST_LOSSES = 10
@@ -75,7 +77,8 @@ class _Driver:
         short = replace(
             job, sweeps=replace(job.sweeps, max_iter=min(job.sweeps.max_iter, SETTLED_SWEEPS))
         )
-        self._jobs = [short] * (job.n_chains - 1) + [job]
+        self._n_chains = 1 if job.n_init == 1 or job.guides.earlier is not None else job.n_init + 1
+        self._jobs = [short] * (self._n_chains - 1) + [job]
         self._recoveries = self._losses = 0
         self._furthest = 0, 0  # the chain and the sweep
         self._seconds, self._stopped = 0.0, False
@@ -88,7 +91,7 @@ class _Driver:
         self._corpus = self._surviving(scan)
         self._surviving(partial(admit, self._corpus))
         self._surviving(self._plan)
-        result = self._run_chain(0, self._job) if self._job.n_chains == 1 else self._consensus()
+        result = self._run_chain(0, self._job) if self._n_chains == 1 else self._consensus()
         return result._replace(seed=self._seed)
 
     def _surviving(self, step: Callable[[], T]) -> T:
@@ -160,7 +163,7 @@ class _Driver:
                 sweeps_left=progress.sweeps_left
                 + sum(j.sweeps.max_iter for j in self._jobs[chain + 1 :]),
                 chain=chain,
-                n_chains=self._job.n_chains,
+                n_chains=self._n_chains,
             )
         )
         return self._stopped
