@@ -1,50 +1,28 @@
-"""Reads a vectorizer's parameters: checks them, and makes the rules and a fit's plan of them."""
+"""Reads a vectorizer's parameters: makes the rules and a fit's plan of them."""
 
 from __future__ import annotations
 
 import dataclasses
 import warnings
 from collections.abc import Iterable
-from numbers import Integral
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.feature_extraction.text import CountVectorizer as Reference
 
-from dask_gpulda.errors import InputError
 from dask_gpulda.text import config, languages
 from dask_gpulda.text.config import Learned
 from dask_gpulda.text.learning.fitting import Wanted
+from dask_gpulda.text.parameters import Parameters
 from dask_gpulda.text.phrases import Phrases
-from dask_gpulda.text.rules import Rules, compile_pattern
+from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.unicode import Folding
-
-if TYPE_CHECKING:
-    from dask_gpulda.text.vectorizer import CountVectorizer
 
 _MOST_NAMED = 10
 
 
-def check(vectorizer: CountVectorizer) -> None:
-    """Names the first parameter that is wrong."""
-    try:
-        vectorizer._validate_params()
-    except ValueError as error:
-        raise InputError(str(error)) from error
-    sizes = vectorizer.ngram_range
-    whole = len(sizes) == 2 and all(isinstance(n, Integral) for n in sizes)
-    if not (whole and 1 <= sizes[0] <= sizes[1]):
-        raise InputError(f"ngram_range must be (m, n) with 1 <= m <= n, not {sizes!r}")
-    for name in ("stop_words", "extra_stop_words", "phrases"):
-        listed = getattr(vectorizer, name)
-        if listed is not True and not all(isinstance(word, str) for word in listed or ()):
-            raise InputError(f"{name} must hold only strings")
-    if vectorizer.analyzer == "word" and vectorizer.tokenizer is None:
-        compile_pattern(vectorizer.token_pattern)
-
-
-def given(vectorizer: CountVectorizer, words: pa.Array | None) -> Learned:
+def given(vectorizer: Parameters, words: pa.Array | None) -> Learned:
     """What the parameters settle before any text is read."""
     learned = Learned()
     if isinstance(vectorizer.stop_words, str) and vectorizer.stop_words not in ("auto", "english"):
@@ -58,7 +36,7 @@ def given(vectorizer: CountVectorizer, words: pa.Array | None) -> Learned:
     return learned
 
 
-def wanted(vectorizer: CountVectorizer) -> Wanted:
+def wanted(vectorizer: Parameters) -> Wanted:
     """What a fit is to learn from the text."""
     in_words = vectorizer.analyzer == "word"
     detects = in_words and vectorizer.stop_words == "auto"
@@ -70,7 +48,7 @@ def wanted(vectorizer: CountVectorizer) -> Wanted:
     )
 
 
-def token_rules(vectorizer: CountVectorizer, learned: Learned) -> Rules:
+def token_rules(vectorizer: Parameters, learned: Learned) -> Rules:
     """The rules as far as a document's tokens. They call no function of the user's."""
     v = vectorizer
     fold = Folding(
@@ -95,7 +73,7 @@ def token_rules(vectorizer: CountVectorizer, learned: Learned) -> Rules:
     )
 
 
-def all_rules(vectorizer: CountVectorizer, learned: Learned) -> Rules:
+def all_rules(vectorizer: Parameters, learned: Learned) -> Rules:
     """What the tasks need of a vectorizer; holds no reference to it or its vocabulary."""
     for value in vars(vectorizer).values():
         if isinstance(value, config.MissingFunction):
@@ -148,12 +126,12 @@ def _read_entries(entries: Iterable[str], rules: Rules, only_phrases: bool = Fal
     return found
 
 
-def _phrase_entries(vectorizer: CountVectorizer, rules: Rules) -> _Entries:
+def _phrase_entries(vectorizer: Parameters, rules: Rules) -> _Entries:
     given: Any = vectorizer.phrases
     return _read_entries(() if isinstance(given, bool) else given, rules, only_phrases=True)
 
 
-def _stop_entries(vectorizer: CountVectorizer, learned: Learned, rules: Rules) -> _Entries:
+def _stop_entries(vectorizer: Parameters, learned: Learned, rules: Rules) -> _Entries:
     """The stop words that are known before a fit, and so are dropped before n-grams form.
 
     Each is also kept as it was written, for lists of tokens.
@@ -175,7 +153,7 @@ def _stop_entries(vectorizer: CountVectorizer, learned: Learned, rules: Rules) -
     return found
 
 
-def warn_of_useless_entries(vectorizer: CountVectorizer, learned: Learned) -> None:
+def warn_of_useless_entries(vectorizer: Parameters, learned: Learned) -> None:
     """Names the stop words and the phrases that cannot do what they were listed for."""
     if vectorizer.analyzer != "word":
         return

@@ -13,7 +13,6 @@ import pyarrow as pa
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.feature_extraction.text import CountVectorizer as _Base
-from sklearn.utils._param_validation import StrOptions
 
 from dask_gpulda.base.devices import DeviceName, Sparse, to_host
 from dask_gpulda.errors import InputError
@@ -22,10 +21,10 @@ from dask_gpulda.text import counting, settings
 from dask_gpulda.text.config import Learned
 from dask_gpulda.text.learning.fitting import Fit, Wanted
 from dask_gpulda.text.learning.vocabulary import Pruning, ordered_words
+from dask_gpulda.text.parameters import SWITCHES, check
 from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules
 from dask_gpulda.text.source import TextSource
 
-_SWITCHES = ["clean", "normalize", "keep_marks", "cjk_bigrams", "drop_numbers"]
 #: Made from the other attributes on first use, and left out of pickles.
 _DERIVED = ("vocabulary_", "_rules")
 
@@ -81,20 +80,6 @@ class CountVectorizer(_Base):
     >>> vectorizer.get_feature_names_out().tolist()
     ['be', 'not', 'or', 'to']
     """
-
-    _parameter_constraints = {
-        **_Base._parameter_constraints,
-        **{
-            name: [*_Base._parameter_constraints[name], StrOptions({"auto"})]
-            for name in ("min_df", "max_df")
-        },
-        **dict.fromkeys([*_SWITCHES, "lemmatize"], ["boolean"]),
-        "phrases": [bool, list, tuple, set, frozenset],
-        "stop_words": [str, list, tuple, set, frozenset, None],
-        "extra_stop_words": [list, tuple, set, frozenset, None],
-        "ngram_range": [tuple, list],
-        "device": [StrOptions({"auto", "cuda", "cpu"})],
-    }
 
     _learned = Learned()
 
@@ -260,7 +245,7 @@ class CountVectorizer(_Base):
             learned = Learned.from_json(config)
         except (KeyError, TypeError) as error:
             raise InputError(f"the vectorizer's configuration is not valid: {error!r}") from error
-        settings.check(vectorizer)
+        check(vectorizer)
         return vectorizer._set_words(ordered_words(vocabulary), learned)
 
     @functools.cached_property
@@ -325,7 +310,7 @@ class CountVectorizer(_Base):
     def _fit(
         self, X: Any, counts: bool, same_partitions: bool = False, memory_limit: int | None = None
     ) -> Any:
-        settings.check(self)
+        check(self)
         words = None if self.vocabulary is None else ordered_words(self.vocabulary)
         learned = settings.given(self, words)
         settings.warn_of_useless_entries(self, learned)
@@ -385,7 +370,7 @@ def default_vectorizer(**overrides: Any) -> CountVectorizer:
     {'fishes': 0, '京市': 1, '北京': 2}
     """
     defaults = {
-        **dict.fromkeys(_SWITCHES, True),
+        **dict.fromkeys(SWITCHES, True),
         **dict.fromkeys(["stop_words", "min_df", "max_df"], "auto"),
         "max_features": 100_000,
     }

@@ -205,6 +205,12 @@ def test_bad_documents_are_named(texts, cause):
         ({"stop_words": ["a", 1]}, "stop_words must hold only strings"),
         ({"vocabulary": []}, "empty vocabulary"),
         ({"device": "tpu"}, "device"),
+        ({"max_df": 1.5}, "max_df must be a number of documents, a share"),
+        ({"max_features": 0}, "max_features"),
+        ({"lowercase": "no"}, "lowercase must be True or False, not 'no'"),
+        ({"tokenizer": "jieba"}, "tokenizer must be a function"),
+        ({"analyzer": ["word"]}, "analyzer"),
+        ({"extra_stop_words": "mln"}, "a list of words, not 'mln'"),
     ],
 )
 def test_bad_parameters_are_named(parameters, cause):
