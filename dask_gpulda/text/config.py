@@ -18,8 +18,9 @@ from dask_gpulda.text.learning.vocabulary import NOTHING_SEEN, Seen
 from dask_gpulda.text.stop_words import NO_STOP_WORDS, StopList
 
 #: Of the rules. A fitted vectorizer keeps those of its fit. Version 2 drops optional vowel marks,
-#: and puts listed stop words through the rules.
-VERSION = 2
+#: and puts listed stop words through the rules. Version 3 cleans the marks of PDF and Excel,
+#: moves Vietnamese tones, and ends phrases and n-grams with sentences and blocks.
+VERSION = 3
 
 _FUNCTIONS = ("tokenizer", "analyzer", "preprocessor", "strip_accents")
 
@@ -118,7 +119,7 @@ def to_json(parameters: Mapping[str, Any]) -> dict[str, Any]:
             value = value.item()
         elif name == "ngram_range":
             value = [int(n) for n in value]
-        elif name.endswith(("stop_words", "phrases")) and not isinstance(value, str | bool | None):
+        elif name.endswith(("_words", "phrases")) and not isinstance(value, str | bool | None):
             value = sorted(map(str, value))
         result[name] = value
     del result["vocabulary"]

@@ -99,6 +99,8 @@ def to_terms(
     lists = twin.bring(lists)
     if rules.analyzer is not None:
         return lists
+    if rules.breaks and rules.ngram_range[1] > 1:
+        lists = lists.with_breaks()
     if rules.phrases:
         trie = rules.phrases.trie
         spelled = pa.concat_arrays([lists.terms, trie.names])

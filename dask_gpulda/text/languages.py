@@ -16,10 +16,13 @@ from dask_gpulda.text.unicode import Folding
 CODES = sorted(stopwordsiso.langs())
 TURKISH = "tr"
 
-#: Nouns that a list holds, and that a topic may be about.
+#: Words that a list holds, and that a topic may be about.
 _SUBJECTS = {
     "de": "gott mensch menschen recht rechte rechten",
-    "en": "bill cry fire interest mill system",
+    "en": (
+        "amount back bill bottom call cry detail due empty fill fire front full interest mill move "
+        "name part show side system thick thin top"
+    ),
     "es": "acuerdo empleo estado estados trabajo valor",
     "fr": "droite état force valeur",
     "it": "città citta consiglio mondo paese vita",

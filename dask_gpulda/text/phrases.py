@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -49,9 +49,9 @@ class Phrases:
     def __bool__(self) -> bool:
         return bool(self.names)
 
-    def join(self, tokens: Sequence[Any]) -> list[Any]:
-        """One document's tokens, with the phrases in place."""
-        joined, at = [], 0
+    def matches(self, tokens: Sequence[Any]) -> Iterator[tuple[Any, int]]:
+        """One document's terms, with the phrases in place, and the number of tokens in each."""
+        at = 0
         while at < len(tokens):
             term, size = tokens[at], 1
             for n in self._sizes.get(term, ()):
@@ -59,9 +59,8 @@ class Phrases:
                 if words in self.names:
                     term, size = self.names[words], len(words)
                     break
-            joined.append(term)
+            yield term, size
             at += size
-        return joined
 
     @functools.cached_property
     def _sizes(self) -> dict[str, list[int]]:

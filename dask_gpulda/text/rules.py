@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import re
 import string
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,12 @@ from dask_gpulda.text.documents import to_arrow
 from dask_gpulda.text.phrases import NO_PHRASES, Phrases
 
 DEFAULT_PATTERN = r"(?u)\b\w\w+\b"
+
+#: Between two tokens, these leave a gap: all but white space, which ends a phrase; or what ends a
+#: sentence or a block, and so an n-gram.
+NOT_SPACE = re.compile(r"\S")
+NOT_SPACE_OR_BREAK = re.compile(rf"[\S{markup.BREAK}]")
+SENTENCE_END = re.compile(f"[.!?;:…。｡．！？；：؟؛۔։।॥።។။•{markup.BREAK}]")
 
 #: Letters of the alphabets that abbreviate with dots.
 ABBREVIATING = "[A-Za-zÀ-ÖØ-öø-žΑ-ΡΣ-Ωα-ωА-я]"
@@ -53,12 +59,15 @@ class Rules:
     keep_marks: bool
     cjk_bigrams: bool
     drop_numbers: bool
-    #: Whether whatever stands between two tokens, white space apart, leaves a gap. No phrase
-    #: crosses one.
-    with_gaps: bool = False
+    #: Whether the marks of PDF and Excel are cleaned too.
+    mends_exports: bool = False
+    #: The characters that leave a gap where they stand between two tokens. No phrase crosses one.
+    gap: re.Pattern[str] | None = None
     phrases: Phrases = NO_PHRASES
     lemmas: Mapping[str, str] = field(default_factory=dict)
     stop_words: frozenset[str] = frozenset()
+    #: What no stop list, lemma or pruning may take away.
+    kept: frozenset[str] = frozenset()
     ngram_range: tuple[int, int] = (1, 1)
     #: Takes the place of everything above, for character n-grams or a user's function.
     analyzer: Callable[[Any], Any] | None = None
@@ -67,26 +76,38 @@ class Rules:
     def preprocess(self, text: Any) -> str:
         """Markup, case, normalisation and accents."""
         if self.preprocessor is not None:
-            return self.preprocessor(text)
-        return self.fold(markup.clean(text) if self.clean else text)
+            return self.cleaning(self.preprocessor(text))
+        return self.fold(self.cleaning(text))
 
     def tokenize(self, text: str) -> list[Any]:
         """The tokens of preprocessed text, stop words included."""
-        tokens: list[Any]
+        tokens: list[Any] = []
         if self.tokenizer is not None:
-            # spaCy's tokens are objects that print as their text.
-            tokens = [str(token) for token in self.tokenizer(text)]
+            for block in text.split(markup.BREAK) if self.breaks else [text]:
+                # spaCy's tokens are objects that print as their text.
+                tokens += [*map(str, self.tokenizer(block)), None]
+            tokens.pop()
         elif self.cjk_bigrams and not text.isascii():
-            tokens = []
             for i, part in enumerate(unicode.UNSPACED_RUN.split(text)):
                 tokens += self._cut_unspaced(part) if i % 2 else self._findall(part)
         else:
             tokens = self._findall(text)
         if not self.drop_numbers:
             return tokens
-        if self.with_gaps:
-            return [token if token and any(map(str.isalpha, token)) else None for token in tokens]
-        return [token for token in tokens if token.isalpha() or any(map(str.isalpha, token))]
+        if self.gap is None:
+            return [token for token in tokens if token.isalpha() or _has_letter(token)]
+        if self.gap == SENTENCE_END:
+            tokens = [t for t in tokens if t is None or _has_letter(t) or SENTENCE_END.search(t)]
+        return [token if token and _has_letter(token) else None for token in tokens]
+
+    def token_spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """Where `tokenize` finds each token that is not a gap, unless there is a tokenizer."""
+        first = 0
+        for i, part in enumerate(unicode.UNSPACED_RUN.split(text) if self.cjk_bigrams else [text]):
+            for start, stop in unicode.spans_in_run(part) if i % 2 else self._spans(part):
+                if not self.drop_numbers or _has_letter(part[start:stop]):
+                    yield first + start, first + stop
+            first += len(part)
 
     def tokens(self, text: Any) -> list[Any]:
         """The tokens of a whole document, stop words included."""
@@ -99,15 +120,22 @@ class Rules:
     def terms(self, tokens: Sequence[Any]) -> list[str]:
         """What is counted of a document's tokens."""
         if self.phrases:
-            tokens = self.phrases.join(tokens)
+            tokens = [term for term, _ in self.phrases.matches(tokens)]
         if self.lemmas:
             tokens = [self.lemmas.get(token, token) for token in tokens]
-        words = [token for token in tokens if token is not None and token not in self.stop_words]
+        if self.ngram_range[1] == 1:
+            return [token for token in tokens if token is not None and token not in self.stop_words]
+        return [" ".join([tokens[i] for i in places]) for places in self.ngram_places(tokens)]
+
+    def ngram_places(self, words: Sequence[Any]) -> Iterator[list[int]]:
+        """The places of each n-gram's words, among words that may be gaps or stop words."""
+        places = [i for i, word in enumerate(words) if word not in self.stop_words]
+        if not self.breaks:
+            places = [i for i in places if words[i] is not None]
         shortest, longest = self.ngram_range
-        if longest == 1:
-            return words
-        sizes = range(shortest, min(longest, len(words)) + 1)
-        return [" ".join(words[i : i + n]) for n in sizes for i in range(len(words) - n + 1)]
+        for n in range(shortest, min(longest, len(places)) + 1):
+            grams = (places[first : first + n] for first in range(len(places) - n + 1))
+            yield from (gram for gram in grams if all(words[i] is not None for i in gram))
 
     def analyze(self, document: Any) -> list[str]:
         """What is counted of a document that is not a list of tokens."""
@@ -117,21 +145,24 @@ class Rules:
         return list(self.analyzer(text)) if self.analyzer else self.terms(self.tokens(text))
 
     def _cut_unspaced(self, run: str) -> list[Any]:
-        return unicode.cut_run(run) or [None] * self.with_gaps
+        return unicode.cut_run(run) or ([None] if self.gap and self.gap.search(run) else [])
+
+    def _spans(self, text: str) -> list[tuple[int, int]]:
+        searched = unicode.marks_as_letters(text) if self.keep_marks else text
+        return [match.span(self._pattern.groups) for match in self._pattern.finditer(searched)]
 
     def _findall(self, text: str) -> list[Any]:
-        searched = unicode.marks_as_letters(text) if self.keep_marks else text
-        if searched is text and not self.with_gaps:
+        gap = self.gap
+        if gap is None and (not self.keep_marks or unicode.marks_as_letters(text) is text):
             tokens = self._pattern.findall(text)
         else:
             tokens, end = [], 0
-            for match in self._pattern.finditer(searched):
-                start, stop = match.span(self._pattern.groups)
-                if self.with_gaps and text[end:start].strip():
+            for start, stop in self._spans(text):
+                if gap and gap.search(text, end, start):
                     tokens.append(None)
                 tokens.append(text[start:stop])
                 end = stop
-            if self.with_gaps and text[end:].strip():
+            if gap and gap.search(text, end):
                 tokens.append(None)
         if self.abbreviates and "." in text:
             return [t.rstrip(".") + "." if t and "." in t else t for t in tokens]
@@ -145,6 +176,17 @@ class Rules:
     def lemma_columns(self) -> tuple[pa.Array, pa.Array]:
         """The forms that have a lemma, and their lemmas."""
         return to_arrow(list(self.lemmas)), to_arrow(list(self.lemmas.values()))
+
+    @functools.cached_property
+    def cleaning(self) -> markup.Cleaning:
+        """What is done before folding, or after a user's preprocessor."""
+        cleans = self.clean and self.preprocessor is None
+        return markup.Cleaning(cleans, cleans and self.mends_exports, self.breaks)
+
+    @property
+    def breaks(self) -> bool:
+        """Whether the end of a block leaves a gap, and no n-gram crosses a gap."""
+        return self.gap in (NOT_SPACE_OR_BREAK, SENTENCE_END)
 
     @property
     def has_default_pattern(self) -> bool:
@@ -169,6 +211,10 @@ class Rules:
     def has_functions(self) -> bool:
         functions = (self.analyzer, self.tokenizer, self.preprocessor, self.fold.strip_accents)
         return any(map(callable, functions))
+
+
+def _has_letter(token: str) -> bool:
+    return any(map(str.isalpha, token))
 
 
 def compile_pattern(token_pattern: str | None) -> re.Pattern[str]:

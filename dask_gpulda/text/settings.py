@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from dask_gpulda.text.config import Learned
 from dask_gpulda.text.learning.fitting import Wanted
 from dask_gpulda.text.parameters import Parameters
 from dask_gpulda.text.phrases import Phrases
-from dask_gpulda.text.rules import Rules
+from dask_gpulda.text.rules import NOT_SPACE, NOT_SPACE_OR_BREAK, SENTENCE_END, Rules
 from dask_gpulda.text.unicode import Folding
 
 _MOST_NAMED = 10
@@ -28,7 +29,7 @@ def given(vectorizer: Parameters, words: pa.Array | None) -> Learned:
     if isinstance(vectorizer.stop_words, str) and vectorizer.stop_words not in ("auto", "english"):
         named = languages.named(vectorizer.stop_words)
         learned = Learned(turkish=vectorizer.normalize and named[0] == languages.TURKISH)
-        rules = token_rules(vectorizer, learned)
+        rules = all_rules(vectorizer, learned)
         learned = learned._replace(stop_list=learned.stop_list.extended(named, rules))
     if words is not None and vectorizer.phrases is True and max(vectorizer.ngram_range) == 1:
         phrases = [word.split(" ") for word in words.to_pylist() if " " in word]
@@ -58,6 +59,7 @@ def token_rules(vectorizer: Parameters, learned: Learned) -> Rules:
         drop_signs=v.clean,
         drop_optional_marks=v.normalize and learned.version > 1,
         turkish=learned.turkish,
+        move_tones=v.normalize and learned.version > 2,
     )
     return Rules(
         decode=Reference(input=v.input, encoding=v.encoding, decode_error=v.decode_error).decode,
@@ -70,6 +72,7 @@ def token_rules(vectorizer: Parameters, learned: Learned) -> Rules:
         keep_marks=v.keep_marks,
         cjk_bigrams=v.cjk_bigrams,
         drop_numbers=v.drop_numbers,
+        mends_exports=learned.version > 2,
     )
 
 
@@ -84,18 +87,31 @@ def all_rules(vectorizer: Parameters, learned: Learned) -> Rules:
         other = Reference(
             analyzer=vectorizer.analyzer, preprocessor=rules.preprocess, ngram_range=sizes
         )
-        return dataclasses.replace(rules, analyzer=other.build_analyzer())
+        as_written = frozenset(vectorizer.keep_words or ())
+        return dataclasses.replace(rules, analyzer=other.build_analyzer(), kept=as_written)
     stopped = _stop_entries(vectorizer, learned, rules)
+    kept = _kept_entries(vectorizer, rules)
     phrases = {tuple(words): " ".join(words) for words in learned.phrases}
-    phrases |= _phrase_entries(vectorizer, rules).phrases | stopped.phrases
+    phrases |= _phrase_entries(vectorizer, rules).phrases | stopped.phrases | kept.phrases
     return dataclasses.replace(
         rules,
-        with_gaps=bool(phrases) or vectorizer.phrases is True,
+        gap=_gap(vectorizer, learned, has_phrases=bool(phrases) or vectorizer.phrases is True),
         phrases=Phrases(phrases),
         lemmas=learned.lemmas,
-        stop_words=frozenset([*stopped.words, *stopped.phrases.values()]),
+        stop_words=stopped.terms - kept.terms,
+        kept=kept.terms,
         ngram_range=sizes,
     )
+
+
+def _gap(vectorizer: Parameters, learned: Learned, has_phrases: bool) -> re.Pattern[str] | None:
+    if learned.version < 3:
+        return NOT_SPACE if has_phrases else None
+    if has_phrases:
+        return NOT_SPACE_OR_BREAK
+    # scikit-learn's n-grams cross everything.
+    is_ours = vectorizer.clean or vectorizer.normalize
+    return SENTENCE_END if is_ours and max(vectorizer.ngram_range) > 1 else None
 
 
 class _Entries(NamedTuple):
@@ -107,9 +123,14 @@ class _Entries(NamedTuple):
     #: The entries that can never take effect on text.
     useless: list[str]
 
+    @property
+    def terms(self) -> frozenset[str]:
+        return frozenset([*self.words, *self.phrases.values()])
+
 
 def _read_entries(entries: Iterable[str], rules: Rules, only_phrases: bool = False) -> _Entries:
-    rules, found = dataclasses.replace(rules, with_gaps=True), _Entries([], {}, [])
+    rules = dataclasses.replace(rules, gap=NOT_SPACE)
+    found = _Entries([], {}, [])
     for entry in sorted(entries):
         tokens = rules.tokens(entry)
         words = [token for token in tokens if token is not None]
@@ -129,6 +150,13 @@ def _read_entries(entries: Iterable[str], rules: Rules, only_phrases: bool = Fal
 def _phrase_entries(vectorizer: Parameters, rules: Rules) -> _Entries:
     given: Any = vectorizer.phrases
     return _read_entries(() if isinstance(given, bool) else given, rules, only_phrases=True)
+
+
+def _kept_entries(vectorizer: Parameters, rules: Rules) -> _Entries:
+    """Each is also kept as it was written, for lists of tokens."""
+    found = _read_entries(vectorizer.keep_words or (), rules)
+    found.words.extend(vectorizer.keep_words or ())
+    return found
 
 
 def _stop_entries(vectorizer: Parameters, learned: Learned, rules: Rules) -> _Entries:
@@ -168,6 +196,10 @@ def warn_of_useless_entries(vectorizer: Parameters, learned: Learned) -> None:
             _phrase_entries(vectorizer, rules),
             "these phrases can match nothing, since a phrase is two or more tokens with only "
             "spaces between them",
+        ),
+        (
+            _kept_entries(vectorizer, rules),
+            "these keep_words are no token under token_pattern or drop_numbers, and keep nothing",
         ),
     ):
         if entries.useless:

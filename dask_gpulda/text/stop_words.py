@@ -36,7 +36,7 @@ class StopList(NamedTuple):
         new = [code for code in dict.fromkeys(languages) if code not in self.languages]
         words = set(self.words).union(*(stop_words(code, rules.fold) for code in new))
         patterns = [PATTERNS[code] for code in new if code in PATTERNS and rules.makes_pairs]
-        return StopList(self.languages + new, sorted(words), self.patterns + patterns)
+        return StopList(self.languages + new, sorted(words - rules.kept), self.patterns + patterns)
 
     def matches(self, terms: pa.Array) -> np.ndarray:
         """Whether each term, or its lower case, is a stop word."""

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from dask_gpulda.base.devices import Array, array_module, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.text.documents import STRING, to_arrow
+from dask_gpulda.text.markup import BREAK
 
 #: Stands among the tokens for something that is not counted, such as punctuation or a stop word.
 GAP = -1
@@ -43,6 +44,11 @@ class TermLists(NamedTuple):
         """With a gap for each token whose term is true in `unwanted`."""
         numbers = np.where(unwanted, GAP, (~unwanted).cumsum() - 1)
         return self.renumbered(numbers, self.terms.filter(~unwanted))
+
+    def with_breaks(self) -> TermLists:
+        """With the term `BREAK` for each gap, which outlasts `closed_up` and ends n-grams."""
+        term = array_module(self.term).where(self.term == GAP, np.int32(len(self.terms)), self.term)
+        return TermLists(self.starts, term, pa.concat_arrays([self.terms, to_arrow([BREAK])]))
 
     def closed_up(self) -> TermLists:
         """With no gaps."""
@@ -93,15 +99,18 @@ def from_lists(lists: Sequence[Sequence[Any]]) -> TermLists:
 def ngrams(lists: TermLists, shortest: int, longest: int, barred: np.ndarray | None) -> TermLists:
     """Every sequence of `shortest` to `longest` tokens in a document, joined by spaces.
 
-    No sequence of several tokens holds a term that is true in `barred`.
+    None holds a `BREAK`, and none of several tokens holds a term that is true in `barred`.
     """
     lists = lists.closed_up()
     xp, n_terms = array_module(lists.term), max(len(lists.terms), 1)
     left = lists.tokens_left()
-    joins = xp.ones(len(left), bool) if barred is None else xp.asarray(~barred)[lists.term]
+    is_word = np.asarray(pc.not_equal(lists.terms, pa.scalar(BREAK, STRING)))
+    joins = xp.asarray(is_word if barred is None else is_word & ~barred)[lists.term]
     longest = max(shortest, min(longest, int(left.max()) if len(left) else 0))
     found = xp.full((len(left), longest - shortest + 1), GAP, np.int32)
-    first, gram, spelled = xp.arange(len(left)), lists.term, lists.terms
+    # Where each sequence of the present size begins, its number, and how each number is spelled.
+    first = xp.asarray(is_word)[lists.term].nonzero()[0]
+    gram, spelled = lists.term[first], lists.terms
     terms: list[pa.Array] = []
     for n in range(1, longest + 1):
         if n > 1:

@@ -6,7 +6,7 @@ import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from sklearn.feature_extraction.text import strip_accents_ascii, strip_accents_unicode
@@ -42,6 +42,13 @@ APOSTROPHES = "'’‘`´ʼ"
 _APOSTROPHE = re.compile(f"[{APOSTROPHES}]")
 _TURKISH_ENDING = re.compile(r"(?<=\w)'\w+")
 
+#: A Vietnamese syllable that ends in oa, oe or uy has its tone on either vowel: hòa or hoà.
+TONED_VOWELS, LAST_VOWELS = "òóỏõọùúủũụ", "aey"
+_TONE_ON_FIRST_VOWEL = re.compile(
+    r"\b(ch|gh?|kh|ngh?|nh|ph|th|tr|[bcdđhklmnqrstvx]|)([òóỏõọ][ae]|[ùúủũụ]y)\b", re.IGNORECASE
+)
+_TONED_VOWEL = re.compile(f"[{TONED_VOWELS}{TONED_VOWELS.upper()}]")
+
 _ACCENT_STRIPPERS = {"ascii": strip_accents_ascii, "unicode": strip_accents_unicode}
 
 
@@ -56,6 +63,7 @@ class Folding:
     drop_optional_marks: bool = False
     #: The small form of I is dotless, and what follows an apostrophe is a name's ending.
     turkish: bool = False
+    move_tones: bool = False
 
     def __call__(self, text: str) -> str:
         if self.turkish:
@@ -70,11 +78,18 @@ class Folding:
             text = normalize(text, self.lowercase)
         if self.drop_optional_marks and not text.isascii():
             text = _OPTIONAL_MARKS.sub("", text)
+        if self.move_tones and not text.isascii() and _TONED_VOWEL.search(text):
+            text = _TONE_ON_FIRST_VOWEL.sub(_with_tone_last, text)
         if self.turkish:
             text = _TURKISH_ENDING.sub("", text)
         if callable(self.strip_accents):
             return self.strip_accents(text)
         return _ACCENT_STRIPPERS[self.strip_accents](text) if self.strip_accents else text
+
+
+def _with_tone_last(syllable: re.Match[str]) -> str:
+    first, tone, last = unicodedata.normalize("NFD", syllable[2])
+    return syllable[1] + first + unicodedata.normalize("NFC", last + tone)
 
 
 @functools.cache
@@ -136,3 +151,11 @@ def cut_run(run: str) -> list[str]:
         return [run]
     letters = run if run.isalpha() else _letter_with_marks().findall(run)
     return [first + second for first, second in itertools.pairwise(letters)]
+
+
+def spans_in_run(run: str) -> Iterator[tuple[int, int]]:
+    """Where each of `cut_run`'s tokens lies."""
+    start = -1
+    for token in cut_run(run):
+        start = run.index(token, start + 1)
+        yield start, start + len(token)

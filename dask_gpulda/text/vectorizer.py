@@ -17,10 +17,11 @@ from sklearn.feature_extraction.text import CountVectorizer as _Base
 from dask_gpulda.base.devices import DeviceName, Sparse, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import config as saved
-from dask_gpulda.text import counting, settings
+from dask_gpulda.text import counting, locating, settings
 from dask_gpulda.text.config import Learned
 from dask_gpulda.text.learning.fitting import Fit, Wanted
 from dask_gpulda.text.learning.vocabulary import Pruning, ordered_words
+from dask_gpulda.text.locating import Located
 from dask_gpulda.text.parameters import SWITCHES, check
 from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules
 from dask_gpulda.text.source import TextSource
@@ -44,12 +45,14 @@ class CountVectorizer(_Base):
         languages that the corpus is found to be in.
     extra_stop_words : collection of str, optional
         Words to leave out as well as `stop_words`; they pass through the rules as the text does.
+    keep_words : collection of str, optional
+        Words or phrases that no stop list, lemma or pruning takes out of the vocabulary.
     min_df, max_df : int, float or "auto"
-        As in scikit-learn. "auto" is 5 documents and half of them, relaxed as far as is needed to
-        keep 1,000 words.
+        As in scikit-learn. "auto" is 5 documents and, where documents are short, half of them;
+        relaxed as far as is needed to keep 1,000 words.
     clean : bool, default False
-        Drop HTML tags, links, e-mail addresses and signs such as ™, decode entities, and keep
-        "U.S." as one token.
+        Drop HTML tags, links, e-mail addresses and signs such as ™, decode entities, mend what PDF
+        readers and Excel leave in text, and keep "U.S." as one token.
     phrases : bool or collection of str, default False
         Learn phrases of two to four words, or use these. A phrase replaces its words.
     lemmatize : bool, default False
@@ -82,6 +85,8 @@ class CountVectorizer(_Base):
     """
 
     _learned = Learned()
+    #: For pickles from before there was such a parameter.
+    keep_words: Collection[str] | None = None
 
     def __init__(
         self,
@@ -112,6 +117,7 @@ class CountVectorizer(_Base):
         clean: bool = False,
         phrases: bool | Collection[str] = False,
         lemmatize: bool = False,
+        keep_words: Collection[str] | None = None,
     ) -> None:
         super().__init__(
             input=input,
@@ -141,6 +147,7 @@ class CountVectorizer(_Base):
         self.clean = clean
         self.phrases = phrases
         self.lemmatize = lemmatize
+        self.keep_words = keep_words
 
     def fit(self, raw_documents: Any, y: None = None) -> Self:
         """Learns the vocabulary."""
@@ -202,6 +209,19 @@ class CountVectorizer(_Base):
         """The words of the vocabulary that a user means by, say, "New York" or "October"."""
         terms = [text] if text in self.vocabulary_ else self._rules.terms_of(text)
         return [term for term in dict.fromkeys(terms) if term in self.vocabulary_]
+
+    def locate(self, text: str) -> list[Located]:
+        """Each term of one text, with its place in that text and whether it is counted.
+
+        Examples
+        --------
+        >>> vectorizer = default_vectorizer(device="cpu").fit(["café"])
+        >>> [tuple(term) for term in vectorizer.locate("The <b>Caf&eacute;</b>")]
+        [(0, 3, 'the', 'stop word'), (7, 18, 'café', 'known')]
+        """
+        if isinstance(self.analyzer, str) and self.analyzer != "word":
+            raise InputError(f"analyzer={self.analyzer!r} has no words to locate")
+        return locating.locate(text, self._rules, self.vocabulary_, self._learned)
 
     def grown(self, texts: Any, memory_limit: int | None = None) -> Self:
         """A copy that has, after the present words, the new ones of `texts` that pass pruning."""

@@ -52,11 +52,27 @@ def test_without_clean_markup_is_text():
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "a.", "<a ", "<a b ", "&amp", "<style>", "<style <", "a@", "www.", " "]
+    "unit",
+    [
+        "a",
+        "a.",
+        "<a ",
+        "<a b ",
+        "&amp",
+        "<style>",
+        "<style <",
+        "a@",
+        "www.",
+        " ",
+        "a-",
+        "\n ",
+        "_x000D",
+        "(cid:1",
+    ],
 )
 def test_cleaning_does_not_backtrack(unit):
     # Quadratic work would take many minutes, and so meet pytest's timeout.
-    assert markup.clean("<a " + unit * 100_000 + " // @ end").endswith("end")
+    assert markup.Cleaning(True, True, True)("<a " + unit * 100_000 + " // @ end").endswith("end")
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pytest
 
 from dask_gpulda.base.devices import to_host
-from dask_gpulda.text import CountVectorizer, counting, default_vectorizer, settings
+from dask_gpulda.text import CountVectorizer, counting, default_vectorizer, markup, settings
 from dask_gpulda.text.config import Learned
 from dask_gpulda.text.documents import to_arrow
+from dask_gpulda.text.locating import locate
 from dask_gpulda.text.phrases import BIN_MULTIPLIER, Members
 from dask_gpulda.text.terms import from_lists
 from dask_gpulda.text.twins import twin_for
@@ -24,6 +25,7 @@ MARKUP = (
     "&nbsp; &no; &#x1D400; &#55296; http:// HTTPS:// ftp:/ www. WWW. mailto: @ .com/ .ly .co/ "
     "<script> <STYLE </script> </Style> .com .co.uk s3:// Www. é ж × &ccaron; &Tab; &Afr; ` ´ ½ "
     "\u0301 - _ % : . . . . / U.S U.S. Ph.D. т.е a b I ab cd ef 42 ' ’ ™ ² 。 。 ． Ｕ 〇 "
+    "<p> </LI> <i> <br/> <a- (cid: (cid:12) ) _x000D_ x001f_ _x00 \xad \u2010 ! ? … hò ÚY õ e y ａ "
     "\u064e \u0651 \u0640 \u0e31 \u0e49 \u0e39 \u05b8 \u0307 \u0323 \u1100 \u1161"
 )
 FRAGMENTS = [
@@ -31,6 +33,7 @@ FRAGMENTS = [
     *sorted(set("".join(AWKWARD))),
     *" ".join(AWKWARD[:-2]).split(),
     *" " * 150,
+    *["\n", "-\n", "\r\n", "\x1e"] * 9,
 ]
 PHRASES = ["ab cd", "cd ef", "ab cd ef ab", "ab ab", "U.S. ab", "中国人"]
 
@@ -72,15 +75,42 @@ def random_case(seed):
         phrases=rng.choice([False, PHRASES]),
         extra_stop_words=rng.choice([None, ["ef", "cd ab"]]),
     )
-    learned = Learned(version=rng.choice([1, 2, 2]), turkish=rng.random() < 0.2)
+    learned = Learned(version=rng.choice([1, 2, 3, 3, 3, 3]), turkish=rng.random() < 0.2)
     pools = [
         FRAGMENTS,
-        [*MARKUP.split(), *" " * 8],
-        ["ab ", "cd ", "ef ", "U.S. ", ", ", "1 ", "é ", "中"],
+        [*MARKUP.split(), *" " * 8, *"\n" * 3],
+        [
+            "ab",
+            "Cd",
+            "é",
+            "ж",
+            "-",
+            "-\n",
+            "\n",
+            " ",
+            "\r",
+            "\xad",
+            "<b>",
+            "<p>",
+            "_x000D_",
+            "\u2010",
+        ],
+        ["h", "th", "ò", "Ó", "ủ", "a", "e", "Y", "ａ", "\xad", "\u0301", " ", " ", ","],
+        ["ab ", "cd ", "ef ", "U.S. ", ", ", "1 ", "é ", "中", ". ", "\n", "<p>"],
     ]
     sizes = (rng.choice([0, 3, 12, 12, 150]) for _ in range(60))
     texts = ["".join(rng.choices(rng.choice(pools), k=size)) for size in sizes]
     return texts, settings.all_rules(vectorizer, learned)
+
+
+def test_located_terms_are_those_that_are_counted():
+    for seed in range(25):
+        texts, rules = random_case(seed)
+        for text in texts:
+            terms = rules.terms_of(text)
+            located = locate(text, rules, set(terms), Learned())
+            assert Counter(t.term for t in located if t.status == "known") == Counter(terms), text
+            assert all(0 <= term.start < term.end <= len(text) for term in located), text
 
 
 def test_any_text_under_any_rules(twin):
@@ -94,6 +124,14 @@ def test_every_character_of_the_first_planes(make, twin, request):
     step = 1 if request.node.get_closest_marker("gpu") else 23
     texts = [f"A{chr(code)}b 中{chr(code)}国" for code in codes[::step]]
     assert_bulk_equals_python(texts, make()._rules, twin)
+
+
+def test_only_inline_tags_lie_within_an_ngram(twin):
+    inline = markup.INLINE_TAGS.split()
+    texts = [f"aa</{name.upper()}>bb" for name in [*inline, "p", "li", "spa", "spans", "a-b"]]
+    rules = default_vectorizer(ngram_range=(2, 2))._rules
+    assert list(map(rules.terms_of, texts)) == [["aa bb"]] * len(inline) + [[]] * 5
+    assert_bulk_equals_python(texts, rules, twin)
 
 
 def test_a_long_document_is_cut_only_between_tokens(twin):

@@ -21,6 +21,9 @@ class Text:
     extra_stop_words: Annotated[
         str | None, _text("More words to leave out, as in mr,http.", metavar="WORDS")
     ] = None
+    keep_words: Annotated[
+        str | None, _text("Words that no list or limit drops, as in war,top up.", metavar="WORDS")
+    ] = None
     min_df: Annotated[
         str, _text("Keep words in at least this many documents, or this share.", metavar="N")
     ] = "auto"
@@ -51,6 +54,7 @@ class Text:
         arguments = dataclasses.asdict(self) | {
             "stop_words": values.stop_words(self.stop_words, storage_options),
             "extra_stop_words": values.words(self.extra_stop_words or "") or None,
+            "keep_words": values.words(self.keep_words or "") or None,
             "min_df": values.document_frequency("--min-df", self.min_df),
             "max_df": values.document_frequency("--max-df", self.max_df),
             "strip_accents": "unicode" if self.strip_accents else None,

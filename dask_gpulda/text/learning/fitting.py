@@ -133,6 +133,8 @@ class Fit:
             shared = map(self._runner.share, (self._rules, learned.stop_list))
             buckets = tokenized.totals(term_tally, *shared)
         n_documents = tokenized.n_documents
+        mean_length = tokenized.n_tokens / max(n_documents, 1)
+        pruning = dataclasses.replace(pruning, kept=self._rules.kept, mean_length=mean_length)
         choice = vocabulary.choose(self._runner, buckets, n_documents, pruning, learned.stop_list)
         if not len(pruning.known):
             vocabulary.require_words(choice, n_documents, pruning)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.text.documents import contiguous
@@ -23,7 +24,10 @@ _SHORTEST_FORM = 3
 def find(
     table: pa.Table, languages: list[str], rules: Rules, stop_list: StopList
 ) -> dict[str, str]:
-    """The lemma of each inflected term, in the first language that knows it. Stop words stay."""
+    """The lemma of each inflected term, in the first language that knows it.
+
+    Stop words stay, and no other word becomes one unless the user has listed it.
+    """
     try:
         import simplemma
         from simplemma.strategies.dictionaries.dictionary_factory import SUPPORTED_LANGUAGES
@@ -43,19 +47,26 @@ def find(
         tokens = rules.run_tokens(found[0])
         return tokens[0] if len(tokens) == 1 and tokens[0] else form
 
-    terms, lemmas = contiguous(table["term"]), {}
+    listed = frozenset(stop_list.words) | (rules.stop_words & ENGLISH_STOP_WORDS)
+
+    def lemma_of(form: str, code: str) -> str:
+        # "meetings" gives "meeting", and that "meet". Both must end at the same word.
+        chain = [form]
+        while chain[-1] not in rules.kept and simplemma.is_known(chain[-1], code):
+            lemma = step(chain[-1], code)
+            if lemma in chain or lemma.lower() in listed:
+                break
+            chain.append(lemma)
+        return chain[-1]
+
+    terms = contiguous(table["term"])
+    lemmas = {}
     for form in terms.filter(~stop_list.matches(terms)).to_pylist():
         if form in rules.stop_words or len(form) < _SHORTEST_FORM or not form.isalpha():
             continue
-        if code := next((code for code in codes if simplemma.is_known(form, code)), None):
-            # "meetings" gives "meeting", and that "meet". Both must end at the same word.
-            chain = [form]
-            while simplemma.is_known(chain[-1], code) and (
-                (lemma := step(chain[-1], code)) not in chain
-            ):
-                chain.append(lemma)
-            if len(chain) > 1:
-                lemmas[form] = chain[-1]
+        code = next((code for code in codes if simplemma.is_known(form, code)), None)
+        if code and (lemma := lemma_of(form, code)) != form:
+            lemmas[form] = lemma
     return lemmas
 
 

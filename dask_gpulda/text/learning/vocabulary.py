@@ -23,8 +23,15 @@ _AUTO_MIN_DF = 5
 _AUTO_MAX_DF = 0.5
 _ENOUGH_WORDS = 1000
 
+#: The longer documents are, the more of them hold their very subject. So the share that is too
+#: common rises with their mean length, from half at 250 tokens to all of them at this one.
+_LONG_DOCUMENT = 500
+#: By chance, a word that is in half the documents has 1.39 tokens in each of those. One that has
+#: fewer than this is stamped on them, as a footer is, however long they are.
+_STAMPED = 1.2
+
 #: A term's standing. When words are too few, the better standings are let in first.
-_WANTED, _RARE, _COMMON, _STOP_WORD = range(4)
+_KEPT, _WANTED, _RARE, _COMMON, _STOP_WORD = range(5)
 
 
 class Choice(NamedTuple):
@@ -57,17 +64,29 @@ class Pruning:
     #: For an update: the words that the vocabulary has already, and what it was chosen from.
     known: pa.Array = field(default_factory=lambda: to_arrow([]))
     seen: Seen = NOTHING_SEEN
+    #: The terms that pass whatever their counts.
+    kept: frozenset[str] = frozenset()
+    #: The tokens of the mean document.
+    mean_length: float = 0
 
     @property
     def enough(self) -> int:
         """The number of new words up to which "auto" is relaxed."""
         return max(_ENOUGH_WORDS - len(self.known), 0)
 
-    def common_above(self, n_documents: int) -> float:
-        """The most documents that a word is in without being too common."""
-        if self.max_df == "auto":
-            return _AUTO_MAX_DF * (n_documents + self.seen.n_documents)
-        return self.limits(n_documents)[1]
+    def is_kept(self, table: pa.Table) -> np.ndarray:
+        if not self.kept:
+            return np.zeros(len(table), bool)
+        return pc.is_in(table["term"], to_arrow(list(self.kept))).to_numpy()
+
+    def is_common(self, table: pa.Table, n_documents: int) -> np.ndarray:
+        """Whether each term is in too many documents."""
+        spread, tokens = table["documents"].to_numpy(), table["tokens"].to_numpy()
+        if self.max_df != "auto":
+            return spread > self.limits(n_documents)[1]
+        share = spread / max(n_documents + self.seen.n_documents, 1)
+        is_stamped = tokens < _STAMPED * spread
+        return (share > _AUTO_MAX_DF) & (is_stamped | (share > self.mean_length / _LONG_DOCUMENT))
 
     def limits(self, n_documents: int) -> tuple[float, float]:
         """The fewest and the most documents that a word may be in, whatever the outcome."""
@@ -100,7 +119,8 @@ def _prune(table: pa.Table, n_documents: int, pruning: Pruning, stop_list: StopL
     """The terms of one bucket that may yet be chosen, each with its `standing`."""
     fewest, most = pruning.limits(n_documents)
     spread, tokens = table["documents"].to_numpy(), table["tokens"].to_numpy()
-    allowed = (spread >= fewest) & (spread <= most)
+    is_kept = pruning.is_kept(table)
+    allowed = is_kept | ((spread >= fewest) & (spread <= most))
     if len(pruning.known):
         settled = pa.concat_arrays([pruning.known, to_arrow(pruning.seen.too_common)])
         allowed &= ~pc.is_in(table["term"], settled).to_numpy()
@@ -108,19 +128,22 @@ def _prune(table: pa.Table, n_documents: int, pruning: Pruning, stop_list: StopL
     if pruning.min_df == "auto":
         standing[spread < _AUTO_MIN_DF] = _RARE
     if pruning.max_df == "auto":
-        standing[spread > pruning.common_above(n_documents)] = _COMMON
+        standing[pruning.is_common(table, n_documents)] = _COMMON
+    standing[is_kept] = _KEPT
     table = table.select(["term", "tokens"])
 
     # Looking at spellings is the slow part, so the few terms that may well be enough go first.
-    wanted = allowed & (standing == _WANTED)
+    wanted = allowed & (standing <= _WANTED)
     attempts = [(wanted, pruning.enough), (allowed, 0)]
-    if (cap := pruning.max_features) and wanted.sum() > (spare := cap + cap // 4):
+    cap = pruning.max_features or 0
+    spare = cap + cap // 4
+    if 0 < spare < wanted.sum():
         fewest_tokens = np.partition(tokens[wanted], -spare)[-spare]
-        attempts.insert(0, (wanted & (tokens >= fewest_tokens), cap))
+        attempts.insert(0, (wanted & (is_kept | (tokens >= fewest_tokens)), cap))
     for looked_at, needed in attempts:
         rows, standings = table.filter(looked_at), standing[looked_at]
-        standings[stop_list.matches(contiguous(rows["term"]))] = _STOP_WORD
-        if (standings == _WANTED).sum() >= needed:
+        standings[stop_list.matches(contiguous(rows["term"])) & (standings != _KEPT)] = _STOP_WORD
+        if (standings <= _WANTED).sum() >= needed:
             break
     return _shortlist([rows.append_column("standing", pa.array(standings))], pruning)
 
@@ -129,14 +152,14 @@ def _shortlist(tables: list[pa.Table], pruning: Pruning) -> pa.Table:
     """The best terms, by standing, then by number of tokens, then alphabetically."""
     table = pa.concat_tables(tables)
     standing = table["standing"].to_numpy().astype(np.int64)
-    n_kept = max(int((standing == _WANTED).sum()), pruning.enough)
+    n_kept = max(int((standing <= _WANTED).sum()), pruning.enough)
     rank = (standing << 56) - table["tokens"].to_numpy()
     return best(table, rank, min(n_kept, pruning.max_features or n_kept))
 
 
 def _notes(table: pa.Table, n_documents: int, pruning: Pruning) -> tuple[int, list[str]]:
     """The number of terms in one bucket, and those of them that are too common."""
-    common = table["documents"].to_numpy() > pruning.common_above(n_documents)
+    common = pruning.is_common(table, n_documents) & ~pruning.is_kept(table)
     return len(table), table["term"].filter(common).to_pylist()
 
 

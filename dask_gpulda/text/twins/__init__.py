@@ -44,7 +44,7 @@ class Twin(Protocol):
         """Each token of term t replaced by the tokens of "document" t in `parts`, on the host."""
 
     def join(self, lists: TermLists, trie: Trie) -> Array:
-        """Each token's term after `Phrases.join`. Phrase p is the term `len(lists.terms) + p`."""
+        """Each token's term after `Phrases.matches`. Phrase p is term `len(lists.terms) + p`."""
 
     def bin_sequences(self, lists: TermLists, members: Members, n_bins: int) -> Array:
         """How many sequences of members, with content at both ends, fall in each of 2^n bins."""

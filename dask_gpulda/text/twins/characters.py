@@ -32,6 +32,9 @@ MARK = 0x40
 ABBREVIATES = 0x80
 #: Where the combining classes of the first and the last part of the character are, a byte each.
 FIRST_CLASS_SHIFT, LAST_CLASS_SHIFT = 8, 16
+LEAVES_GAP = 1 << 24
+#: What the character folds to ends with a vowel whose tone may move, or starts with one to take it.
+GIVES_TONE, TAKES_TONE = 1 << 25, 1 << 26
 
 #: Folded text has this many times the room of its source.
 GROWTH = 2
@@ -56,6 +59,7 @@ class Reading:
     cjk_bigrams: bool
     drop_numbers: bool
     abbreviates: bool
+    gap: re.Pattern[str] | None
     #: Given for a user's own pattern. The kernels then only cut ASCII text at these characters.
     separators: frozenset[str] | None
 
@@ -67,10 +71,15 @@ class Reading:
             cjk_bigrams=rules.cjk_bigrams,
             drop_numbers=rules.drop_numbers,
             abbreviates=rules.abbreviates,
+            gap=rules.gap,
             separators=None if rules.has_default_pattern else rules.separators,
         )
 
     def traits_in_folded_text(self, character: str) -> int:
+        leaves_gap = self.gap is not None and self.gap.match(character) is not None
+        return self._traits_in_tokens(character) | LEAVES_GAP * leaves_gap
+
+    def _traits_in_tokens(self, character: str) -> int:
         if character.isspace() and self.separators is None:
             return RAW if character == "\n" else SPACE
         if self.separators is not None:
@@ -98,14 +107,18 @@ class Reading:
         if self.fold.turkish:
             unstripped = character + unicodedata.normalize("NFKC", character)
             hard |= any(mark in unstripped for mark in unicode.APOSTROPHES + "\u0307")
+        traits = HARD * hard
+        if self.fold.move_tones and folded:
+            traits |= GIVES_TONE * (folded[-1].lower() in unicode.TONED_VOWELS)
+            traits |= TAKES_TONE * (folded[0].lower() in unicode.LAST_VOWELS)
         if not self.fold.normalize or character.isascii():
-            return HARD * hard
+            return traits
         parts = unicodedata.normalize(
             "NFKD", character.lower() if self.fold.lowercase else character
         )
         first, last = unicodedata.combining(parts[0]), unicodedata.combining(parts[-1])
-        hard |= parts[0] in _composing()
-        return HARD * hard | first << FIRST_CLASS_SHIFT | last << LAST_CLASS_SHIFT
+        traits |= HARD * (parts[0] in _composing())
+        return traits | first << FIRST_CLASS_SHIFT | last << LAST_CLASS_SHIFT
 
 
 @functools.cache

@@ -12,16 +12,17 @@ import pyarrow.compute as pc
 import scipy.sparse
 
 from dask_gpulda.base.devices import Sparse
-from dask_gpulda.text import markup, terms, unicode
+from dask_gpulda.text import terms, unicode
 from dask_gpulda.text.documents import Column, contiguous, off_gpu, to_arrow, unpack
 from dask_gpulda.text.phrases import BIN_MULTIPLIER, LONGEST_LEARNED, WORD_BITS, Members, Trie
-from dask_gpulda.text.rules import Rules
+from dask_gpulda.text.rules import SENTENCE_END, Rules
 from dask_gpulda.text.terms import GAP, TermLists, starts_of
 
 #: Text handled at once. Working memory is about twenty times this.
 PORTION_BYTES = 8 << 20
 
-_WHITE_SPACE = " \t\n\v\f\r\x1c\x1d\x1e\x1f"
+#: No UTF-8 holds this byte, so a run of it can stand for a gap.
+_GAP_RUN = b"\xff"
 
 
 def prepare() -> None:
@@ -50,9 +51,11 @@ def bring(lists: TermLists) -> TermLists:
 
 def split(texts: Column, rules: Rules) -> tuple[TermLists, np.ndarray]:
     texts = off_gpu(texts)
-    if rules.clean:
-        texts = to_arrow([markup.clean(text) for text in texts.to_pylist()])
+    if any(rules.cleaning):
+        texts = to_arrow(list(map(rules.cleaning, texts.to_pylist())))
     runs = terms.from_arrow(_cut(texts, rules))
+    if rules.gap:
+        runs = runs.without(np.asarray(pc.starts_with(runs.terms, _GAP_RUN)))
     if not rules.has_default_pattern:
         return runs, np.ones(len(runs.terms), bool)
     # A run of ASCII letters and digits is a token as it stands, or too short, or a number.
@@ -61,6 +64,8 @@ def split(texts: Column, rules: Rules) -> tuple[TermLists, np.ndarray]:
     is_token = pc.binary_length(runs.terms).to_numpy() > 1
     if rules.drop_numbers:
         is_token &= pc.binary_length(pc.ascii_ltrim(runs.terms, "0123456789_")).to_numpy() > 0
+    if rules.gap == SENTENCE_END:
+        return runs, ~(plain & is_token)  # Python drops the others, and leaves no gap.
     dropped = plain & ~is_token
     return runs.without(dropped), ~plain[~dropped]
 
@@ -68,24 +73,23 @@ def split(texts: Column, rules: Rules) -> tuple[TermLists, np.ndarray]:
 def _cut(texts: pa.Array, rules: Rules) -> pa.Array:
     """Each text's runs, with their ASCII letters lowered.
 
-    With gaps, a separator that is not white space becomes a run of its own.
+    A separator that leaves a gap becomes a `_GAP_RUN`.
     """
     separators = rules.separators - set(unicode.APOSTROPHES * rules.fold.turkish)
-    gap = max(separators.difference(_WHITE_SPACE), default=" ") if rules.with_gaps else " "
     table = bytearray(range(256))
     if rules.fold.lowercase:
         table = table.lower()
         table[ord("I")] = ord("I" if rules.fold.turkish else "i")
     for separator in separators:
-        table[ord(separator)] = ord(" " if separator in _WHITE_SPACE else gap)
+        table[ord(separator)] = ord(_GAP_RUN if rules.gap and rules.gap.match(separator) else " ")
     offsets, data = unpack(texts)
     raw = data.tobytes()
     spaced = np.frombuffer(bytearray(raw.translate(table)), np.uint8)
     if rules.abbreviates:
-        spaced[_abbreviating_dots(offsets, data, spaced, gap)] = ord(".")
+        spaced[_abbreviating_dots(offsets, data, spaced)] = ord(".")
     cuttable = pa.LargeStringArray.from_buffers(len(texts), *map(pa.py_buffer, (offsets, spaced)))
-    if gap != " ":
-        cuttable = pc.replace_substring(cuttable, gap, f" {gap} ")
+    if rules.gap:
+        cuttable = pc.replace_substring(cuttable, _GAP_RUN, b" %s " % _GAP_RUN)
     # Capital sigma lowers differently at the end of a word, and U+0338 merges with <, = and >.
     uncuttable = ["Σ"] * rules.fold.lowercase + ["\u0338"] * rules.fold.normalize
     if present := [character for character in uncuttable if character.encode() in raw]:
@@ -95,15 +99,13 @@ def _cut(texts: pa.Array, rules: Rules) -> pa.Array:
     return pc.ascii_split_whitespace(pc.ascii_trim_whitespace(cuttable))
 
 
-def _abbreviating_dots(
-    offsets: np.ndarray, data: np.ndarray, spaced: np.ndarray, gap: str
-) -> np.ndarray:
+def _abbreviating_dots(offsets: np.ndarray, data: np.ndarray, spaced: np.ndarray) -> np.ndarray:
     """The dots that may be in an abbreviation: inside a run, or soon after another dot."""
     dots = np.flatnonzero(data == ord("."))
 
     def in_run(places: np.ndarray) -> np.ndarray:
         neighbours = spaced.take(places, mode="clip")
-        return (neighbours != ord(" ")) & (neighbours != ord(gap))
+        return (neighbours != ord(" ")) & (neighbours != ord(_GAP_RUN))
 
     before, after = (data.take(dots + step, mode="clip") for step in (-1, 1))
     # Two letters of two bytes each may lie between. Other scripts can fold to a dot, or to nothing.

@@ -155,21 +155,26 @@ def _find_tokens(texts: Column, rules: Rules) -> tuple[Array, _Strings]:
     documents = {"offsets": offsets, "n_documents": len(texts)}
     n = len(texts) + len(text) // characters.SNIPPET_BYTES
     snippets = {"begins": cupy.empty(n, np.int64), "ends": cupy.empty(n, np.int64)}
-    if rules.clean:
-        cleaned = _copy(text)
+    cleaning, source = rules.cleaning, text
+    if any(cleaning):
+        text = _copy(source)
+    if cleaning.markup:
         suspect = cupy.zeros(len(text) // characters.SNIPPET_BYTES + 1, np.uint8)
-        _launch("find_markup", len(text), text=text, cleaned=cleaned, suspect=suspect, **documents)
-        text = cleaned
+        steps = {"exports": cleaning.exports, "suspect": suspect}
+        blanking = {"text": source, "cleaned": text, "breaks": cleaning.breaks}
+        _launch("find_markup", len(text), **blanking, **steps, **documents)
+    del source
+    if cleaning.breaks:
+        _launch("mark_blank_lines", len(text), text=text, **documents)
     # A user's pattern may take in a full stop, and stripping to ASCII joins what is around one.
     at_full_stops = rules.has_default_pattern and not rules.fold.strip_accents
     _launch("cut_snippets", n, text=text, at_full_stops=at_full_stops, **documents, **snippets)
-    if rules.clean:
-        _launch("clean_snippets", n, text=text, suspect=suspect, **snippets, **_entities())
+    if cleaning.markup:
+        _launch("clean_snippets", n, text=text, **steps, **snippets, **_entities())
     traits, spellings = _tables(characters.Reading.of(rules)).covering(text)
     folded = cupy.empty(characters.GROWTH * len(text), np.uint8)
     shortest = 2 if rules.has_default_pattern else 1
-    reading = {"traits": traits, "shortest": shortest, "with_gaps": rules.with_gaps}
-    common = {"folded": folded, **reading, **snippets}
+    common = {"folded": folded, "traits": traits, "shortest": shortest, **snippets}
     first_tokens, n_tokens = _starts_from(
         "fold_snippets", n, sizes_as="n_tokens", text=text, spellings=spellings, **common
     )

@@ -7,6 +7,7 @@
 #pragma constants dask_gpulda.text.twins.characters: SPACE, PUNCTUATION, WORD, HAN, KATAKANA, RAW
 #pragma constants dask_gpulda.text.twins.characters: HARD, KEEPS, MARK, ABBREVIATES
 #pragma constants dask_gpulda.text.twins.characters: FIRST_CLASS_SHIFT, LAST_CLASS_SHIFT
+#pragma constants dask_gpulda.text.twins.characters: LEAVES_GAP, GIVES_TONE, TAKES_TONE
 #pragma constants dask_gpulda.text.unicode: LONGEST_KATAKANA_WORD
 
 struct Character {
@@ -34,12 +35,14 @@ __device__ long long fold(Text text, const unsigned long long* spellings, const 
                           Byte* folded, long long written) {
   long long run = text.begin, folded_run = written;
   int last_class = 0;
+  bool after_tone = false;
   for (long long at = text.begin; at < text.end;) {
     if (is_space(text.bytes[at])) {
       folded[written++] = ' ';
       run = ++at;
       folded_run = written;
       last_class = 0;
+      after_tone = false;
       continue;
     }
     const Character character = character_at(text, at);
@@ -47,7 +50,9 @@ __device__ long long fold(Text text, const unsigned long long* spellings, const 
     const int first_class = trait >> FIRST_CLASS_SHIFT & 0xFF;
     // Normalisation would put these two marks in the other order.
     const bool out_of_order = first_class && first_class < last_class;
-    if (trait & HARD || out_of_order) {
+    const bool may_end_word = !is_letter(text[at + character.size]);
+    const bool moves_tone = after_tone && trait & TAKES_TONE && may_end_word;
+    if (trait & HARD || out_of_order || moves_tone) {
       written = folded_run;
       folded[written++] = '\n';
       for (at = run; at < text.end && !is_space(text.bytes[at]);) {
@@ -56,7 +61,8 @@ __device__ long long fold(Text text, const unsigned long long* spellings, const 
       continue;
     }
     for (auto rest = spellings[character.code]; rest; rest >>= 8) folded[written++] = rest;
-    last_class = trait >> LAST_CLASS_SHIFT;
+    last_class = trait >> LAST_CLASS_SHIFT & 0xFF;
+    if (spellings[character.code]) after_tone = trait & GIVES_TONE;
     at += character.size;
   }
   return written;
@@ -74,17 +80,17 @@ struct Splitter {
   Text text;
   const int* traits;
   int shortest;
-  bool with_gaps;
   Emit emit;
 
   __device__ void split() const {
     bool after_gap = false;
     for (long long at = text.begin; at < text.end;) {
       Run run = run_at(at);
-      if (run.kind != SPACE) {
-        const bool gave_token = split_run(at, run);
-        if (with_gaps && !gave_token && !after_gap) emit(at, GAP);
-        after_gap = !gave_token;
+      if (split_run(at, run)) {
+        after_gap = false;
+      } else if (run.any & LEAVES_GAP && !after_gap) {
+        emit(at, GAP);
+        after_gap = true;
       }
       at = run.end;
     }
@@ -104,7 +110,7 @@ struct Splitter {
 
   // Says whether the run gave a token. Moves the run's end if the token goes beyond it.
   __device__ bool split_run(long long at, Run& run) const {
-    if (run.kind == PUNCTUATION) return false;
+    if (run.kind == SPACE || run.kind == PUNCTUATION) return false;
     if (run.kind == RAW) {
       run.end = text.skip(at, [](int byte) { return byte != ' '; });
       emit(at, run.end - at);
@@ -160,6 +166,6 @@ struct Splitter {
 };
 
 template <class Emit>
-__device__ void split(Text text, const int* traits, int shortest, bool with_gaps, Emit emit) {
-  Splitter<Emit>{text, traits, shortest, with_gaps, emit}.split();
+__device__ void split(Text text, const int* traits, int shortest, Emit emit) {
+  Splitter<Emit>{text, traits, shortest, emit}.split();
 }

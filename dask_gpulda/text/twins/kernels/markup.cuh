@@ -3,8 +3,6 @@
 
 #include "common.cuh"
 
-__device__ inline bool is_lower(int byte) { return byte >= 'a' && byte <= 'z'; }
-__device__ inline bool is_letter(int byte) { return is_lower(byte | 0x20); }
 __device__ inline bool is_digit(int byte) { return byte >= '0' && byte <= '9'; }
 __device__ inline bool is_alphanumeric(int byte) { return is_letter(byte) || is_digit(byte); }
 __device__ inline bool in_name(int byte) {
@@ -64,6 +62,19 @@ __device__ long long tag_end(Text text, long long at) {
   long long close = attribute;
   for (; close < text.end && in_tag(text[close]); ++close) is_tag |= text.has(close, "=\"");
   return is_tag && text[close] == '>' ? close + 1 : at;
+}
+
+// `at` opens a tag.
+__device__ bool is_inline_tag(Text text, long long at) {
+  const char names[][7] = {"a", "abbr", "b", "big", "cite", "code", "del", "em", "font", "i", "ins",
+                           "mark", "q", "s", "small", "span", "strong", "sub", "sup", "tt", "u",
+                           "wbr"};
+  const long long name = at + 1 + (text[at + 1] == '/');
+  const long long name_end = text.skip(name, in_name);
+  for (const char* inline_name : names) {
+    if (name_end > name && word_end(text, name, inline_name) == name_end) return true;
+  }
+  return false;
 }
 
 // The characters that have a name, or a number that means another. A key is the number, or the
