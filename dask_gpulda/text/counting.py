@@ -150,33 +150,6 @@ def count_words(
     return count_portions(tokenize(texts, rules, twin), rules, words, twin, dtype)
 
 
-def count_with_unknown(
-    texts: Any,
-    rules: Rules,
-    words: pa.Array,
-    device: DeviceName,
-    dtype: Any,
-    stop_list: StopList,
-    too_common: list[str],
-) -> tuple[Sparse, pa.Table]:
-    """`count_words`, and the tokens of each term that is in none of the three lists."""
-    twin, tables = twin_for(device), []
-
-    def noting_totals() -> Iterator[TermLists]:
-        for lists in tokenize(texts, rules, twin):
-            with twin.working():
-                tables.append(term_totals(to_terms(lists, rules, twin, stop_list), twin))
-            yield lists
-
-    counts = count_portions(noting_totals(), rules, words, twin, dtype)
-    table = pa.concat_tables(tables)
-    known = pc.is_in(table["term"], pa.concat_arrays([words, documents.to_arrow(too_common)]))
-    table = table.filter(pc.invert(known))
-    table = table.filter(~stop_list.matches(documents.contiguous(table["term"])))
-    summed = table.group_by("term", use_threads=False).aggregate([("tokens", "sum")])
-    return counts, pa.table({"term": summed["term"], "tokens": summed["tokens_sum"]})
-
-
 def columns_in_order(
     texts: Any, rules: Rules, words: pa.Array, device: DeviceName
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,7 @@ from sklearn.feature_extraction.text import CountVectorizer as _Base
 from dask_gpulda.base.devices import DeviceName, Sparse, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import config as saved
-from dask_gpulda.text import counting, locating, settings
+from dask_gpulda.text import counting, locating, settings, unknown
 from dask_gpulda.text.config import Learned
 from dask_gpulda.text.learning.fitting import Fit, Wanted
 from dask_gpulda.text.learning.vocabulary import Pruning, ordered_words
@@ -159,11 +159,15 @@ class CountVectorizer(_Base):
 
         For Dask input the counts stay on the workers, and the array's shape is known.
         """
-        return self._fit(raw_documents, counts=True, same_partitions=True)
+        fit = self._fit(raw_documents, counts=True, same_partitions=True)
+        return fit.counts(self._rules, self._words)
+
+    def fit_corpus(self, texts: Any, memory_limit: int | None = None) -> unknown.HeldCounts:
+        """`fit_transform` within `memory_limit` bytes of each GPU. Merges small partitions."""
+        return self._fit(texts, counts=True, memory_limit=memory_limit).held(self._familiar())
 
     def count_corpus(self, texts: Any, memory_limit: int | None = None) -> Any:
-        """`fit_transform` within `memory_limit` bytes of each GPU. Merges small partitions."""
-        return self._fit(texts, counts=True, memory_limit=memory_limit)
+        return self.fit_corpus(texts, memory_limit).counts
 
     def transform(self, raw_documents: Any) -> Any:
         """The counts of the fitted words; for Dask input, lazily."""
@@ -176,11 +180,14 @@ class CountVectorizer(_Base):
         matrices = [runner.task(counting.count_words, part, *shared) for part in source.parts]
         return source.assemble(matrices, None, len(words))
 
-    def transform_corpus(self, texts: Any, memory_limit: int | None = None) -> Any:
-        """`transform` for counts that are all to be held, as `count_corpus` leaves them."""
-        words = self._fitted_words()
+    def hold_corpus(self, texts: Any, memory_limit: int | None = None) -> unknown.HeldCounts:
+        """`transform` for counts that are all to be held, as `fit_corpus` leaves them."""
+        familiar = self._familiar()
         fit = self._start(texts, self._learned, Wanted(counts=True), memory_limit)
-        return fit.counts(self._rules, words)
+        return fit.held(familiar)
+
+    def transform_corpus(self, texts: Any, memory_limit: int | None = None) -> Any:
+        return self.hold_corpus(texts, memory_limit).counts
 
     def count_partition(self, texts: Any, device: DeviceName) -> Sparse:
         """The counts of the fitted words in eager `texts`, found in this process on `device`."""
@@ -194,16 +201,14 @@ class CountVectorizer(_Base):
         words = self._fitted_words()
         return counting.columns_in_order(texts, self._analyzer_rules(), words, device)
 
-    def unknown_partition(self, texts: Any, device: DeviceName) -> tuple[Sparse, pa.Table]:
-        """`count_partition`, and the `tokens` of each `term` that is new to the vocabulary.
+    def count_with_unknown(self, texts: Any, device: DeviceName) -> tuple[Sparse, unknown.Unknown]:
+        """`count_partition`, and the tokens that are new to the vocabulary."""
+        dtype = counting.count_dtype(device, self.dtype)
+        return unknown.count_with_unknown(texts, self._familiar(), device, dtype)
 
-        Stop words, and the words that the fit dropped as too common, are not new.
-        """
-        words, dtype = self._fitted_words(), counting.count_dtype(device, self.dtype)
-        learned = self._learned
-        return counting.count_with_unknown(
-            texts, self._rules, words, device, dtype, learned.stop_list, learned.seen.too_common
-        )
+    def unknown_partition(self, texts: Any, device: DeviceName) -> tuple[Sparse, pa.Table]:
+        counts, found = self.count_with_unknown(texts, device)
+        return counts, found.by_term
 
     def terms_of(self, text: str) -> list[str]:
         """The words of the vocabulary that a user means by, say, "New York" or "October"."""
@@ -345,7 +350,11 @@ class CountVectorizer(_Base):
             limits = self.min_df, self.max_df, self.max_features
             words = fit.choose_words(Pruning(*limits, never_empty=wanted.stop_words))
         self._set_words(words, fit.learned_for(words))
-        return fit.counts(self._rules, words) if counts else self
+        return fit
+
+    def _familiar(self) -> unknown.Familiar:
+        words, learned = self._fitted_words(), self._learned
+        return unknown.Familiar(self._rules, words, learned.stop_list, learned.seen.too_common)
 
     def _open(self, X: Any) -> TextSource:
         return TextSource.of(X, self.device, self.dtype, reads_files=self.input != "content")

@@ -20,6 +20,7 @@ from dask_gpulda.text.learning.vocabulary import Pruning, Seen
 from dask_gpulda.text.phrases import NO_PHRASES
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.source import TextSource
+from dask_gpulda.text.unknown import Familiar, HeldCounts
 
 
 class Wanted(NamedTuple):
@@ -160,3 +161,7 @@ class Fit:
     def counts(self, rules: Rules, words: pa.Array) -> Any:
         may_leave_device = self._source.kind != "local" or not self._wanted.same_partitions
         return self._tokenized.counts(rules, words, may_leave_device)
+
+    def held(self, familiar: Familiar) -> HeldCounts:
+        counts = self.counts(familiar.rules, familiar.words)
+        return HeldCounts(counts, self._tokenized.sample(familiar))

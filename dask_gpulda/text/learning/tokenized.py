@@ -14,8 +14,9 @@ import pyarrow as pa
 
 from dask_gpulda.base.devices import Array, DeviceName, Sparse
 from dask_gpulda.base.runner import Ref
+from dask_gpulda.base.sample import rows_by_part, sampled_rows
 from dask_gpulda.errors import InputError
-from dask_gpulda.text import counting, documents
+from dask_gpulda.text import counting, documents, unknown
 from dask_gpulda.text.learning import totals
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.source import TextSource
@@ -107,6 +108,14 @@ class Tokenized:
         matrices = self._for_each(_count, share(rules), share(words), self._device, dtype, on_host)
         return self._source.assemble(matrices, self._n_rows, len(words))
 
+    def sample(self, familiar: unknown.Familiar) -> unknown.TextSample:
+        """Counts the new tokens of a bounded sample of the documents."""
+        runner, rows = self._runner, sampled_rows(self.n_documents, self.n_tokens)
+        parts = zip(self._reads, self._n_rows, rows_by_part(rows, self._n_rows), strict=True)
+        tokens = [runner.task(_tokens_of_rows, *part) for part in parts]
+        found = runner.task(unknown.unknown_in_rows, tokens, runner.share(familiar), self._device)
+        return unknown.TextSample(rows, *runner.fetch([found]))
+
 
 def term_tally(
     lists: TermLists, twin: Twin, rules: Rules, barred: StopList | None = None
@@ -158,6 +167,10 @@ def _checked(read: _Read, n_documents: int) -> _Read:
 
 def _table(read: _Read, n_documents: int) -> pa.Table:
     return _checked(read, n_documents).table
+
+
+def _tokens_of_rows(read: _Read, n_documents: int, rows: Array) -> pa.Array:
+    return unknown.tokens_of_rows(_checked(read, n_documents).portions, rows)
 
 
 def _tallies(
