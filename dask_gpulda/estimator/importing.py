@@ -18,6 +18,7 @@ from dask_gpulda.estimator.scikit_learn import own_vectorizer
 from dask_gpulda.model import importing
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.text import CountVectorizer
+from dask_gpulda.text.imported import guessed_parameters
 
 
 def from_topic_word(
@@ -27,7 +28,9 @@ def from_topic_word(
     doc_topic_prior: Any,
     vectorizer: Any,
 ) -> Estimator:
-    words = inputs.column_names(weights) if vocabulary is None else inputs.as_words(vocabulary)
+    if vocabulary is None:
+        vocabulary = inputs.column_names(weights) or getattr(vectorizer, "vocabulary_", None)
+    words = None if vocabulary is None else inputs.as_words(vocabulary)
     weights = importing.checked_weights(weights)
     n_topics = checks.whole("the number of topics", len(weights), 1, checks.MOST_TOPICS)
     given = 1 / n_topics if doc_topic_prior is None else doc_topic_prior
@@ -56,7 +59,8 @@ def from_sklearn(kind: type[Estimator], model: Any, vectorizer: Any) -> Estimato
     if isinstance(vectorizer, sklearn_text.TfidfVectorizer):
         warnings.warn("text will be counted, and not weighted by TF-IDF", stacklevel=3)
         shared = sklearn_text.CountVectorizer().get_params().keys() - {"dtype"}
-        vectorizer = CountVectorizer(**{name: getattr(vectorizer, name) for name in shared})
+        counting = CountVectorizer(**{name: getattr(vectorizer, name) for name in shared})
+        vectorizer = counting.set_params(vocabulary=words).fit([])
     alpha = getattr(model, "doc_topic_prior_", None)
     return from_topic_word(kind, model.components_, words, alpha, vectorizer)
 
@@ -67,12 +71,20 @@ def from_mallet(
     return _holding(kind, importing.from_mallet(state_file, storage_options), vectorizer)
 
 
+def _reader_of(words: list[str], given: Any) -> CountVectorizer:
+    """A fitted vectorizer is the one that the model read with, and keeps exactly its rules."""
+    if given is None:
+        return CountVectorizer(**guessed_parameters(words)).for_words(words)
+    if isinstance(given, CountVectorizer):
+        return given.for_words(words)
+    own = own_vectorizer(given)
+    if hasattr(given, "vocabulary_"):
+        return own.set_params(vocabulary=words).fit([])
+    return own.for_words(words)
+
+
 def _holding(kind: type[Estimator], model: TopicModel, given: Any) -> Estimator:
     if model.words is not None:
-        # The other tool's rules are not known, so text is only cut into words and looked up.
-        lowercase = all(word == word.lower() for word in model.words)
-        plain = CountVectorizer(lowercase=lowercase, keep_marks=True)
-        vectorizer = own_vectorizer(given or plain).set_params(vocabulary=model.words)
-        model = dataclasses.replace(model, vectorizer=vectorizer.fit([]))
+        model = dataclasses.replace(model, vectorizer=_reader_of(model.words, given))
     facts = {"n_tokens": round(model.topic_totals.sum())}
     return kind(model.n_topics, vectorizer=given and own_vectorizer(given))._hold(model, facts)

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.feature_extraction.text import CountVectorizer as _Base
@@ -17,7 +18,7 @@ from sklearn.feature_extraction.text import CountVectorizer as _Base
 from dask_gpulda.base.devices import DeviceName, Sparse, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import config as saved
-from dask_gpulda.text import counting, locating, settings, unknown
+from dask_gpulda.text import counting, imported, locating, settings, unknown
 from dask_gpulda.text.config import Learned
 from dask_gpulda.text.learning.fitting import Fit, Wanted
 from dask_gpulda.text.learning.vocabulary import Pruning, ordered_words
@@ -237,6 +238,26 @@ class CountVectorizer(_Base):
         limits = self.min_df, self.max_df, self.max_features
         new = fit.choose_words(Pruning(*limits, never_empty=False, known=words, seen=learned.seen))
         return copy.copy(self)._set_words(pa.concat_arrays([words, new]), fit.learned)
+
+    def for_words(self, words: Sequence[str]) -> Self:
+        """A fitted copy that counts `words`, which another tool may have chosen.
+
+        A fitted vectorizer keeps all that it has learned. Any other is taught to find each word
+        that its rules would never give, such as "NASA" or "new_york".
+        """
+        fitted = copy.copy(self).set_params(vocabulary=words)
+        if self.__sklearn_is_fitted__():
+            return fitted._set_words(ordered_words(words), self._learned)
+        fitted.fit([])
+        learned = imported.matching(words, fitted._rules, fitted._learned)
+        return fitted._set_words(fitted._words, learned)
+
+    def for_refit(self) -> Self | None:
+        """These settings with nothing learned; None if they only look up imported words."""
+        has_read_text = self._learned.seen.n_documents > 0 or self._learned.version == 1
+        if not (has_read_text or self.clean or self.stop_words or self._rules.has_functions):
+            return None
+        return clone(self).set_params(vocabulary=None)
 
     def inverse_transform(self, X: Any) -> list[np.ndarray]:
         """The words that each row of `X` counts."""

@@ -1,6 +1,7 @@
 """Models from other tools."""
 
 import gzip
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from scipy import sparse
 from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.feature_extraction.text import CountVectorizer
 
-from dask_gpulda import LDA
+from dask_gpulda import LDA, default_vectorizer
 from dask_gpulda.errors import InputError, StorageError
 
 WORDS = ["tide", "ferry", "oven", "flour"]
@@ -103,3 +104,43 @@ def test_another_or_a_broken_file_of_mallets_is_named(content, error, message, t
 def test_bad_weights_are_named(weights, message):
     with pytest.raises(InputError, match=message):
         LDA.from_topic_word(weights, WORDS)
+
+
+def imported_terms(words, text, **options):
+    lda = LDA.from_topic_word(np.eye(len(words)), words, **options)
+    reader = pickle.loads(pickle.dumps(lda)).vectorizer_
+    return [term.term for term in reader.locate(text) if term.status == "known"]
+
+
+@pytest.mark.parametrize(
+    ("words", "text", "terms"),
+    [
+        (["bread", "NASA"], "Bread at Nasa, NASA", ["bread", "NASA", "NASA"]),
+        (["bread", "IT"], "Bread: it is IT, BREAD", ["bread", "IT", "bread"]),
+        (["apple", "Apple", "pie"], "Apple Pie, apple", ["Apple", "pie", "apple"]),
+        (["New_York", "york"], "new york, new. York new_york", ["New_York", "york", "New_York"]),
+        (["bank of japan", "vitamin_c"], "Vitamin C Bank of Japan", ["vitamin_c", "bank of japan"]),
+        (["e-mail", "don't", "u.s.", "mail"], "Don't e-mail U.S.", ["don't", "e-mail", "u.s."]),
+    ],
+)
+def test_an_imported_model_finds_its_words_in_text(words, text, terms):
+    assert imported_terms(words, text) == terms
+
+
+def test_a_given_vectorizer_finds_joined_words_unless_it_made_them():
+    words, text = ["new_york", "new"], "New York"
+    assert imported_terms(words, text, vectorizer=default_vectorizer()) == ["new_york"]
+    assert imported_terms(words, text, vectorizer=CountVectorizer().fit(words)) == ["new"]
+
+
+def test_a_fitted_vectorizer_keeps_its_phrases_and_lemmas():
+    pytest.importorskip("simplemma")
+    fitted = default_vectorizer(phrases=True, lemmatize=True).fit(["New York, mice"] * 9)
+    lda = LDA.from_topic_word(np.eye(2), None, vectorizer=fitted)
+    assert lda.vectorizer_.terms_of("Mice in new york") == ["mouse", "new york"]
+
+
+def test_guessed_rules_are_no_settings_for_another_fit():
+    assert LDA.from_topic_word(WEIGHTS, WORDS).vectorizer_.for_refit() is None
+    given = LDA.from_topic_word(WEIGHTS, WORDS, vectorizer=default_vectorizer(min_df=2))
+    assert given.vectorizer_.for_refit().get_params() == default_vectorizer(min_df=2).get_params()

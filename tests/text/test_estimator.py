@@ -182,6 +182,6 @@ def test_a_vectorizer_of_release_1_keeps_its_tokens(device):
 
 
 def test_later_rules_are_refused():
-    config = {**CountVectorizer().to_config(), "version": 3}
-    with pytest.raises(InputError, match="version 3 of the rules"):
+    config = {**CountVectorizer().to_config(), "version": 4}
+    with pytest.raises(InputError, match="version 4 of the rules"):
         CountVectorizer.from_config(config, ["ab"])
