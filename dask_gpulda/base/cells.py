@@ -18,6 +18,9 @@ from dask_gpulda.errors import InputError
 LONGEST_DOCUMENT = 2**30
 TOO_LONG = f"a document has more than {LONGEST_DOCUMENT:,} tokens; split it"
 
+#: Documents with fewer distinct words are often alike by chance, and so get no hash.
+FEWEST_HASHED_WORDS = 4
+
 _COMPILED_TYPES = ("int32", "int64", "float32", "float64")
 
 

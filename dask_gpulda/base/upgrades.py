@@ -5,6 +5,8 @@ All of it works on plain data. `tests/released/` opens a fixture of each.
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Callable
 from typing import Any
 
 Stored = dict[str, Any]
@@ -24,7 +26,8 @@ def model_manifest(content: Stored) -> Stored:
         if seeds := parameters["seed_words"]:
             parameters["seed_words"] = [[int(topic), words] for topic, words in seeds.items()]
         content["fitted"] |= {"n_init": parameters["n_init"], "schedule": parameters["schedule"]}
-        content = {"average": None, **content, "estimator": "LDA", "annexes": {}}
+        content = {"average": None, **content, "estimator": "LDA"}
+        content["annexes"] = _encoded(_annexes(content["metadata"]))
     return content
 
 
@@ -36,6 +39,8 @@ def estimator_state(state: Stored) -> Stored:
     if "word_topic_" in state:
         state["_encoded"] = _release_1_model(state)
         state["transport_"] = None
+    elif "_model" in state:
+        vars(state["_model"])["annexes"] = _annexes(state["metadata_"])
     if "n_iter_" in state:
         state |= {"n_init_": state["n_init"], "schedule_": state["schedule"]}
     return state
@@ -57,5 +62,30 @@ def _release_1_model(state: Stored) -> Stored:
         "average": None,
         "words": state.pop("_words"),
         "vectorizer": state.pop("vectorizer_"),
-        "annexes": {},
+        "annexes": _encoded(_annexes(state["metadata_"])),
     }
+
+
+def _annexes(metadata: Stored) -> Stored:
+    """Before format 3, the files that a model had counted were only in the command's runs."""
+    try:
+        files = [
+            {name: file[name] for name in ("url", "size", "version")} | {"ends": file["digest"]}
+            for run in metadata.get("runs", [])
+            for file in run["files"]
+        ]
+    except (TypeError, KeyError, AttributeError):  # These runs are a user's own metadata.
+        return {}
+    return {"counted": {"files": files}} if files else {}
+
+
+def _encoded(annexes: Stored) -> Stored:
+    return {name: {"values": annex, "arrays": []} for name, annex in annexes.items()}
+
+
+def ends_digest(size: int, read: Callable[[int, int], bytes]) -> str:
+    """What a file was known by before format 3. `read` takes a place and a length."""
+    digest = hashlib.sha256(str(size).encode())
+    for start in sorted({0, max(0, size - 2**16)}):
+        digest.update(read(start, 2**16))
+    return digest.hexdigest()[:24]

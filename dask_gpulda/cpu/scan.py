@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from dask_gpulda.base.cells import Cells, Sums, check_counts
+from dask_gpulda.base.cells import FEWEST_HASHED_WORDS, Cells, Sums, check_counts
 from dask_gpulda.sampling.random import GOLDEN, mix, subkey
 
 Vector = np.ndarray
@@ -40,6 +40,25 @@ def add_up(cells: Cells, n_words: int) -> Sums:
     lengths, frequency = np.empty(cells.n_docs, np.int64), np.zeros(n_words, np.int64)
     fingerprint, weight, fraction = _add_up(*cells, lengths, frequency)
     return Sums(lengths, frequency, int(fingerprint), weight, fraction)
+
+
+@njit(nogil=True, cache=True)
+def _hash(starts: Vector, words: Vector, counts: Vector, n_words: int, hashes: Vector) -> None:
+    for doc in range(len(starts) - 1):
+        content, n_distinct = np.uint64(0), 0
+        for cell in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
+            # In 32 bits, since counts that were made on a GPU have no more.
+            count = np.float32(counts[cell])
+            if count > 0 and words[cell] < n_words:
+                content += subkey(np.uint64(count.view(np.uint32)), words[cell])
+                n_distinct += 1
+        hashes[doc] = subkey(content, 0) if n_distinct >= FEWEST_HASHED_WORDS else np.uint64(0)
+
+
+def hash_documents(cells: Cells, n_words: int) -> Vector:
+    hashes = np.empty(cells.n_docs, np.uint64)
+    _hash(*cells.on_host(), n_words, hashes)
+    return hashes
 
 
 @njit(nogil=True, cache=True)

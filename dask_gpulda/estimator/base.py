@@ -71,7 +71,7 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
         perp_tol: float | None = None,
         device: str = "auto",
         n_jobs: int | None = None,
-        schedule: str = "diagonal",
+        schedule: str = "auto",
         transport: str = "auto",
         n_shards: int | None = None,
         n_processors: int | None = None,
@@ -254,6 +254,3 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
                 setattr(self, name, parameter.default)
         for name, value in state.items():
             setattr(self, name, value)
-
-    def _without_credentials(self) -> Self:
-        return self

@@ -45,6 +45,22 @@ def add_up(cells: Cells, n_words: int) -> Sums:
     return Sums(lengths.get(), frequency.get().view(np.int64), fingerprint, weight, fraction)
 
 
+def hash_documents(cells: Cells, n_words: int) -> np.ndarray:
+    hash_rows = kernel("scan.cu", "hash_documents", COUNT=cells.counts.dtype.name)
+    hashes = cupy.empty(cells.n_docs, np.uint64)
+    for first, rows in cells.in_ranges(_CELLS_AT_ONCE):
+        hash_rows.launch(
+            hash_rows.blocks_for(rows.n_docs, threads_each=32),
+            starts=upload(rows.starts),
+            words=upload(rows.words),
+            counts=upload(rows.counts),
+            n_docs=rows.n_docs,
+            n_words=n_words,
+            hashes=hashes[first:],
+        )
+    return hashes.get()
+
+
 def regroup(
     cells: Cells, blocks: np.ndarray, slots: np.ndarray, n_blocks: int
 ) -> tuple[Cells, np.ndarray]:

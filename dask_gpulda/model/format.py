@@ -103,7 +103,7 @@ def _read(folder: Folder, tokenizer: Tokenizer) -> tuple[SavedModel, str]:
         raise StorageError(f"there is no model at {folder}: it has no {MANIFEST}")
     content = upgrades.model_manifest(folder.manifest(FORMAT, encoding.VERSION))
     try:
-        model = encoding.decode(content, folder.read)
+        model = encoding.decode(content, partial(_get, folder))
     except ValueError as error:
         raise DamagedError(f"the counts in {folder} are not a valid matrix: {error}") from error
     if content["vectorizer"] is not None:
@@ -112,3 +112,8 @@ def _read(folder: Folder, tokenizer: Tokenizer) -> tuple[SavedModel, str]:
         model = dataclasses.replace(model, vectorizer=vectorizer)
     entries = (content[name] for name in ("estimator", "parameters", "fitted", "metadata"))
     return SavedModel(model, *entries), revision(content)
+
+
+def _get(folder: Folder, entry: Any) -> Any:
+    """An upgraded manifest may hold a value in place of a file's name."""
+    return folder.read(entry) if isinstance(entry, str) else entry

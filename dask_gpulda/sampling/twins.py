@@ -85,6 +85,9 @@ class Scanning(Protocol):
     def add_up(self, cells: Cells, n_words: int) -> Sums:
         """The cells' sums. Raises `InputError` for a count or a word that is out of range."""
 
+    def hash_documents(self, cells: Cells, n_words: int) -> np.ndarray:
+        """A uint64 of each document's counts of the first `n_words` words; 0 if it has too few."""
+
     def regroup(
         self, cells: Cells, blocks: np.ndarray, slots: np.ndarray, n_blocks: int
     ) -> tuple[Cells, np.ndarray]:

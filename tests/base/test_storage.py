@@ -1,9 +1,12 @@
 import os
 import traceback
+from pathlib import Path
 
 import fsspec
 import pytest
+from fsspec.implementations.arrow import ArrowFSWrapper
 from fsspec.implementations.memory import MemoryFileSystem
+from pyarrow.fs import LocalFileSystem
 
 from dask_gpulda.base.storage import Folder, without_credentials, write_file
 from dask_gpulda.errors import GpuLdaError
@@ -92,3 +95,43 @@ def test_a_write_outlasts_another_that_clears_away_its_file(tmp_path, monkeypatc
     monkeypatch.setattr(os, "fsync", finish_another)
     write_file(tmp_path / "a.html", b"second")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"second"]
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_what_is_written_over_a_file_or_a_folder_keeps_its_mode(mode, tmp_path):
+    write_file(tmp_path / "a.html", b"old")
+    folder = Folder(tmp_path)
+    folder.commit("model", 1, {"words": folder.write("words", ["old"])})
+    for path in tmp_path.iterdir():
+        path.chmod(mode)
+    write_file(tmp_path / "a.html", b"new")
+    folder.commit("model", 1, {"words": folder.write("words", ["new"])})
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()] == [mode] * 3
+
+
+class LikeHdfs(ArrowFSWrapper):
+    """fsspec reaches HDFS through Arrow, whose disk also makes no folder unasked."""
+
+    protocol = "likehdfs"
+
+    def __init__(self, **options):
+        super().__init__(LocalFileSystem(), **options)
+
+
+def test_a_file_system_gets_its_folders_and_never_shows_half_a_file(tmp_path, monkeypatch):
+    fsspec.register_implementation("likehdfs", LikeHdfs, clobber=True)
+    write_file(url := f"likehdfs://{tmp_path}/new/a.html", b"old")
+
+    def cut_short(self, path, data):
+        Path(path).write_bytes(data[:1])
+        raise OSError("the connection was lost")
+
+    monkeypatch.setattr(LikeHdfs, "pipe_file", cut_short)
+    with pytest.raises(GpuLdaError, match="connection was lost"):
+        write_file(url, b"new")
+    assert [path.read_bytes() for path in (tmp_path / "new").iterdir()] == [b"old"]
+
+
+def test_a_folder_that_is_only_a_marker_is_empty(monkeypatch):
+    monkeypatch.setattr(MemoryFileSystem, "ls", lambda self, path, detail: [f"{path}/"])
+    assert Folder("memory://bucket/model").names() == []

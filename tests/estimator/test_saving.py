@@ -230,3 +230,20 @@ def test_a_folder_names_its_class_only_by_the_table(lda, tmp_path, monkeypatch):
         lda.save(tmp_path)
     with pytest.raises(StorageError, match="which this release lacks"):
         LDA.load(tmp_path)
+
+
+def test_a_change_to_a_model_that_has_been_replaced_is_refused(lda, tmp_path):
+    lda.save(folder := tmp_path / "model")
+    (link := tmp_path / "link").symlink_to(folder)
+    first, second, backup = (LDA.load(folder) for _ in range(3))
+    first.set_topic_names({0: "First"}).save(folder)
+    first.set_topic_names({1: "Again"}).save(folder)
+    for stale in (second, lda):
+        with pytest.raises(StorageError, match="another run has replaced"):
+            stale.set_topic_names({2: "Stale"}).save(link)
+    assert LDA.load(folder).model_.given_names == {0: "First", 1: "Again"}
+    second.save(tmp_path / "elsewhere")
+    backup.save(folder)
+    assert not LDA.load(folder).model_.given_names
+    first.set_params(n_components=2).fit(texts()).save(folder)
+    assert LDA.load(folder).n_components == 2

@@ -6,6 +6,8 @@
 #include "random.cuh"
 #include "warp.cuh"
 
+#pragma constants dask_gpulda.base.cells: FEWEST_HASHED_WORDS
+
 typedef int int32;
 typedef long long int64;
 typedef float float32;
@@ -78,4 +80,25 @@ add_up(const long long *starts, const int *words, const COUNT *counts, long long
     atomicAdd(&totals->weight, here.weight);
     atomicMax(&totals->fraction, here.fraction);
   }
+}
+
+extern "C" __global__ void __launch_bounds__(256)
+hash_documents(const long long *starts, const int *words, const COUNT *counts, int n_docs,
+               int n_words, Key *hashes) {
+  int lane = threadIdx.x % 32;
+  long long doc = (long long)blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
+  if (doc >= n_docs) return;
+
+  Key content = 0;
+  int n_distinct = 0;
+  for (long long cell = starts[doc] + lane; cell < starts[doc + 1]; cell += 32) {
+    float count = counts[cell];
+    if (count > 0 && words[cell] < n_words) {
+      content += subkey(__float_as_uint(count), words[cell]);
+      n_distinct += 1;
+    }
+  }
+  content = sum_of_lanes(content);
+  n_distinct = sum_of_lanes(n_distinct);
+  if (lane == 0) hashes[doc] = n_distinct >= FEWEST_HASHED_WORDS ? subkey(content, 0) : 0;
 }

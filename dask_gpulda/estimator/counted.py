@@ -1,0 +1,58 @@
+"""Keeps a model from counting a document twice."""
+
+from __future__ import annotations
+
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dask_gpulda.backend import twin
+from dask_gpulda.base.devices import DeviceName
+from dask_gpulda.cluster.parts import Part
+from dask_gpulda.cluster.scan import ScannedCounts
+from dask_gpulda.errors import InputError
+from dask_gpulda.model import sketch
+from dask_gpulda.model.identity import COUNTED
+from dask_gpulda.model.topic_model import TopicModel
+
+#: The shares of new input that the model may have counted, short of a refusal and of a warning.
+_REFUSED, _NAMED = 0.5, 0.05
+
+
+class Admission:
+    """Called with a fit's scanned counts. `annexes` is then what its model is to keep of them.
+
+    `before` is the model that is being updated. With `count_again`, nothing is refused.
+    """
+
+    def __init__(
+        self, device: DeviceName, before: TopicModel | None = None, count_again: bool = False
+    ) -> None:
+        self._device, self._count_again = device, count_again
+        self._earlier = {} if before is None else before.annexes.get(COUNTED, {})
+        self.annexes: dict[str, Any] = {}
+
+    def __call__(self, counts: ScannedCounts) -> None:
+        known = sketch.Sketches.of(self._earlier, counts.n_words)
+        new = counts.fold(partial(_sketch, self._device, known.n_words), sketch.smallest)
+        if not self._count_again:
+            _check(known.overlap(new))
+        self.annexes = {COUNTED: {**self._earlier, "documents": known.with_batch(new)._asdict()}}
+
+
+def _sketch(device: DeviceName, n_words: int, part: Part) -> np.ndarray:
+    return sketch.smallest([twin(device).scan.hash_documents(part.cells, n_words)])
+
+
+def _check(overlap: sketch.Overlap) -> None:
+    found = f"the model has already counted about {max(overlap.share, 0.01):.0%} of these documents"
+    mostly_old = overlap.share >= _REFUSED and overlap.n_matches >= sketch.FEWEST_MATCHES
+    if mostly_old or overlap.repeats_a_batch:
+        raise InputError(
+            f"{found}, as after a retry or when files were rewritten or compacted. Give it only "
+            "new ones, or pass count_again=True (--count-again) to count them twice"
+        )
+    if overlap.share >= _NAMED:
+        warnings.warn(f"{found}, and counts those again", stacklevel=2)
