@@ -26,6 +26,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import fitting, inputs
 from dask_gpulda.estimator.checks import whole
 from dask_gpulda.estimator.parameters import MOST_TOPICS
+from dask_gpulda.estimator.seeds import fewest_topics
 from dask_gpulda.lda import LDA
 from dask_gpulda.sampling import consensus
 
@@ -109,7 +110,7 @@ def choose_topics(
     lda = LDA(numbers[0] if numbers else _MOST_SEARCHED, **lda_parameters)
     trials = _Trials(lda, X, vocabulary, callbacks)
     if numbers is None:
-        fewest = max(2, max(lda.seed_words or [0]) + 1)
+        fewest = max(2, fewest_topics(lda.seed_words))
         scores = _searched(trials.score, fewest)
     else:
         scores = {number: trials.score(number) for number in numbers}

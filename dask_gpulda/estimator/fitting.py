@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -18,9 +18,11 @@ from dask_gpulda.base.client import current_client, resolve_device
 from dask_gpulda.cluster import fit as driver
 from dask_gpulda.cluster.job import Job, Result
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import inputs, parameters, retraining, scikit_learn
+from dask_gpulda.estimator import inputs, parameters, retraining, scikit_learn, seeds
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.progress import Report, reporting
+from dask_gpulda.estimator.seeds import SeedWords
+from dask_gpulda.estimator.variant import PLAIN, Variant
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.sampling.guides import Guides
 from dask_gpulda.sampling.prior_values import Priors
@@ -37,18 +39,16 @@ class Counted(NamedTuple):
     vectorizer: CountVectorizer | None = None
     #: The names of the columns, if the corpus was a frame of counts.
     feature_names: list[str] | None = None
-    #: Matrices with a row for each document, by the name under which the samplers get them.
-    columns: Mapping[str, Any] | None = None
 
 
-def make_job(lda: BaseLDA) -> Job:
+def make_job(lda: BaseLDA, variant: Variant = PLAIN) -> Job:
     """The checked parameters, for the device that the workers have."""
     # A wrong parameter is named before any waiting for workers.
-    job = parameters.make_job(scikit_learn.translated(lda), "cpu")
+    job = parameters.make_job(scikit_learn.translated(lda), "cpu", variant.n_topics)
     if "perp_tol" in scikit_learn.without_effect(lda):
         job = replace(job, sweeps=replace(job.sweeps, perp_tol=None))
     device = resolve_device(lda.device, current_client())
-    return replace(job, sampler=replace(job.sampler, device=device))
+    return replace(job, sampler=replace(job.sampler, device=device, prior=variant.prior))
 
 
 def counted(lda: BaseLDA, job: Job, X: Any, vocabulary: Words = None) -> Counted:
@@ -69,29 +69,31 @@ def counted(lda: BaseLDA, job: Job, X: Any, vocabulary: Words = None) -> Counted
 
 
 @with_callbacks
-def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any) -> None:
+def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any, variant: Variant = PLAIN) -> None:
     """Give `lda` a new model."""
-    job = make_job(lda)
-    start = None if start_from is None else retraining.starting_model(start_from, lda.n_components)
+    job = make_job(lda, variant)
+    n_topics = job.sampler.n_topics
+    start = None if start_from is None else retraining.starting_model(start_from, n_topics)
     scikit_learn.warn_of_differences(lda)
     with reporting(lda) as report:
         corpus = counted(lda, job, X, vocabulary)
         if start is not None:
-            shape = corpus.counts.shape[1], job.sampler.n_topics
+            shape = corpus.counts.shape[1], n_topics
             weights = retraining.starting_weights(start, corpus.words, shape)
             job = replace(job, guides=Guides(start_from=weights))
-        result = _sampled(lda, job, corpus, report)
+        job, seeded_names = _seeded(job, lda.seed_words, corpus, variant, start)
+        result = _sampled(lda, job, corpus, report, variant)
         model = _model(corpus, result)
-        if start is not None:
-            model = replace(model, given_names=retraining.lasting_names(start, model))
-        lda._hold(model, _facts(job, result))
+        lasting = {} if start is None else retraining.lasting_names(start, model)
+        model = replace(model, given_names=lasting | seeded_names)
+        lda._hold(variant.finished(model, result.priors), _facts(job, result))
     lda.__dict__.pop("feature_names_in_", None)
     if corpus.feature_names:
         lda.feature_names_in_ = np.array(corpus.feature_names, dtype=object)
     scikit_learn.warn_of_few_sweeps(lda)
     if (empty := np.flatnonzero(lda.model_.empty)).size:
         warnings.warn(
-            f"{len(empty)} of the {lda.n_components} topics are empty, such as topic {empty[0]}: "
+            f"{len(empty)} of the {n_topics} topics are empty, such as topic {empty[0]}: "
             "the corpus has no tokens for them, and a smaller n_components may suit it",
             stacklevel=4,
         )
@@ -104,9 +106,11 @@ def check_decay(decay: Any) -> float:
 
 
 @with_callbacks
-def update(lda: BaseLDA, X: Any, vocabulary: Words, decay: float, grow: bool) -> None:
+def update(
+    lda: BaseLDA, X: Any, vocabulary: Words, decay: float, grow: bool, variant: Variant = PLAIN
+) -> None:
     """Add the documents `X` to the model of `lda`."""
-    job, before = make_job(lda), lda.model_
+    job, before = make_job(lda, variant), lda.model_
     if job.sampler.n_topics != before.n_topics:
         raise InputError(
             f"n_components is {job.sampler.n_topics}, but the model has {before.n_topics} topics; "
@@ -124,20 +128,36 @@ def update(lda: BaseLDA, X: Any, vocabulary: Words, decay: float, grow: bool) ->
             average=None if before.average is None else _faded(before.average, decay, shape),
         )
         job = replace(job, guides=Guides(earlier=earlier.word_topic))
-        result = _joined(earlier, _sampled(lda, job, corpus, report), job)
+        names = [*before.given_names.values(), *variant.named_topics]
+        job, _ = _seeded(job, seeds.still_named(lda.seed_words, names), corpus, variant, before)
+        result = _joined(earlier, _sampled(lda, job, corpus, report, variant), job)
         carried = {"given_names": before.given_names, "stability": before.stability}
-        lda._revise(replace(_model(corpus, result), **carried), _facts(job, result))
+        model = replace(_model(corpus, result), **carried)
+        lda._revise(variant.finished(model, result.priors), _facts(job, result))
     retraining.warn_of_changes(before, lda.model_)
 
 
-def _sampled(lda: BaseLDA, job: Job, corpus: Counted, report: Report) -> Result:
+def _seeded(
+    job: Job, seed_words: SeedWords, corpus: Counted, variant: Variant, start: TopicModel | None
+) -> tuple[Job, dict[int, str]]:
+    """The job with its seeds, and the names that those give to topics."""
+    named = {} if start is None else {name: [k] for k, name in start.given_names.items()}
+    placed = seeds.placed_seeds(
+        seed_words,
+        corpus.words,
+        corpus.vectorizer,
+        job.sampler.n_topics,
+        named_topics={**named, **variant.named_topics},
+        start=job.guides.start_from,
+    )
+    return replace(job, guides=replace(job.guides, seeds=placed.pairs)), placed.names
+
+
+def _sampled(lda: BaseLDA, job: Job, corpus: Counted, report: Report, variant: Variant) -> Result:
     method = scikit_learn.translated(lda, corpus.counts).learning_method
     parameters.check_average(job.sweeps.average, method)
-    seeds = parameters.seed_pairs(lda.seed_words, corpus.words, corpus.vectorizer)
-    job = replace(
-        job, sampler=replace(job.sampler, method=method), guides=replace(job.guides, seeds=seeds)
-    )
-    return driver.fit(current_client(), corpus.counts, job, report, corpus.columns)
+    job = replace(job, sampler=replace(job.sampler, method=method))
+    return driver.fit(current_client(), corpus.counts, job, report, variant.columns)
 
 
 def _joined(earlier: TopicModel, result: Result, job: Job) -> Result:

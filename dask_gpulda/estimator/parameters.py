@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -19,11 +18,11 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import checks
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.checks import MOST_TOPICS, n_threads, one_of, parsed, positive, whole
+from dask_gpulda.estimator.seeds import check_seed_words
 from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.prior_values import GivenPriors
 from dask_gpulda.sampling.protocol import SamplerOptions
 from dask_gpulda.spgemm import ACCUMULATORS
-from dask_gpulda.text import CountVectorizer
 
 _MOST_SHARDS, _MOST_CHAINS = 4096, 256
 
@@ -58,20 +57,17 @@ def check_average(average: bool | None, method: str) -> None:
         raise InputError(f"average=True needs samples, and learning_method={method!r} draws none")
 
 
-def make_job(lda: BaseLDA, device: DeviceName) -> Job:
+def make_job(lda: BaseLDA, device: DeviceName, n_topics: int | None = None) -> Job:
     """The estimator's parameters as a job. Raises `InputError` for the first that is wrong."""
 
     def optional(name: str, check: Callable[..., Any], *limits: Any) -> Any:
         value = getattr(lda, name)
         return None if value is None else check(name, value, *limits)
 
-    n_topics = whole("n_components", lda.n_components, 1, MOST_TOPICS)
+    n_topics = n_topics or whole("n_components", lda.n_components, 1, MOST_TOPICS)
     evaluate_every = whole("evaluate_every", lda.evaluate_every, -1)  # scikit-learn's "never"
     method = one_of("learning_method", lda.learning_method, METHODS)
-    if lda.seed_words is not None and not isinstance(lda.seed_words, Mapping):
-        raise InputError(f"seed_words must map topic numbers to words, not {lda.seed_words!r}")
-    for topic in lda.seed_words or ():
-        whole("a topic of seed_words", topic, 0, n_topics - 1)
+    check_seed_words(lda.seed_words, n_topics)
     alpha, url = lda.doc_topic_prior, lda.checkpoint_dir
     save_seconds, save_sweeps = _saving(lda.checkpoint_every)
     n_shards = optional("n_shards", whole, 1, _MOST_SHARDS)
@@ -109,32 +105,3 @@ def make_job(lda: BaseLDA, device: DeviceName) -> Job:
         seed=_seed(lda.random_state),
         n_init=whole("n_init", lda.n_init, 1, _MOST_CHAINS),
     )
-
-
-def seed_pairs(
-    seed_words: Mapping[int, Any] | None,
-    words: list[str] | None,
-    vectorizer: CountVectorizer | None,
-) -> tuple[tuple[int, int], ...]:
-    """The (column, topic) of each seed's terms. Seeds that have none are named in a warning."""
-    if not seed_words:
-        return ()
-    if words is None:
-        raise InputError("seed_words needs the words: fit on text, or pass fit(X, vocabulary=...)")
-    vocabulary = {word: column for column, word in enumerate(words)}
-
-    def terms_of(seed: str) -> list[str]:
-        if vectorizer is not None and (terms := vectorizer.terms_of(seed)):
-            return terms
-        return [term for term in (seed, seed.lower()) if term in vocabulary][:1]
-
-    pairs, unknown = set(), []
-    for topic, seeds in seed_words.items():
-        for seed in [seeds] if isinstance(seeds, str) else seeds:
-            terms = terms_of(str(seed))
-            pairs |= {(vocabulary[term], int(topic)) for term in terms}
-            if not terms:
-                unknown.append(seed)
-    if unknown:
-        warnings.warn(f"these seed words are not in the vocabulary: {unknown}", stacklevel=6)
-    return tuple(sorted(pairs))

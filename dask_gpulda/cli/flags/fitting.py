@@ -42,7 +42,10 @@ class Modelling:
     ] = None
     seed_words: Annotated[
         list[str] | None,
-        _model("Pull a topic toward words, as in 0=space,nasa. Repeatable.", metavar="TOPIC=WORDS"),
+        _model(
+            "Name or number a topic, and pull it toward words: Space=nasa,orbit. Repeatable.",
+            metavar="TOPIC=WORDS",
+        ),
     ] = None
 
     @property
