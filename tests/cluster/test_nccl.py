@@ -1,6 +1,7 @@
 """Rings of dask-cuda workers, with real NCCL ranks that share one GPU."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
@@ -14,8 +15,10 @@ from benchmarks.workers import cuda_workers
 from dask_gpulda import LDA
 from dask_gpulda.cluster import costs
 from dask_gpulda.cluster.budget import Budget
+from dask_gpulda.cluster.schedule import Schedule
 from dask_gpulda.cluster.transports import check, member, team
 from dask_gpulda.cluster.visit import Counts
+from dask_gpulda.errors import ClusterError
 from tests.cluster.test_recovery import assert_a_stopped_worker_is_named, disturbed_in_a_window
 from tests.cluster.test_transports import assert_format_1_resumes
 from tests.cluster.test_workers import ctrl_c, eventually, here, overlap
@@ -33,7 +36,7 @@ def make(**options):
 
 @pytest.fixture(scope="module")
 def workers():
-    with cuda_workers(2) as client:
+    with cuda_workers(3) as client:
         yield client
 
 
@@ -73,6 +76,51 @@ def test_every_transport_gives_the_model_of_one_process(client, schedule, option
     for transport in ("nccl", "peer", "dask"):
         assert same_model(lda.set_params(transport=transport).fit(COUNTS), expected), transport
         assert lda.transport_ == transport
+
+
+@pytest.mark.parametrize(("schedule", "lag"), [("2x2", 1), ("2x2", 2), ("3x2", 2)])
+def test_several_rings_give_the_model_of_one_process(client, schedule, lag, monkeypatch):
+    monkeypatch.setattr(costs.Work, "schedule", lambda work, *shape: Schedule(*shape, lag))
+    lda = make(schedule=schedule, n_shards=None)
+    expected = here(clone(lda), COUNTS)
+    for transport in ("nccl", "peer", "dask"):
+        assert same_model(lda.set_params(transport=transport).fit(COUNTS), expected), transport
+
+
+def fail_in_a_transfer(how):
+    """Run on a worker: its next send raises, or never returns."""
+    from cupy.cuda import nccl
+
+    from dask_gpulda.cluster.transports.communicator import Communicator
+
+    queue = Communicator._queue
+
+    def failing(handle):
+        Communicator._queue = queue
+        if how == "hangs":
+            time.sleep(6)
+        raise nccl.NcclError(2)
+
+    def replaced(self, calls, kinds, seconds):
+        sends = any(kind[0] == "send" for kind in kinds)
+        return queue(self, failing, kinds, 1) if sends else queue(self, calls, kinds, seconds)
+
+    Communicator._queue = replaced
+
+
+@pytest.mark.parametrize("how", ["raises", "hangs"])
+def test_auto_goes_on_when_nccl_fails_after_connecting(client, how, monkeypatch, caplog):
+    monkeypatch.setattr(team, "suits_nccl", lambda rooms: True)
+    client.run(fail_in_a_transfer, how)
+    lda = make(transport="auto").fit(COUNTS)
+    assert (lda.transport_, "NCCL failed" in caplog.text) == ("peer", True)
+    assert same_model(lda, here(make(), COUNTS))
+
+
+def test_nccl_that_was_asked_for_and_fails_after_connecting_is_named(client):
+    client.run(fail_in_a_transfer, "raises")
+    with pytest.raises(ClusterError, match="NCCL failed.*transport='peer'"):
+        make().fit(COUNTS)
 
 
 @pytest.mark.parametrize(("transport", "hold"), [("nccl", True), ("nccl", False), ("peer", True)])
