@@ -30,7 +30,7 @@ COUNTS = zipfian(5000, 1000)
 
 
 def make(**options):
-    defaults = {"n_components": 50, "max_iter": 6, "n_shards": 2, "transport": "nccl"}
+    defaults = {"n_components": 50, "max_iter": 6, "n_shards": 3, "transport": "nccl"}
     return LDA(random_state=0, device="cuda", **{**defaults, **options})
 
 
@@ -63,7 +63,7 @@ def client(workers):
         {"learning_method": "gibbs-strict"},
         {"learning_method": "cvb"},
         {"learning_method": "cvb0"},
-        {"n_shards": 3, "accumulator": "dense"},
+        {"n_shards": 4, "accumulator": "dense"},
     ],
     ids=str,
 )
