@@ -8,13 +8,12 @@ import unicodedata
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.model.timeline import Timeline
 
 #: The group of text that is empty or only white space.
 BLANK = "(blank)"
@@ -31,12 +30,17 @@ class Members(NamedTuple):
     keys: pd.DataFrame
 
 
+class DateKeys(Protocol):
+    def keys(self, column: pd.Series) -> Any:
+        """The period of each of a column's dates."""
+
+
 @dataclass(frozen=True)
 class Grouping:
     """Turns a frame's rows into groups, in the same way in every partition."""
 
     #: How the columns of dates are read, by their position.
-    timelines: Mapping[int, Timeline] = field(default_factory=dict)
+    timelines: Mapping[int, DateKeys] = field(default_factory=dict)
 
     def members(self, frame: pd.DataFrame) -> Members:
         keys = frame.reset_index(drop=True)
@@ -56,12 +60,12 @@ def _labels(column: pd.Series) -> pd.Series:
         return column
     try:
         distinct = column.dropna().unique()
-        if all(_items(value) == [value] for value in distinct):
+        if all(items_of(value) == [value] for value in distinct):
             return column
     except (TypeError, NotImplementedError):  # Lists have no hash.
         pass
     if isinstance(column.dtype, pd.CategoricalDtype):
-        labels = [_items(value) for value in column.cat.categories]
+        labels = [items_of(value) for value in column.cat.categories]
         if all(len(own) == 1 for own in labels):  # The categories keep their order.
             order = pd.Series([own[0] for own in labels]).dropna().unique()
             return _exploded(column).astype(pd.CategoricalDtype(order))
@@ -69,10 +73,10 @@ def _labels(column: pd.Series) -> pd.Series:
 
 
 def _exploded(column: pd.Series) -> pd.Series:
-    return pd.Series([_items(value) for value in column.tolist()], dtype=object).explode()
+    return pd.Series([items_of(value) for value in column.tolist()], dtype=object).explode()
 
 
-def _items(value: Any) -> list[Any]:
+def items_of(value: Any) -> list[Any]:
     """The distinct groups that one value names. An empty list names the null group."""
     if isinstance(value, str) and _WRITTEN_LIST.fullmatch(value):
         value = [ast.literal_eval(item) for item in re.findall(_QUOTED, value)]
