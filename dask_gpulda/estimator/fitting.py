@@ -20,13 +20,14 @@ from dask_gpulda.cluster.job import Job, Result
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import inputs, parameters, retraining, scikit_learn, seeds
 from dask_gpulda.estimator.base import BaseLDA
+from dask_gpulda.estimator.counted import Admission
 from dask_gpulda.estimator.progress import Report, reporting
 from dask_gpulda.estimator.seeds import SeedWords
 from dask_gpulda.estimator.variant import PLAIN, Variant
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.sampling.guides import Guides
 from dask_gpulda.sampling.prior_values import Priors
-from dask_gpulda.text import CountVectorizer, default_vectorizer, is_text
+from dask_gpulda.text import CountVectorizer, is_text
 
 Words = Iterable[str] | None
 
@@ -51,8 +52,10 @@ def make_job(lda: BaseLDA, variant: Variant = PLAIN) -> Job:
     return replace(job, sampler=replace(job.sampler, device=device, prior=variant.prior))
 
 
-def counted(lda: BaseLDA, job: Job, X: Any, vocabulary: Words = None) -> Counted:
-    """`X` as counts; text by a newly fitted copy of the estimator's vectorizer."""
+def counted(
+    lda: BaseLDA, job: Job, X: Any, vocabulary: Words = None, start: TopicModel | None = None
+) -> Counted:
+    """`X` as counts; text by a newly fitted copy of the estimator's vectorizer, or of `start`'s."""
     if isinstance(X, Counted):
         return X
     X, words = inputs.unwrap(X, job.sampler.device, job.sharding.memory_limit, vocabulary)
@@ -60,7 +63,7 @@ def counted(lda: BaseLDA, job: Job, X: Any, vocabulary: Words = None) -> Counted
         counts, names = inputs.as_matrix(X), inputs.column_names(X)
         inputs.check_width(words, counts.shape[1])
         return Counted(counts, words or names, feature_names=names)
-    given = default_vectorizer() if lda.vectorizer is None else lda.vectorizer
+    given = retraining.text_settings(start) if lda.vectorizer is None else lda.vectorizer
     vectorizer = _on_device(lda, scikit_learn.own_vectorizer(given))
     if words is not None:
         vectorizer.set_params(vocabulary=words)
@@ -76,14 +79,15 @@ def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any, variant: Varia
     start = None if start_from is None else retraining.starting_model(start_from, n_topics)
     scikit_learn.warn_of_differences(lda)
     with reporting(lda) as report:
-        corpus = counted(lda, job, X, vocabulary)
+        corpus = counted(lda, job, X, vocabulary, start)
         if start is not None:
             shape = corpus.counts.shape[1], n_topics
             weights = retraining.starting_weights(start, corpus.words, shape)
             job = replace(job, guides=Guides(start_from=weights))
         job, seeded_names = _seeded(job, lda.seed_words, corpus, variant, start)
-        result = _sampled(lda, job, corpus, report, variant)
-        model = _model(corpus, result)
+        admission = Admission(job.sampler.device)
+        result = _sampled(lda, job, corpus, report, variant, admission)
+        model = _model(corpus, result, admission)
         lasting = {} if start is None else retraining.lasting_names(start, model)
         model = replace(model, given_names=lasting | seeded_names)
         lda._hold(variant.finished(model, result.priors), _facts(job, result))
@@ -107,7 +111,13 @@ def check_decay(decay: Any) -> float:
 
 @with_callbacks
 def update(
-    lda: BaseLDA, X: Any, vocabulary: Words, decay: float, grow: bool, variant: Variant = PLAIN
+    lda: BaseLDA,
+    X: Any,
+    vocabulary: Words,
+    decay: float,
+    grow: bool,
+    count_again: bool = False,
+    variant: Variant = PLAIN,
 ) -> None:
     """Add the documents `X` to the model of `lda`."""
     job, before = make_job(lda, variant), lda.model_
@@ -130,9 +140,10 @@ def update(
         job = replace(job, guides=Guides(earlier=earlier.word_topic))
         names = [*before.given_names.values(), *variant.named_topics]
         job, _ = _seeded(job, seeds.still_named(lda.seed_words, names), corpus, variant, before)
-        result = _joined(earlier, _sampled(lda, job, corpus, report, variant), job)
+        admission = Admission(job.sampler.device, before, count_again)
+        result = _joined(earlier, _sampled(lda, job, corpus, report, variant, admission), job)
         carried = {"given_names": before.given_names, "stability": before.stability}
-        model = replace(_model(corpus, result), **carried)
+        model = replace(_model(corpus, result, admission), **carried)
         lda._revise(variant.finished(model, result.priors), _facts(job, result))
     retraining.warn_of_changes(before, lda.model_)
 
@@ -153,11 +164,13 @@ def _seeded(
     return replace(job, guides=replace(job.guides, seeds=placed.pairs)), placed.names
 
 
-def _sampled(lda: BaseLDA, job: Job, corpus: Counted, report: Report, variant: Variant) -> Result:
+def _sampled(
+    lda: BaseLDA, job: Job, corpus: Counted, report: Report, variant: Variant, admit: Admission
+) -> Result:
     method = scikit_learn.translated(lda, corpus.counts).learning_method
     parameters.check_average(job.sweeps.average, method)
     job = replace(job, sampler=replace(job.sampler, method=method))
-    return driver.fit(current_client(), corpus.counts, job, report, variant.columns)
+    return driver.fit(current_client(), corpus.counts, job, report, variant.columns, admit)
 
 
 def _joined(earlier: TopicModel, result: Result, job: Job) -> Result:
@@ -179,7 +192,7 @@ def _sum(counts: sparse.csr_matrix, more: sparse.csr_matrix) -> sparse.csr_matri
     return counts + more
 
 
-def _model(corpus: Counted, result: Result) -> TopicModel:
+def _model(corpus: Counted, result: Result, admission: Admission) -> TopicModel:
     return TopicModel(
         counts=result.word_topic,
         doc_topic_prior=np.array(result.priors.doc_topic, np.float64),
@@ -188,6 +201,7 @@ def _model(corpus: Counted, result: Result) -> TopicModel:
         average=result.average,
         stability=result.stability,
         vectorizer=corpus.vectorizer,
+        annexes=admission.annexes,
     )
 
 

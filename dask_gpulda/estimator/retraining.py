@@ -11,6 +11,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import inputs
 from dask_gpulda.model import matching
 from dask_gpulda.model.topic_model import TopicModel
+from dask_gpulda.text import CountVectorizer, default_vectorizer
 
 #: A name stays on its topic from this similarity on. On real text, a topic that has kept its
 #: subject has 0.5 to 0.8, and one that has found another under 0.4.
@@ -27,6 +28,12 @@ def starting_model(start_from: Any, n_topics: int) -> TopicModel:
             f"n_components={n_topics}"
         )
     return model
+
+
+def text_settings(start: TopicModel | None) -> CountVectorizer:
+    """Topics are carried over by their words, so new text has to be cut as the old was."""
+    inherited = None if start is None or start.vectorizer is None else start.vectorizer.for_refit()
+    return default_vectorizer() if inherited is None else inherited
 
 
 def starting_weights(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from dask_gpulda import LDA, LatentDirichletAllocation
+from dask_gpulda import LDA, LatentDirichletAllocation, default_vectorizer
 from dask_gpulda.errors import InputError
 from tests.corpora import planted, texts
 
@@ -21,6 +21,15 @@ def test_a_name_comes_off_a_topic_that_is_now_about_something_else():
         new = LDA(2, **QUICK).fit(texts(subjects=("space", "hockey")), start_from=old)
     assert new.model_.given_names == {space: "Space"}
     assert "puck" in new.top_words(8)[baking]
+
+
+def test_text_settings_are_carried_over_unless_the_call_has_its_own():
+    settings = default_vectorizer(extra_stop_words=["rocket", "puck"])
+    old = LDA(2, vectorizer=settings, **QUICK).fit(texts(subjects=("space", "baking")))
+    new = LDA(3, **QUICK).fit(texts(), start_from=old)
+    assert {"rocket", "puck", "goalie"} & set(new.vocabulary_) == {"goalie"}
+    own = LDA(3, vectorizer=default_vectorizer(), **QUICK).fit(texts(), start_from=old)
+    assert {"rocket", "puck"} <= set(own.vocabulary_)
 
 
 def test_updates_may_add_up_to_more_than_32_bits():
