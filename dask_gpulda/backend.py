@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_gpulda.base.devices import DeviceName
+from dask_gpulda.sampling.attribution import Attribution
 from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import Sampler, Settings
 from dask_gpulda.sampling.twins import Inference, Memory, Packing, Scanning, Tallying
@@ -29,6 +30,7 @@ class Twin(NamedTuple):
     infer: Inference
     scan: Scanning
     statistics: Tallying
+    findings: Attribution
 
 
 @functools.cache
@@ -40,15 +42,15 @@ def twin(device: DeviceName) -> Twin:
 def _gpu() -> Twin:
     import cupy
 
-    from dask_gpulda.gpu import infer, memory, packing, scan, statistics
+    from dask_gpulda.gpu import findings, infer, memory, packing, scan, statistics
 
-    return Twin("dask_gpulda.gpu", cupy, memory, packing, infer, scan, statistics)
+    return Twin("dask_gpulda.gpu", cupy, memory, packing, infer, scan, statistics, findings)
 
 
 def _cpu() -> Twin:
-    from dask_gpulda.cpu import infer, memory, packing, scan, statistics
+    from dask_gpulda.cpu import findings, infer, memory, packing, scan, statistics
 
-    return Twin("dask_gpulda.cpu", np, memory, packing, infer, scan, statistics)
+    return Twin("dask_gpulda.cpu", np, memory, packing, infer, scan, statistics, findings)
 
 
 def make_sampler(settings: Settings) -> Sampler[Any]:

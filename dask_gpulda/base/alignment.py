@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from toolz import identity
 
 from dask_gpulda.base.client import compute
 from dask_gpulda.base.devices import on_gpu
@@ -100,24 +101,10 @@ def cut(frame: Any, n_rows: Sequence[int], what: str = "columns") -> list[Any]:
     if sum(n_rows) != sum(own_rows):
         raise InputError(f"there are {sum(n_rows):,} documents, but {what} for {sum(own_rows):,}")
     if own:
-        return recut([task(in_pandas, part) for part in own], own_rows, n_rows)
+        return _recut([task(in_pandas, part) for part in own], own_rows, n_rows)
     frame = in_pandas(frame)
     edges = pairwise(accumulate(n_rows, initial=0))
     return [constant(frame.iloc[first:end], "columns") for first, end in edges]
-
-
-def recut(parts: Sequence[Any], n_rows: Sequence[int], wanted: Sequence[int]) -> list[Any]:
-    """Delayed frames or arrays of `n_rows` rows each, cut anew into those of `wanted` rows."""
-    starts, results = list(accumulate(n_rows, initial=0)), []
-    for first, end in pairwise(accumulate(wanted, initial=0)):
-        first_part = min(bisect_right(starts, first), len(parts)) - 1
-        end_part = max(bisect_left(starts, end), first_part + 1)
-        pieces = [
-            task(_rows, parts[part], max(first - starts[part], 0), end - starts[part])
-            for part in range(first_part, end_part)
-        ]
-        results.append(task(_joined, pieces) if len(pieces) > 1 else pieces[0])
-    return results
 
 
 def lengths(parts: Sequence[Any]) -> list[int]:
@@ -125,31 +112,45 @@ def lengths(parts: Sequence[Any]) -> list[int]:
     return list(compute(*(task(_n_rows, part) for part in parts)))
 
 
-def runs(n_rows: int) -> list[int]:
-    """The lengths of the runs of `RUN` rows. There is always one."""
-    return [min(RUN, n_rows - first) for first in range(0, max(n_rows, 1), RUN)]
+def fold(
+    rows: Any,
+    summary: Callable[..., Any],
+    merge: Callable[[list[Any]], Any],
+    finish: Callable[..., Any] = identity,
+) -> Any:
+    """`finish` of the merged `summary` of each run of `rows`.
 
-
-def fold(frame: Any, summary: Callable[..., Any], merge: Callable[[list[Any]], Any]) -> Any:
-    """The merged `summary` of each run of an eager or lazy frame, which it gets in pandas.
-
-    Runs and merges are the same however the frame is partitioned, and so are the result's bits.
-    A lazy frame is computed twice, so pass a costly one `persisted`.
+    Those are an eager or lazy frame, which `summary` gets in pandas; a tuple of arrays and frames
+    side by side; or a list of such tuples, delayed. Runs and merges are the same for any
+    partitions, and so are the result's bits. Lazy rows are computed twice, so persist costly ones.
     """
-    if not _is_lazy(frame):
-        frame = in_pandas(frame)
-        edges = pairwise(accumulate(runs(len(frame)), initial=0))
-        return tree(merge, [summary(frame.iloc[first:end]) for first, end in edges])
-    parts = [task(in_pandas, part) for part in partitions(frame)]
-    n_rows, shared = lengths(parts), constant(summary, "summary")
-    summaries = [task(call, shared, run) for run in recut(parts, n_rows, runs(sum(n_rows)))]
-    return compute(merged(merge, summaries))[0]
+    if _is_lazy(rows):
+        rows = [task(in_pandas, part) for part in partitions(rows)]
+    if not isinstance(rows, list):
+        rows = in_pandas(rows)
+        edges = pairwise(accumulate(_runs(_n_rows(rows)), initial=0))
+        return finish(tree(merge, [summary(_rows(rows, first, end)) for first, end in edges]))
+    n_rows, shared = lengths(rows), constant(summary, "summary")
+    summaries = [task(call, shared, run) for run in _recut(rows, n_rows, _runs(sum(n_rows)))]
+    return reduced(summaries, merge, finish)
 
 
-def merged(merge: Callable[[list[Any]], Any], results: Sequence[Any]) -> Any:
-    """The delayed `results`, merged a few at a time in their order."""
+def joined(pieces: Sequence[Any]) -> Any:
+    """Consecutive arrays, frames or tuples of those, as one."""
+    # An empty piece may have other types than the rest.
+    pieces = [piece for piece in pieces if _n_rows(piece)] or pieces[:1]
+    if isinstance(pieces[0], tuple):
+        return tuple(map(joined, zip(*pieces, strict=True)))
+    return pd.concat(pieces) if hasattr(pieces[0], "iloc") else np.concatenate(pieces)
+
+
+def reduced(
+    results: Sequence[Any], merge: Callable[[list[Any]], Any], finish: Callable[..., Any] = identity
+) -> Any:
+    """`finish` of the delayed `results`, which the workers merge a few at a time, in order."""
     shared = constant(merge, "merge")
-    return tree(lambda some: task(call, shared, some), results)
+    whole = tree(lambda some: task(call, shared, some), results)
+    return compute(task(call, constant(finish, "finish"), whole))[0]
 
 
 def paired(frame: Any, n_documents: int, labels: Any = None, what: str = "columns") -> pd.DataFrame:
@@ -171,6 +172,25 @@ def in_pandas(frame: Any) -> Any:
     return frame.to_pandas() if on_gpu(frame) else frame
 
 
+def _recut(parts: Sequence[Any], n_rows: Sequence[int], wanted: Sequence[int]) -> list[Any]:
+    """Delayed frames or arrays of `n_rows` rows each, cut anew into those of `wanted` rows."""
+    starts, results = list(accumulate(n_rows, initial=0)), []
+    for first, end in pairwise(accumulate(wanted, initial=0)):
+        first_part = min(bisect_right(starts, first), len(parts)) - 1
+        end_part = max(bisect_left(starts, end), first_part + 1)
+        pieces = [
+            task(_rows, parts[part], max(first - starts[part], 0), end - starts[part])
+            for part in range(first_part, end_part)
+        ]
+        results.append(task(joined, pieces) if len(pieces) > 1 else pieces[0])
+    return results
+
+
+def _runs(n_rows: int) -> list[int]:
+    """The lengths of the runs of `RUN` rows. There is always one."""
+    return [min(RUN, n_rows - first) for first in range(0, max(n_rows, 1), RUN)]
+
+
 def _is_lazy(frame: Any) -> bool:
     return hasattr(frame, "to_delayed")
 
@@ -187,14 +207,12 @@ def _tuple(*values: Any) -> tuple[Any, ...]:
 
 
 def _n_rows(part: Any) -> int:
+    if isinstance(part, tuple):
+        return _n_rows(part[0]) if part else 0
     return int(part.shape[0]) if hasattr(part, "shape") else len(part)
 
 
 def _rows(part: Any, first: int, end: int) -> Any:
+    if isinstance(part, tuple):
+        return tuple(_rows(one, first, end) for one in part)
     return getattr(part, "iloc", part)[first:end]
-
-
-def _joined(pieces: list[Any]) -> Any:
-    # An empty piece may have other types than the rest.
-    pieces = [piece for piece in pieces if len(piece)]
-    return pd.concat(pieces) if hasattr(pieces[0], "iloc") else np.concatenate(pieces)

@@ -44,6 +44,19 @@ def as_frame(argument: str, groups: Any, X: Any) -> Any:
     return _by_position(pd.DataFrame({_UNNAMED: values}))
 
 
+def from_data(columns: Any, data: Any) -> Any:
+    """The columns of `data` that `columns` names; or if it is no such names, `columns` itself."""
+    names = [columns] if isinstance(columns, str) else columns
+    present = list(data) if isinstance(data, Mapping) else list(getattr(data, "columns", ()))
+    if not (isinstance(names, list | tuple) and names and all(_among(present, n) for n in names)):
+        return columns
+    return _of_mapping(data)[list(names)]
+
+
+def _of_mapping(data: Any) -> Any:
+    return _by_position(pd.DataFrame(data)) if isinstance(data, Mapping) else data
+
+
 def _among(names: list[str], value: Any) -> bool:
     return isinstance(value, str) and value in names
 
@@ -68,9 +81,7 @@ def covariates(formula: str, data: Any, X: Any, argument: str = "data") -> Any:
             f"the formula's columns must be in a frame: pass {argument}=, or keep them with "
             f"read_corpus(..., keep={needed})"
         )
-    if isinstance(data, Mapping):
-        data = _by_position(pd.DataFrame(data))
-    frame = X.columns if data is None else as_frame(argument, data, X)
+    frame = X.columns if data is None else as_frame(argument, _of_mapping(data), X)
     if lacking := [name for name in needed if name not in frame.columns]:
         source = "the kept columns of X" if data is None else f"the columns of {argument}"
         raise InputError(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
-from dask import delayed
+from dask import delayed, persist
 
 from dask_gpulda.base import alignment
 from dask_gpulda.base.client import gather
@@ -56,6 +56,11 @@ def summaries(bound: Bound, task: Task, frames: Mapping[str, Any]) -> list[Any]:
     shared = _shared(bound, task)
     rows = alignment.zipped(bound.documents, frames)
     return [alignment.task(summarise, shared, row) for row in rows]
+
+
+def held(bound: Bound, task: Task, frames: Mapping[str, Any]) -> list[Any]:
+    """`summaries`, computed and kept on the workers for as long as the list is."""
+    return list(persist(*summaries(bound, task, frames)))
 
 
 def summarise(task: Task, arguments: tuple[Any, ...]) -> Any:

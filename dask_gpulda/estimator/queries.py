@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from toolz import compose_left, identity
 
 from dask_gpulda import estimator
 from dask_gpulda.base import alignment
-from dask_gpulda.base.client import compute
-from dask_gpulda.base.devices import to_host
+from dask_gpulda.base.devices import DeviceName, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import grouping, inputs, timelines
 from dask_gpulda.estimator.base import BaseLDA
@@ -39,6 +39,8 @@ _MANY_LEFT_OUT = 0.05
 #: gensim's window for "c_v", from Röder et al. (2015).
 _C_V_WINDOW = 110
 
+_NO_DOCUMENTS = "X has no documents"
+
 
 class _Asked(NamedTuple):
     questions: Sequence[Question]
@@ -58,21 +60,59 @@ def ask(
 ) -> list[Any]:
     """Each question's answer, from one pass over `X`. `frames` go with `X` row for row."""
     bound, frames = bind(lda, X, any_words=count_unknown), frames or {}
-    labelled = inputs.is_table(bound.documents) and not inputs.is_corpus(X)
-    task = partial(_answers, bound.scorer, _Asked(asked, list(frames), labelled, count_unknown))
-    answers = _fold(bound, task, partial(questions.merged, asked), frames)
-    if not answers:
-        raise InputError("X has no documents")
+    task = _task(bound, X, asked, frames, count_unknown)
+    merge, finish = partial(questions.merged, asked), partial(questions.finished, asked)
+    if not (answers := _fold(bound, task, merge, frames, finish)):
+        raise InputError(_NO_DOCUMENTS)
     return answers
 
 
+def ask_in_place(
+    lda: BaseLDA, X: Any, question: Question, frames: Mapping[str, Any], read: Callable[..., Any]
+) -> Any:
+    """`read(rows, device)`, for a question whose answer has a row a document.
+
+    The rows stay where they were made, in the form that `alignment.fold` takes.
+    """
+    bound = bind(lda, X)
+    task = compose_left(_task(bound, X, [question], frames), _only_answer)
+    read = partial(_unless_empty, read, bound.scorer.inference.device)
+    if not inputs.is_lazy(bound.documents):
+        return _fold(bound, task, alignment.joined, frames, read)
+    return read(estimator.partitions.held(bound, task, frames))
+
+
+def _task(
+    bound: Bound,
+    X: Any,
+    asked: Sequence[Question],
+    frames: Mapping[str, Any],
+    count_unknown: bool = False,
+) -> Callable[..., list[Any]]:
+    labelled = inputs.is_table(bound.documents) and not inputs.is_corpus(X)
+    return partial(_answers, bound.scorer, _Asked(asked, list(frames), labelled, count_unknown))
+
+
+def _only_answer(answers: list[Any]) -> Any:
+    return answers[0] if answers else ()
+
+
+def _unless_empty(read: Callable[..., Any], device: DeviceName, rows: Any) -> Any:
+    if not (sum(alignment.lengths(rows)) if isinstance(rows, list) else rows):
+        raise InputError(_NO_DOCUMENTS)
+    return read(rows, device)
+
+
 def _fold(
-    bound: Bound, task: Callable[..., Any], merge: Callable[..., Any], frames: Mapping[str, Any]
+    bound: Bound,
+    task: Callable[..., Any],
+    merge: Callable[..., Any],
+    frames: Mapping[str, Any],
+    finish: Callable[..., Any] = identity,
 ) -> Any:
     if not inputs.is_lazy(bound.documents):
-        return bound.at_once(task, *map(grouping.eager, frames.values()))
-    summaries = estimator.partitions.summaries(bound, task, frames)
-    return compute(alignment.merged(merge, summaries))[0]
+        return bound.at_once(compose_left(task, finish), *map(grouping.eager, frames.values()))
+    return alignment.reduced(estimator.partitions.summaries(bound, task, frames), merge, finish)
 
 
 def _answers(scorer: Scorer, asked: _Asked, documents: Any, *frames: Any) -> list[Any]:

@@ -182,6 +182,8 @@ def learn_design(formula: str, frame: Any) -> Design:
     factors = {text: factor for term in terms for text, factor in term.items()}
     _require(columns := _columns(factors), frame)
     frame = alignment.persisted(frame[columns])
+    if not alignment.fold(frame, len, sum):
+        raise InputError("a formula cannot be learned from no documents")
     factors = _with_categories(factors, frame)
     while learners := list(_learners(factors)):
         _learn(learners, frame)

@@ -9,9 +9,16 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from dask_gpulda.errors import InputError
+from dask_gpulda.model.dates import DistinctValues
 
 _YEAR = np.timedelta64(31_556_952, "s")
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
+#: What other programs write for a missing number or date.
+_MISSING = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "."]
+#: A code such as 007 is no number.
+_NUMBER_OR_DATE = (
+    r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|\d{4}-\d\d-\d\d(?:[T ].*)?"
+)
 
 
 def is_dates(values: pd.Series) -> bool:
@@ -20,9 +27,16 @@ def is_dates(values: pd.Series) -> bool:
 
 
 def is_category(values: pd.Series) -> bool:
-    """Whether a bare column of this kind stands for its categories."""
-    is_number = values.dtype.kind in "biufm" or infer_dtype(values) in _NUMBERS
-    return not is_number and not is_dates(values) and bool(values.notna().any())
+    """Whether a bare column with these values stands for its categories.
+
+    CSV has only text, so text that is all plain numbers or dates is taken for those.
+    """
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return True
+    if values.dtype.kind in "biufm" or infer_dtype(values) in _NUMBERS or is_dates(values):
+        return False
+    labels = pd.Series(as_labels(values)[1], dtype="string")
+    return not (labels.str.fullmatch(_NUMBER_OR_DATE) | labels.str.lower().isin(_MISSING)).all()
 
 
 def as_labels(values: pd.Series) -> tuple[np.ndarray, list[str]]:
@@ -43,23 +57,34 @@ def label(value: Any) -> str:
 
 
 def as_dates(values: pd.Series, date_format: str | None = None) -> pd.Series:
-    """Dates on the writer's own clock. Text is ISO 8601 unless it has a `date_format`."""
+    """Dates on the writer's own clock. Text that could be read in two ways needs its format."""
     if isinstance(values.dtype, pd.PeriodDtype):
         return values.dt.start_time
     if values.dtype.kind == "M":
         return pd.to_datetime(values).dt.tz_localize(None)
     codes, labels = as_labels(values)
     text = pd.Series([*labels, None], dtype="string")
+    text = text.mask(text.str.lower().isin(_MISSING))
     if date_format is None:
         text = text.str.replace(r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d:?\d\d)$", r"\1", regex=True)
     dates = pd.to_datetime(text, format=date_format or "ISO8601", errors="coerce", utc=True)
+    dates = dates.dt.tz_localize(None).dt.as_unit("us")
+    if date_format is None and len(others := text[dates.isna() & text.notna()]):
+        dates[others.index] = _written_out(others)
     if len(unread := text[dates.isna() & text.notna()]):
-        wanted = f"a date like {date_format!r}" if date_format else "a number or a date, year first"
+        wanted = f"a date like {date_format!r}" if date_format else "a number or a clear date"
         raise InputError(
-            f"{unread.iloc[0]!r} in {values.name!r} is not {wanted}; other dates take their "
+            f"{unread.iloc[0]!r} in {values.name!r} is not {wanted}; a date can be given its "
             f"format, as in date({values.name}, '%d/%m/%Y')"
         )
-    return pd.Series(dates.dt.tz_localize(None).to_numpy()[codes], name=values.name)
+    return pd.Series(dates.to_numpy()[codes], name=values.name)
+
+
+def _written_out(text: pd.Series) -> np.ndarray:
+    """Dates such as 3 May 2024, which are the same whether the day or the month comes first."""
+    distinct = DistinctValues(text, None)
+    one, other = (distinct.dates(order).days for order in ("day first", "month first"))
+    return distinct.by_row(np.where(one == other, one, np.datetime64("NaT")), "NaT")
 
 
 def as_numbers(values: pd.Series) -> np.ndarray:

@@ -31,6 +31,8 @@ class Partition(NamedTuple):
 
 
 class Question(Protocol):
+    """It may also have `finish(answer)`, which makes the corpus's answer small where that is."""
+
     def answer(self, documents: Slice, partition: Partition) -> Any:
         """The answer for a slice of the partition, in host memory."""
 
@@ -54,3 +56,11 @@ def merged(questions: Sequence[Question], parts: Sequence[list[Any]]) -> list[An
         return parts[0] if parts else []
     by_question = zip(*parts, strict=True)
     return [question.merge(own) for question, own in zip(questions, by_question, strict=True)]
+
+
+def finished(questions: Sequence[Question], found: list[Any]) -> list[Any]:
+    """What the caller gets of the whole corpus's `answers`."""
+    return [
+        question.finish(answer) if hasattr(question, "finish") else answer
+        for question, answer in zip(questions, found, strict=bool(found))
+    ]

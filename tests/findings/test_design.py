@@ -73,6 +73,18 @@ def test_dates_are_years_whether_typed_or_text():
     assert np.array_equal(learn_design("date(day, '%d/%m/%Y')", text).matrix(text), matrix[:, :2])
 
 
+def test_columns_of_text_as_csv_gives_them_are_the_typed_columns():
+    typed = FRAME.assign(age=FRAME.age.round(3).mask(FRAME.age < 25), code=FRAME["rank"] + 1000)
+    text = typed.astype(str).fillna("NA").assign(code="0" + typed.code.astype(str))
+    design = learn_design(formula := "party + age + rank + day", typed)
+    assert learn_design(formula, text).to_json() == design.to_json()
+    assert learn_design("code", text).names[1:] == ["code[T.01010]", "code[T.01033]"]
+    written_out = text.assign(day=FRAME.day.dt.strftime("%d %B %Y"))
+    np.testing.assert_array_equal(design.matrix(written_out), design.matrix(typed))
+    with pytest.raises(InputError, match="can be given its format"):
+        design.matrix(text.assign(day="01/02/2024"))
+
+
 def test_missing_values_and_new_categories():
     design = learn_design("party + bs(age, df=4)", FRAME)
     new = pd.DataFrame({"party": [None, " ", "R", "Green"], "age": [40, 40, None, 500]})
@@ -124,7 +136,7 @@ def test_quantiles_of_many_distinct_values_are_close():
         ("party +* age", "cannot be read"),
         ("height", "names 'height', but the columns are"),
         ("log(age - 50)", "log has no value for -"),
-        ("bs(party)", "not a number or a date"),
+        ("bs(party)", "not a number or a clear date"),
         ("log(bs(age))", "inside no function"),
         ("C(party, 'Green')", "reference 'Green'"),
         ("C(age) * C(day)", "the most is 10,000"),

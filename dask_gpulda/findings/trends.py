@@ -1,0 +1,90 @@
+"""The straight line that each topic's share follows in time, with an interval for its change."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dask_gpulda.base.devices import array_module
+from dask_gpulda.errors import InputError
+from dask_gpulda.findings import clusters, totals
+from dask_gpulda.findings.intervals import effective_units, tested
+from dask_gpulda.findings.shares import unshrunk
+from dask_gpulda.model.group_shares import GroupTotals
+from dask_gpulda.model.groups import Members
+from dask_gpulda.model.inference import Slice
+from dask_gpulda.model.questions import Partition
+from dask_gpulda.model.timeline import Timeline
+from dask_gpulda.model.topic_model import TopicModel
+
+_MOST_CLUSTERS = 4096
+
+#: With fewer dates, they are what is compared rather than a sample, and documents are the units.
+_FEWEST_DATES = 10
+
+
+@dataclass(frozen=True)
+class Trends:
+    """Asks for the sums of a regression on time.
+
+    Unless clusters are given, the documents of one date are one: they speak of the same events.
+    """
+
+    #: Which of the partition's frames has the documents' dates, and which their clusters.
+    frame_name: str
+    timeline: Timeline
+    cluster: str | None = None
+
+    def answer(self, documents: Slice, partition: Partition) -> GroupTotals:
+        times = self.timeline.times(partition.columns[self.frame_name].iloc[documents.rows, 0])
+        first, last = self.timeline.first, self.timeline.last
+        elapsed = (times - first) / (last - first if last > first else 1) - 0.5
+        if self.cluster is None:
+            numbers = clusters.numbers(pd.DataFrame({"time": times}))
+        else:
+            numbers = clusters.numbers(partition.columns[self.cluster].iloc[documents.rows])
+        xp = array_module(documents.cells.counts)
+        shares = unshrunk(documents) * xp.asarray(~np.isnan(times))[:, None]
+        counted = shares.any(axis=1, keepdims=True)
+        time = xp.asarray(np.nan_to_num(elapsed))[:, None] * counted
+        columns = [counted, time, time * time, shares, time * shares, shares * shares]
+        members = Members(np.arange(len(times)), pd.DataFrame({totals.CLUSTER: numbers}))
+        return totals.total(members, columns, _MOST_CLUSTERS)
+
+    def merge(self, answers: Sequence[GroupTotals]) -> GroupTotals:
+        return totals.merged(answers, _MOST_CLUSTERS)
+
+    def frame(self, found: GroupTotals, model: TopicModel) -> pd.DataFrame:
+        """topic, name, change, low, high, p_value and q_value, with the largest rise first."""
+        sums = found.totals[found.totals[:, 0] > 0] * totals.UNIT
+        sizes, times, time_squares = np.hsplit(sums[:, :3], 3)
+        shares, products, squares = np.hsplit(sums[:, 3:], 3)
+        n_documents, n_clusters = sizes.sum(), len(sizes)
+        middle = times.sum() / max(n_documents, 1)
+        # From here, times are counted from the middle.
+        time_squares = time_squares - 2 * middle * times + middle**2 * sizes
+        times, products = times - middle * sizes, products - middle * shares
+        if (spread := time_squares.sum()) <= 4 * totals.UNIT * n_documents:
+            raise InputError("a trend needs documents that have known words on at least two dates")
+        means, change = shares.sum(axis=0) / n_documents, products.sum(axis=0) / spread
+        if self.cluster is None and n_clusters < _FEWEST_DATES:
+            fitted = means + change * times / sizes
+            residual_squares = squares - 2 * fitted * shares + sizes * fitted**2
+            scores = (time_squares / sizes * residual_squares).sum(axis=0)
+            scores *= n_documents / max(n_documents - 2, 1)
+            units = effective_units(spread, (time_squares**2 / sizes).sum())
+        else:
+            scores = ((products - means * times - change * time_squares) ** 2).sum(axis=0)
+            scores *= (
+                n_clusters / max(n_clusters - 1, 1) * (n_documents - 1) / max(n_documents - 2, 1)
+            )
+            weights = times**2 + time_squares
+            units = effective_units(weights.sum(), (weights**2).sum())
+        if self.cluster is not None:
+            clusters.warn_if_few(n_clusters)
+        table = tested(model, change, scores / spread**2, float(units) * (n_documents > 2))
+        table = table.rename(columns={"estimate": "change"}).drop(columns="std_error")
+        return table.sort_values("change", ascending=False, kind="stable", ignore_index=True)
