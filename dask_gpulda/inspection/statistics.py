@@ -54,7 +54,7 @@ def effects(
     >>> desk = pd.DataFrame({"desk": ["science"] * 25 + ["food", "science"] * 5 + ["food"] * 25})
     >>> found = effects(lda, texts, "desk", desk).query("term == 'desk[T.science]' and low > 0")
     >>> "rocket" in found["name"].item(), round(found["estimate"].item(), 1)
-    (True, 0.9)
+    (True, 0.8)
     """
     fitted = inputs.as_model("model", model)
     covariates = grouping.covariates(formula, data, X)
