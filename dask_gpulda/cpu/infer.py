@@ -48,13 +48,14 @@ def _infer(
     words: Vector,
     counts: Vector,
     word_probs: Vector,
-    alpha: Vector,
+    alphas: Vector,
     most_steps: int,
     tolerance: float,
     out: Vector,
 ) -> None:
-    shares, gain = np.empty_like(alpha), np.empty_like(alpha)
+    shares, gain = np.empty_like(alphas[0]), np.empty_like(alphas[0])
     for doc in range(thread, len(out), n_threads):
+        alpha = alphas[min(doc, len(alphas) - 1)]
         shares[:] = 1 / len(alpha)
         for _ in range(most_steps):
             gain[:] = 0
@@ -83,10 +84,13 @@ def infer(
     tolerance: float,
     n_threads: int | None,
 ) -> Vector:
-    """Each document's topic shares. `word_probs` is words by topics; counts are float32."""
-    shares = np.empty((cells.n_docs, len(alpha)), F32)
-    threads = Threads(n_threads, 8 * len(cells.words) * len(alpha))
-    threads.run(_infer, *cells, word_probs, alpha, most_steps, tolerance, shares)
+    """Each document's topic shares. `word_probs` is words by topics; counts are float32.
+
+    `alpha` is one vector, or has a row for each document.
+    """
+    shares = np.empty((cells.n_docs, alpha.shape[-1]), F32)
+    threads = Threads(n_threads, 8 * len(cells.words) * alpha.shape[-1])
+    threads.run(_infer, *cells, word_probs, np.atleast_2d(alpha), most_steps, tolerance, shares)
     return shares
 
 

@@ -43,8 +43,11 @@ def infer(
     tolerance: float,
     n_threads: int | None,
 ) -> Array:
-    """Each document's topic shares. `word_probs` is words by topics; counts are float32."""
-    n_topics, stride = len(alpha), word_probs.shape[1]
+    """Each document's topic shares. `word_probs` is words by topics; counts are float32.
+
+    `alpha` is one vector, or has a row for each document.
+    """
+    n_topics, stride = alpha.shape[-1], word_probs.shape[1]
     lanes = lanes_for(n_topics)
     shares = cupy.empty((cells.n_docs, stride), np.float32)
     ratios = cupy.empty(len(cells.words) if stride > 16 * lanes else 0, np.float32)
@@ -54,8 +57,9 @@ def infer(
         words=cells.words,
         counts=cells.counts,
         word_probs=word_probs,
-        alpha=upload(np.pad(alpha, (0, stride - n_topics))),
+        alpha=upload(np.pad(np.atleast_2d(alpha), [(0, 0), (0, stride - n_topics)])),
         alpha_sum=alpha.sum(),
+        own_sums=upload(alpha.sum(axis=1)) if alpha.ndim == 2 else None,
         n_topics=n_topics,
         stride=stride,
         most_steps=most_steps,

@@ -52,11 +52,13 @@ __device__ __forceinline__ float block_sum(float value, float *by_warp) {
   return sum;
 }
 
-// Rows of `word_probs` and `all_shares`, and `alpha`, are padded with zeros to `stride`.
+// Rows of `word_probs` and `all_shares`, and `alpha`, are padded with zeros to `stride`. With
+// `own_sums`, each document has its own row of `alpha`, and its own sum of that.
 extern "C" __global__ void __launch_bounds__(THREADS)
 infer(const long long *starts, const int *__restrict__ words, const float *__restrict__ counts,
-      const float *__restrict__ word_probs, const float *alpha, float alpha_sum, int n_topics,
-      int stride, int most_steps, float tolerance, float *ratios, float *all_shares) {
+      const float *__restrict__ word_probs, const float *alpha, float alpha_sum,
+      const float *own_sums, int n_topics, int stride, int most_steps, float tolerance,
+      float *ratios, float *all_shares) {
   __shared__ float gains[WARPS][STRIPE], by_warp[WARPS];
   int group = threadIdx.x / LANES, lane = threadIdx.x % LANES;
   long long first = starts[blockIdx.x];
@@ -64,6 +66,7 @@ infer(const long long *starts, const int *__restrict__ words, const float *__res
   words += first, counts += first;
   float *shares = all_shares + (long long)blockIdx.x * stride;
   bool striped = stride > STRIPE;
+  if (own_sums) alpha += (long long)blockIdx.x * stride, alpha_sum = own_sums[blockIdx.x];
 
   float length = 0.f;
   for (int cell = threadIdx.x; cell < n_cells; cell += THREADS) length += counts[cell];
