@@ -42,14 +42,14 @@ def words(text: str) -> list[str]:
     return [word.strip() for word in text.split(",") if word.strip()]
 
 
-def seed_words(texts: list[str]) -> dict[int, list[str]]:
-    """The words of each topic, from entries such as "0=space,nasa"."""
-    seeds: dict[int, list[str]] = {}
+def seed_words(texts: list[str]) -> dict[int | str, list[str]]:
+    """The words of each topic, from entries such as "0=space,nasa" or "Space=nasa"."""
+    seeds: dict[int | str, list[str]] = {}
     for text in texts:
         topic, _, listed = text.partition("=")
-        if not topic.strip().isdecimal() or not words(listed):
-            raise InputError(f"--seed-words must look like 0=space,nasa, not {text!r}")
-        seeds.setdefault(int(topic), []).extend(words(listed))
+        if not (topic := topic.strip()) or not words(listed):
+            raise InputError(f"--seed-words must look like Oil=opec or 0=space,nasa, not {text!r}")
+        seeds.setdefault(int(topic) if topic.isdecimal() else topic, []).extend(words(listed))
     return seeds
 
 

@@ -81,7 +81,7 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
         storage_options: Options = None,
         memory_limit: str | int | None = None,
         vectorizer: CountVectorizer | None = None,
-        seed_words: Mapping[int, Iterable[str]] | None = None,
+        seed_words: Mapping[int | str, Iterable[str]] | None = None,
         random_state: Any = None,
         verbose: int = 0,
         learning_decay: float | None = None,
