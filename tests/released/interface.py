@@ -1,11 +1,24 @@
 """Describes the public names and flags. A release records `describe()` in `tests/fixtures/`."""
 
 import inspect
+import re
 from importlib import import_module
 
 import typer
 
-MODULES = ["", ".cli", ".errors", ".io", ".partition", ".spgemm", ".text"]
+MODULES = ["", ".errors", ".io", ".spgemm"]
+
+#: The names that the user docs show. Any other may change or go.
+DOCUMENTED = re.compile(
+    r"""dask_gpulda(
+        :(\w*LDA|LatentDirichletAllocation)(\.\w+)?
+        | :CountVectorizer(\.(fit|\w*transform|build_\w+|get_\w+))?
+        | :(choose_topics|default_vectorizer|read_corpus|write_shares|__version__)
+        | \.io:(list_files|write_table)
+        | \.(errors|spgemm):\w+
+    )""",
+    re.VERBOSE,
+)
 
 
 def _is_ours(value):
@@ -21,8 +34,6 @@ def parameters(function):
 
 
 def _public(module):
-    if module.__name__.endswith(".cli"):
-        return ["main"]
     ours = [name for name, value in vars(module).items() if _is_ours(value) and callable(value)]
     return getattr(module, "__all__", None) or [
         name for name in ours if vars(module)[name].__module__ == module.__name__ and name[0] != "_"
@@ -40,7 +51,7 @@ def names():
             for member, method in inspect.getmembers(value) if inspect.isclass(value) else ():
                 if member[0] != "_" and inspect.isroutine(method) and _is_ours(method):
                     found[f"{path}.{member}"] = parameters(method)
-    return found
+    return {path: taken for path, taken in found.items() if DOCUMENTED.fullmatch(path)}
 
 
 def flags():

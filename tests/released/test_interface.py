@@ -1,4 +1,4 @@
-"""A program or a script that was written against a release still runs."""
+"""What a release documented takes the arguments and the flags that it took."""
 
 import json
 import pkgutil
@@ -9,6 +9,9 @@ import pytest
 from tests.released import interface
 
 RECORDS = sorted((Path(__file__).parents[1] / "fixtures").glob("release-*/interface.json"))
+
+#: Defaults that CHANGELOG.md says have changed.
+CHANGED = {f"{name}'s default changed" for name in ("max_iter", "n_init", "schedule")}
 
 
 @pytest.fixture(params=RECORDS, ids=lambda record: record.parent.name)
@@ -39,12 +42,13 @@ def breaks(old, new):
     return found
 
 
-def test_every_name_takes_the_arguments_that_it_took(released):
+def test_every_documented_name_takes_the_arguments_that_it_took(released):
     broken = {}
     for path, old in released["names"].items():
-        value = pkgutil.resolve_name(path)
-        if old is not None and (found := breaks(old, interface.parameters(value))):
-            broken[path] = found
+        if interface.DOCUMENTED.fullmatch(path):
+            value = pkgutil.resolve_name(path)
+            if old is not None and (found := {*breaks(old, interface.parameters(value))} - CHANGED):
+                broken[path] = found
     assert not broken
 
 
