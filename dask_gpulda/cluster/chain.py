@@ -7,6 +7,8 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -109,7 +111,7 @@ class Chain:
 
     def _restore(self, placed: Placed) -> State:
         """The last saved state, or the first."""
-        if (saved := self._store.load(placed)) is None:
+        if (saved := self._store.load(placed, self._would_reach)) is None:
             job, corpus, self._history = self._job, self._corpus, []
             sizes = job.sampler.n_topics, corpus.n_tokens, corpus.n_docs, corpus.n_words
             first = job.sampler.prior.starting(job.priors.over(priors.starting_priors(*sizes)))
@@ -179,17 +181,29 @@ class Chain:
         self._stopped |= self._report(progress)
 
     def _finished(self, sweep: int) -> bool:
-        sweeps, history = self._job.sweeps, self._history
+        history = self._history
         # A stop that was followed by a loss still has to get back to where it was asked for.
-        if sweep >= sweeps.max_iter or (self._stopped and sweep >= self._furthest):
+        if sweep >= self._job.sweeps.max_iter or (self._stopped and sweep >= self._furthest):
             return True
-        if sweeps.perp_tol is None or len(history) < 2 or history[-1]["sweep"] != sweep:
+        return len(history) > 1 and history[-1]["sweep"] == sweep and self._converged(*history[-2:])
+
+    def _converged(self, before: dict[str, Any], now: dict[str, Any]) -> bool:
+        if (perp_tol := self._job.sweeps.perp_tol) is None:
             return False
-        before, now = history[-2:]
-        if any(before["sweep"] < hook.sweep <= sweep for hook in self._recounts):
+        if any(before["sweep"] < hook.sweep <= now["sweep"] for hook in self._recounts):
             return False  # the two are of different counts
         # The relative fall in perplexity, which is exp(-log_likelihood).
-        return -math.expm1(before["log_likelihood"] - now["log_likelihood"]) < sweeps.perp_tol
+        return -math.expm1(before["log_likelihood"] - now["log_likelihood"]) < perp_tol
+
+    def _would_reach(self, sweep: int, history: History) -> bool:
+        """Whether this chain would have come to a checkpoint that had another rule for stopping."""
+        every = self._job.sweeps.evaluate_every
+        if self._job.sweeps.perp_tol is None or not every:
+            return True
+        if [entry["sweep"] for entry in history] != list(range(every, sweep + 1, every)):
+            return False
+        earlier = [entry for entry in history if entry["sweep"] < sweep]
+        return not any(self._converged(*pair) for pair in pairwise(earlier))
 
     def _result(self, placed: Placed, state: State) -> Result:
         """The model of this corpus alone, gathered in one round trip."""

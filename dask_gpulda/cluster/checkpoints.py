@@ -19,7 +19,7 @@ from dask_gpulda.base.runner import Runner
 from dask_gpulda.base.storage import MANIFEST, DamagedError, Folder
 from dask_gpulda.cluster.job import Sharding
 from dask_gpulda.cluster.layout import Layout
-from dask_gpulda.cluster.replicas import History, Saved
+from dask_gpulda.cluster.replicas import History, Saved, Suits
 from dask_gpulda.cluster.schedule import Schedule, names
 from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.cluster.visit import Shard
@@ -194,7 +194,7 @@ class Checkpoints:
         self._fit = _fit_folder(root, fingerprint, seed, layout.schedule.n_shards)
         self._layout, self._max_iter = layout, max_iter
         self._burn_in = samples.burn_in if samples else None
-        #: The sweeps whose checkpoints are damaged, or lack the samples that this fit averages.
+        #: The sweeps whose checkpoints are damaged, or do not suit this fit.
         self._unusable: set[int] = set()
         self._begun = set(_sweeps(self._fit))
 
@@ -245,11 +245,11 @@ class Checkpoints:
                 with suppress(StorageError):  # a leftover wastes only space
                     _at(self._fit, sweep).remove()
 
-    def load(self, placed: Placed) -> Saved | None:
+    def load(self, placed: Placed, suits: Suits) -> Saved | None:
         while found := set(_finished(self._fit, self._max_iter)) - self._unusable:
             sweep = max(found)
             try:
-                if saved := self._read(placed, sweep):
+                if saved := self._read(placed, sweep, suits):
                     return saved
             except DamagedError as error:
                 if not self._overtaken(sweep):
@@ -257,11 +257,13 @@ class Checkpoints:
             self._unusable.add(sweep)
         return None
 
-    def _read(self, placed: Placed, sweep: int) -> Saved | None:
-        """The checkpoint, unless it averages other samples than this fit does."""
+    def _read(self, placed: Placed, sweep: int, suits: Suits) -> Saved | None:
+        """The checkpoint, unless this fit would have ended before it, or averages other samples."""
         runner, folder = placed.runner, _at(self._fit, sweep)
         content = folder.manifest(FORMAT, VERSION)
         _read_layout(folder, content["layout"], placed.schedule.name)  # to see that it is whole
+        if not suits(sweep, content["history"]):
+            return None
         sums = []
         # Format 1 has no sums. It is resumed all the same, and the average begins there.
         if self._burn_in is not None and sweep > self._burn_in and content["version"] > 1:

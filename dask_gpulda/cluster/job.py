@@ -20,9 +20,6 @@ from dask_gpulda.sampling.prior_values import GivenPriors, Priors
 from dask_gpulda.sampling.priors import COOLING_SWEEPS
 from dask_gpulda.sampling.protocol import SamplerOptions
 
-#: By this sweep a chain's topics are what they will be, so chains that are only compared end here.
-SETTLED_SWEEPS = 200
-
 #: Unless it is asked for, no average is made that may have more nonzero entries than this. A token
 #: that wanders among topics accounts for a few.
 _MOST_AVERAGED, _ENTRIES_PER_TOKEN = 1 << 28, 4
@@ -37,6 +34,8 @@ class Sweeps:
     average: bool | None = False
     evaluate_every: int = 0
     perp_tol: float | None = None
+    #: Whether `max_iter` was left open, so that a chain from a consensus may take fewer.
+    may_shorten: bool = False
 
     @property
     def burn_in(self) -> int:
@@ -83,13 +82,8 @@ class Job:
     sharding: Sharding
     saving: Saving
     seed: int | None
-    n_init: int = 1
+    n_init: int | None = 1
     guides: Guides = Guides()
-
-    @property
-    def n_chains(self) -> int:
-        """Several chains are followed by one from their consensus. An update is always one."""
-        return 1 if self.n_init == 1 or self.guides.earlier is not None else self.n_init + 1
 
     def averaging(self, n_tokens: int, n_words: int) -> Averaging | None:
         """Which samples are averaged, on a corpus of this size."""
@@ -146,7 +140,7 @@ class Progress(NamedTuple):
     #: Which of the fit's chains this is, from 0. With `n_init` above 1, the last is the consensus.
     chain: int = 0
     n_chains: int = 1
-    #: Of this chain and those to come, which may have another `max_iter`.
+    #: Of this chain and those to come, as sweeps over all `n_tokens`.
     sweeps_left: int = 0
 
 
@@ -164,6 +158,8 @@ class Result(NamedTuple):
     average: sparse.csr_matrix | None = None
     #: For each topic, the share of the chains that found it, if there were several.
     stability: np.ndarray | None = None
+    #: The chains whose consensus it began from, or 1.
+    n_init: int = 1
     #: How blocks travelled between workers, if any did.
     transport: str | None = None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from dask_gpulda.base.runner import Ref
@@ -12,6 +12,8 @@ from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.sampling import averaging
 
 History = list[dict[str, Any]]
+#: Whether a chain may go on from a sweep that another call has saved with this history.
+Suits = Callable[[int, History], bool]
 
 
 class Saved(NamedTuple):
@@ -29,7 +31,7 @@ class Store(Protocol):
 
     def save(self, placed: Placed, state: State, history: History) -> None: ...
 
-    def load(self, placed: Placed) -> Saved | None: ...
+    def load(self, placed: Placed, suits: Suits) -> Saved | None: ...
 
 
 def partner(worker: str, workers: list[str]) -> str | None:
@@ -75,7 +77,7 @@ class Replicas:
             State(state.sweep, kept[:n_shards], [], state.priors, kept[n_shards:]), [*history]
         )
 
-    def load(self, placed: Placed) -> Saved | None:
+    def load(self, placed: Placed, suits: Suits) -> Saved | None:
         if self._last is None:
             return None
 

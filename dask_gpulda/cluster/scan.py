@@ -106,9 +106,10 @@ class ScannedCounts:
             [frequency, *(runner.task(_summary, part) for part in parts)]
         )
         self._summaries: list[Summary] = summaries
-        self._first_rows = [0, *accumulate(part.n_docs for part in summaries)]
+        #: Of each part, and after them the number of documents.
+        self.first_rows = [0, *accumulate(part.n_docs for part in summaries)]
         self._first_tokens = [0, *accumulate(part.n_tokens for part in summaries)]
-        self.n_docs, self.n_tokens = self._first_rows[-1], self._first_tokens[-1]
+        self.n_docs, self.n_tokens = self.first_rows[-1], self._first_tokens[-1]
         self.n_cells = sum(part.n_cells for part in summaries)
         self.weight = sum(part.weight for part in summaries)
         self.fingerprint = joint_fingerprint(summaries)
@@ -170,11 +171,11 @@ class ScannedCounts:
         parts = zip(self._load(targets), targets.values(), strict=True)
         found = self._runner.fetch([self._runner.task(_nearest_rows, *part) for part in parts])
         pairs = zip(targets, found, strict=True)
-        return [0, *(self._first_rows[i] + row for i, rows in pairs for row in rows), self.n_docs]
+        return [0, *(self.first_rows[i] + row for i, rows in pairs for row in rows), self.n_docs]
 
     def rows(self, ranges: list[tuple[int, int]]) -> list[tuple[list[Ref], list[Ref]]]:
         """For each range of rows, refs to its stretches' cells and lengths, and to its columns."""
-        found = [stretches(self._first_rows, *rows) for rows in ranges]
+        found = [stretches(self.first_rows, *rows) for rows in ranges]
         self._load(sorted({part for own in found for part, _, _ in own}))
         for column in self.columns.values():
             column.load()

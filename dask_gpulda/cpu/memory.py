@@ -19,6 +19,12 @@ def beside_transfers(urgent: bool = False) -> nullcontext[None]:
     return nullcontext()
 
 
+def side_by_side(works: Sequence[Callable[[], None]]) -> None:
+    """Each has all the threads in turn."""
+    for work in works:
+        work()
+
+
 def use_pool() -> None:
     """NumPy needs none."""
 

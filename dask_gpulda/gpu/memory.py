@@ -98,6 +98,24 @@ def beside_transfers(urgent: bool = False) -> Iterator[None]:
             side.synchronize()
 
 
+@functools.cache
+def _lane(index: int) -> Any:
+    return cupy.cuda.Stream(non_blocking=True)
+
+
+def side_by_side(works: Sequence[Callable[[], None]]) -> None:
+    """Queue each function's kernels on a stream of its own, and then wait for all."""
+    ready = cupy.cuda.get_current_stream().record()
+    try:
+        for index, work in enumerate(works):
+            with _lane(index) as lane:
+                lane.wait_event(ready)
+                work()
+    finally:
+        for index in range(len(works)):
+            _lane(index).synchronize()
+
+
 def download(arrays: list[Array]) -> list[np.ndarray]:
     """Copies on the host, for one wait. Pinned memory is reused, and so is the quicker to fill."""
     copies = [

@@ -235,3 +235,17 @@ def test_a_checkpoint_of_format_1_opens_whole(method, tmp_path):
     assert first_sweep(lda, counts) is None
     assert (lda.word_topic_ != LDA.load(tmp_path / method).word_topic_).nnz == 0
     assert first_sweep(lda.set_params(max_iter=4), counts) == 4
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [{}, {"evaluate_every": 2}, {"evaluate_every": 5}, {"evaluate_every": 2, "perp_tol": 0.1}],
+)
+def test_a_resumed_fit_stops_by_its_own_tolerance(earlier, tmp_path):
+    counts, common = zipfian(60), {"max_iter": 40, "n_shards": 1}
+    make(tmp_path, **common, **earlier).fit(counts)
+    own = {**common, "evaluate_every": 2, "perp_tol": 0.02}
+    straight = make(**own).fit(counts)
+    assert 4 < straight.n_iter_ < 30
+    assert same_model(make(tmp_path, **own).fit(counts), straight)
+    assert first_sweep(make(tmp_path, **own), counts) is None

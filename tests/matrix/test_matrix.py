@@ -32,7 +32,7 @@ def cases():
 
 @pytest.fixture(scope="module")
 def threads():
-    with start_cluster(1, threads_per_worker=2, processes=False) as cluster:
+    with start_cluster(1, threads_per_worker=2, processes=False, protocol="tcp") as cluster:
         yield cluster
 
 
