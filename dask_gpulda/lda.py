@@ -136,17 +136,19 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         *,
         decay: float = 1.0,
         grow_vocabulary: bool = False,
+        count_again: bool = False,
         vocabulary: Words = None,
     ) -> Self:
         """Add documents to the model, for `max_iter` sweeps. Topics keep their numbers and priors.
 
         The model's counts are first multiplied by `decay`, so that old documents fade. New words
-        are left out unless `grow_vocabulary` is set. The first call is `fit`.
+        are left out unless `grow_vocabulary` is set. The first call is `fit`. Documents that the
+        model has mostly counted already are refused, unless `count_again` is set.
         """
         decay = estimator.fitting.check_decay(decay)
         if not self.__sklearn_is_fitted__():
             return self.fit(X, vocabulary=vocabulary)
-        estimator.fitting.update(self, X, vocabulary, decay, grow_vocabulary)
+        estimator.fitting.update(self, X, vocabulary, decay, grow_vocabulary, count_again)
         return self
 
     def transform(
@@ -361,6 +363,8 @@ class LatentDirichletAllocation(LDA):
     """
 
     __init__ = functools.partialmethod(LDA.__init__, learning_method="batch", max_iter=10)
+    # Scripts for scikit-learn pass over their batches several times.
+    partial_fit = functools.partialmethod(LDA.partial_fit, count_again=True)
 
     def fit(
         self, X: Any, y: None = None, *, vocabulary: Words = None, start_from: LDA | None = None

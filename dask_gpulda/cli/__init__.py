@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from dask_gpulda.cli import demo, doctor, importing, questions, train, use
+from dask_gpulda.cli import demo, doctor, findings, importing, questions, train, use
 from dask_gpulda.cli.exits import Commands, handled
 from dask_gpulda.cli.groups import flattened
 from dask_gpulda.version import __version__
@@ -64,6 +64,13 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "shares-by": questions.shares_by,
         "typical": questions.typical,
         "similar": questions.similar,
+    },
+    "Find things out": {
+        "effects": findings.effects,
+        "prevalence": findings.prevalence,
+        "trends": findings.trends,
+        "words-by": findings.words_by,
+        "correlations": findings.correlations,
     },
     "Judge it": {
         "coherence": questions.coherence,
