@@ -8,6 +8,7 @@ from typing import Any
 
 import distributed
 from dask.task_spec import TaskRef
+from dask.utils import funcname
 from distributed import Client, Future
 
 from dask_gpulda.base.ahead import after, start
@@ -51,7 +52,7 @@ class DaskRunner(GraphRunner):
     def task(
         self, function: Callable[..., Any], *args: Any, on: str | None = None, ahead: bool = False
     ) -> Ref:
-        name = function.__name__
+        name = funcname(function)
         if ahead:
             function, args = start, (function, *args)
         elif any(isinstance(arg, TaskRef) and arg.key in self._handles for arg in args):
