@@ -14,6 +14,8 @@ from dask_gpulda.estimator.inputs import is_table
 from dask_gpulda.io.origins import noted
 from dask_gpulda.model.topic_model import numbered_topics
 
+DETAILS = ("tokens", "known_share", "outlier")
+
 
 @dataclass(frozen=True, eq=False)
 class Output:
@@ -25,15 +27,21 @@ class Output:
     top: int | None
     #: The topics' names, if they were asked for.
     names: list[str] | None
+    #: Whether `DETAILS` follow the shares, and whether the model can tell outliers.
+    details: bool
+    has_baseline: bool
     as_frame: bool
     in_cudf: bool
 
     def empty(self, documents: Any) -> Any:
         """The result for no documents, which Dask calls the meta."""
         shares = np.empty((0, len(self.prior_shares)), np.float32)
-        return self.shaped(shares if self.top is None else sparse.csr_matrix(shares), documents)
+        shares = shares if self.top is None else sparse.csr_matrix(shares)
+        return self.shaped(
+            shares, documents, [np.empty(0)] * len(DETAILS) if self.details else None
+        )
 
-    def shaped(self, shares: Any, documents: Any) -> Any:
+    def shaped(self, shares: Any, documents: Any, details: list[np.ndarray] | None) -> Any:
         """`shares` in this form; a frame gets the index of `documents`, if they have one."""
         if not self.as_frame:
             return shares
@@ -42,6 +50,8 @@ class Output:
             frame = pd.DataFrame(shares, columns=columns, copy=False)
         else:
             frame = self._ranks(shares, self.top)
+        if details is not None:
+            frame = pd.concat([frame, self._details(*details)], axis=1)
         index = documents.index if is_table(documents) else frame.index
         if self.in_cudf:
             import cudf
@@ -51,6 +61,13 @@ class Output:
             index = index.to_pandas()
         frame.index = index
         return frame
+
+    def _details(self, tokens: np.ndarray, known_share: np.ndarray, flags: np.ndarray) -> Any:
+        outlier: Any = flags.astype(bool)
+        if not self.has_baseline:
+            outlier = pd.arrays.BooleanArray(outlier, mask=np.ones(len(flags), bool))
+        columns = np.rint(tokens).astype(np.int64), known_share.astype(np.float32), outlier
+        return pd.DataFrame(dict(zip(DETAILS, columns, strict=True)))
 
     def _ranks(self, shares: sparse.csr_matrix, top: int) -> pd.DataFrame:
         known, columns = np.diff(shares.indptr) > 0, {}

@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import dataclasses
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pyarrow as pa
+from scipy import sparse
 from sklearn import get_config
 
 from dask_gpulda import estimator
 from dask_gpulda.base.cells import wrong_width
 from dask_gpulda.base.client import current_client, resolve_device
-from dask_gpulda.base.devices import gpu_problem, on_gpu
+from dask_gpulda.base.devices import gpu_problem, on_gpu, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import checks, inputs
 from dask_gpulda.estimator.base import BaseLDA
-from dask_gpulda.estimator.outputs import Output
+from dask_gpulda.estimator.outputs import DETAILS, Output
+from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.identity import identity
 from dask_gpulda.model.inference import Inference
+from dask_gpulda.model.outliers import Familiarity
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.text import is_text
+from dask_gpulda.text.unknown import Unknown
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -51,6 +57,22 @@ class Scorer:
         if self.columns is None:
             return documents
         return inputs.moved(documents, self.columns, model.n_words)
+
+    def counts_and_unknown(self, documents: Any) -> tuple[Any, Unknown]:
+        """`counts`, and the tokens that have no column in the model."""
+        if self.is_text:
+            vectorizer = inputs.vectorizer_of(self.inference.model)
+            return vectorizer.count_with_unknown(documents, self.inference.device)
+        counts = self.counts(documents)
+        by_document, terms, tokens = np.zeros(counts.shape[0]), [], np.empty(0)
+        if self.words is not None and self.columns is not None:
+            given, is_unknown = sparse.csr_matrix(to_host(documents)), self.columns < 0
+            by_document = given @ is_unknown.astype(np.float64)
+            totals = np.ones(given.shape[0]) @ given
+            (used,) = np.nonzero(is_unknown & (totals > 0))
+            terms, tokens = [self.words[column] for column in used], totals[used]
+        by_term = pa.table({"term": pa.array(terms, pa.large_string()), "tokens": tokens})
+        return counts, Unknown(by_document, by_term)
 
 
 class Bound(NamedTuple):
@@ -98,9 +120,11 @@ def bind(lda: BaseLDA, X: Any, any_words: bool = False) -> Bound:
     return Bound(client, counts, Scorer(inference))
 
 
-def transform(lda: BaseLDA, X: Any, top: int | None, names: bool, normalize: bool) -> Any:
+def transform(
+    lda: BaseLDA, X: Any, top: int | None, names: bool, normalize: bool, details: bool = False
+) -> Any:
     """Topic shares, in the kind of container that `X` is or that `set_output` asks for."""
-    model, bound = lda.model_, bind(lda, X)
+    model, bound = lda.model_, bind(lda, X, any_words=details)
     documents = bound.documents
     if top is not None:
         top = min(checks.whole("top", top), model.n_topics)
@@ -118,10 +142,17 @@ def transform(lda: BaseLDA, X: Any, top: int | None, names: bool, normalize: boo
         prior_shares=bound.scorer.inference.prior_shares,
         top=top,
         names=(model.names if top else model.column_names(named=True)) if names else None,
-        as_frame=names or library != "default" or (inputs.is_table(documents) and not as_array),
+        details=details,
+        has_baseline=Baseline.of(model) is not None,
+        as_frame=names
+        or details
+        or library != "default"
+        or (inputs.is_table(documents) and not as_array),
         # A partition may be decoded on the GPU for a client that has none.
         in_cudf=library == "default" and on_gpu(getattr(documents, "_meta", documents)),
     )
+    if details:
+        _check_details(output)
     task = partial(_transform, bound.scorer, output, normalize)
     if inputs.is_lazy(documents):
         return output.described(estimator.partitions.mapped(bound, task, output))
@@ -134,9 +165,35 @@ def transform(lda: BaseLDA, X: Any, top: int | None, names: bool, normalize: boo
 
 
 def _transform(scorer: Scorer, output: Output, normalize: bool, documents: Any) -> Any:
-    counts, inference = scorer.counts(documents), scorer.inference
+    inference, details = scorer.inference, None
+    if output.details:
+        counts, unknown = scorer.counts_and_unknown(documents)
+        details = _details(inference, counts, unknown.by_document)
+    else:
+        counts = scorer.counts(documents)
     if output.top is None:
         shares = inference.shares(counts, normalize)
     else:
         shares = inference.top_shares(counts, output.top)
-    return output.described(output.shaped(shares, documents))
+    return output.described(output.shaped(shares, documents, details))
+
+
+def _check_details(output: Output) -> None:
+    if output.top is None and (clashes := set(DETAILS).intersection(output.names or ())):
+        raise InputError(f"a topic is named {min(clashes)!r}, as a column of the details is")
+    if not output.has_baseline:
+        warnings.warn(
+            "outlier is null, since the model has no baseline: give it one with "
+            "editing.with_baseline(lda, X), or with dask-gpulda edit MODEL INPUT --baseline",
+            stacklevel=4,
+        )
+
+
+def _details(inference: Inference, counts: Any, unknown: np.ndarray) -> list[np.ndarray]:
+    """The columns that `DETAILS` names."""
+    columns = np.empty((len(Familiarity._fields), len(unknown)))
+    for documents in inference.slices(inference.cells(counts)):
+        columns[:, documents.rows] = Familiarity.of(documents, unknown[documents.rows])
+    found, baseline = Familiarity(*columns), Baseline.of(inference.model)
+    flags = np.zeros(len(unknown), bool) if baseline is None else baseline.rule.flags(found)
+    return [found.tokens, found.known_share, flags]

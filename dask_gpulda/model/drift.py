@@ -11,16 +11,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dask_gpulda.base.devices import to_host
+from dask_gpulda.base.devices import array_module, to_host
+from dask_gpulda.model import alarms, baseline
+from dask_gpulda.model.baseline import Baseline, Moments
 from dask_gpulda.model.completion import Likelihood
 from dask_gpulda.model.inference import Slice
+from dask_gpulda.model.outliers import Familiarity
 from dask_gpulda.model.questions import Partition
 from dask_gpulda.model.topic_model import TopicModel
+from dask_gpulda.text.unknown import summed_terms
 
 #: Only this many of the commonest unknown terms pass from one task to the next.
 _KEPT_TERMS = 100_000
 
 _NAMED_TERMS = 20
+
+#: Tokens are summed as whole multiples of 1 / this, so that partitions change no bit.
+_UNIT = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +36,10 @@ class Drift:
 
     Attributes
     ----------
+    alarms : list of str
+        A sentence for each way in which the corpus differs from the model's baseline by more than
+        chance allows; empty when all is well. A model that has no baseline says so here.
+    has_baseline : bool
     unknown_share : float
         The share of the tokens that the model does not know, stop words aside.
     unknown_words : list of str
@@ -42,6 +53,8 @@ class Drift:
         The documents that have a word that the model knows, and the others.
     """
 
+    alarms: list[str]
+    has_baseline: bool
     unknown_share: float
     unknown_words: list[str]
     perplexity: float
@@ -51,8 +64,13 @@ class Drift:
 
 
 class Usage(NamedTuple):
-    #: The tokens that each topic is expected to have.
+    """The arrays have whole numbers, and dropped topics too."""
+
+    #: The tokens that each topic is expected to have, in `_UNIT`s.
     topic_tokens: np.ndarray
+    #: The `whole_moments` of what a baseline has; empty if the model has none.
+    signals: np.ndarray
+    topics: np.ndarray
     n_unknown: float
     #: The commonest unknown `term`s and their `tokens`, in order.
     unknown: pa.Table
@@ -63,31 +81,40 @@ class TokenUse:
 
     def answer(self, documents: Slice, partition: Partition) -> Usage:
         assert partition.unknown is not None
-        unknown = partition.unknown if documents.rows.start == 0 else partition.unknown[:0]
-        n_unknown = float(unknown["tokens"].to_numpy().sum())
-        return Usage(to_host(documents.doc_topic.sum(axis=0)), n_unknown, _commonest(unknown))
+        if isinstance(partition.unknown, pa.Table):  # TEMPORARY
+            partition = partition._replace(
+                unknown=(np.zeros(partition.counts.shape[0]), partition.unknown)
+            )
+            total = partition.unknown[1]["tokens"].to_numpy().sum()
+            partition.unknown[0][0] = total
+        by_document, by_term = partition.unknown
+        unknown = by_document[documents.rows]
+        doc_topic = documents.with_dropped.doc_topic
+        tokens = array_module(doc_topic).rint(doc_topic * _UNIT).astype(np.int64).sum(axis=0)
+        terms = _commonest(by_term if documents.rows.start == 0 else by_term[:0])
+        usage = Usage(to_host(tokens), np.empty(0), np.empty(0), float(unknown.sum()), terms)
+        if (usual := Baseline.of(documents.inference.model)) is None:
+            return usage
+        signals = baseline.signals(Familiarity.of(documents, unknown), usual.rule)
+        return usage._replace(
+            signals=baseline.whole_moments(signals),
+            topics=baseline.whole_moments(baseline.topic_fractions(documents)),
+        )
 
     def merge(self, answers: Sequence[Usage]) -> Usage:
-        topic_tokens, n_unknown, tables = zip(*answers, strict=True)
-        together = pa.concat_tables(tables, promote_options="permissive")
-        summed = together.group_by("term").aggregate([("tokens", "sum")])
-        unknown = summed.rename_columns({"tokens_sum": "tokens"})
-        return Usage(np.sum(topic_tokens, axis=0), sum(n_unknown), _commonest(unknown))
+        *sums, tables = zip(*answers, strict=True)
+        return Usage._make([*map(sum, sums), _commonest(summed_terms(tables))])
 
 
 def _commonest(terms: pa.Table) -> pa.Table:
     order = [("tokens", "descending"), ("term", "ascending")]
-    return (
-        terms.select(["term", "tokens"])
-        .sort_by(order)
-        .take(np.arange(min(len(terms), _KEPT_TERMS)))
-    )
+    return terms.sort_by(order).take(np.arange(min(len(terms), _KEPT_TERMS)))
 
 
 def drift(model: TopicModel, usage: Usage, likelihood: Likelihood) -> Drift:
-    """The answers to `TokenUse` and `Completion`, beside the model's own shares."""
-    n_known = usage.topic_tokens.sum()
-    shares = usage.topic_tokens / (n_known or math.nan)
+    """The answers to `TokenUse` and `Completion`, beside the model's shares and its baseline."""
+    n_known, visible = usage.topic_tokens.sum() / _UNIT, usage.topic_tokens[: model.n_topics]
+    shares = visible / (visible.sum() or math.nan)
     topics = {
         "topic": np.arange(model.n_topics),
         "name": model.names,
@@ -95,9 +122,16 @@ def drift(model: TopicModel, usage: Usage, likelihood: Likelihood) -> Drift:
         "share": shares,
         "change": shares - model.shares,
     }
+    unknown_words = usage.unknown["term"][:_NAMED_TERMS].to_pylist()
+    sentences = [alarms.NO_BASELINE]
+    if (usual := Baseline.of(model)) is not None:
+        signals, fractions = Moments.from_whole(usage.signals), Moments.from_whole(usage.topics)
+        sentences = alarms.alarms(model, usual, signals, fractions, unknown_words)
     return Drift(
+        alarms=sentences,
+        has_baseline=usual is not None,
         unknown_share=float(usage.n_unknown / (usage.n_unknown + n_known or 1)),
-        unknown_words=usage.unknown["term"][:_NAMED_TERMS].to_pylist(),
+        unknown_words=unknown_words,
         perplexity=likelihood.perplexity,
         topics=pd.DataFrame(topics),
         documents=int(likelihood.n_documents - likelihood.n_without_topic),

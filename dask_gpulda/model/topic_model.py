@@ -106,7 +106,9 @@ class TopicModel:
             counts=sparse.hstack([self.counts, dropped["counts"]], format="csr"),
             average=average,
             doc_topic_prior=np.append(self.doc_topic_prior, dropped["doc_topic_prior"]),
-            stability=None,
+            stability=None
+            if self.stability is None
+            else np.pad(self.stability, (0, self.n_dropped)),
             annexes=annexes,
         )
 
