@@ -52,9 +52,28 @@ class Found(NamedTuple):
 @contextlib.contextmanager
 def running_on(placement: Placement) -> Iterator[None]:
     """Make the cluster current, once its workers are there and fit for the work."""
-    with connected(placement) as client:
+    with _within_threads(placement.threads), connected(placement) as client:
         check(inventory(client, placement), placement.device)
         yield
+
+
+@contextlib.contextmanager
+def _within_threads(count: int | None) -> Iterator[None]:
+    """Hold this process's pools to `count` threads each: Dask's, Arrow's and those of BLAS."""
+    if count is None:
+        yield
+        return
+    import dask
+    import pyarrow
+    from threadpoolctl import threadpool_limits
+
+    before = pyarrow.cpu_count()
+    pyarrow.set_cpu_count(count)
+    try:
+        with dask.config.set(num_workers=count), threadpool_limits(count):
+            yield
+    finally:
+        pyarrow.set_cpu_count(before)
 
 
 @contextlib.contextmanager
@@ -165,7 +184,7 @@ def _local_cluster(placement: Placement) -> Callable[[], Any] | None:
     if count == 0:
         return None
     if placement.device == "cpu" or gpu_problem():
-        return None if count is None else partial(_start_cpu_workers, count)
+        return None if count is None else partial(_start_cpu_workers, count, placement.threads)
 
     import cupy
 
@@ -178,25 +197,27 @@ def _local_cluster(placement: Placement) -> Callable[[], Any] | None:
         message = "dask-cuda is not installed, so one GPU is used; see 'dask-gpulda doctor'"
         event("warning", message, logging.WARNING)
         return None
-    return partial(_start_gpu_workers, count)
+    return partial(_start_gpu_workers, count, placement.threads)
 
 
-def _start_cpu_workers(count: int) -> Any:
+def _start_cpu_workers(count: int, threads: int | None) -> Any:
     from distributed import LocalCluster
 
     from dask_gpulda.base.client import default_threads
 
-    threads = max(1, default_threads() // count)
+    threads = threads or max(1, default_threads() // count)
     return LocalCluster(n_workers=count, threads_per_worker=threads, **_LOCAL)
 
 
-def _start_gpu_workers(count: int | None) -> Any:
+def _start_gpu_workers(count: int | None, threads: int | None) -> Any:
     os.environ.setdefault("RAPIDS_NO_INITIALIZE", "1")  # This process needs no CUDA context.
     from dask_cuda import LocalCUDACluster
 
     # Importing cuDF hands CuPy's memory to RMM, which has no pool unless it is given one.
     pooled = importlib.util.find_spec("rmm") is not None
-    return LocalCUDACluster(n_workers=count, rmm_async=pooled, **_LOCAL)
+    return LocalCUDACluster(
+        n_workers=count, threads_per_worker=threads or 1, rmm_async=pooled, **_LOCAL
+    )
 
 
 def _wait(client: Client, count: int, patience: float) -> None:

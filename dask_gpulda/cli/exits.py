@@ -6,12 +6,15 @@ import contextlib
 import functools
 import logging
 import signal
+import typing
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
+from dask_gpulda.cli import driver, outputs
+from dask_gpulda.cli.flags import ModelOut
 from dask_gpulda.cli.log import logger, logging_to_stderr
 from dask_gpulda.errors import ClusterError, DeviceError, InputError, StorageError
 
@@ -73,13 +76,17 @@ class Commands(TyperGroup):
 
 
 def handled(command: Callable[..., None]) -> Callable[..., None]:
-    """`command`, with logging set up from its `common` flags and its errors made exit codes."""
+    """`command`, after the steps that all commands share, and with its errors made exit codes."""
+    writes_model = typing.get_type_hints(command, include_extras=True).get("out") == ModelOut
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         common = arguments["common"]
         with logging_to_stderr(common), on_sigterm(terminate):
             try:
+                if "placement" in arguments:
+                    driver.start_early(arguments["placement"])
+                outputs.check_apart(arguments, writes_model)
                 command(**arguments)
             except typer.Exit:
                 raise

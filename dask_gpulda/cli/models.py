@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dask_gpulda.cli import driver, record, values
+from dask_gpulda.cli import record, values
 from dask_gpulda.cli.connect import running_on
 from dask_gpulda.cli.flags import Common, Placement, Reading
 from dask_gpulda.cli.log import event
@@ -57,9 +57,8 @@ def opened(
     """A saved model and a corpus for it, on the cluster and the device that the flags ask for."""
     from dask_gpulda.io import list_files
 
-    driver.start_early(placement)
     storage = common.storage_options
-    lda = load(model, tokenizer, storage).set_params(device=placement.device)
+    lda = load(model, tokenizer, storage).set_params(**placement.arguments())
     list_files(inputs, storage)  # A wrong name need not wait for a cluster to start.
     with running_on(placement):
         yield lda, read_for(lda, inputs, reading, storage, keep=keep or ())
@@ -119,10 +118,18 @@ def is_written(out: str, runs: record.Record, overwrite: bool, storage: Options)
     return False
 
 
-def check_unchanged(url: str, runs: record.Record, storage: Options) -> None:
-    """Refuse to replace a model that another run has replaced meanwhile."""
-    if record.of(load(url, None, storage)) != runs:
-        raise StorageError(f"another run has changed {url} during this one; run it again")
+def save(lda: LDA, out: str, runs: record.Record, overwrite: bool, storage: Options) -> bool:
+    """Save the result of `runs`. Returns False if a twin of this job has done so meanwhile."""
+    from dask_gpulda.model.format import OccupiedError
+
+    metadata = record.as_metadata(runs, lda.metadata_)
+    try:
+        lda.save(out, overwrite=overwrite, metadata=metadata, storage_options=storage)
+    except OccupiedError:
+        if is_written(out, runs, overwrite, storage):
+            return False
+        raise
+    return True
 
 
 def exists(url: str, storage: Options) -> bool:

@@ -42,7 +42,12 @@ def transform(
     with models.opened(model, inputs, tokenizer, reading, placement, common, keep) as (lda, corpus):
         shares = lda.transform(corpus, top=top, names=names)
         rows = write_shares(
-            shares, out, columns=corpus.columns, overwrite=overwrite, storage_options=storage
+            shares,
+            out,
+            columns=corpus.columns,
+            model=lda,
+            overwrite=overwrite,
+            storage_options=storage,
         )
     event("written", f"Wrote {rows:,} rows to {out}", rows=rows)
 

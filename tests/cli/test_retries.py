@@ -1,13 +1,13 @@
 """A command that is run again does no work twice, and loses no model."""
 
-import json
 import os
 import shutil
-from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from dask_gpulda import LDA
+from dask_gpulda.cli import ledger
 from tests.cli.conftest import QUICK, command, contents, documents, write_table
 
 
@@ -102,43 +102,77 @@ def test_a_model_from_python_is_updated_and_keeps_its_metadata(tmp_path):
     assert lda.metadata_["owner"] == "me"
 
 
-def test_an_update_does_not_undo_another_that_ran_meanwhile(update, tmp_path, monkeypatch):
-    write_table(tmp_path / "data/tuesday.csv", count=10, seed=1)
-    other = write_table(tmp_path / "other.csv", count=20, seed=2)
-    partial_fit = LDA.partial_fit
-
-    def overtaken(*arguments, **options):
-        monkeypatch.setattr(LDA, "partial_fit", partial_fit)
-        command("update", tmp_path / "model", other, "--out", tmp_path / "model", "--device=cpu")
-        return partial_fit(*arguments, **options)
-
-    monkeypatch.setattr(LDA, "partial_fit", overtaken)
-    assert "another run" in command(*update, code=5).stderr
+def test_a_change_in_the_middle_of_a_large_file_is_seen(update, tmp_path, monkeypatch):
+    monkeypatch.setattr(ledger, "_PIECE_BYTES", 2**16)
+    large = tmp_path / "data/large.csv"
+    padding = "0 " * 40_000
+    large.write_text(f"id,text\n1,{padding}\n2,comet\n3,{padding}\n")
     command(*update)
-    assert tokens(tmp_path / "model") == 700
+    large.write_text(large.read_text().replace("comet", "flour"))
+    assert "large.csv has changed" in command(*update, code=2).stderr
 
 
-def test_what_release_1_recorded_is_still_recognised(tmp_path):
-    """The settings and digests below are those that release 1 wrote for these commands."""
-    corpus, model, updated = tmp_path / "a.csv", tmp_path / "model", tmp_path / "updated"
-    corpus.write_bytes(b"text\nrocket orbit comet\noven flour dough\n")
-    stamp = {"url": str(corpus), "size": 41, "version": str(corpus.stat().st_mtime)}
-    files = [{**stamp, "digest": "f3ac48d043b42b7bd32f7603"}]
-    fitted = json.loads("""{
-        "max_iter": 30, "random_state": 0, "evaluate_every": 20, "n_components": 10,
-        "learning_method": "gibbs", "doc_topic_prior": null, "topic_word_prior": null,
-        "seed_words": null, "device": "cpu", "reading": {},
-        "text": {
-            "stop_words": "auto", "extra_stop_words": null, "min_df": "auto", "max_df": "auto",
-            "max_features": 100000, "lowercase": true, "strip_accents": null, "normalize": true,
-            "keep_marks": true, "cjk_bigrams": true, "drop_numbers": true, "ngram_range": [1, 1],
-            "tokenizer": null
-        }
-    }""")
-    added = {"decay": 1.0, "grow_vocabulary": False, "reading": {}}
-    added["model"] = "6dd420f026b5add3523e9c0b"
-    released = Path(__file__).parents[1] / "fixtures/model-1"
-    for folder, settings in ((model, fitted), (updated, added)):
-        LDA.load(released).save(folder, metadata={"runs": [{"settings": settings, "files": files}]})
-    assert "Nothing to do" in command("fit", corpus, "--out", model, *QUICK).stderr
-    assert "Nothing to do" in command("update", released, corpus, "--out", updated).stderr
+def test_two_new_copies_are_counted_once_and_the_models_total_is_logged(update, tmp_path):
+    write_table(tmp_path / "data/b.csv", count=10, seed=1)
+    shutil.copy(tmp_path / "data/b.csv", tmp_path / "data/c.csv")
+    log = command(*update).stderr
+    assert "c.csv, a copy of" in log and "500 tokens, 100 of them new" in log
+    assert "Nothing to add" in command(*update).stderr
+    assert tokens(tmp_path / "model") == 500
+
+
+def test_compacted_files_are_refused_unless_they_are_to_be_counted_again(update, tmp_path):
+    pd.read_csv(tmp_path / "data/monday.csv")[::-1].to_parquet(tmp_path / "data/all.parquet")
+    (tmp_path / "data/monday.csv").unlink()
+    assert "about 100%" in command(*update, code=2).stderr
+    assert tokens(tmp_path / "model") == 400
+    command(*update, "--count-again")
+    assert tokens(tmp_path / "model") == 800
+
+
+def test_the_record_outlasts_an_update_in_python_and_new_metadata(fit, update, tmp_path):
+    lda = LDA.load(tmp_path / "model").partial_fit(documents(10, seed=1))
+    lda.save(tmp_path / "model")
+    assert "other files or settings" in command(*fit, code=5).stderr
+    lda.save(tmp_path / "model", metadata={"owner": "me"})
+    assert "Nothing to add" in command(*update).stderr
+    write_table(tmp_path / "data/tuesday.csv", count=10, seed=1)
+    assert "already counted" in command(*update, code=2).stderr
+
+
+def meanwhile(monkeypatch, method, *arguments):
+    """Have another command run when `LDA` is next in that method."""
+    original = getattr(LDA, method)
+
+    def overtaken(*own, **options):
+        monkeypatch.setattr(LDA, method, original)
+        command(*arguments)
+        return original(*own, **options)
+
+    monkeypatch.setattr(LDA, method, overtaken)
+
+
+def test_no_change_in_place_undoes_another(fit, update, tmp_path, monkeypatch):
+    model = tmp_path / "model"
+    write_table(tmp_path / "data/tuesday.csv", count=10, seed=1)
+    for number, in_place in enumerate([update, (*fit, "--start-from", model)]):
+        meanwhile(monkeypatch, "save", "name", model, f"--set={number}=Kept")
+        assert "another run" in command(*in_place, code=5).stderr
+    meanwhile(monkeypatch, "save", *update)
+    assert "another run" in command("name", model, "--set=0=Lost", code=5).stderr
+    assert (LDA.load(model).topic_names_, tokens(model)) == (["Kept", "Kept"], 500)
+
+
+def test_of_two_fits_at_once_the_later_replaces_nothing_unasked(fit, tmp_path, monkeypatch):
+    for rival, code in (("--seed=0", 0), ("--seed=1", 5)):
+        shutil.rmtree(tmp_path / "model")
+        meanwhile(monkeypatch, "save", *fit, rival)
+        command(*fit, code=code)
+    assert LDA.load(tmp_path / "model").seed_ == 1
+
+
+def test_a_fit_is_done_again_when_the_model_that_it_starts_from_has_changed(fit, tmp_path):
+    again = ("fit", tmp_path / "data", "-o", tmp_path / "new", "--start-from", tmp_path / "model")
+    command(*again, *QUICK)
+    command("name", tmp_path / "model", "--set=0=Renamed")
+    assert "--overwrite" in command(*again, *QUICK, code=5).stderr

@@ -118,9 +118,9 @@ def test_a_small_update_leaves_the_learned_priors_alone():
 def test_partial_fit_grows_the_vocabulary_only_when_asked(tmp_path):
     LDA(3, max_iter=30, **FIXED).fit(texts(subjects=("space", "baking"))).save(tmp_path)
     old = LDA.load(tmp_path).vocabulary_
-    assert LDA.load(tmp_path).partial_fit(texts()).vocabulary_ == old
+    assert LDA.load(tmp_path).partial_fit(texts(), count_again=True).vocabulary_ == old
     with pytest.warns(UserWarning, match="changed the meaning"):
-        grown = LDA.load(tmp_path).partial_fit(texts(600), grow_vocabulary=True)
+        grown = LDA.load(tmp_path).partial_fit(texts(600), grow_vocabulary=True, count_again=True)
     assert old.items() < grown.vocabulary_.items()
     assert set(SUBJECTS["hockey"].split()) in [set(words) for words in grown.top_words(8)]
     assert grown.transform(["puck goalie rink"]).max() > 0.7

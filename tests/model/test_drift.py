@@ -34,7 +34,7 @@ def test_models_that_cannot_be_compared_or_started_from_are_named(model, texts):
 
 
 def test_an_update_that_changes_a_topics_meaning_warns(model, texts, recwarn):
-    lda = copy.copy(model).set_params(max_iter=5).partial_fit(texts[:40])
+    lda = copy.copy(model).set_params(max_iter=5).partial_fit(texts[:40], count_again=True)
     assert not recwarn
     new_words = [" ".join(f"new{i}" for i in range(40))] * 50
     with pytest.warns(

@@ -64,6 +64,17 @@ class Placement:
             min=0,
         ),
     ] = None
+    threads: Annotated[
+        int | None,
+        _cluster(
+            "CPU threads for this process, or for each worker. The default is all that it has.",
+            metavar="N",
+            min=1,
+        ),
+    ] = None
     worker_timeout: Annotated[
         str, _cluster("How long to wait for workers.", metavar="DURATION")
     ] = "10m"
+
+    def arguments(self) -> dict[str, Any]:
+        return {"device": self.device, "n_jobs": self.threads}
