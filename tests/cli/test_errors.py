@@ -62,8 +62,9 @@ def test_a_bad_file_is_named(tmp_path, content, cause):
     assert not (tmp_path / "model").exists()
 
 
-def test_an_output_that_cannot_be_written_is_refused_before_any_work(table):
-    result = command("fit", table, "--out", table, *QUICK, code=5)
+def test_an_output_that_cannot_be_written_is_refused_before_any_work(table, tmp_path):
+    (tmp_path / "file").touch()
+    result = command("fit", table, "--out", tmp_path / "file", *QUICK, code=5)
     assert "cannot be written" in result.stderr
     assert "Reading" not in result.stderr
 

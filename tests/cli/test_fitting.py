@@ -6,13 +6,16 @@ import signal
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 
 from dask_gpulda import LDA
+from dask_gpulda.base.client import default_threads
 from dask_gpulda.cli.rehearsal import rehearse
 from dask_gpulda.cli.watch import Watcher
 from dask_gpulda.estimator.fitting import make_job
 from tests.cli.conftest import QUICK, command, contents, documents, write_table
+from tests.corpora import same_model
 
 
 def test_chains_give_pythons_model_and_its_stability(table, tmp_path):
@@ -42,6 +45,25 @@ def test_a_fit_in_place_keeps_numbers_and_names_and_is_done_once(model, tmp_path
     assert "Nothing to do" in command(*fit).stderr
     assert contents(model) == before
     assert "other text settings: min_df, phrases" in command(*fit, "--phrases", "--min-df=2").stderr
+    assert "other text" not in command(*fit, "--seed=1", "--phrases").stderr
+    assert LDA.load(model).vectorizer_.min_df == 2
+    command(*fit, "--no-phrases", "--ngrams=2")
+    rules = LDA.load(model).vectorizer_
+    assert (rules.min_df, rules.phrases, rules.ngram_range) == (2, False, (1, 2))
+
+
+def test_threads_bound_the_sampler_and_change_no_result(table, tmp_path, monkeypatch):
+    seen, fit = [], LDA.fit
+
+    def watched(lda, *arguments, **options):
+        seen.append((lda.n_jobs, default_threads(), pyarrow.cpu_count()))
+        return fit(lda, *arguments, **options)
+
+    monkeypatch.setattr(LDA, "fit", watched)
+    for threads in (1, 3):
+        command("fit", table, "--out", tmp_path / str(threads), "--threads", threads, *QUICK)
+    assert seen == [(1, 1, 1), (3, 3, 3)]
+    assert same_model(LDA.load(tmp_path / "1"), LDA.load(tmp_path / "3"))
 
 
 def test_the_number_of_topics_is_chosen_once_and_the_scores_are_kept(table, tmp_path):
