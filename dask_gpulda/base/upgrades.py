@@ -46,6 +46,16 @@ def estimator_state(state: Stored) -> Stored:
     return state
 
 
+def vectorizer_state(state: Stored) -> Stored:
+    """The pickled state of a `CountVectorizer`, with what it has learned as JSON."""
+    state = {"clean": False, "phrases": False, "lemmatize": False, **state}
+    if "_stop_list" in state:  # Release 1.
+        state["_learned"] = {"version": 1, "stop_list": state.pop("_stop_list")._asdict()}
+    elif hasattr(state.get("_learned"), "to_json"):  # Release 2.
+        state["_learned"] = state["_learned"].to_json()
+    return state
+
+
 def _release_1_model(state: Stored) -> Stored:
     """Takes out the attributes that were the model, and returns them as a manifest."""
     counts = state.pop("word_topic_").tocsr()
