@@ -1,5 +1,6 @@
 """Objects that release 1 pickled give the results that they gave there."""
 
+import io
 import json
 import pickle
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 from sklearn.base import clone
 
 from dask_gpulda import LDA
+from dask_gpulda.errors import StorageError
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "release-1"
 THEN = json.loads((FOLDER / "results.json").read_text())
@@ -58,3 +60,25 @@ def test_unfitted_objects_show_clone_and_fit(pickled):
     for lda in (clone(pickled["unfitted"]), pickled["unfitted"]):
         assert "rocket" in lda.fit(TEXTS).vocabulary_
     assert "rocket" in pickled["unfitted_vectorizer"].fit(TEXTS).vocabulary_
+
+
+def test_a_new_pickle_names_only_public_classes_and_a_later_one_asks_for_an_upgrade(pickled):
+    lda = pickled["text"].set_params(storage_options={"key": "x"}, checkpoint_dir="ftp://a:b@c/d")
+    named = set()
+
+    class Listing(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.update([name] if module.startswith("dask_gpulda") else [])
+            return super().find_class(module, name)
+
+    Listing(io.BytesIO(pickle.dumps(lda))).load()
+    assert named == {"LDA", "CountVectorizer"}
+    with pytest.raises(StorageError, match="upgrade dask-gpulda"):
+        LDA().__setstate__({**lda.__getstate__(), "_version": 99})
+
+
+def test_old_models_keep_the_parameters_that_they_had(pickled):
+    for lda in (pickled["text"], LDA.load(FOLDER.with_name("model-1"))):
+        assert (lda.n_init, lda.schedule, lda.average) == (1, "diagonal", False)
+        assert (lda.n_init_, lda.schedule_, lda.max_iter) == (1, "diagonal", lda.n_iter_)
+    assert (pickled["unfitted"].n_init, pickled["unfitted"].schedule) == (1, "diagonal")
