@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from dask_gpulda.cpu.gibbs import BlockSweep, Gibbs
-from dask_gpulda.cpu.prior_rows import exposure_of, fill_alpha, fixed_point
+from dask_gpulda.cpu.prior_rows import count_tables, fill_alpha, fixed_point
 from dask_gpulda.cpu.threads import Threads
 from dask_gpulda.sampling.batches import BatchedTokens
 from dask_gpulda.sampling.covariates import WithCovariates
@@ -26,6 +26,7 @@ def _table_sums(
     thread: int,
     n_threads: int,
     prior: RowPrior,
+    common_sum: float,
     pairs: Vector,
     doc_start: Vector,
     topics: Vector,
@@ -34,16 +35,16 @@ def _table_sums(
     sums, (n_columns, n_topics) = all_sums[thread], prior.table.shape
     alpha, counts = np.empty(n_topics, np.float32), np.empty(n_topics, np.int32)
     tables, means = np.empty(n_topics), np.empty(n_topics)
+    common = prior.common, common_sum
     for doc in range(thread, len(doc_start) - 1, n_threads):
         fill_alpha(alpha, prior, doc)
         alpha_sum = 0.0
         for k in range(n_topics):
             counts[k], tables[k] = 0, 0.0
             alpha_sum += alpha[k]
-        for k in topics[doc_start[doc] : doc_start[doc + 1]]:
-            tables[k] += alpha[k] / (alpha[k] + counts[k])
-            counts[k] += 1
-        exposure = exposure_of(alpha_sum, doc_start[doc + 1] - doc_start[doc])
+        own_topics = topics[doc_start[doc] : doc_start[doc + 1]]
+        exposure, gain = count_tables(tables, counts, own_topics, (alpha, alpha_sum), common)
+        sums[-1, 0] += fixed_point(gain)
         for k in range(n_topics):
             means[k] = exposure * alpha[k]
 
@@ -67,10 +68,11 @@ class Sampler(WithCovariates, Gibbs):
 
     def table_sums(self, tokens: BatchedTokens, state: Vector, priors: Priors) -> Vector:
         regression, n_topics = self.prior.regression, self.settings.n_topics
-        shape = regression.n_columns + len(regression.pairs), n_topics
+        shape = regression.n_columns + len(regression.pairs) + 1, n_topics
         threads = Threads(self.settings.n_threads, 16 * len(state))
         threads.count = max(1, min(threads.count, _MOST_SUMS // (shape[0] * n_topics)))
         sums = np.zeros((threads.count, *shape), np.int64)
         prior = self.row_prior(tokens, priors)
-        threads.run(_table_sums, prior, regression.pairs, tokens.doc_start, state, sums)
+        common_sum = prior.common.sum(dtype=np.float64)
+        threads.run(_table_sums, prior, common_sum, regression.pairs, tokens.doc_start, state, sums)
         return sums.sum(axis=0)

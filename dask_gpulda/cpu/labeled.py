@@ -12,7 +12,7 @@ from numba import njit
 
 from dask_gpulda.cpu.frozen import Corpus, Factors, Model
 from dask_gpulda.cpu.gibbs import BlockSweep, Gibbs
-from dask_gpulda.cpu.prior_rows import exposure_of, fixed_point
+from dask_gpulda.cpu.prior_rows import Prior, count_tables, fixed_point
 from dask_gpulda.cpu.simd import U64, atomic_add, inlined, prefetch
 from dask_gpulda.cpu.threads import Threads
 from dask_gpulda.sampling.batches import BatchedTokens
@@ -119,6 +119,7 @@ def _table_sums(
     n_threads: int,
     labels: Labels,
     alpha: Vector,
+    common: Prior,
     doc_start: Vector,
     topics: Vector,
     sums: Vector,
@@ -127,18 +128,18 @@ def _table_sums(
     tables = np.empty(len(alpha))
     for doc in range(thread, len(doc_start) - 1, n_threads):
         size, alpha_sum = _list_topics(allowed, labels, doc), 0.0
-        if size < 2:
+        if not size:
             continue
         for k in allowed[:size]:
             counts[k], tables[k] = 0, 0.0
             alpha_sum += alpha[k]
-        for k in topics[doc_start[doc] : doc_start[doc + 1]]:
-            tables[k] += alpha[k] / (alpha[k] + counts[k])
-            counts[k] += 1
-        exposure = fixed_point(exposure_of(alpha_sum, doc_start[doc + 1] - doc_start[doc]))
-        for k in allowed[:size]:
-            sums[thread, 0, k] += fixed_point(tables[k])
-            sums[thread, 1, k] += exposure
+        own_topics = topics[doc_start[doc] : doc_start[doc + 1]]
+        exposure, gain = count_tables(tables, counts, own_topics, (alpha, alpha_sum), common)
+        sums[thread, 2, 0] += fixed_point(gain)
+        if size > 1:
+            for k in allowed[:size]:
+                sums[thread, 0, k] += fixed_point(tables[k])
+                sums[thread, 1, k] += fixed_point(exposure)
 
 
 @final
@@ -161,9 +162,10 @@ class Sampler(Labeled, Gibbs):
         visit.sample_with(_sample_pieces, listed, labels=labels, alpha=alpha)
 
     def table_sums(self, tokens: BatchedTokens, state: Vector, priors: Priors) -> Vector:
-        """Each topic's tables and its exposure, over the labelled documents that have a choice."""
         threads = Threads(self.settings.n_threads, 16 * len(state))
-        sums = np.zeros((threads.count, 2, self.settings.n_topics), np.int64)
+        sums = np.zeros((threads.count, 3, self.settings.n_topics), np.int64)
         labels, alpha = self.labels(tokens), self.prior.alpha(priors)
-        threads.run(_table_sums, labels, alpha, tokens.doc_start, state, sums)
+        common = priors.for_kernels()[0]
+        with_sum = common, common.sum(dtype=np.float64)
+        threads.run(_table_sums, labels, alpha, with_sum, tokens.doc_start, state, sums)
         return sums.sum(axis=0)

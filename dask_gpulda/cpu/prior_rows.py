@@ -9,6 +9,8 @@ from dask_gpulda.sampling.prior_rows import FRACTION_BITS, LARGEST_EXPONENT, Row
 
 F32 = np.float32
 Vector = np.ndarray
+#: Alpha by topic, and its sum.
+Prior = tuple[Vector, float]
 
 
 def without_rows(common: Vector) -> RowPrior:
@@ -53,12 +55,25 @@ def fill_alpha(alpha: Vector, prior: RowPrior, doc: int) -> None:
 
 
 @inlined
-def exposure_of(alpha_sum: float, n_tokens: int) -> float:
-    """`digamma(alpha_sum + n_tokens) - digamma(alpha_sum)`."""
-    exposure = 0.0
-    for before in range(n_tokens):
-        exposure += 1 / (alpha_sum + before)
-    return exposure
+def count_tables(
+    tables: Vector, counts: Vector, topics: Vector, own: Prior, common: Prior
+) -> tuple[float, float]:
+    """Add a document's tables and counts to zeros, and return its exposure and its gain.
+
+    `sampling/row_learning.py` explains the three.
+    """
+    (alpha, alpha_sum), (common_alpha, common_sum) = own, common
+    exposure, gain, odds = 0.0, 0.0, 1.0
+    for before in range(len(topics)):
+        k = topics[before]
+        in_topic, in_all = alpha[k] + np.float64(counts[k]), alpha_sum + before
+        tables[k] += alpha[k] / in_topic
+        exposure += 1 / in_all
+        odds *= in_topic * (common_sum + before) / (in_all * (common_alpha[k] + counts[k]))
+        counts[k] += 1
+        if not 1e-200 < odds < 1e200:
+            gain, odds = gain + np.log(odds), 1.0
+    return exposure, gain + np.log(odds)
 
 
 @inlined

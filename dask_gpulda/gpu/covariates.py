@@ -54,13 +54,14 @@ class Sampler(WithCovariates, Gibbs):
 
     def table_sums(self, tokens: BatchedTokens, state: Array, priors: Priors) -> Array:
         regression, n_topics = self.prior.regression, self.settings.n_topics
-        sums = cupy.zeros((regression.n_columns + len(regression.pairs), n_topics), np.int64)
+        sums = cupy.zeros((regression.n_columns + len(regression.pairs) + 1, n_topics), np.int64)
         n_docs = len(tokens.doc_start) - 1
         launch_with_rooms(
             kernel("covariates.cu", "table_sums"),
             n_docs,
             8 * n_topics,
             prior=as_struct(self.row_prior(tokens, priors)),
+            common_sum=priors.for_kernels()[0].sum(),
             n_columns=regression.n_columns,
             pairs=cupy.asarray(regression.pairs),
             n_pairs=len(regression.pairs),

@@ -50,10 +50,19 @@ class Sampler(Labeled, Gibbs):
             self._sample_listed(visit, tokens.pieces[first:end])
 
     def table_sums(self, tokens: BatchedTokens, state: Array, priors: Priors) -> Array:
-        """Each topic's tables and its exposure, over the labelled documents that have a choice."""
-        sums = cupy.zeros((2, self.settings.n_topics), np.int64)
-        n_docs = len(tokens.doc_start) - 1
-        self._launch("table_sums", n_docs, tokens, priors, state, n_docs=n_docs, sums=sums)
+        sums = cupy.zeros((3, self.settings.n_topics), np.int64)
+        n_docs, common = len(tokens.doc_start) - 1, priors.for_kernels()[0]
+        self._launch(
+            "table_sums",
+            n_docs,
+            tokens,
+            priors,
+            state,
+            common=cupy.asarray(common),
+            common_sum=common.sum(),
+            n_docs=n_docs,
+            sums=sums,
+        )
         return sums
 
     def _launch(

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from dask_gpulda.sampling.batches import Batched, BatchedTokens
 from dask_gpulda.sampling.hooks import Evidence, Hook
@@ -23,9 +22,6 @@ from dask_gpulda.sampling.row_learning import ROWS, PriorByRow, TableUpdate
 
 #: The steps of learning that follow a chain's last sweep, which may be before any other step.
 _LAST_STEPS = 8
-
-#: The priors of this many documents and topics are on the host at once.
-_ENTRIES_AT_ONCE = 1 << 22
 
 
 def exponential_prior(rows: Any, coefficients: np.ndarray) -> np.ndarray:
@@ -52,19 +48,6 @@ class CovariatePrior(PriorByRow):
     def hooks(self, given: GivenPriors) -> list[Hook]:
         last = [_LastCoefficientLearning(self)] * _LAST_STEPS
         return [*super().hooks(given), _CoefficientLearning(self), *last]
-
-    def at_counts(
-        self, rows: sparse.csr_matrix, doc_topic: sparse.csr_matrix, priors: Priors
-    ) -> tuple[np.ndarray, np.ndarray]:
-        coefficients = self.coefficients(priors)[: rows.shape[1]].astype(np.float64)
-        step = max(1, _ENTRIES_AT_ONCE // doc_topic.shape[1])
-        at_counts, sums = [], []
-        for first in range(0, rows.shape[0], step):
-            alpha = exponential_prior(rows[first : first + step], coefficients)
-            entries = doc_topic[first : first + step].tocoo()
-            at_counts.append(alpha[entries.row, entries.col])
-            sums.append(alpha.sum(axis=1))
-        return np.concatenate(at_counts), np.concatenate(sums)
 
     def document_bytes(self, n_topics: int) -> int:
         return round(8 + 8 * self.n_entries)
@@ -93,8 +76,8 @@ class _LastCoefficientLearning(_CoefficientLearning):
 class WithCovariates(Batched):
     """What the two devices' samplers share.
 
-    Their `table_sums` has a column for each topic. It has a row of the regression's gradient for
-    each column of the design, and then one of its curvature for each of `Regression.pairs`.
+    Their `table_sums` has a row of the regression's gradient for each column of the design, and
+    then one of its curvature for each of `Regression.pairs`.
     """
 
     @property

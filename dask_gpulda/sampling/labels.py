@@ -56,13 +56,6 @@ class LabelPrior(PriorByRow):
         own = [_LabelCooling(), _LabelLearning()] if self.learned else []
         return [*super().hooks(given), *own]
 
-    def at_counts(
-        self, rows: sparse.csr_matrix, doc_topic: sparse.csr_matrix, priors: Priors
-    ) -> tuple[np.ndarray, np.ndarray]:
-        alpha = self.alpha(priors).astype(np.float64)
-        by_column = np.bincount(self.topic_columns, alpha, self.n_labels + 1)
-        return alpha[doc_topic.indices], rows @ by_column
-
     def document_bytes(self, n_topics: int) -> int:
         return 8 + 8 * 4  # a start, and a few entries
 
@@ -106,7 +99,10 @@ class Labels(NamedTuple):
 
 
 class Labeled(Batched):
-    """What the two devices' samplers share."""
+    """What the two devices' samplers share.
+
+    Their `table_sums` has a row of tables and one of exposure, over the documents with a choice.
+    """
 
     #: With few topics, a document that is allowed more than this is quicker to weigh whole.
     most_listed: int

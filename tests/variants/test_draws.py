@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.special import digamma
+from scipy.special import digamma, gammaln
 
 from dask_gpulda.backend import make_sampler, twin
 from dask_gpulda.base.cells import as_cells
@@ -33,6 +33,7 @@ class Case:
         self.xp, self.priors, self.alphas, self.length = twin(device).xp, priors, alphas, length
         allowed = [np.flatnonzero(alpha) for alpha in alphas]
         self.topics = np.array([rng.choice(rng.choice(own, 3), length) for own in allowed])
+        self.doc_topic = np.array([np.bincount(row, minlength=n_topics) for row in self.topics])
         self.word_counts = rng.geometric(0.3, n_topics) * (rng.random(n_topics) < 0.5)
         self.word_counts[self.topics[:, 0]] = 2
         self.totals = self.word_counts + rng.integers(0, 30, n_topics)
@@ -68,14 +69,21 @@ class Case:
         return conditional(self.topics[doc], self.word_counts, self.totals, priors)
 
     def tables_and_exposure(self):
-        counts = np.array([np.bincount(row, minlength=len(self.totals)) for row in self.topics])
         alphas, sums = np.maximum(self.alphas, 1e-300), self.alphas.sum(axis=1, keepdims=True)
-        tables = alphas * (digamma(alphas + counts) - digamma(alphas))
+        tables = alphas * (digamma(alphas + self.doc_topic) - digamma(alphas))
         return tables, digamma(sums + self.length) - digamma(sums)
 
     def table_sums(self):
         sums = self.sampler.table_sums(self.tokens, self.state, self.priors)
-        return to_host(sums) / 2**FRACTION_BITS
+        sums = to_host(sums) / 2**FRACTION_BITS / (len(self.state) / self.topics.size)
+        gain = self.log_likelihood(self.alphas) - self.log_likelihood(self.priors.doc_topic[None])
+        assert sums[-1].sum() == pytest.approx(gain, abs=0.01)
+        return sums[:-1]
+
+    def log_likelihood(self, alphas):
+        alphas, sums = np.maximum(alphas, 1e-300), alphas.sum(axis=1, keepdims=True)
+        of_counts = (gammaln(alphas + self.doc_topic) - gammaln(alphas)).sum(axis=1, keepdims=True)
+        return (of_counts - gammaln(sums + self.length) + gammaln(sums)).sum()
 
 
 @pytest.fixture(autouse=True)
@@ -172,7 +180,7 @@ def test_the_regressions_sums_are_its_gradient_and_curvature(device, n_topics, l
     rows, means = np.array([[1, 0, 0.5], [1, 1, -1.5], [0, 0, 0]]), exposure * case.alphas
     first, second = np.triu_indices(3)
     expected = np.vstack([rows.T @ (tables - means), (rows[:, first] * rows[:, second]).T @ means])
-    assert case.table_sums() / 50 == pytest.approx(expected, rel=1e-3, abs=1e-3)
+    assert case.table_sums() == pytest.approx(expected, rel=1e-3, abs=1e-3)
 
 
 @pytest.mark.parametrize("topics", [(5, 1, 0), (300, 2, 600)])
@@ -181,4 +189,4 @@ def test_the_labels_sums_are_over_documents_with_a_choice(device, topics):
     tables, exposure = case.tables_and_exposure()
     counted = [0, 1] if topics[2] else [1]
     expected = tables[counted].sum(axis=0), (exposure * (case.alphas > 0))[counted].sum(axis=0)
-    assert case.table_sums() / 50 == pytest.approx(np.array(expected), rel=1e-3, abs=1e-6)
+    assert case.table_sums() == pytest.approx(np.array(expected), rel=1e-3, abs=1e-6)

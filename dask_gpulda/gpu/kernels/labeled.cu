@@ -157,20 +157,30 @@ move_counts(const Piece *pieces, int n_pieces, const int *words, void *topics, v
   }
 }
 
-// Each topic's tables, and then its exposure, over the labelled documents that have a choice.
+// Each topic's tables and its exposure, over the labelled documents with a choice, and the gain.
 extern "C" __global__ void __launch_bounds__(32 * WARPS)
-table_sums(const Labels labels, const float *alpha, const int *doc_start, int n_docs, void *topics,
-           int topic_bytes, const Rooms rooms, long long *sums) {
+table_sums(const Labels labels, const float *alpha, const float *common, float common_sum,
+           const int *doc_start, int n_docs, void *topics, int topic_bytes, const Rooms rooms,
+           long long *sums) {
   int lane = threadIdx.x % 32;
   Slot *slots = (Slot *)rooms.mine();
   for (int doc = row_of_warp(); doc < n_docs; doc += gridDim.x * WARPS) {
     Allowed allowed = labels.of(doc);
-    if (!allowed.labels || allowed.size < 2) continue;
+    if (!allowed.labels) continue;
     int start = doc_start[doc], end = doc_start[doc + 1];
     count_document(slots, allowed, alpha, nullptr, {topics, topic_bytes}, start, end);
-    float alpha_sum = 0.f;
-    for (int place = lane; place < allowed.size; place += 32) alpha_sum += slots[place].alpha;
-    float exposure = digamma_rise(group_sum<32>(alpha_sum), end - start);
+    float alpha_sum = 0.f, gain = 0.f;
+    for (int place = lane; place < allowed.size; place += 32) {
+      Slot slot = slots[place];
+      alpha_sum += slot.alpha;
+      gain += gain_of(slot.alpha, common[slot.topic], slot.count);
+    }
+    alpha_sum = group_sum<32>(alpha_sum);
+    gain = group_sum<32>(gain) - gain_of(alpha_sum, common_sum, end - start);
+    if (lane == 0) add_to_sum(sums + 2 * labels.n_topics, gain);
+    if (allowed.size == 1) continue;
+
+    float exposure = digamma_rise(alpha_sum, end - start);
     for (int place = lane; place < allowed.size; place += 32) {
       Slot slot = slots[place];
       if (slot.count)

@@ -1,5 +1,5 @@
 // What the kernels of priors that differ between documents share. sampling/row_learning.py explains
-// tables and exposure. In each kernel a warp takes one item after another, and has room of its own.
+// tables, exposure and gain. In each kernel a warp takes one item after another, in its own room.
 
 #include "gibbs.cuh"
 
@@ -27,6 +27,11 @@ __device__ __forceinline__ float digamma_rise(float alpha, int n) {
   if (n <= TERMS) return sum;
   float from = alpha + (TERMS - 0.5f), to = from + (n - TERMS);
   return sum + log1pf((n - TERMS) / from) + (1.f / (to * to) - 1.f / (from * from)) / 24.f;
+}
+
+// What the prior `own` adds to the log-likelihood of `n` tokens, beside the prior `common`.
+__device__ __forceinline__ float gain_of(float own, float common, int n) {
+  return n ? lgammaf(own + n) - lgammaf(common + n) - (lgammaf(own) - lgammaf(common)) : 0.f;
 }
 
 // In fixed point, so that the order of the additions does not matter.
