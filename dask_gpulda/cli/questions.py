@@ -11,6 +11,9 @@ from dask_gpulda.cli.groups import flag
 from dask_gpulda.cli.log import say
 from dask_gpulda.errors import InputError
 
+#: The exit code of `drift --check`. The lower ones are errors.
+_ALARM = 6
+
 Count = Annotated[int, flag("How many documents.", "--documents", "-n", metavar="N", min=1)]
 Words = Annotated[int, flag("Words for each topic.", metavar="N", min=1)]
 
@@ -160,29 +163,37 @@ def drift(
     *,
     model: flags.Model,
     inputs: flags.Inputs,
+    check: Annotated[bool, flag(f"Exit with {_ALARM} if there is an alarm.", "--check")] = False,
     output: tables.Output,
     tokenizer: flags.Tokenizer = None,
     reading: flags.Reading,
     placement: flags.Placement,
     common: flags.Common,
 ) -> None:
-    """Measure how far new documents are from a model: unknown words, perplexity and shares."""
+    """Compare new documents with what is usual for a model, and list the alarms."""
     output.check(common)
     with models.opened(model, inputs, tokenizer, reading, placement, common) as (lda, corpus):
         found = lda.drift(corpus)
+    if check and not found.has_baseline:
+        raise InputError(found.alarms[0])
     output.save(found.topics, common)
     perplexity = None if math.isnan(found.perplexity) else found.perplexity
     if output.as_json:
         topics = tables.records(found.topics)
         say(json.dumps({**vars(found), "perplexity": perplexity, "topics": topics}))
-        return
-    say(f"Documents: {found.documents:,}, and {found.without_topic:,} with no known word")
-    say(f"Unknown tokens: {found.unknown_share:.1%}")
-    say(f"Commonest unknown words: {', '.join(found.unknown_words) or 'none'}")
-    say(f"Perplexity of the known words: {f'{perplexity:,.1f}' if perplexity else 'too few'}")
-    if output.out is None:
+    else:
+        say(f"Documents: {found.documents:,}, and {found.without_topic:,} with no known word")
+        say(f"Unknown tokens: {found.unknown_share:.1%}")
+        say(f"Commonest unknown words: {', '.join(found.unknown_words) or 'none'}")
+        say(f"Perplexity of the known words: {f'{perplexity:,.1f}' if perplexity else 'too few'}")
+        if output.out is None:
+            say()
+            tables.show(found.topics)
         say()
-        tables.show(found.topics)
+        for line in [f"Alarm: {alarm}" for alarm in found.alarms] or ["No alarm."]:
+            say(line)
+    if check and found.alarms:
+        raise typer.Exit(_ALARM)
 
 
 def match(

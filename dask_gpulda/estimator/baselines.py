@@ -75,7 +75,7 @@ def _word_sums(counts: Any) -> np.ndarray:
     if not inputs.is_lazy(counts):
         return _sums_of_part(counts)
     sums = [alignment.task(_sums_of_part, part) for part in alignment.partitions(counts)]
-    return compute(alignment.merged(sum, sums))[0]
+    return alignment.reduced(sums, sum)
 
 
 def _sums_of_part(counts: Any) -> np.ndarray:

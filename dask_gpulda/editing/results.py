@@ -1,0 +1,75 @@
+"""From edited topics to an estimator that holds them, with parameters that suit them."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from typing import Any
+
+from dask_gpulda.errors import InputError
+from dask_gpulda.estimator import dropped
+from dask_gpulda.estimator.base import FACTS
+from dask_gpulda.lda import LDA
+from dask_gpulda.model import edits
+from dask_gpulda.model.topic_model import TopicModel
+
+#: These annexes have a value for each topic, which no merged topic and no piece of one has.
+_OF_VARIANTS = ("labels", "covariates")
+
+
+def model_of(lda: Any) -> TopicModel:
+    if not isinstance(lda, LDA):
+        raise InputError(f"editing takes a fitted LDA, which this {type(lda).__name__} is not")
+    return lda.model_
+
+
+def is_variant(lda: LDA) -> bool:
+    """Whether edits leave labels or coefficients behind."""
+    return any(name in lda.model_.annexes for name in _OF_VARIANTS)
+
+
+def plain(lda: LDA) -> LDA:
+    """A copy of `lda`. That of a variant is an `LDA`, without labels or coefficients."""
+    if not is_variant(lda):
+        return copy.copy(lda)
+    model, given = lda.model_, lda.get_params(deep=False)
+    shared = {name: given[name] for name in LDA().get_params(deep=False) if name in given}
+    result = LDA(**shared | {"n_components": model.n_topics})
+    result.metadata_, result._origins = lda.metadata_, lda._origins
+    annexes = {name: annex for name, annex in model.annexes.items() if name not in _OF_VARIANTS}
+    facts = {name: getattr(lda, f"{name}_") for name in FACTS}
+    return result._revise(dataclasses.replace(model, annexes=annexes), facts)
+
+
+def regrouped(lda: LDA, kept: list[list[int]], junk: list[int]) -> LDA:
+    """A topic for each group in `kept`, with `junk` among the dropped ones."""
+    lda = plain(lda)
+    whole = lda.model_.with_dropped
+    hidden = [[topic] for topic in (*range(lda.model_.n_topics, whole.n_topics), *junk)]
+    return holding(lda, edits.regrouped(whole, kept + hidden).dropping(len(hidden)), kept)
+
+
+def holding(lda: LDA, model: TopicModel, origins: list[list[int]]) -> LDA:
+    """A `plain` copy, given a model whose topics come from its `origins`."""
+    lda.seed_words = _followed(lda, origins)
+    dropped.suit(lda, model)
+    return with_origins(lda._revise(model), origins)
+
+
+def with_origins(lda: LDA, origins: list[list[int]]) -> LDA:
+    annexes = {**lda.model_.annexes, "origins": {"topics": list(map(sorted, origins))}}
+    return lda._revise(dataclasses.replace(lda.model_, annexes=annexes))
+
+
+def _followed(lda: LDA, origins: list[list[int]]) -> dict[int | str, list[str]] | None:
+    """Seed words follow their topics. Those of a dropped or a split topic are given up."""
+    numbers = {name: topic for topic, name in lda.model_.given_names.items()}
+    followed: dict[int | str, list[str]] = {}
+    for key, seeds in (lda.seed_words or {}).items():
+        old = numbers.get(key, key)  # type: ignore[arg-type]
+        new = [topic for topic, members in enumerate(origins) if old in members]
+        if len(new) == 1:
+            keeps_name = isinstance(key, str) and origins[new[0]] == [old]
+            words = followed.setdefault(key if keeps_name else new[0], [])
+            words += [seeds] if isinstance(seeds, str) else seeds
+    return followed or None
