@@ -34,19 +34,65 @@ _SUBJECTS = {
         "слово советский стол страна товарищ улица утро человек"
     ),
 }
-#: What a list lacks: function words, fillers, the halves of contractions, and abbreviations.
+#: What a list lacks: today's spellings, function words, fillers, the halves of contractions, and
+#: abbreviations.
 _ADDITIONS = {
-    "de": "d.h. u.a. z.b.",
-    "en": (
-        "aren couldn didn doesn don hadn hasn haven isn ll shouldn ve wasn weren wouldn did does "
-        "doing got having just let like really said say says shall e.g. i.e."
+    "ar": (
+        "أيضا أنه أنها إنه إنها أحد الآن أخرى بأن فإن وأن وإن الأول الأولى أول أمام أربعة ألف "
+        "ولكن يا"
     ),
-    "fr": "lorsqu puisqu quoiqu",
+    "bg": "кои ѝ",
+    "bn": "সাথে এক একটা একজন হিসেবে",
+    "ca": "se cap ara pot té sí",
+    "cs": "bych teď právě jim té naší vaší ni nim mojí tří",
+    "da": "én ét dét dér",
+    "de": "d.h. u.a. z.b. könnten wären müsste dürfte möchten",
+    "el": "γιατί δύο στους",
+    "en": (
+        "aren couldn didn doesn don hadn hasn haven isn ll shouldn ve wasn weren wouldn did "
+        "does doing got having just let like really said say says shall e.g. i.e."
+    ),
+    "es": "atrás hacía",
+    "fa": "اون اگه داره باشه",
+    "fr": "lorsqu puisqu quoiqu déjà également auprès dû",
+    "he": "יותר אחד לך הזה שלא זו שהוא כדי עוד ולא כמה כבר בכל שאני בו היו",
+    "hi": "क्या अब वो हम रही मैं जाता नही काफी बिल्कुल",
+    "hr": "više sad može ima zbog prema kod treba bez mogu šta dok ovo toga gde",
+    "it": "sì lì né sé poiché finché",
     "ko": "또는 있는 있습니다 없습니다 않습니다 합니다 입니다 했다 한다 있었다 것이다",
+    "lt": (
+        "yra buvo būti bus būtų nėra gali turi labai jau jo jos jie jų jį to tą tų ką šį čia "
+        "tiek visą kurį kitą tokią kokią daug daugiau"
+    ),
+    "lv": (
+        "kas es nav to tas man ko kad tu vēl ļoti savu tev viņš viņa šo mēs kur visu tās mums "
+        "mūsu viss būtu jūs jums cik kāds tāpat"
+    ),
+    "ms": "tak awak aku tapi kau nak dah jadi dia anda jangan kalau ni tu",
+    "nl": "één",
+    "no": "én vårt sånt gjør gjøre litt får",
+    "pl": "tą którą jedną moją taką całą naszą jakąś samą",
+    "ro": (
+        "însă decât așa atât atâta atâtea atâția atâți încă își adică alături niciodată parcă "
+        "înapoi altă alții același aceeași aceiași aceștia ceilalți căreia căruia cărora câțiva "
+        "degrabă astăzi față puțini păi vouă într printr trebuie"
+    ),
     "ru": "т.д. т.е. т.к. т.п.",
+    "sk": "veľmi ťa",
+    "sl": "še tem ter zaradi zato ima",
+    "tl": (
+        "si mo pag lang naman rin upang mas po nang ba kay mag nga pang wala di yung ibang nag "
+        "noong natin kasi"
+    ),
+    "tr": "mi aynı eder",
     "uk": (
         "або буде вже його її їм він вона які який яка яке якщо щоб після перед між над під при "
-        "про по за на не ні же лише тільки може можна має цього цієї цей ця ці це також ще тому"
+        "про по за на не ні же лише тільки може можна має цього цієї цей ця ці це також ще тому "
+        "то мене мені тут нас ну дуже через хто там всі того"
+    ),
+    "ur": (
+        "میں سے کا کو اس نے بھی کر نہیں کیا وہ ان تھا جو جس نہ گیا آپ لیے بعد اپنے اپنی گا ہم "
+        "کسی کرنے یا ساتھ جب دیا اگر ہونے جائے بہت سب کچھ اب رہا لیکن"
     ),
 }
 
@@ -110,8 +156,13 @@ def stop_words(language: str, fold: Folding) -> frozenset[str]:
     # stopwordsiso's English list has hundreds of words such as "computer", "state" and "world".
     listed = set(ENGLISH_STOP_WORDS if language == "en" else stopwordsiso.stopwords(language))
     listed -= set(_SUBJECTS.get(language, "").split())
+    added = _ADDITIONS.get(language, "").split()
     words = [spelling for word in listed for spelling in _spellings(word, language)]
-    text = "\n".join([*words, *_ADDITIONS.get(language, "").split()])
+    if language == "ro":
+        # The cedilla is still typed for the comma, and î was written for â until 1993.
+        added += [word.translate(str.maketrans("șț", "şţ")) for word in added]
+        added += [word.replace("â", "î") for word in added]
+    text = "\n".join([*words, *added])
     # A user's function may not keep the lines apart.
     lines = text.split("\n") if callable(fold.strip_accents) else [text]
     spelled = "\n".join(map(dataclasses.replace(fold, lowercase=True), lines)).split("\n")

@@ -17,6 +17,9 @@ from dask_gpulda.text.terms import GAP, encode
 LONGEST_LEARNED, WORD_BITS = 4, 16
 #: A key's bin is in the high half of its product with this, which depends on all of its words.
 BIN_MULTIPLIER = 0x9E3779B97F4A7C15
+#: A stock sentence is known by a window of so many words. A phrase can lie at one of `WINDOW - 1`
+#: places in a window, and the windows that have it at one place are counted by hash in a few bins.
+WINDOW, WINDOW_BINS = 6, 8
 
 
 class Members(NamedTuple):

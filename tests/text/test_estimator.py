@@ -181,6 +181,17 @@ def test_a_vectorizer_of_release_1_keeps_its_tokens(device):
         assert dense(copy.count_partition(np.array([text]), device)).tolist() == [[1] * 6]
 
 
+def test_a_vectorizer_of_release_2_keeps_its_tokens(device):
+    config = default_vectorizer(phrases=["kitchen parking"], ngram_range=(1, 2)).to_config()
+    del config["parameters"]["keep_words"]
+    words = ["inter national", "cid", "late_x000d_", "hòa", "kitchen parking", "end next"]
+    old = CountVectorizer.from_config({**config, "version": 2}, words)
+    text = "inter-\nnational (cid:3) late_x000D_ hòa kitchen</li>\n\n<li>parking end. Next"
+    for copy in (old, reloaded(old), travelled(old)):
+        assert dense(copy.count_partition(np.array([text]), device)).tolist() == [[1] * 6]
+    assert [term.term for term in old.locate(text) if term.status == "known"] == words
+
+
 def test_later_rules_are_refused():
     config = {**CountVectorizer().to_config(), "version": 4}
     with pytest.raises(InputError, match="version 4 of the rules"):

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import random
 import sys
 
 import dask
@@ -48,12 +49,73 @@ def test_two_word_phrases_are_gensims(corpus_file, monkeypatch):
     lists = list(map(default_vectorizer().build_analyzer(), texts))
     theirs = gensim.Phrases(lists, min_count=5, threshold=0.5, scoring="npmi", delimiter=" ")
     ours = CountVectorizer(phrases=True, device="cpu")
+    # gensim has the score, and no rule for extensions or stock sentences.
+    monkeypatch.setattr(collocations, "_FAR_COMMONER", np.inf)
+    monkeypatch.setattr(collocations, "_NEARLY_ALL", np.inf)
     found = []
     choose = collocations.choose
     monkeypatch.setattr(collocations, "choose", lambda *call: found.extend(choose(*call)) or found)
     ours.fit(lists)
     pairs = {" ".join(words) for words in found if len(words) == 2}
     assert len(pairs) > 20 and pairs == set(theirs.export_phrases())
+
+
+def phrases_among_filler(sentences, device):
+    """Each sentence lies between random words, as often as given."""
+    rng = random.Random(0)
+
+    def filler():
+        return " ".join(f"w{rng.randrange(2000)}" for _ in range(12))
+
+    texts = [f"{filler()} {one} {filler()}" for one, n in sentences.items() for _ in range(n)]
+    return set(default_vectorizer(phrases=True, max_df=1.0, device=device).fit(texts).phrases_)
+
+
+def test_a_frequent_name_is_kept_before_its_rarer_extensions(device):
+    sentences = {"bank": 900, "japan": 600, "Bank of Japan": 120, "Bank of Japan governor": 30}
+    assert phrases_among_filler(sentences, device) == {"bank of japan"}
+
+
+def test_a_rare_phrase_does_not_break_up_a_frequent_one(device):
+    sentences = {"interest rates": 200, "carry interest rates ranging": 20}
+    assert phrases_among_filler(sentences, device) == {"interest rates"}
+
+
+def test_the_pieces_of_a_stock_sentence_are_no_phrases(device):
+    stock = "This message is intended only for the named recipient at the New York office"
+    sentences = {stock: 40, "New York": 40, "named": 200, "message": 200, "office": 200}
+    assert phrases_among_filler(sentences, device) == {"new york"}
+
+
+@pytest.mark.parametrize("options", [{"phrases": ["kitchen parking"]}, {"ngram_range": (1, 2)}])
+def test_no_term_spans_a_sentences_or_a_blocks_end(options, device):
+    apart = [". ", "! ", "。", "</li><li>", "<br>", "\n\n", "\r\n \r\n", "_x000D_\n_x000D_\n"]
+    together = [" ", "\n", "</b> <i>"]
+    found = terms_in(
+        [f"kitchen{between}parking" for between in apart + together], device, **options
+    )
+    assert ["kitchen parking" in terms for terms in found] == [False] * 8 + [True] * 3
+
+
+def test_an_ngram_crosses_a_hyphen_and_a_comma(device):
+    (terms,) = terms_in(["long-term, 2 debt"], device, ngram_range=(2, 2))
+    assert terms == {"long term": 1, "term debt": 1}
+
+
+@pytest.mark.parametrize("function", [{"tokenizer": str.split}, {"preprocessor": str.lower}])
+def test_a_blank_line_ends_a_phrase_under_a_users_function(function):
+    texts = ["new york", "new\n\nyork"]
+    found = terms_in(texts, "cpu", phrases=["new york"], **function)
+    assert found == [{"new york": 1}, {"new": 1, "york": 1}]
+
+
+def test_a_lemma_makes_no_stop_word_but_one_that_the_user_listed():
+    pytest.importorskip("simplemma")
+    spanish = terms_in(["los estados y el estado"], "cpu", stop_words="es", lemmatize=True)
+    assert spanish == [{"estado": 2}]
+    options = {"stop_words": "english", "extra_stop_words": ["report"], "keep_words": ["united"]}
+    english = terms_in(["bills reports united"], "cpu", lemmatize=True, **options)
+    assert english == [{"bills": 1, "united": 1}]
 
 
 def test_a_phrase_that_is_pruned_gives_its_words_back():

@@ -40,6 +40,14 @@ TURKISH = (
         ("J.K.Rowling end.Next С.Ш.А.", "j.k. rowling end next с.ш.а."),
         ("Wash™ Wash℠ Wash® №five note² CO₂", "wash wash wash five note co2"),
         ("كتاب كِتَاب كتـــاب שָׁלוֹם", "كتاب كتاب كتاب שלום"),
+        (
+            "inter-\nnational Grö- \r\n  ße co\xad\nop стра\u2010\nна",
+            "international größe coop страна",
+        ),
+        ("anti-\nNato pre-\n\nwar 19-\nyear - \nend", "anti nato pre war year end"),
+        ("annual (cid:3) budget(cid:12)(cid:127) (cid)", "annual budget cid"),
+        ("late_x000D_\nbox_x000d__x000A_ agree-_x000D_\nment my_x0_", "late box agreement my_x0_"),
+        ("hòa hoà THỦY thuỷ khỏe, quý hoàn põe Zoé", "hoà hoà thuỷ thuỷ khoẻ quý hoàn põe zoé"),
     ],
 )
 def test_default_terms(text, terms, device):
@@ -79,13 +87,17 @@ def test_cleaning_does_not_backtrack(unit):
     ("language", "stop_words", "word"),
     [
         ("el", "ότι ήταν αλλά αυτό έχει όπως επίσης ΕΊΝΑΙ εδώ δηλαδή", "λιμάνι"),
-        ("ro", "și şi ți același", "țară"),
-        ("lt", "iš į dėl prieš", "miestas"),
+        ("ro", "și şi ți același însă decât decît așa aşa încă își atât", "țară"),
+        ("pl", "tą którą się", "miasto"),
+        ("ur", "میں سے کا نہیں", "ملک"),
+        ("it", "né poiché", "città"),
+        ("vi", "của và", "hoà"),
+        ("lt", "iš į dėl prieš jį šį yra", "miestas"),
         ("ru", "ещё еще её всё т.е.", "гавань"),
         ("ru", "это был", "москва"),
         ("uk", "або якщо щоб", "місто"),
         ("fr", "aujourd'hui quelqu’un lorsqu'elle", "état"),
-        ("ar", "إلى الى فِي", "كتاب"),
+        ("ar", "إلى الى فِي أيضا الآن", "كتاب"),
         ("en", "e.g. i.e.", "u.s."),
     ],
 )

@@ -161,6 +161,20 @@ def test_sequences_are_counted_within_documents_and_between_gaps(twin):
         assert dict(zip(keys.tolist(), counts.tolist(), strict=True)) == sifted
 
 
+def test_windows_lie_within_documents_and_between_gaps(twin):
+    members = Members(to_arrow(list("abcde")), np.ones(5), np.arange(5) < 3)
+    documents = [list("abdeee"), list("ddab"), list("eeddcdabe"), [*"abdee", None, *"eabxeeee"]]
+    keys = np.array([0x1_0002, 0x2_0001, 0x3_0004_0001_0002], np.uint64)
+    lists = twin.bring(from_lists(documents * 3))
+    bins = to_host(twin.bin_windows(lists, members, keys))
+    assert bins.sum(axis=2).tolist() == [[3, 0, 0, 3, 3], [0] * 5, [0, 3, 3, 0, 0]]
+    assert np.array_equal(
+        bins, twin_for("cpu").bin_windows(from_lists(documents * 3), members, keys)
+    )
+    assert bins[0, 4].tolist() == bins[2, 2].tolist()  # the same window
+    assert twin.bin_windows(lists, members, keys[:0]).shape[0] == 0
+
+
 def test_strings_are_found_and_hashed_by_their_bytes(twin):
     strings = to_arrow(["skipped", "ab", "", "abc", "ab", "é"])[1:]
     assert to_host(twin.find(strings, to_arrow(["é", "ab", ""]))).tolist() == [1, 2, -1, 1, 0]

@@ -76,6 +76,40 @@ def test_default_pruning_drops_rare_and_common_words_of_a_larger_corpus():
     assert words_of(default_vectorizer(), texts) == expected
 
 
+def test_long_documents_keep_their_subject_and_lose_their_footer():
+    rng = np.random.default_rng(0)
+    words = [" ".join(f"w{n}" for n in rng.integers(3000, size=600)) for _ in range(60)]
+    texts = [f"{text} {'congress ' * (2 + i % 5)} unsubscribe" for i, text in enumerate(words)]
+    kept = words_of(default_vectorizer(), texts)
+    assert len(kept) > 1000 and "congress" in kept and "unsubscribe" not in kept
+    assert "congress" not in words_of(default_vectorizer(max_df=0.5), texts)
+
+
+def test_english_keeps_the_words_of_a_ticket():
+    kept = words_of(default_vectorizer(), ["the top up, its amount and the name on my call"])
+    assert kept == ["amount", "call", "name", "top"]
+
+
+@pytest.mark.parametrize("stop_words", ["auto", "english", "en", ["who", "up"]])
+def test_keep_words_pass_every_list_and_limit(stop_words, device):
+    texts = [f"{text} WHO" for text in zipf_texts(300)] + ["Top up once, rare"]
+    limits = {"min_df": 2, "max_df": 0.5, "max_features": 10, "stop_words": stop_words}
+    keep = ["WHO", "top up", "rare", "absent"]
+    vectorizer = default_vectorizer(keep_words=keep, device=device, **limits)
+    counts = dense(vectorizer.fit_transform(db.from_sequence(texts, npartitions=2)))
+    assert len(vectorizer.vocabulary_) == 10 and "absent" not in vectorizer.vocabulary_
+    saved = CountVectorizer.from_config(vectorizer.to_config(), vectorizer.get_feature_names_out())
+    assert np.array_equal(dense(saved.transform(texts)), counts)
+    columns = [saved.vocabulary_[word] for word in ("who", "top up", "rare")]
+    assert counts[:, columns].sum(axis=0).tolist() == [300, 1, 1]
+    assert "absent" in saved.grown(["absent"]).vocabulary_
+
+
+def test_a_kept_word_that_is_no_token_is_named():
+    with pytest.warns(UserWarning, match="keep nothing: '911'$"):
+        words_of(default_vectorizer(keep_words=["911", "fine"]), ["call 911"])
+
+
 def test_default_pruning_relaxes_to_the_commonest_rare_words():
     texts = zipf_texts(500)
     kept = words_of(default_vectorizer(), texts)

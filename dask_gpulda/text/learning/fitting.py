@@ -116,7 +116,9 @@ class Fit:
         wanted = runner.task(collocations.full_bins, bins, n_tokens)
         buckets = self._tokenized.totals(collocations.sequence_totals, members, wanted)
         frequent = [runner.task(collocations.frequent, bucket, n_tokens) for bucket in buckets]
-        return runner.fetch([runner.task(collocations.choose, frequent, members, n_tokens)])[0]
+        found = runner.task(collocations.candidates, frequent, members, n_tokens)
+        windows = self._tokenized.summed(collocations.window_bins, members, found)
+        return runner.fetch([runner.task(collocations.choose, found, windows, members)])[0]
 
     def _lemmas(self, languages: list[str]) -> dict[str, str]:
         tasks = self._for_each_bucket(lemmas.find, languages, self._rules, self.learned.stop_list)

@@ -54,6 +54,9 @@ class Twin(Protocol):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The key and the count of each such sequence whose bin is `wanted`."""
 
+    def bin_windows(self, lists: TermLists, members: Members, keys: np.ndarray) -> Array:
+        """The windows of members around each of the ascending keys: by key, place and bin."""
+
     def encode(self, strings: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
         """Each string's number, and the distinct strings."""
 

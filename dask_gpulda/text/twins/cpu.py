@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,15 @@ import scipy.sparse
 from dask_gpulda.base.devices import Sparse
 from dask_gpulda.text import terms, unicode
 from dask_gpulda.text.documents import Column, contiguous, off_gpu, to_arrow, unpack
-from dask_gpulda.text.phrases import BIN_MULTIPLIER, LONGEST_LEARNED, WORD_BITS, Members, Trie
+from dask_gpulda.text.phrases import (
+    BIN_MULTIPLIER,
+    LONGEST_LEARNED,
+    WINDOW,
+    WINDOW_BINS,
+    WORD_BITS,
+    Members,
+    Trie,
+)
 from dask_gpulda.text.rules import SENTENCE_END, Rules
 from dask_gpulda.text.terms import GAP, TermLists, starts_of
 
@@ -155,18 +164,24 @@ def join(lists: TermLists, trie: Trie) -> np.ndarray:
     return term
 
 
-def _sequence_keys(lists: TermLists, members: Members) -> np.ndarray:
-    word, following = _words_and_next(lists, members.words)
+def _sequences(
+    word: np.ndarray, following: np.ndarray, has_content: np.ndarray
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """For each size, the first token and the key of each sequence with content at both ends."""
     # A gap's -1 picks the last entry.
-    first = np.flatnonzero(np.append(members.has_content, False)[word])
-    key, found = word[first].astype(np.uint64) + 1, []
+    first = np.flatnonzero(np.append(has_content, False)[word])
+    key = word[first].astype(np.uint64) + 1
     for n in range(2, LONGEST_LEARNED + 1):
         last = following[first + n - 2]
         goes_on = last != GAP
         first, last = first[goes_on], last[goes_on]
         key = key[goes_on] << WORD_BITS | last.astype(np.uint64) + 1
-        found.append(key[members.has_content[last]])
-    return np.concatenate(found)
+        yield n, first[has_content[last]], key[has_content[last]]
+
+
+def _sequence_keys(lists: TermLists, members: Members) -> np.ndarray:
+    found = _sequences(*_words_and_next(lists, members.words), members.has_content)
+    return np.concatenate([keys for _, _, keys in found])
 
 
 def _bins_of(keys: np.ndarray, n_bins: int) -> np.ndarray:
@@ -183,6 +198,25 @@ def sequences(
 ) -> tuple[np.ndarray, np.ndarray]:
     keys = _sequence_keys(lists, members)
     return np.unique(keys[wanted[_bins_of(keys, len(wanted))]], return_counts=True)
+
+
+def bin_windows(lists: TermLists, members: Members, keys: np.ndarray) -> np.ndarray:
+    word, following = _words_and_next(lists, members.words)
+    bins = np.zeros((len(keys), WINDOW - 1, WINDOW_BINS), np.uint32)
+    for n, first, key in _sequences(word, following, members.has_content):
+        place = np.searchsorted(keys, key)
+        is_listed = np.append(keys, np.uint64(0))[place] == key
+        first, place = first[is_listed], place[is_listed]
+        for before in range(WINDOW - n + 1):
+            start = np.maximum(first - before, 0)
+            is_whole = (first >= before) & (word[start] != GAP)
+            mixed = word[start].astype(np.uint64)
+            for step in range(WINDOW - 1):
+                next_word = following.take(start + step, mode="clip")
+                is_whole &= next_word != GAP
+                mixed = (mixed + 1) * BIN_MULTIPLIER + next_word.astype(np.uint64)
+            np.add.at(bins[:, before], (place[is_whole], _bins_of(mixed[is_whole], WINDOW_BINS)), 1)
+    return bins
 
 
 def encode(strings: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:

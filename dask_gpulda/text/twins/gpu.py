@@ -22,7 +22,7 @@ from dask_gpulda.gpu.memory import upload
 from dask_gpulda.text import markup
 from dask_gpulda.text.device_strings import DeviceStrings
 from dask_gpulda.text.documents import Column, to_arrow, unpack
-from dask_gpulda.text.phrases import Members, Trie
+from dask_gpulda.text.phrases import WINDOW, WINDOW_BINS, Members, Trie
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.terms import TermLists
 from dask_gpulda.text.twins import characters, gpu_memory
@@ -278,6 +278,14 @@ def sequences(lists: TermLists, members: Members, wanted: Array) -> tuple[np.nda
     _launch("collect_keys", size, **table, keys=keys, values=values, n_keys=counter)
     n = int(counter)
     return keys[:n].get(), values[:n].get()
+
+
+def bin_windows(lists: TermLists, members: Members, keys: np.ndarray) -> Array:
+    bins = cupy.zeros((len(keys), WINDOW - 1, WINDOW_BINS), np.uint32)
+    if len(keys):
+        launch = _sequence_launcher(lists, members, np.ones(1, bool))
+        launch("bin_windows", keys=upload(keys), n_keys=len(keys), bins=bins)
+    return bins
 
 
 def encode(strings: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:

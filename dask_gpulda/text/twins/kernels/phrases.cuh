@@ -4,6 +4,7 @@
 #include "common.cuh"
 
 #pragma constants dask_gpulda.text.phrases: LONGEST_LEARNED, WORD_BITS, BIN_MULTIPLIER
+#pragma constants dask_gpulda.text.phrases: WINDOW, WINDOW_BINS
 
 struct Words {
   const long long* starts;
@@ -15,9 +16,11 @@ struct Words {
     return term[i] == GAP ? GAP : word_of_term[term[i]];
   }
 
-  __device__ long long document_end(long long i) const {
-    return starts[last_at_most(n_documents, [&](long long d) { return starts[d]; }, i) + 1];
+  __device__ long long document(long long i) const {
+    return last_at_most(n_documents, [&](long long d) { return starts[d]; }, i);
   }
+
+  __device__ long long document_end(long long i) const { return starts[document(i) + 1]; }
 };
 
 // `n_bins` is a power of two.
@@ -70,6 +73,42 @@ count_sequences(const long long* starts, long long n_documents, const int* term,
     }
   };
   const Words words{starts, n_documents, term, word_of_term};
+  for_each_sequence(words, has_content, wanted, n_wanted, i, add);
+}
+
+// The bin of the window from token `first`, or GAP if it holds one.
+__device__ int window_bin(Words words, long long first) {
+  unsigned long long mixed = 0;
+  for (int step = 0; step < WINDOW; ++step) {
+    const int word = words[first + step];
+    if (word == GAP) return GAP;
+    mixed = step ? (mixed + 1) * BIN_MULTIPLIER + word : word;
+  }
+  return bin_of(mixed, WINDOW_BINS);
+}
+
+// `bins` is by key, by the number of words before the sequence, and by the window's bin.
+extern "C" __global__ void __launch_bounds__(256)
+bin_windows(const long long* starts, long long n_documents, const int* term,
+            const int* word_of_term, const bool* has_content, const bool* wanted,
+            long long n_wanted, const unsigned long long* keys, long long n_keys, unsigned* bins,
+            long long n) {
+  const long long i = thread_index();
+  if (i >= n) return;
+  const Words words{starts, n_documents, term, word_of_term};
+  const auto add = [&](unsigned long long key) {
+    const long long place = last_at_most(n_keys, [&](long long k) { return keys[k]; }, key);
+    if (keys[place] != key) return;
+    int size = 0;
+    for (; key; key >>= WORD_BITS) ++size;
+    const long long document = words.document(i);
+    for (int before = 0; before <= WINDOW - size; ++before) {
+      const long long first = i - before;
+      if (first < starts[document] || first + WINDOW > starts[document + 1]) continue;
+      const int bin = window_bin(words, first);
+      if (bin != GAP) atomicAdd(bins + (place * (WINDOW - 1) + before) * WINDOW_BINS + bin, 1u);
+    }
+  };
   for_each_sequence(words, has_content, wanted, n_wanted, i, add);
 }
 
