@@ -48,7 +48,7 @@ def estimator_state(state: Stored) -> Stored:
 
 def vectorizer_state(state: Stored) -> Stored:
     """The pickled state of a `CountVectorizer`, with what it has learned as JSON."""
-    state = {"clean": False, "phrases": False, "lemmatize": False, **state}
+    state = {"clean": False, "phrases": False, "lemmatize": False, "keep_words": None, **state}
     if "_stop_list" in state:  # Release 1.
         state["_learned"] = {"version": 1, "stop_list": state.pop("_stop_list")._asdict()}
     elif hasattr(state.get("_learned"), "to_json"):  # Release 2.

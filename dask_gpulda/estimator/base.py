@@ -209,6 +209,12 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
     def stability_(self) -> np.ndarray | None:
         return self.model_.stability
 
+    @property
+    def origins_(self) -> list[list[int]]:
+        if "origins" not in self.model_.annexes:
+            raise AttributeError("only a model that dask_gpulda.editing has made has origins_")
+        return [list(topics) for topics in self.model_.annexes["origins"]["topics"]]
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
