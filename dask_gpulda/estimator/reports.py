@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.utils import estimator_html_repr
 
@@ -12,28 +13,50 @@ from dask_gpulda.estimator import grouping, timelines
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.checks import one_of
 from dask_gpulda.estimator.queries import ask
+from dask_gpulda.findings.prevalence import Prevalence
+from dask_gpulda.findings.trends import Trends
+from dask_gpulda.findings.words import WordsByGroup, candidates_of
 from dask_gpulda.model import quality
-from dask_gpulda.model.group_shares import ByGroup
 from dask_gpulda.model.groups import Grouping
-from dask_gpulda.model.questions import Question
-from dask_gpulda.model.ranking import Quote, Typical
+from dask_gpulda.model.ranking import Quote
 from dask_gpulda.model.topic_model import TopicModel
-from dask_gpulda.report import Findings, quoted, render_report, render_summary, trends
+from dask_gpulda.report import periods, quoted, render_report, render_summary
+from dask_gpulda.report.contents import ByGroups, Findings, OverTime
+from dask_gpulda.report.quotations import Quotations
 
 _COHERENCE_WORDS, _DIVERSITY_WORDS = 10, 25
-#: Each topic quotes three documents, or one past this many topics, to keep the page small.
-_FEW_TOPICS = 2000
+#: The words that are shown for each span of time, in a model of at most so many topics.
+_SPAN_WORDS, _MOST_TOPICS_FOR_SPANS = 8, 1000
+
+
+class _Columns(NamedTuple):
+    """What the user gave beside the documents, or None."""
+
+    groups: Any
+    dates: Any
+    cluster: Any
 
 
 def report(
-    lda: BaseLDA, X: Any, groups: Any, dates: Any, date_format: str | None, spelling: str
+    lda: BaseLDA,
+    X: Any,
+    groups: Any,
+    dates: Any,
+    date_format: str | None,
+    spelling: str,
+    cluster: Any = None,
 ) -> str:
     one_of("spelling", spelling, ("python", "command"))
     if X is None and (groups is not None or dates is not None):
         raise InputError("groups and dates belong to documents, so the report needs X too")
+    if cluster is not None and groups is None and dates is None:
+        raise InputError("cluster widens the intervals of groups or dates, so give one of those")
+    if date_format is not None and dates is None:
+        raise InputError("date_format says how dates are written, so give dates too")
+    columns = _Columns(groups, dates, cluster)
     return render_report(
         lda.model_,
-        None if X is None else partial(_findings, lda, X, groups, dates, date_format),
+        None if X is None else partial(_findings, lda, X, columns, date_format),
         n_sweeps=lda.n_iter_,
         diversity=lda.model_.diversity(_DIVERSITY_WORDS),
         history=lda.history_,
@@ -41,26 +64,56 @@ def report(
     )
 
 
-def _findings(lda: BaseLDA, X: Any, groups: Any, dates: Any, date_format: str | None) -> Findings:
-    """All that the page shows of a corpus, from one pass over it."""
-    model, frames, by = lda.model_, {}, []
-    if groups is not None:
-        frames["by_group"] = grouping.as_frame("groups", groups, X)
-        by.append(ByGroup("by_group", timelines.grouping(frames["by_group"])))
-    if dates is not None:
-        frames["by_date"] = grouping.as_frame("dates", dates, X)
-        timeline = timelines.timeline(frames["by_date"], date_format)
-        by.append(ByGroup("by_date", Grouping({0: trends.shown(timeline)})))
+def _findings(lda: BaseLDA, X: Any, columns: _Columns, date_format: str | None) -> Findings:
+    """All that the page shows of a corpus, from one pass over its text."""
+    model = lda.model_
+    frames = {
+        name: grouping.as_frame(name, given, X)
+        for name, given in columns._asdict().items()
+        if given is not None
+    }
+    cluster = "cluster" if "cluster" in frames else None
     top_columns = model.top_columns(_COHERENCE_WORDS)
-    typical = Typical(3 if model.n_topics <= _FEW_TOPICS else 1, quoter(model))
-    asked: list[Question] = [typical, quality.Cooccurrence(top_columns), *by]
-    leaders, together, *sums = ask(lda, X, asked, frames)
-    columns = model.column_names()
-    return Findings(
-        typical=typical.frame(leaders, model),
-        coherence=quality.scores(together, top_columns, "c_npmi") if model.n_words > 1 else None,
-        **{one.frame_name: one.frame(own, columns) for one, own in zip(by, sums, strict=True)},
-    )
+    asked: dict[str, Any] = {
+        "quotations": Quotations.of(model),
+        "together": quality.Cooccurrence(top_columns),
+    }
+    if "groups" in frames:
+        asked["groups"] = Prevalence("groups", timelines.grouping(frames["groups"]), cluster)
+        asked["overall"] = Prevalence()
+    if "dates" in frames:
+        asked |= _about_dates(model, frames["dates"], date_format, cluster)
+    answers = dict(zip(asked, ask(lda, X, list(asked.values()), frames), strict=True))
+
+    def table(name: str) -> Any:
+        return asked[name].frame(answers[name], model) if name in asked else None
+
+    by_group = over_time = coherence = trends = None
+    if "groups" in frames:
+        by_group = ByGroups(table("groups"), table("overall"))
+    if "dates" in frames:
+        with suppress(InputError):  # The documents of a single date have no trend.
+            trends = table("trends")
+        over_time = OverTime(asked["trends"].timeline, table("dates"), trends, table("words"))
+    if model.n_words > 1:
+        coherence = quality.scores(answers["together"], top_columns, "c_npmi")
+    return Findings(answers["quotations"], coherence, by_group, over_time, cluster is not None)
+
+
+def _about_dates(
+    model: TopicModel, dates: Any, date_format: str | None, cluster: str | None
+) -> dict[str, Any]:
+    if len(dates.columns) != 1:
+        raise InputError("dates must be one column, with a date for each document")
+    timeline = periods.for_chart(timelines.timeline(dates, date_format))
+    asked: dict[str, Any] = {
+        "dates": Prevalence("dates", Grouping({0: timeline}), cluster),
+        "trends": Trends("dates", timeline, cluster),
+    }
+    if model.n_topics <= _MOST_TOPICS_FOR_SPANS and timeline.first < timeline.last:
+        spans = Grouping({0: periods.Spans.of(timeline)})
+        asked["words"] = WordsByGroup("dates", spans, candidates_of(model), _SPAN_WORDS)
+    return asked
 
 
 def quoter(model: TopicModel) -> Quote:

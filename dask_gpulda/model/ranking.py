@@ -129,8 +129,13 @@ def _ranked(leaders: Leaders) -> pd.DataFrame:
 def _content(cells: Cells) -> np.ndarray:
     """A hash of each document's counts. Copies that differ in spacing or case get the same."""
     mixed = cells.words.astype(np.uint64) << np.uint64(32) | cells.counts.view(np.uint32)
+    return to_host(document_sums(cells, scrambled(mixed) * (cells.counts > 0), np.uint64))
+
+
+def scrambled(numbers: Array) -> Array:
+    """Replace each of some uint64 `numbers` by its hash."""
     for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        mixed ^= mixed >> np.uint64(31)
-        mixed *= np.uint64(multiplier)
-    mixed ^= mixed >> np.uint64(31)
-    return to_host(document_sums(cells, mixed * (cells.counts > 0), np.uint64))
+        numbers ^= numbers >> np.uint64(31)
+        numbers *= np.uint64(multiplier)
+    numbers ^= numbers >> np.uint64(31)
+    return numbers

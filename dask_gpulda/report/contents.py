@@ -2,89 +2,137 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 
 from dask_gpulda.base.devices import Sparse
+from dask_gpulda.model import hierarchy
+from dask_gpulda.model.identity import identity
+from dask_gpulda.model.timeline import Timeline
+from dask_gpulda.model.token_topics import token_topics
 from dask_gpulda.model.topic_model import TopicModel
-from dask_gpulda.report import topic_map, trends
-from dask_gpulda.report.passages import Marker
-from dask_gpulda.report.words import SHOWN_WORDS, carried_counts, carried_words
+from dask_gpulda.report import estimates, passages, topic_map, trust
+from dask_gpulda.report.numbers import short
+from dask_gpulda.report.periods import Spans
+from dask_gpulda.report.quotations import Quoted
+from dask_gpulda.report.words import SHOWN_WORDS, carried_counts, carried_words, topic_word_of
 
 _SIMILAR_TOPICS = 3
 #: Counts that are averaged over sweeps have fractions, and make up most of the page.
 _COUNT_DIGITS = 4
+_SHOWN_COEFFICIENTS = 8
+#: Past this many topics, the hierarchy would take longer than all the rest of the page.
+_MOST_TOPICS_IN_A_TREE = 2000
+
+
+class ByGroups(NamedTuple):
+    """Frames from `prevalence`."""
+
+    shares: pd.DataFrame
+    overall: pd.DataFrame
+
+
+class OverTime(NamedTuple):
+    """Frames from `prevalence` by the timeline's periods, `trends`, and `words_by` by `Spans`."""
+
+    timeline: Timeline
+    shares: pd.DataFrame
+    trends: pd.DataFrame | None
+    words: pd.DataFrame | None
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
     """What a corpus shows of a model's topics. The page leaves out whatever is None."""
 
-    #: Each topic's typical documents, best first: `topic`, `document`, `share` and `text`.
-    typical: pd.DataFrame | None = None
+    quoted: Quoted | None = None
     #: Each topic's NPMI, or NaN for one that has no pair of words.
     coherence: np.ndarray | None = None
-    #: Frames from `shares_by`. That of dates has a row a day, or a row for each number.
-    by_group: pd.DataFrame | None = None
-    by_date: pd.DataFrame | None = None
+    by_group: ByGroups | None = None
+    over_time: OverTime | None = None
+    #: Whether the intervals allow for clusters of documents.
+    clustered: bool = False
 
 
 def of_model(model: TopicModel) -> dict[str, Any]:
     """The part of the page's `data` that needs no corpus. A word is its place in `words`."""
-    topic_word = scipy.sparse.csr_matrix(model.word_topic.T, dtype=np.float64, copy=True)
-    topic_word.eliminate_zeros()
+    topic_word = topic_word_of(model)
     carried = carried_counts(topic_word, model.word_totals)
     columns = carried_words(carried, model.word_totals)
     words = model.word_names[columns].tolist()
     places = {word: place for place, word in enumerate(words)}
     return {
-        "fingerprint": _fingerprint(model),
+        "identity": identity(model),
         "words": words,
         "nWords": model.n_words,
         "shownWords": SHOWN_WORDS,
-        "totals": _short(model.word_totals[columns], _COUNT_DIGITS),
+        "totals": short(model.word_totals[columns], _COUNT_DIGITS),
         # The number of topics that hold each word, and whether the page has all of those counts.
         "spread": topic_word.getnnz(axis=0)[columns].tolist(),
         "complete": carried.nnz == topic_word.nnz,
         "forms": [(form, places[word]) for form, word in _forms(model) if word in places],
         "topics": _topics(model, topic_word, carried[:, columns]),
-        "stability": None if model.stability is None else _short(model.stability),
+        "stability": None if model.stability is None else short(model.stability),
+        "tree": _tree(model),
+        "labels": _labels(model),
+        "covariates": _covariates(model),
     }
 
 
 def of_corpus(model: TopicModel, findings: Findings) -> dict[str, Any]:
     """The rest of the page's `data`."""
-    typical, coherence = findings.typical, findings.coherence
+    coherence, by_group = findings.coherence, findings.by_group
     scored = coherence is not None and not np.isnan(coherence).all()
     return {
-        "coherence": _short(coherence) if scored else None,
-        "documents": None if typical is None else _documents(model, typical),
-        "groups": None if findings.by_group is None else trends.groups(findings.by_group),
-        "dates": None if findings.by_date is None else trends.dates(findings.by_date),
+        "coherence": short(coherence) if scored else None,
+        "documents": None if findings.quoted is None else _documents(model, findings.quoted),
+        "groups": None if by_group is None else estimates.groups(*by_group),
+        **_over_time(findings.over_time),
+        "clustered": findings.clustered,
     }
 
 
-def _short(values: Any, digits: int = 6) -> list[float | None]:
-    """Numbers as JSON writes them shortest: whole ones exactly, and others to `digits` digits."""
-    values = np.asarray(values, float)
-    magnitudes = np.floor(np.log10(np.abs(values), out=np.zeros_like(values), where=values != 0))
-    scales = 10 ** np.clip(digits - 1 - magnitudes, 0, 22)
-    rounded = np.round(values * scales) / scales
-    short, whole = rounded.astype(object), rounded == np.floor(rounded)
-    short[whole], short[np.isnan(values)] = rounded[whole].astype(np.int64), None
-    return short.tolist()
+def _over_time(found: OverTime | None) -> dict[str, Any]:
+    data: dict[str, Any] = dict.fromkeys(["dates", "trends", "spans"])
+    if found is None or (dates := estimates.dates(found.shares, found.timeline)) is None:
+        return data
+    data["dates"] = dates
+    if found.trends is not None:
+        data["trends"] = estimates.trends(found.trends)
+    if found.words is not None:
+        spans = Spans.of(found.timeline)
+        data["spans"] = estimates.words_by_span(found.words, spans, dates)
+    return data
 
 
-def _fingerprint(model: TopicModel) -> str:
-    """Keeps a reader's names to this model, and lets go of them once its own names change."""
-    return hashlib.sha256(json.dumps([model.names, _short(model.shares)]).encode()).hexdigest()[:16]
+def _tree(model: TopicModel) -> list[list[int]] | None:
+    """The two nodes that each branch joins."""
+    if not 2 < model.n_topics <= _MOST_TOPICS_IN_A_TREE:
+        return None
+    return hierarchy.linkage(model)[:, :2].astype(int).tolist()
+
+
+def _labels(model: TopicModel) -> list[str | None] | None:
+    """For a `LabeledLDA`, each topic's label, or None if it is free."""
+    if (annex := model.annexes.get("labels")) is None:
+        return None
+    return [None if label < 0 else str(annex["classes"][label]) for label in annex["topic_labels"]]
+
+
+def _covariates(model: TopicModel) -> list[list[tuple[str, float]]] | None:
+    """For a `CovariateLDA`, each topic's largest coefficients after the intercept, with terms."""
+    if (annex := model.annexes.get("covariates")) is None:
+        return None
+    terms = np.array(annex["design"]["names"][1:], object)
+    shown = []
+    for own in annex["coefficients"][1:].T:
+        largest = np.argsort(-np.abs(own), kind="stable")[:_SHOWN_COEFFICIENTS]
+        shown.append(list(zip(terms[largest], short(own[largest], 3), strict=True)))
+    return shown
 
 
 def _forms(model: TopicModel) -> list[tuple[str, str]]:
@@ -97,33 +145,50 @@ def _topics(model: TopicModel, topic_word: Sparse, carried: Sparse) -> list[dict
     shares, profile = model.shares, topic_map.profiles(topic_word)
     circles = topic_map.circles(profile, shares).round(5).tolist()
     similar = topic_map.similar_topics(profile, _SIMILAR_TOPICS)
+    doubts = trust.doubts(model)
     cells = carried.tocoo()
     order = np.lexsort((cells.col, -cells.data, cells.row))
-    words, counts = cells.col[order].tolist(), _short(cells.data[order], _COUNT_DIGITS)
+    words, counts = cells.col[order].tolist(), short(cells.data[order], _COUNT_DIGITS)
     return [
         {
             "name": model.names[topic],
             "named": topic in model.given_names,
             "share": share,
+            **({"doubt": doubt._asdict()} if (doubt := doubts[topic]) else {}),
             "circle": circles[topic],
             "similar": [(other, round(overlap, 3)) for other, overlap in similar[topic]],
             "words": words[start:stop],
             "counts": counts[start:stop],
         }
         for topic, (share, (start, stop)) in enumerate(
-            zip(_short(shares), pairwise(carried.indptr), strict=True)
+            zip(short(shares), pairwise(carried.indptr), strict=True)
         )
     ]
 
 
-def _documents(model: TopicModel, typical: pd.DataFrame) -> list[list[tuple[Any, ...]]]:
-    """Each topic's typical documents: label, share, passage, and the lengths of its parts."""
-    preprocess = str if model.vectorizer is None else model.vectorizer.build_preprocessor()
-    marker, top_words = Marker(preprocess, _forms(model)), model.top_words(SHOWN_WORDS)
-    documents: list[list[tuple[Any, ...]]] = [[] for _ in top_words]
-    columns = typical[["topic", "document", "share", "text"]]
-    for topic, label, share, text in columns.itertuples(index=False):
-        parts = marker.passage(text, top_words[topic])
-        passage = "".join(parts), list(map(len, parts))
-        documents[topic].append((str(label), round(float(share), 4), *passage))
+def _documents(model: TopicModel, quoted: Quoted) -> list[list[dict[str, Any]]]:
+    """Each topic's quotations. The typical ones come first, and have a number of `copies`."""
+    typical, examples = quoted
+    documents: list[list[dict[str, Any]]] = [[] for _ in range(model.n_topics)]
+    texts = typical["text"].tolist()
+    can_colour = examples is not None and model.vectorizer is not None
+    tokens = map(_placed, token_topics(model, texts)) if can_colour else [[]] * len(texts)
+    for quote, own in zip(typical.itertuples(), tokens, strict=True):
+        parts = passages.coloured(quote.text, own, quote.topic)
+        documents[quote.topic].append({**_source(quote), "copies": quote.copies, "parts": parts})
+    for quote in () if examples is None else examples.itertuples():
+        documents[quote.topic].append({**_source(quote), "parts": [quote.text]})
     return documents
+
+
+def _placed(tokens: pd.DataFrame) -> list[passages.PlacedToken]:
+    known = tokens["status"] == "known"
+    columns = (tokens[name][known].tolist() for name in passages.PlacedToken._fields)
+    return list(map(passages.PlacedToken, *columns))
+
+
+def _source(quote: Any) -> dict[str, Any]:
+    """A label that only repeats the row's number is left out."""
+    source = {"row": quote.row, "share": round(float(quote.share), 3)}
+    label = str(getattr(quote, "label", quote.row))
+    return source if label == str(quote.row) else {**source, "label": label}

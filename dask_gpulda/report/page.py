@@ -15,12 +15,16 @@ import jinja2
 import numpy as np
 
 from dask_gpulda.model.topic_model import TopicModel
+from dask_gpulda.report import trust
 from dask_gpulda.report.contents import Findings, of_corpus, of_model
 from dask_gpulda.report.words import RELEVANCE_STEPS
 from dask_gpulda.version import __version__
 
 #: They share one scope, and `start` alone does more than define things.
-_SCRIPTS = "common names query search list address topic map charts export start"
+_SCRIPTS = (
+    "common edits query search list address topic documents map tree views charts findings export "
+    "start"
+)
 _SUMMARY_TOPICS, _SUMMARY_WORDS = 12, 8
 
 #: What the page tells its reader to do, in the spelling of whatever made it.
@@ -28,12 +32,16 @@ _ADVICE = {
     "python": {
         "corpus": 'lda.report("report.html", texts)',
         "curve": "evaluate_every=10",
-        "names": 'lda.set_topic_names(json.load(open("topic-names.json", "rb"))).save(path)',
+        "chains": "n_init=8",
+        "cluster": "cluster=",
+        "edits": 'dask_gpulda.editing.apply(lda, "topic-edits.json").save(path)',
     },
     "command": {
         "corpus": "dask-gpulda report MODEL INPUT",
         "curve": "--evaluate-every 10",
-        "names": "dask-gpulda name MODEL topic-names.json",
+        "chains": "--chains 8",
+        "cluster": "--cluster COLUMN",
+        "edits": "dask-gpulda edit MODEL topic-edits.json --out NEW",
     },
 }
 
@@ -90,7 +98,7 @@ def render_report(
         **model_part.result(),
         **corpus_part,
         "curve": [(int(x), float(y)) for x, y in curve if y is not None and math.isfinite(y)],
-        "applyNames": _ADVICE[spelling]["names"],
+        "applyEdits": _ADVICE[spelling]["edits"],
     }
     scored = [value for value in data["coherence"] or () if value is not None]
     template = _templates().get_template("page.html")
@@ -100,6 +108,8 @@ def render_report(
         n_sweeps=n_sweeps,
         diversity=diversity,
         mean_coherence=np.mean(scored) if scored else None,
+        trust=trust.verdict(model) if model.stability is not None else None,
+        has_doubts=any(trust.doubts(model)),
         relevance_step=1 / RELEVANCE_STEPS,
         advice=_ADVICE[spelling],
         style=_inline("page.css"),

@@ -1,120 +1,100 @@
-"""The passage of a document that shows a topic best, with the topic's words marked."""
+"""The passage of a document that shows a topic best, and the passage around a word."""
 
 from __future__ import annotations
 
-import functools
-import itertools
+import re
 import unicodedata
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
 
 from dask_gpulda.text.unicode import UNSPACED_RUN
 
-_CHARACTERS = 360
-#: A passage starts up to this far before its first marked word.
-_LEAD = 60
-#: Decomposing takes these marks off their kana.
-_VOICING_MARKS = "\u3099\u309a"
-
-#: Where a word starts and stops in a text, and the word.
-_Mark = tuple[int, int, str]
+#: The length of a typical passage, and how far at most it starts before its first word of note.
+_CHARACTERS, _LEAD = 360, 60
+#: An example of a word has about this many characters on each side of it.
+_CONTEXT = 75
+_SPACES = re.compile(r"\s+")
 
 
-class Marker:
-    """Finds a model's words in text, whatever case, accents or endings the vectorizer took away.
+class PlacedToken(NamedTuple):
+    start: int
+    end: int
+    term: str
+    topic: int
 
-    Tokenising would give the words but not their places. So text and words alike are folded a
-    character at a time, such that a word of the text is whatever lies between two spaces.
 
-    Parameters
-    ----------
-    preprocess : callable
-        The vectorizer's preprocessor.
-    forms : iterable of (str, str)
-        Other spellings, each with the word that it counts as.
+def coloured(text: str, tokens: Sequence[PlacedToken], topic: int) -> list[str | tuple[str, int]]:
+    """The part of `text` with most distinct words of `topic`: plain parts, and words with topics.
+
+    >>> coloured("The Moon  rose.", [PlacedToken(4, 8, "moon", 3)], 3)
+    ['The ', ('Moon', 3), ' rose.']
     """
-
-    def __init__(
-        self, preprocess: Callable[[str], str] = str, forms: Iterable[tuple[str, str]] = ()
-    ) -> None:
-        @functools.cache
-        def fold(character: str) -> str:
-            kept = character if character.isascii() else preprocess(character)
-            letters = unicodedata.normalize("NFD", kept.casefold()).replace("ı", "i")
-            return "".join(map(_spaced, letters))
-
-        self._fold = fold
-        self._ascii = [fold(chr(code)) for code in range(128)]
-        self._forms: dict[str, list[str]] = {}
-        for form, word in forms:
-            self._forms.setdefault(word, []).append(form)
-        self._spellings = functools.cache(self._folded_spellings)
-
-    def passage(self, text: str, words: Iterable[str]) -> list[str]:
-        """The part of `text` with most of `words`, as plain and marked parts in turn.
-
-        >>> Marker().passage("The Moon rose.", ["moon", "ros"])
-        ['The ', 'Moon', ' rose.']
-        """
-        marks = self._marks(text, words)
-        start, stop = _window(text, marks)
-        edges = [start]
-        for first, last, _ in marks:
-            if first < start or last > stop:
-                continue
-            if len(edges) > 1 and first <= edges[-1]:  # Pairs of ideographs overlap.
-                edges[-1] = max(edges[-1], last)
-            else:
-                edges += [first, last]
-        parts = [text[first:last] for first, last in itertools.pairwise([*edges, stop])]
-        parts[0] = "…" * (start > 0) + parts[0]
-        parts[-1] += "…" * (stop < len(text))
-        return parts
-
-    def _folded_spellings(self, word: str) -> set[str]:
-        spellings = [word, *self._forms.get(word, ())]
-        folded = ("".join(map(self._fold, spelling)).strip() for spelling in spellings)
-        return {f" {spelling} " for spelling in folded if spelling}
-
-    def _marks(self, text: str, words: Iterable[str]) -> list[_Mark]:
-        text = text.removesuffix("…")  # That of a long document would keep it off the quick path.
-        if text.isascii():
-            return self._find(text.translate(self._ascii), words)
-        folded = list(map(self._fold, text))
-        # Folding changes lengths, so places in the folded text are taken back to the text itself.
-        starts = list(itertools.accumulate(map(len, folded), initial=0))
-        marks = []
-        for start, stop, word in self._find("".join(folded), words):
-            # A word takes along the characters after it that folded to nothing.
-            end = starts[bisect_left(starts, stop)]
-            marks.append((bisect_right(starts, start) - 1, bisect_right(starts, end) - 1, word))
-        return marks
-
-    def _find(self, folded: str, words: Iterable[str]) -> list[_Mark]:
-        padded, marks = f" {folded} ", []
-        for word in words:
-            for spelling in self._spellings(word):
-                start = -1
-                while (start := padded.find(spelling, start + 1)) >= 0:
-                    marks.append((start, start + len(spelling) - 2, word))
-        return sorted(marks)
+    start, stop = _window(text, [token for token in tokens if token.topic == topic])
+    parts: list[str | tuple[str, int]] = []
+    done = start
+    for token in tokens:
+        first = max(token.start, done)  # Pairs of ideographs overlap, as n-grams do.
+        if token.start >= start and first < token.end <= stop:
+            parts += [_spaced(text[done:first]), (_spaced(text[first : token.end]), token.topic)]
+            done = token.end
+    parts = ["…" * (start > 0), *parts, _spaced(text[done:stop]), "…" * (stop < len(text))]
+    return [part for part in parts if part]
 
 
-def _spaced(character: str) -> str:
-    """A space for what is in no word, and spaces around a letter of a script that has none."""
-    if UNSPACED_RUN.match(character) or character in _VOICING_MARKS:
-        return f" {character} "
-    return character if unicodedata.category(character)[0] in "LMN" else " "
+def around(text: str, words: Iterable[Sequence[str]]) -> list[str | None]:
+    """For each word, given by its spellings, the passage where it first comes, if it is found."""
+    text = _spaced(text)
+    plain = folded(text)
+    places = (place_of(spellings, plain) for spellings in words)
+    return [None if place is None else _context(text, *place) for place in places]
 
 
-def _window(text: str, marks: list[_Mark]) -> tuple[int, int]:
-    """Where the earliest passage with most distinct words starts and stops, between words."""
+def folded(text: str) -> str:
+    """`text` without case, accents or width, and with every character still in its place."""
+    return text.lower() if text.isascii() else "".join(map(_folded_character, text))
+
+
+def place_of(spellings: Iterable[str], plain: str) -> tuple[int, int] | None:
+    """Where in `folded` text one of a word's spellings stands by itself."""
+    for spelling in map(folded, spellings):
+        start = -1
+        while (start := plain.find(spelling, start + 1)) >= 0:
+            end = start + len(spelling)
+            edges = plain[start - 1 : start] + plain[end : end + 1]
+            if not any(map(str.isalnum, edges)) or UNSPACED_RUN.search(spelling + edges):
+                return start, end
+    return None
+
+
+@cache
+def _folded_character(character: str) -> str:
+    return unicodedata.normalize("NFKD", character.lower().replace("’", "'"))[0]
+
+
+def _spaced(text: str) -> str:
+    return _SPACES.sub(" ", text)
+
+
+def _context(text: str, start: int, end: int) -> str:
+    """Cut between words, if the language has spaces."""
+    first, last = max(start - _CONTEXT, 0), end + _CONTEXT
+    if first > 0:
+        first = max(first, text.find(" ", first, start) + 1)
+    if last < len(text) and " " in text[end:last]:
+        last = text.rfind(" ", end, last)
+    return "…" * (first > 0) + text[first:last].strip() + "…" * (last < len(text))
+
+
+def _window(text: str, tokens: Sequence[PlacedToken]) -> tuple[int, int]:
+    """Where the earliest passage with most distinct terms starts and stops, between words."""
     start = 0
-    if marks and len(text) > _CHARACTERS:
-        starts, _, words = zip(*marks, strict=True)
+    if tokens and len(text) > _CHARACTERS:
+        starts, _, terms, _ = zip(*tokens, strict=True)
         ends = [bisect_right(starts, first + _CHARACTERS - 2 * _LEAD) for first in starts]
-        n_words = [len(set(words[first:end])) for first, end in enumerate(ends)]
-        best = starts[n_words.index(max(n_words))]
+        n_terms = [len(set(terms[first:end])) for first, end in enumerate(ends)]
+        best = starts[n_terms.index(max(n_terms))]
         start = max(min(best - _LEAD, len(text) - _CHARACTERS), 0)
         # It begins with a sentence if one begins near enough, or else with a word.
         lead = text[start : min(start + _LEAD, best)] if start else ""

@@ -5,8 +5,10 @@ from __future__ import annotations
 from itertools import pairwise
 
 import numpy as np
+import scipy.sparse
 
 from dask_gpulda.base.devices import Sparse
+from dask_gpulda.model.topic_model import TopicModel
 
 #: The words shown for a topic, and the steps of the relevance slider.
 SHOWN_WORDS = 15
@@ -17,6 +19,32 @@ _SEARCHABLE_WORDS = 100_000
 _TOPICS_PER_WORD = 3
 #: The page also has this many of the model's largest counts, which is all of a small model's.
 _LARGEST_COUNTS = 100_000
+#: The topics share this many examples of a word in a document.
+_EXAMPLES = 12_000
+
+
+def topic_word_of(model: TopicModel) -> Sparse:
+    """Topics by words, as CSR without zeros."""
+    topic_word = scipy.sparse.csr_matrix(model.word_topic.T, dtype=np.float64, copy=True)
+    topic_word.eliminate_zeros()
+    return topic_word
+
+
+def exemplified(model: TopicModel) -> list[np.ndarray]:
+    """For each topic, the columns of the words that a reader is likeliest to look for in it.
+
+    Those that the slider shows come first, and then common words that are mostly this topic's.
+    """
+    n_words = _EXAMPLES // model.n_topics
+    if not n_words:
+        return [np.empty(0, np.intp)] * model.n_topics
+    counts = topic_word_of(model)
+    weights = counts.copy()
+    weights.data *= np.sqrt(counts.data / model.word_totals[counts.indices])
+    if n_words > 4 * SHOWN_WORDS:
+        weights += (_most_relevant(counts, model.word_totals) > 0) * weights.max()
+    kept = largest_in_rows(weights, n_words)
+    return np.split(kept.indices, kept.indptr[1:-1])
 
 
 def carried_counts(topic_word: Sparse, word_totals: np.ndarray) -> Sparse:

@@ -1,22 +1,23 @@
 """Moving about in the report: the list, the history, the map, and small screens."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import sparse
 
 from dask_gpulda.model.topic_model import TopicModel
 from tests.report.pages import (
     MARKUP,
+    SHARES,
+    by_groups,
     chosen,
     data_of,
     found,
+    full_page,
     listed,
     model_of,
     page_of,
     press,
     ranked,
-    shares_by,
     shown_words,
     typical,
 )
@@ -33,16 +34,7 @@ def report(model, texts):
 
 @pytest.fixture(scope="module")
 def full():
-    """A page with every part that a report can have."""
-    topics = ranked(["tide", "ferry"], ["oven", "tide"], ["jury"], [])
-    shares = np.random.default_rng(0).dirichlet(np.ones(4), 10)
-    return page_of(
-        model_of(topics, given_names={1: "Baking"}, stability=np.array([0.5, 1, 0.75, 0])),
-        typical=typical("the tide turned"),
-        coherence=np.array([0.1, 0.2, np.nan, np.nan]),
-        by_group=shares_by(list("abcdefghij"), 5, shares),
-        by_date=shares_by(pd.period_range("2024-02-27", periods=10), 5, shares),
-    )
+    return full_page()
 
 
 def scrolled(page):
@@ -64,6 +56,8 @@ def test_the_list_and_the_map_lead_to_the_models_topics(show, report, model, tex
         assert shown_words(page)[:8] == model.top_words(8)[topic]
         assert page.text_content("#topic-coherence") == f"{coherence[topic]:.2f}"
         assert page.text_content("#documents blockquote") in texts
+    page.click("#curve-tab")
+    expect(page.locator("#curve polyline")).to_be_visible()
     assert len(page.get_attribute("#curve polyline", "points").split()) == len(model.history_)
 
     page.click(f"#option-{coherence.argmin()}")
@@ -80,11 +74,13 @@ def test_all_of_it_works_by_keyboard(show, report, model):
     press(page, "Tab", "Tab", "Tab", "Home", "ArrowDown")
     assert chosen(page) == order[1]
     assert page.get_attribute("#list", "aria-activedescendant") == f"option-{order[1]}"
-    press(page, "End", "Tab", "Tab", "Tab", "ArrowLeft")
+    press(page, "End", *["Tab"] * 4)
+    expect(page.locator("#viewport")).to_be_focused()
+    press(page, *["Tab"] * 5, "ArrowLeft")
     assert (chosen(page), page.text_content("#relevance-value")) == (order[-1], "0.9")
-    first_word = shown_words(page)[0]
-    press(page, "Tab", "Enter")
-    assert page.input_value("#search") == first_word
+    second_word = shown_words(page)[1]
+    press(page, "Tab", "ArrowDown", "Enter")
+    assert page.input_value("#search") == second_word
     page.keyboard.type("/ORB")
     assert model.top_words(1)[chosen(page)] == ["orbit"]
     assert page.text_content("#words mark") == "orbit"
@@ -170,11 +166,12 @@ def test_the_map_marks_the_most_similar_topics_wherever_they_lie(show):
 
 def test_markup_in_words_names_groups_and_documents_stays_text(show):
     model = model_of(ranked(MARKUP, MARKUP), given_names={0: MARKUP[1]})
-    by_group = shares_by(MARKUP, 1, np.full((6, 2), 0.5))
-    page = show(page_of(model, typical=typical(*MARKUP), by_group=by_group), **PHONE)
+    by_group = by_groups(MARKUP, 1, np.full((6, 2), 0.5))
+    page = show(page_of(model, quoted=typical(*MARKUP, label=MARKUP), by_group=by_group), **PHONE)
     assert shown_words(page) == MARKUP
     assert page.locator("#documents blockquote").all_text_contents() == MARKUP
-    assert page.locator("#groups th").all_text_contents() == MARKUP
+    assert page.locator("#groups tbody th").all_text_contents() == MARKUP
+    assert page.locator("#documents .tag").all_text_contents() == MARKUP
     page.fill("#search", MARKUP[1])
     assert MARKUP[1] in page.text_content("#list .note")
     assert page.text_content("#list .label") == MARKUP[1]
@@ -227,46 +224,144 @@ def test_a_topic_without_tokens_is_said_to_be_empty(show, full):
 @pytest.mark.parametrize(
     ("spelling", "said", "unsaid"),
     [
-        ("python", ["lda.report(", "evaluate_every=10", "set_topic_names"], "dask-gpulda"),
-        ("command", ["dask-gpulda report", "--evaluate-every 10", "dask-gpulda name"], "lda."),
+        ("python", ["lda.report(", "evaluate_every=10", "editing.apply", "n_init"], "dask-gpulda"),
+        ("command", ["dask-gpulda report", "--evaluate-every 10", "dask-gpulda edit"], "lda."),
     ],
 )
 def test_advice_is_spelled_for_whatever_made_the_page(show, spelling, said, unsaid):
     page = show(page_of(model_of(ranked(["tide"])), spelling))
     page.fill("#name", "Sea")
-    page.click("#download-names")
+    page.click("#download-edits")
+    page.click("#curve-tab")
     text = page.inner_text("body")
     assert all(advice in text for advice in said)
     assert unsaid not in text
 
 
-def test_stability_groups_and_dates_are_those_of_the_open_topic(show, full):
-    data, page = data_of(full), show(full, "#topic=2")
-    shares = np.array(data["groups"]["shares"])
-    assert page.text_content("#topic-stability") == "75%"
-    groups = ["abcdefghij"[i] for i in np.argsort(-shares[2])]
-    assert page.locator("#groups th").all_text_contents() == groups[:8]
+def test_groups_show_their_sizes_and_intervals_beside_the_overall_share(show, full):
+    page = show(full, "#topic=2")
+    groups = ["abcdefghij"[i] for i in np.argsort(-SHARES[:, 2])]
+    assert page.locator("#groups tbody th").all_text_contents() == groups[:8]
     page.click("#all-groups")
-    assert page.locator("#groups th").all_text_contents() == groups
-    assert page.text_content("#groups td:last-child") == f"{shares[2].max():.0%}"
-
-    points = page.get_attribute("#dates polyline", "points").split()
-    heights = [-float(point.split(",")[1]) for point in points]
-    assert np.corrcoef(heights, shares[2])[0, 1] == pytest.approx(1)
-    peak = pd.Period("2024-02-27") + shares[2].argmax()
-    assert page.text_content("#peak") == f"highest in {peak}: {shares[2].max():.0%} (5 documents)"
-
-    page.select_option("#order", "stability")
-    assert listed(page) == [1, 2, 0, 3]
+    assert page.locator("#groups tbody th").all_text_contents() == groups
+    first = page.locator("#groups tbody tr").first
+    assert first.locator("td").all_text_contents() == ["", "99%", "50"]
+    assert first.locator(".interval").get_attribute("aria-label") == "95% interval 89% to 110%"
+    assert page.text_content("#overall") == f"overall {SHARES[:, 2].mean():.0%}"
     page.select_option("#order", label="In c")
-    assert listed(page) == np.argsort(-shares[:, 2]).tolist()
+    assert listed(page) == np.argsort(-SHARES[2]).tolist()
 
 
-def test_a_passage_from_deep_in_a_japanese_document_has_its_words_marked(show):
-    text = "あ" * 900 + "。𠮷田と共産党の議席が増えた。" + "い" * 900
-    page = show(page_of(model_of(ranked(["共産", "産党", "議席"])), typical=typical(text)))
-    assert page.locator("#documents b").all_text_contents() == ["共産党", "議席"]
-    assert page.text_content("#documents blockquote").startswith("…𠮷田と共産党の")
+def test_time_has_trends_in_order_bands_gaps_and_no_headline_from_a_thin_day(show, full):
+    page = show(full)
+    assert page.locator("#spans > *").all_text_contents() == [
+        *["2024-03-01 to 2024-03-02", "tide, ferry"],
+        *["2024-03-11 to 2024-03-12", "ferry"],
+    ]
+    assert page.text_content("#course").startswith("No clear rise or fall")
+    assert found(page, "#movers") == "Topic 2 “jury” rose. Topic 1 “Baking” fell."
+    page.click("#show-trends")
+    assert page.locator("#trends .figure").all_text_contents() == ["+30", "+1", "+0", "−20"]
+    page.click("#trend-2")
+    course = page.text_content("#course")
+    assert course.startswith("Rose by 30 points (95% interval +25 to +35).")
+    assert f": {SHARES[:9, 2].max():.0%} (95%" in course and "03-12" not in course
+
+    lines, bands = (
+        [
+            np.array([point.split(",") for point in one.get_attribute("points").split()], float)
+            for one in shapes
+        ]
+        for shapes in (page.locator(f"#dates {shape}").all() for shape in ("polyline", "polygon"))
+    )
+    assert [len(line) for line in lines] == [4, 5]
+    assert np.corrcoef(-np.vstack(lines)[:, 1], SHARES[:9, 2])[0, 1] == pytest.approx(1)
+    assert (bands[0][:4, 1] < lines[0][:, 1]).all() and (bands[0][:3:-1, 1] > lines[0][:, 1]).all()
+    page.hover("#dates .thin")
+    assert page.text_content("#reading").endswith("; 2 documents)")
+
+
+def test_the_page_says_which_topics_not_to_trust(show, full):
+    page = show(full, "#topic=1")
+    assert page.text_content("#trust").startswith(
+        "Do not trust topic 2, which few of the fit's chains found. 1 other topic"
+    )
+    assert (page.text_content("#topic-stability"), page.is_visible("#doubt")) == ("100%", False)
+    page.click("#show-doubtful")
+    assert (listed(page), chosen(page)) == ([2, 0, 1, 3], 2)
+    assert page.locator("#list .badge").all_text_contents() == ["unstable", "doubtful"]
+    assert page.inner_text("#doubt").startswith("Do not trust this topic")
+
+
+def test_documents_are_in_sight_on_a_laptop_and_labels_are_unlike_rows(show, full):
+    page = show(full, width=1366, height=650)
+    expect(page.locator("#documents blockquote").first).to_be_in_viewport(ratio=1)
+    sources = page.locator("#documents .note").all_text_contents()
+    assert sources == ["Row 0, labelled 7 · 50% this topic", "Row 1 · 50% this topic"]
+
+
+def test_the_tree_folds_opens_topics_and_marks_a_branch_to_merge(show):
+    pairs = [{f"w{topic % 4}": 50, f"own{topic}": 9 - topic} for topic in range(8)]
+    page = show(page_of(model_of(pairs)), "#topic=3")
+    page.click("#tree-tab")
+    leaves = page.locator("#tree li:not([aria-expanded]) .number")
+    assert leaves.all_text_contents() == ["3", "7"]
+    page.focus("#tree")
+    press(page, "ArrowDown")
+    assert chosen(page) == 7
+    press(page, "ArrowLeft", "ArrowLeft")
+    assert leaves.count() == 0
+    page.click("#merge-branch")
+    assert page.text_content("#marked").startswith("Marked to merge with 3")
+    while (folded := page.locator("#tree [aria-expanded=false]")).count():
+        folded.first.click()
+    assert sorted(leaves.all_text_contents()) == list("01234567")
+
+
+def test_by_touch_a_reader_can_read_a_period_fold_the_tree_and_drop_a_topic(browser, show, full):
+    if browser.browser_type.name == "firefox":
+        pytest.skip("Playwright's tap sends Firefox no event")
+    page = show(full, **PHONE)
+    page.tap("#trends-tab")
+    page.tap("#trend-2")
+    expect(page.locator("#topic-name")).to_be_in_viewport()
+    page.tap("#dates .thin")
+    assert page.text_content("#reading").startswith("2024-03-12: 99%")
+    page.tap("#tree-tab")
+    branch = page.locator("#tree [aria-expanded]").first
+    was_open = branch.get_attribute("aria-expanded")
+    branch.tap()
+    assert branch.get_attribute("aria-expanded") != was_open
+    page.tap("#drop")
+    assert page.text_content("#marked span") == "Marked to drop."
+    for target in ["#drop", "#unmark", "#tree-tab", "#tree li"]:
+        assert page.locator(target).first.bounding_box()["height"] >= 36
+    assert width_of(page) == PHONE["width"]
+
+
+def test_the_accessibility_tree_names_every_control_and_gives_its_state(browser, show, full):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("only Chromium gives Playwright its own accessibility tree")
+    page = show(full, "#topic=1")
+    page.click("#tree-tab")
+    nodes = page.context.new_cdp_session(page).send("Accessibility.getFullAXTree")["nodes"]
+    heard = [
+        (
+            node["role"]["value"],
+            node.get("name", {}).get("value", ""),
+            {one["name"]: one["value"].get("value") for one in node.get("properties", [])},
+        )
+        for node in nodes
+        if not node["ignored"]
+    ]
+    assert [role for role, name, state in heard if state.get("focusable") and not name] == []
+    selected = [(role, name) for role, name, state in heard if state.get("selected")]
+    assert ("tab", "Tree") in selected
+    assert sorted(role for role, name in selected if "Baking" in name) == ["option", "treeitem"]
+    regions = {name for role, name, _ in heard if role == "region"}
+    assert regions == {"All topics", "How the topics relate", "Topic 1"}
+    assert any(role == "treeitem" and "expanded" in state for role, _, state in heard)
+    assert ("image", "Over time, by day") in [(role, name) for role, name, _ in heard]
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark")])
@@ -275,6 +370,9 @@ def test_axe_finds_no_fault_of_accessibility(show, full, width, scheme):
     page = show(full, "#topic=99", width=width)
     page.emulate_media(color_scheme=scheme)
     page.fill("#search", "tide")
+    if scheme == "dark":
+        for button in ["#tree-tab", "#drop", "#merge"]:
+            page.click(button)
     results = axe.run(page)
     page.emulate_media(color_scheme="light")
     assert len(results.response["passes"]) > 20

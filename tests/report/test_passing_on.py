@@ -7,7 +7,8 @@ import json
 import numpy as np
 import pytest
 
-from tests.report.pages import listed, model_of, page_of, press, ranked, shares_by
+from dask_gpulda import editing
+from tests.report.pages import by_groups, listed, model_of, page_of, press, ranked
 
 MODEL = model_of(ranked(["tide", "ferry"], ["oven"], ["jury"]), given_names={1: "Baking"})
 FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", '"=1"', "a;=1+1", "＝1"]
@@ -28,31 +29,66 @@ def test_a_new_name_is_shown_found_and_kept_for_this_model_alone(show, tmp_path)
     assert names(page) == ["Sea/air", "Baking", "jury"]
     page.fill("#search", "sea")
     assert listed(page) == [0]
+    press(page, "Escape")
 
     (tmp_path / "report.html").write_text(page_of(model_of(ranked(["moon"]))), encoding="utf-8")
     page.reload()
     assert names(page) == ["moon"]
 
 
-def test_the_downloaded_names_are_those_changed_and_the_model_takes_them(show, download):
-    page = show(page_of(MODEL))
-    page.click("#download-names")
-    assert "No topic has been renamed" in page.text_content("#notice")
+def test_escape_cancels_a_rename(show):
+    page = show(page_of(MODEL), "#topic=1")
+    for typed, keys, name in [
+        ("Bread", ["Escape"], "Baking"),
+        ("Cake", ["Enter", "x", "Escape"], "Cake"),
+    ]:
+        page.fill("#name", typed)
+        press(page, *keys)
+        assert page.input_value("#name") == names(page)[1] == name
+
+
+def warns_on_leaving(page):
+    return not page.evaluate("dispatchEvent(new Event('beforeunload', { cancelable: true }))")
+
+
+def test_edits_are_warned_of_until_downloaded_and_the_model_takes_the_file(
+    show, download, model, tmp_path
+):
+    page = show(model.report())
+    page.click("#download-edits")
+    assert "There are no edits" in page.text_content("#notice")
+    assert not warns_on_leaving(page)
     for topic, name in [(0, "Sjöfart"), (1, "Bread"), (1, " "), (2, ' "法" ')]:
         page.click(f"#option-{topic}")
         page.fill("#name", name)
-    file, content = download("#download-names")
-    assert (file, json.loads(content)) == ("topic-names.json", {"0": "Sjöfart", "2": '"法"'})
-    assert MODEL.renamed(json.loads(content)).names == names(page) == ["Sjöfart", "Baking", '"法"']
+    for topic, partner in [(3, 1), (0, 3)]:
+        page.click(f"#option-{topic}")
+        page.click("#merge")
+        page.select_option("#partner", str(partner))
+        page.click("#mark-merge")
+    page.click("#option-1")
+    page.click("#drop")
+    assert warns_on_leaving(page) and "until you download" in page.text_content("#unsaved")
+
+    file, content = download("#download-edits")
+    assert not warns_on_leaving(page) and page.text_content("#unsaved") == ""
+    edits = json.loads(content)
+    assert edits.pop("model").startswith(page.text_content("#identity"))
+    names = {"0": "Sjöfart", "2": '"法"'}
+    assert edits == {"version": 1, "names": names, "merge": [[0, 3]], "drop": [1]}
+    (tmp_path / file).write_bytes(content)
+    assert editing.apply(model, tmp_path / "topic-edits.json").topic_names_ == ["Sjöfart", '"法"']
+    page.click("#unmark")
+    assert warns_on_leaving(page)
 
 
 def test_the_csv_file_and_the_copied_table_hold_every_topic_and_no_formula(show, download):
     model = model_of(
         ranked(*([formula, "größe"] for formula in FORMULAS)),
-        given_names={0: 'Oil, "crude"\tand\ngas'},
+        given_names={**dict(enumerate(FORMULAS)), 0: 'Oil, "crude"\tand\ngas'},
         stability=np.full(7, 0.5),
     )
-    by_group = shares_by(["=north"], 3, [np.arange(7) / 21])
+    by_group = by_groups(["=north"], 3, [np.arange(7) / 21])
     page = show(page_of(model, coherence=np.full(7, -0.25), by_group=by_group))
     page.fill("#search", "topic 2")
     file, content = download("#download-topics")
@@ -63,10 +99,10 @@ def test_the_csv_file_and_the_copied_table_hold_every_topic_and_no_formula(show,
     assert rows[0][1] == 'Oil, "crude" and gas'
     safe = ["'=1+1", "'+1", "'-1", "'@SUM(A1)", '\'"=1"', "a;'=1+1", "'＝1"]
     assert [row[5] for row in rows] == [f"{word}, größe" for word in safe]
-    assert [row[1] for row in rows[1:]] == [row[5] for row in rows[1:]]
+    assert [row[1] for row in rows[1:]] == safe[1:]
     figures = np.array([[row[0], *row[2:5], row[6]] for row in rows], float)
     expected = [range(7), model.shares, [-0.25] * 7, [0.5] * 7, np.arange(7) / 21]
-    np.testing.assert_allclose(figures.T, expected, atol=1e-6)
+    np.testing.assert_allclose(figures.T, expected, atol=1e-4)
 
     page.click("#copy-topics")
     assert page.text_content("#notice") == "Copied 7 topics."

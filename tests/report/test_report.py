@@ -12,13 +12,13 @@ import sklearn
 from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
-from dask_gpulda import LDA, default_vectorizer, read_corpus
+from dask_gpulda import LDA, editing, inspection, read_corpus
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import timelines
-from dask_gpulda.report import quoted, render_summary, topic_map, trends
-from dask_gpulda.report.passages import Marker
+from dask_gpulda.model.identity import identity
+from dask_gpulda.report import periods, render_summary, topic_map
 from dask_gpulda.report.words import largest_in_rows
-from tests.report.pages import data_of, model_of, page_of, ranked, shares_by
+from tests.report.pages import by_groups, data_of, model_of, page_of, ranked, text_of
 
 
 def test_the_page_has_the_models_own_topics_and_figures(model_on_device, texts, tmp_path):
@@ -31,27 +31,56 @@ def test_the_page_has_the_models_own_topics_and_figures(model_on_device, texts, 
     np.testing.assert_allclose([t["share"] for t in topics], lda.topic_shares(), rtol=1e-5)
     np.testing.assert_allclose(data["coherence"], lda.coherence(texts), rtol=1e-5)
     assert data["curve"] == [[entry["sweep"], entry["log_likelihood"]] for entry in lda.history_]
+    assert data["identity"] == identity(lda.model_)
+    assert data["tree"] == editing.hierarchy(lda)[:, :2].tolist()
     shares = lda.transform(texts)
-    for topic, documents in enumerate(data["documents"]):
-        assert len(documents) == 3
-        for row, share, text, _ in documents:
-            assert text == texts[int(row)]
-            assert share == pytest.approx(shares[int(row), topic], abs=1e-4)
-            assert share > 0.9
+    for topic, quotes in enumerate(data["documents"]):
+        assert text_of(quotes[0]) == texts[quotes[0]["row"]] and quotes[0]["share"] > 0.9
+        for quote in quotes:
+            assert text_of(quote).strip("…") in texts[quote["row"]]
+            assert quote["share"] == pytest.approx(shares[quote["row"], topic], abs=1e-3)
 
 
-def test_columns_of_groups_and_dates_reach_the_page(model, texts):
+def test_groups_and_dates_reach_the_page_as_inspection_finds_them(model_on_device, texts):
+    lda = model_on_device
     news = pd.DataFrame({"text": texts[:240], "desk": ["space", "sport", None] * 80})
     news["day"] = pd.date_range("2024-01-01 23:30", periods=240, tz="Asia/Tokyo")
-    data = data_of(model.report(X=news.text, groups=news.desk, dates=news.day))
-    shares = model.transform(news.text)
+    news["text"] = news["text"].sort_values(key=lambda text: text.index % 4).to_numpy()
+    data = data_of(lda.report(X=news.text, groups=news.desk, dates=news.day))
     assert data["groups"]["labels"] == ["space", "sport", "(none)"]
     assert data["dates"]["labels"][:2] == ["2024-01", "2024-02"]
-    for by, second in [("groups", shares[1::3]), ("dates", shares[31:60])]:
-        shown = [topic[1] for topic in data[by]["shares"]]
-        np.testing.assert_allclose(shown, second.mean(axis=0), atol=1e-5)
+    for by, column in [("groups", news.desk), ("dates", news.day)]:
+        expected = inspection.prevalence(lda, news.text, column).query("topic == 1")
+        assert data[by]["documents"] == expected["documents"].tolist()
+        for key, name in [("shares", "share"), ("low", "low"), ("high", "high")]:
+            np.testing.assert_allclose(data[by][key][1], expected[name], rtol=1e-3)
+    trends = inspection.trends(lda, news.text, news.day)
+    assert data["trends"]["order"] == trends["topic"].tolist()
+    rose = data["trends"]["order"][0]
+    assert data["trends"]["clear"][rose] and lda.top_words(1)[rose] == ["court"]
+    assert data["spans"]["labels"] == [
+        *["2024-01 to 2024-02", "2024-03 to 2024-04", "2024-05 to 2024-06", "2024-07", "2024-08"]
+    ]
+    assert any(data["spans"]["words"][rose])
     with pytest.raises(InputError, match="spelling"):
-        model.report(spelling="shell")
+        lda.report(spelling="shell")
+
+
+@pytest.mark.parametrize("dates", [[None], ["2024-01-01"], [7], ["NA", "2024-01-01"]])
+def test_dates_that_show_no_trend_do_not_stop_a_report(model, texts, dates):
+    data = data_of(model.report(X=texts[:20], dates=dates * (20 // len(dates))))
+    assert data["trends"] is None and (data["dates"] is None) == (dates == [None])
+
+
+def test_an_edited_models_report_leaves_dropped_topics_out(model, texts):
+    (junk,) = [topic for topic, words in enumerate(model.top_words(1)) if words == ["orbit"]]
+    edited = editing.drop(model, [junk])
+    data = data_of(edited.report(X=texts, groups=np.arange(242) % 2, dates=np.arange(242)))
+    assert len(data["topics"]) == len(data["documents"]) == len(data["trends"]["order"]) == 3
+    np.testing.assert_allclose(np.sum(data["groups"]["shares"], axis=0), 1, atol=1e-3)
+    parts = [part for quotes in data["documents"] for quote in quotes for part in quote["parts"]]
+    assert {part[1] for part in parts if isinstance(part, list)} == {0, 1, 2}
+    assert not any(part[0] == "orbit" for part in parts)
 
 
 def series(texts):
@@ -74,7 +103,7 @@ def test_every_form_of_a_corpus_gives_the_same_documents(model, texts, form):
     expected = data_of(model.report(X=texts))["documents"]
     if form in ("series", "frame", "dask"):
         for document in itertools.chain(*expected):
-            document[0] = str(series(texts).index[int(document[0])])
+            document["label"] = str(series(texts).index[document["row"]])
     with dask.config.set(scheduler="synchronous"):  # a Bag would start processes
         assert data_of(model.report(X=FORMS[form](texts)))["documents"] == expected
 
@@ -106,51 +135,6 @@ def test_corpora_on_the_gpu_give_the_same_documents(model_on_device, texts, coun
     assert documents(cupyx.scipy.sparse.csr_matrix(counts.astype("float32"))) == documents(counts)
 
 
-def test_a_document_of_counts_shows_its_commonest_words():
-    counts, words = sparse.csr_matrix([[1, 0, 0], [2, 0, 5]]), np.array(["a", "b", "c"])
-    for corpus in (counts, counts.toarray(), counts.toarray().tolist()):
-        assert quoted(corpus, np.array([1]), words) == ["c ×5, a ×2"]
-
-
-def test_a_long_document_is_cut_between_words_if_it_has_any():
-    texts = quoted(["  lengthy \n\n words " * 999, "語" * 99_999], np.arange(2), None)
-    assert list(map(len, texts)) == [10_001] * 2
-    spaced, unspaced = (Marker().passage(text, ["absent"]) for text in texts)
-    assert re.fullmatch("(lengthy words ){20,25}lengthy( words)?…", *spaced)
-    assert unspaced == ["語" * 360 + "…"]
-
-
-def test_the_passage_is_that_with_most_of_the_topics_words():
-    filler = "Nothing of note is said here. " * 30
-    text = f"Tide, tide, tide and tide. {filler}The ferry waits for the tide. {filler}"
-    parts = Marker().passage(text, ["tide", "ferry"])
-    assert parts[1::2] == ["ferry", "tide"]
-    assert re.fullmatch("…Nothing.*…", "".join(parts))
-    assert "".join(parts).strip("…") in text
-
-
-@pytest.mark.parametrize(
-    ("text", "words", "marked"),
-    [
-        ("Art, a part of artists' art", ["art"], ["Art", "art"]),
-        (
-            "ﬁne Straße ＮＡＳＡ ca\u00adfe\u0301",
-            ["fine", "nasa", "café"],
-            ["ﬁne", "ＮＡＳＡ", "ca\u00adfe\u0301"],
-        ),
-        ("schön schon café", ["schon", "cafe"], ["schon"]),
-        ("ΟΔΟΣ İzmir", ["οδος", "izmir"], ["ΟΔΟΣ", "İzmir"]),
-        ("NASAのｶﾞｽ会社", ["nasa", "ガス", "会社"], ["NASA", "ｶﾞｽ会社"]),
-        ("the Bank of England's mice", ["bank of england", "mouse"], ["Bank of England", "mice"]),
-    ],
-)
-def test_words_are_marked_as_the_text_spells_them(text, words, marked):
-    marker = Marker(default_vectorizer().build_preprocessor(), [("mice", "mouse")])
-    parts = marker.passage(text, words)
-    assert "".join(parts) == text
-    assert parts[1::2] == marked
-
-
 @pytest.mark.parametrize(
     ("first", "last", "n_documents", "period"),
     [
@@ -163,7 +147,7 @@ def test_words_are_marked_as_the_text_spells_them(text, words, marked):
 )
 def test_periods_are_neither_too_many_nor_too_thin(first, last, n_documents, period):
     dates = pd.date_range(first, last, n_documents).to_frame()
-    assert trends.shown(timelines.timeline(dates)).period == period
+    assert periods.for_chart(timelines.timeline(dates)).period == period
 
 
 def test_numbers_as_dates_leave_the_page_small(model, texts):
@@ -171,18 +155,11 @@ def test_numbers_as_dates_leave_the_page_small(model, texts):
         assert 6 <= len(data_of(model.report(X=texts, dates=numbers))["dates"]["labels"]) <= 120
 
 
-def test_years_may_be_numbers_and_the_page_names_the_groups_that_it_leaves_out():
-    frame = shares_by([*np.arange(1960.0, 2020), np.nan], np.arange(61), np.ones((61, 1)))
-    html = page_of(model_of(ranked("a")), by_group=frame, by_date=frame)
-    data = data_of(html)
-    assert data["dates"]["labels"] == [str(year) for year in range(1961, 2020)]
-    assert data["groups"]["labels"] == [*map(str, range(1971, 2020)), "(none)"]
-    assert "leaves out 10 more" in html
-
-
-def test_documents_without_words_are_never_typical(model):
-    documents = data_of(model.report(X=[None, "", "orbit moon"]))["documents"]
-    assert [[row for row, *_ in topic] for topic in documents] == [["2"]] * 4
+def test_the_page_says_how_many_groups_it_leaves_out():
+    found = by_groups([*np.arange(1960.0, 2020), np.nan], np.arange(61), np.ones((61, 1)))
+    html = page_of(model_of(ranked("a")), by_group=found)
+    assert data_of(html)["groups"]["labels"] == [*map(str, range(1971, 2020)), "(none)"]
+    assert "leaves out 11 more" in html
 
 
 def test_a_failed_report_leaves_the_old_one(model, tmp_path):

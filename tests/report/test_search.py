@@ -6,6 +6,8 @@ from dask_gpulda import default_vectorizer
 from dask_gpulda.report import words
 from tests.report.pages import chosen, found, listed, model_of, page_of, ranked, typical
 
+expect = pytest.importorskip("playwright.sync_api").expect
+
 TOPICS = ranked(
     ["absolute", "time", "schon"],
     ["encryption", "key", "u.s.", "c++", "time"],
@@ -52,10 +54,60 @@ def test_an_inflected_form_finds_and_marks_its_lemma(show):
     pytest.importorskip("simplemma")
     text = "The mice ran past the geese, and the other mice were with them in the barn."
     vectorizer = default_vectorizer(lemmatize=True, stop_words="en", device="cpu").fit([text])
-    model = model_of(ranked(["mouse"], ["goose"]), vectorizer=vectorizer)
-    page = show(page_of(model, typical=typical(text)))
-    assert page.locator("#documents b").all_text_contents() == ["mice", "mice"]
-    assert search(page, "Geese?") == [1]
+    model = model_of(
+        [
+            dict.fromkeys(vectorizer.get_feature_names_out(), 1) | {word: 99}
+            for word in ("mouse", "goose")
+        ],
+        vectorizer=vectorizer,
+    )
+    page = show(page_of(model, quoted=typical(text)), "#topic=0")
+    assert page.locator("#documents .colour-0").all_text_contents().count("mice") == 2
+    assert search(page, "Geese?")[0] == 1
+    assert page.locator("#documents mark").all_text_contents() == ["geese"]
+
+
+MARKED = {
+    "art": ("Art, a part of artists' art", ["Art", "art"]),
+    "fine": ("ﬁne 𠮷 refined", ["ﬁne"]),
+    "café": ("ＮＡＳＡ ca\u00adfe\u0301", ["ca\u00adfe\u0301"]),
+    "izmir": ("ΟΔΟΣ İzmir", ["İzmir"]),
+    "ガス": ("NASAのｶﾞｽ会社", ["ｶﾞｽ"]),
+    "共産党": ("𠮷田と共産党の議席", ["共産党"]),
+    "bank of england": ("the Bank of England's rate", ["Bank of England"]),
+}
+
+
+def test_a_word_is_marked_as_the_text_spells_it(show):
+    model = model_of(ranked([*MARKED.keys() - {"共産党"}, "共産", "産党", "absent"]))
+    page = show(page_of(model, quoted=typical(*(text for text, _ in MARKED.values()))))
+    for query, (text, marked) in MARKED.items():
+        search(page, query)
+        assert page.locator("#documents blockquote").all_text_contents() == [text]
+        assert page.locator("#documents mark").all_text_contents() == marked
+    search(page, "absent")
+    assert "None of the documents that this page quotes" in page.text_content("#documents")
+
+
+def test_a_search_shows_documents_with_its_word_and_back_retraces_each_step(show, model, texts):
+    page = show(model.report(X=texts))
+    steps = [(chosen(page), "")]
+    for word in ["comet", "plea"]:
+        page.locator("#search").select_text()
+        page.keyboard.type(word)
+        steps.append((chosen(page), word))
+        marks = [
+            one.locator("mark").all_text_contents() for one in page.locator("#documents li").all()
+        ]
+        assert marks and all(set(own) == {word} for own in marks)
+    page.click(f"#option-{chosen(page)}")
+    page.click("#words button:text-is('jury')")
+    steps.append((chosen(page), "jury"))
+    page.keyboard.press("Escape")
+    for topic, query in reversed(steps):
+        page.evaluate("history.back()")
+        expect(page.locator("#search")).to_have_value(query)
+        assert chosen(page) == topic
 
 
 def test_a_search_says_which_of_its_words_it_could_not_use(show, report):

@@ -14,6 +14,9 @@ const state = {
   listed: [],
   hits: [],
   matched: new Set(),
+  // The search as it was last typed, and those of its terms that the model knows.
+  typed: "",
+  terms: [],
   zoom: 1,
 };
 
@@ -52,8 +55,28 @@ function facts(k) {
   if (!topics[k].share) return "No token belongs to this topic.";
   const parts = [`${percent(topics[k].share)} of tokens`];
   if (coherence?.[k] != null) parts.push(`coherence ${coherence[k].toFixed(2)}`);
-  if (stability) parts.push(`stability ${percent(stability[k])}`);
+  if (stability?.[k] != null) parts.push(`stability ${percent(stability[k])}`);
   return parts.join(" · ");
+}
+
+// Short words on how far to trust a topic, and on what it is marked for.
+function badges(k) {
+  const said = [topics[k].doubt?.badge, isDropped(k) && "drop", mergeOf(k) && "merge"];
+  return said.filter(Boolean).map((text) => html("span", { class: "badge" }, text));
+}
+
+// Flips whether a button's content is expanded, and returns whether it now is.
+function toggle(button) {
+  const expands = button.getAttribute("aria-expanded") !== "true";
+  button.setAttribute("aria-expanded", expands);
+  return expands;
+}
+
+// The item of a list to which a key leads, if it is a key for moving.
+function stepped(items, current, key) {
+  const far = items.length;
+  const step = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10, End: far, Home: -far }[key];
+  return items[Math.max(0, Math.min(items.indexOf(current) + step, far - 1))];
 }
 
 // A topic in two lines, for a list. `dir` puts the ellipsis at the end of right-to-left text too.
@@ -65,9 +88,14 @@ function summary(k, figure) {
   return [
     html("span", { class: "number" }, k),
     html("span", { class: "label", dir: "auto" }, nameOf(k)),
-    html("span", { class: "figure" }, figure),
+    html("span", { class: "figure" }, ...badges(k), figure),
     html("span", { class: "note", dir: "auto" }, ...(topics[k].share ? line : ["no tokens"])),
   ];
+}
+
+function tableRow(label, ...cells) {
+  const heading = html("th", { scope: "row" }, label);
+  return html("tr", {}, heading, ...cells.map((cell) => html("td", {}, cell)));
 }
 
 // A row of a bar chart. `width` is of the widest bar, and `part` is the filled part of this one.
@@ -75,8 +103,7 @@ function barRow({ label, width, part, meaning, figure }) {
   const bar = html("div", { class: "bar", role: "img", "aria-label": meaning }, html("div", {}));
   bar.style.width = `${100 * width}%`;
   bar.firstChild.style.width = `${100 * part}%`;
-  const cells = [html("th", { scope: "row" }, label), html("td", {}, bar), html("td", {}, figure)];
-  return html("tr", {}, ...cells);
+  return tableRow(label, bar, figure);
 }
 
 // Scrolls `box` alone: scrollIntoView would also pull a phone's page away from the reader.

@@ -1,6 +1,7 @@
 // Ways out of the page: a CSV file, the clipboard and paper. Each holds every topic.
 
 const EXPORTED_WORDS = 10;
+const TREND_COLUMNS = { change: "change", low: "change low", high: "change high" };
 // Where a spreadsheet would see a formula begin. Much of Europe also ends a field at a semicolon.
 const FORMULA_START = /(^|;)(?=[\s"]*[=+\-@＝＋－＠])/g;
 
@@ -17,6 +18,10 @@ function topicTable() {
     ["share", (k) => topics[k].share],
     ...(coherence ? [["coherence", (k) => coherence[k]]] : []),
     ...(stability ? [["stability", (k) => stability[k]]] : []),
+    ...(data.trends ? Object.entries(TREND_COLUMNS) : []).map(([key, title]) => [
+      title,
+      (k) => data.trends[key][k],
+    ]),
     ["words", (k) => wordsOf(k, EXPORTED_WORDS).join(", ")],
     ...[data.groups, data.dates].flatMap((by) =>
       (by?.labels ?? []).map((label, i) => [`share in ${label}`, (k) => by.shares[k][i]]),
@@ -62,7 +67,7 @@ function layOutForPrint() {
       "article",
       {},
       html("h2", {}, html("span", { class: "number" }, k), " ", html("bdi", {}, nameOf(k))),
-      html("p", { class: "note" }, facts(k)),
+      html("p", { class: "note" }, ...badges(k), facts(k)),
       html("table", { class: "bars" }, html("tbody", {}, ...bars)),
     );
   });

@@ -14,11 +14,14 @@ const rows = topics.map((_, k) => {
 function ordering() {
   const [order, group] = byId("order").value.split("-");
   const bySize = { value: (k) => topics[k].share, shown: percent };
+  const byStability = { value: (k) => stability[k], shown: percent };
   return {
     share: bySize,
     number: { ...bySize, rank: (k) => -k },
-    coherence: { value: (k) => coherence[k], shown: (value) => value?.toFixed(2) ?? "" },
-    stability: { value: (k) => stability[k], shown: percent },
+    coherence: { value: (k) => coherence[k], shown: (value) => value.toFixed(2) },
+    stability: byStability,
+    doubt: { ...byStability, rank: (k) => -((topics[k].share ? stability[k] : null) ?? 2) },
+    rise: { value: (k) => data.trends.change[k], shown: signed },
     group: { value: (k) => data.groups.shares[k][group], shown: percent },
   }[order];
 }
@@ -26,13 +29,13 @@ function ordering() {
 function allTopics() {
   const { value, rank = (k) => value(k) ?? -Number.MAX_VALUE } = ordering();
   const listed = [...topics.keys()].sort((a, b) => rank(b) - rank(a));
-  return { listed, hits: [], matched: [], report: "" };
+  return { listed, hits: [], terms: [], report: "" };
 }
 
 function fillRow(k) {
   const hits = state.hits[k];
   const { value, shown } = ordering();
-  rows[k].replaceChildren(...summary(k, shown(value(k))));
+  rows[k].replaceChildren(...summary(k, value(k) === null ? "" : shown(value(k))));
   if (!hits) return;
   const parts = hits.map(({ w, count }) => `${percent(count / totals[w])} of ${quoted(words[w])}`);
   rows[k].lastChild.textContent = parts.join(" · ");
@@ -47,9 +50,9 @@ function fillRowsInView() {
 
 // Lists the topics that the search and the order ask for. The open topic stays open.
 function showList() {
-  const query = byId("search").value.trim();
-  const { listed, hits, matched, report } = query ? find(query) : allTopics();
-  Object.assign(state, { listed, hits, matched: new Set(matched) });
+  const query = searched();
+  const { listed, hits, terms, report } = query ? find(query) : allTopics();
+  Object.assign(state, { listed, hits, terms, matched: new Set(terms.flatMap((term) => term.words)) });
   byId("list").replaceChildren(...listed.map((k) => rows[k]));
   byId("list").scrollTop = 0;
   byId("list").hidden = !listed.length;
@@ -59,30 +62,41 @@ function showList() {
   const passed = new Set(listed);
   circles.forEach((circle, k) => circle.classList.toggle("missed", !passed.has(k)));
   showWords();
+  if (data.documents) showDocuments();
+}
+
+function listDoubtful() {
+  byId("order").value = "doubt";
+  byId("search").value = state.typed = "";
+  showList();
+  choose(state.listed[0]);
+  byId("list").focus();
 }
 
 function searchFor(text) {
-  byId("search").value = text;
-  state.beforeSearch = state.topic;
+  byId("search").value = state.typed = text;
   showList();
+  choose(state.topic);
 }
 
 // A search opens its best match as it is typed, and gives the earlier topic back if it has none.
 function searchAsTyped() {
-  if (!byId("search").value.trim()) return searchFor(byId("search").value);
-  const { beforeSearch } = state;
+  const [before, now] = [state.typed, searched()];
+  state.typed = now;
+  // A search that is emptied or typed over stays in the history.
+  if (!now || !(now.startsWith(before) || before.startsWith(now))) endRun();
+  const beforeSearch = now ? state.beforeSearch : state.topic;
   showList();
-  choose(state.listed[0] ?? beforeSearch, { passing: true });
+  choose((now ? state.listed[0] : null) ?? beforeSearch, "search");
   state.beforeSearch = beforeSearch;
 }
 
-function moveInList(event) {
-  const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10 };
-  if (event.target === byId("list")) Object.assign(steps, { End: Infinity, Home: -Infinity });
-  if (event.isComposing || event.altKey || !state.listed.length) return;
-  if (event.key === "Enter") choose(state.topic);
-  if (!(event.key in steps)) return;
+function moveAmong(listed, event) {
+  if (event.isComposing || event.altKey) return;
+  if (event.key === "Enter") endRun();
+  if (event.target === byId("search") && ["Home", "End"].includes(event.key)) return;
+  const next = stepped(listed, state.topic, event.key);
+  if (next === undefined) return;
   event.preventDefault();
-  const place = state.listed.indexOf(state.topic) + steps[event.key];
-  choose(state.listed[Math.max(0, Math.min(place, state.listed.length - 1))], { passing: true });
+  choose(next, "list");
 }

@@ -56,7 +56,7 @@ function drawMap() {
   const [map, viewport] = [byId("map"), byId("viewport")];
   const { width, height } = viewport.getBoundingClientRect();
   const side = Math.floor(Math.min(width, height)) * state.zoom;
-  if (!side) return; // The page is being printed.
+  if (!side) return; // It is hidden, or the page is being printed.
   map.style.width = map.style.height = `${side}px`;
   map.style.marginTop = `${Math.max(Math.floor((height - side) / 2), 0)}px`;
   topics.forEach((_, k) => labelCircle(k, map.viewBox.baseVal.width / side));
@@ -113,7 +113,7 @@ function moveOnMap(event) {
   else if (event.key === "Enter") goTo(state.topic);
   else if (!direction) return;
   else if (event.shiftKey) byId("viewport").scrollBy(...direction.map((d) => d * PAN_PIXELS));
-  else choose(nextCircle(direction), { passing: true });
+  else choose(nextCircle(direction), "map");
   event.preventDefault();
 }
 

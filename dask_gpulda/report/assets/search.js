@@ -30,7 +30,7 @@ function find(query) {
   if (number === null && !byName.length) {
     sentences.push(...terms.filter((term) => !isKnown(term)).map(whyUnknown));
   }
-  return { listed, hits, matched: known.flatMap((term) => term.words), report: sentences.join(" ") };
+  return { listed, hits, terms: known, report: sentences.join(" ") };
 }
 
 const noSuchTopic = (number) =>

@@ -1,37 +1,40 @@
 // Binds the controls, and shows the first topic.
 
-function showNames() {
-  byId("name").value = nameOf(state.topic);
-  drawMap();
-}
-
 byId("search").oninput = searchAsTyped;
 byId("order").onchange = showList;
-byId("search").onkeydown = byId("list").onkeydown = moveInList;
+byId("search").onkeydown = byId("list").onkeydown = (event) => moveAmong(state.listed, event);
 byId("list").onscroll = fillRowsInView;
 byId("relevance").oninput = showWords;
-byId("name").oninput = (event) => {
-  rename(state.topic, event.target.value);
-  fillRow(state.topic);
-};
-byId("name").onchange = showNames;
+byId("words").onkeydown = moveInWords;
+byId("tabs").onkeydown = moveInTabs;
+for (const tab of tabs) tab.onclick = () => showView(tab);
 byId("zoom-in").onclick = () => zoomBy(2);
 byId("zoom-out").onclick = () => zoomBy(1 / 2);
 byId("viewport").onkeydown = moveOnMap;
 byId("viewport").onpointerdown = startDrag;
 byId("download-topics").onclick = downloadTopics;
 byId("copy-topics").onclick = copyTopics;
-byId("download-names").onclick = downloadNames;
 byId("print").onclick = () => window.print();
-if (data.groups) byId("all-groups").onclick = toggleGroups;
+byId("show-doubtful")?.addEventListener("click", listDoubtful);
+bindEditor();
+if (data.tree) {
+  byId("tree").onkeydown = moveInTree;
+  byId("merge-branch").onclick = mergeBranch;
+}
+if (data.trends) {
+  byId("trends").onkeydown = (event) => moveAmong(data.trends.order, event);
+  byId("show-trends").onclick = () => {
+    showView(byId("trends-tab"));
+    byId("trends").focus();
+  };
+}
+byId("all-groups")?.addEventListener("click", () => {
+  toggle(byId("all-groups"));
+  showGroups();
+});
 window.onbeforeprint = layOutForPrint;
-window.onhashchange = () => followAddress(state.topic);
-// The same report may be open in another tab, whose names this one must not write over.
-window.onstorage = () => {
-  loadNames();
-  state.listed.forEach(fillRow);
-  showNames();
-};
+window.onhashchange = followAddress;
+document.addEventListener("focusout", endRun);
 document.onkeydown = (event) => {
   if (event.target === byId("name") || event.isComposing) return;
   if (event.key === "Escape") searchFor("");
@@ -43,11 +46,11 @@ document.onkeydown = (event) => {
 };
 
 document.body.style.setProperty("--digits", `${String(topics.length - 1).length}ch`);
-loadNames();
+loadEdits();
 if (coherence) shadeByCoherence();
 byId("links").before(...circles);
-showList();
-followAddress(state.listed[0]);
+showView(tabs[0]);
+followAddress();
 new ResizeObserver(drawMap).observe(byId("viewport"), { box: "border-box" });
-if (byId("curve")) new ResizeObserver(drawCurve).observe(byId("convergence"));
-if (data.dates) new ResizeObserver(drawDates).observe(byId("over-time"));
+if (byId("curve")) new ResizeObserver(drawCurve).observe(byId("curve-view"));
+if (data.dates) new ResizeObserver(drawDates).observe(byId("dates-frame"));
