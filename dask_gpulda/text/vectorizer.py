@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.feature_extraction.text import CountVectorizer as _Base
 
+from dask_gpulda.base import upgrades
 from dask_gpulda.base.devices import DeviceName, Sparse, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.text import config as saved
@@ -315,15 +316,24 @@ class CountVectorizer(_Base):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_words")
 
+    def __copy__(self) -> Self:
+        """Shares what was learned, which going by way of `__getstate__` would rebuild."""
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__().items()
-        return {name: saved.picklable(value) for name, value in state if name not in _DERIVED}
+        """What was learned goes in its versioned form, so that a pickle names no internal class."""
+        items = super().__getstate__().items()
+        state = {name: saved.picklable(value) for name, value in items if name not in _DERIVED}
+        if "_learned" in state:
+            state["_learned"] = self._learned.to_json()
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "clean" not in state:  # pickled by release 1
-            state = {**state, "clean": False, "phrases": False, "lemmatize": False}
-            if "_stop_list" in state:
-                state["_learned"] = Learned(version=1, stop_list=state.pop("_stop_list"))
+        state = upgrades.vectorizer_state(state)
+        if "_learned" in state:
+            state["_learned"] = Learned.from_json(state["_learned"])
         super().__setstate__(state)
 
     def __setattr__(self, name: str, value: Any) -> None:
