@@ -87,8 +87,6 @@ class CountVectorizer(_Base):
     """
 
     _learned = Learned()
-    #: For pickles from before there was such a parameter.
-    keep_words: Collection[str] | None = None
 
     def __init__(
         self,
