@@ -100,6 +100,20 @@ def coverage(n_trials=200, n_documents=2000):
             row(name, length, *_held(ours, truth), *_held(theirs, truth))
 
 
+def coverage_of_fits(n_trials=100, n_documents=2000):
+    """The same, where each trial learns its own topics, whose error the intervals do not count."""
+    header("fitted topics", "tokens", "covered", "size found")
+    for length in 20, 200:
+        planted, truth, trials = Planted(), np.array([0.15, -0.15]), []
+        for trial in range(n_trials):
+            counts, frame = planted.experiment(n_documents, length, truth[0])
+            lda = LDA(5, max_iter=100, n_init=4, random_state=trial).fit(counts)
+            found = of_term(inspection.effects(lda, counts, "treated", frame), "treated")
+            nearest = (np.sqrt(planted.topics[:2]) @ np.sqrt(lda.components_.T)).argmax(axis=1)
+            trials.append(found.loc[nearest, ["estimate", "low", "high"]].to_numpy().T)
+        row("5 distinct topics", length, *_held(trials, truth))
+
+
 def _held(trials, truth):
     estimate, low, high = np.moveaxis(trials, 1, 0)
     return f"{((low <= truth) & (truth <= high)).mean():.1%}", f"{(estimate / truth).mean():.1%}"
@@ -107,7 +121,7 @@ def _held(trials, truth):
 
 def false_alarms(n_trials=300):
     header("speakers", "sizes", "p < 0.05 with cluster=", "without", "prevalence covers")
-    warnings.filterwarnings("ignore", "there are only")
+    warnings.filterwarnings("ignore", "there are only|.* term")
     for n_speakers, unevenness in (10, 0), (40, 0), (10, 1), (40, 1):
         planted, rates = Planted(), []
         for _ in range(n_trials):
@@ -203,8 +217,9 @@ def _seconds(job):
     return time.perf_counter() - began
 
 
-PARTS = {part.__name__: part for part in (coverage, false_alarms, survey, long_documents, speed)}
+PARTS = [coverage, coverage_of_fits, false_alarms, survey, long_documents, speed]
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or PARTS:
-        PARTS[name]()
+    by_name = {part.__name__: part for part in PARTS}
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()

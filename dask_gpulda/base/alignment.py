@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import uuid
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -61,18 +61,21 @@ def partitions(collection: Any) -> list[Any]:
     return list(parts.ravel()) if isinstance(parts, np.ndarray) else parts
 
 
-def persisted(frame: Any) -> Any:
-    """A frame that is to be read several times, with its partitions kept on the workers."""
-    if not _is_lazy(frame):
-        return frame
+def persisted(rows: Any) -> Any:
+    """A frame or a list of delayed parts, kept on the workers for as long as the result is."""
+    if not (_is_lazy(rows) or isinstance(rows, list)):
+        return rows
     import dask
 
     with dask.config.set(_AS_PARTITIONED):
-        return frame.persist()
+        return list(dask.persist(*rows)) if isinstance(rows, list) else rows.persist()
 
 
-def zipped(documents: Any, frames: Mapping[str, Any]) -> list[Any]:
-    """For each partition of `documents`, a delayed tuple of it and its rows of each frame."""
+def zipped(documents: Any, frames: Mapping[str, Any], labelled: bool = False) -> list[Any]:
+    """For each partition of `documents`, a delayed tuple of it and its rows of each frame.
+
+    With `labelled`, the documents' index is the user's. The tuples' tasks are to call `paired`.
+    """
     if frames and all(hasattr(one, "divisions") for one in (documents, *frames.values())):
         for what, frame in frames.items():
             _check_partitions(documents.npartitions, frame.npartitions, what)
@@ -81,17 +84,18 @@ def zipped(documents: Any, frames: Mapping[str, Any]) -> list[Any]:
         options = {"meta": documents._meta, "enforce_metadata": False, "clear_divisions": True}
         return partitions(documents.map_partitions(_tuple, *frames.values(), **options))
     parts = partitions(documents)
-    columns = [beside(frame, parts, what) for what, frame in frames.items()]
+    columns, extents = [], None
+    for what, frame in frames.items():
+        if _is_lazy(frame):
+            columns.append(partitions(frame))
+            _check_partitions(len(parts), len(columns[-1]), what)
+            continue
+        extents = extents or compute(*(task(_extent, part, labelled) for part in parts))
+        n_rows, digests = zip(*extents, strict=True)
+        columns.append(cut(frame, n_rows, what))
+        if labelled and frame.index.name != POSITION:
+            _check_order(frame, n_rows, digests, what)
     return [task(_tuple, *row) for row in zip(parts, *columns, strict=True)]
-
-
-def beside(frame: Any, parts: Sequence[Any], what: str = "columns") -> list[Any]:
-    """An eager or lazy frame, cut as the delayed `parts` are. Their tasks are to call `paired`."""
-    if not _is_lazy(frame):
-        return cut(frame, lengths(parts), what)
-    own = partitions(frame)
-    _check_partitions(len(parts), len(own), what)
-    return own
 
 
 def cut(frame: Any, n_rows: Sequence[int], what: str = "columns") -> list[Any]:
@@ -103,8 +107,7 @@ def cut(frame: Any, n_rows: Sequence[int], what: str = "columns") -> list[Any]:
     if own:
         return _recut([task(in_pandas, part) for part in own], own_rows, n_rows)
     frame = in_pandas(frame)
-    edges = pairwise(accumulate(n_rows, initial=0))
-    return [constant(frame.iloc[first:end], "columns") for first, end in edges]
+    return [constant(frame.iloc[first:end], "columns") for first, end in _edges(n_rows)]
 
 
 def lengths(parts: Sequence[Any]) -> list[int]:
@@ -128,7 +131,7 @@ def fold(
         rows = [task(in_pandas, part) for part in partitions(rows)]
     if not isinstance(rows, list):
         rows = in_pandas(rows)
-        edges = pairwise(accumulate(_runs(_n_rows(rows)), initial=0))
+        edges = _edges(_runs(_n_rows(rows)))
         return finish(tree(merge, [summary(_rows(rows, first, end)) for first, end in edges]))
     n_rows, shared = lengths(rows), constant(summary, "summary")
     summaries = [task(call, shared, run) for run in _recut(rows, n_rows, _runs(sum(n_rows)))]
@@ -160,10 +163,7 @@ def paired(frame: Any, n_documents: int, labels: Any = None, what: str = "column
         raise InputError(f"{n_documents:,} documents meet {what} for {len(frame):,}; {_ADVICE}")
     by_label = labels is not None and frame.index.name != POSITION
     if by_label and not labels.equals(frame.index) and labels.isin(frame.index).all():
-        raise InputError(
-            f"the documents and their {what} have their rows in two orders; {_ADVICE}, and "
-            "persist() one that Dask shuffles"
-        )
+        raise _two_orders(what)
     return frame
 
 
@@ -175,7 +175,7 @@ def in_pandas(frame: Any) -> Any:
 def _recut(parts: Sequence[Any], n_rows: Sequence[int], wanted: Sequence[int]) -> list[Any]:
     """Delayed frames or arrays of `n_rows` rows each, cut anew into those of `wanted` rows."""
     starts, results = list(accumulate(n_rows, initial=0)), []
-    for first, end in pairwise(accumulate(wanted, initial=0)):
+    for first, end in _edges(wanted):
         first_part = min(bisect_right(starts, first), len(parts)) - 1
         end_part = max(bisect_left(starts, end), first_part + 1)
         pieces = [
@@ -200,6 +200,30 @@ def _check_partitions(of_documents: int, of_frame: int, what: str) -> None:
         raise InputError(
             f"the documents have {of_documents} partitions and their {what} {of_frame}; {_ADVICE}"
         )
+
+
+def _extent(part: Any, labelled: bool) -> tuple[int, int]:
+    """The number of rows, and with `labelled` a digest of their labels in any order."""
+    labels = in_pandas(part.index) if labelled else pd.Index([])
+    return _n_rows(part), int(pd.util.hash_pandas_object(labels).to_numpy().sum())
+
+
+def _check_order(frame: Any, n_rows: Sequence[int], digests: Sequence[int], what: str) -> None:
+    """Refuse an eager frame that has the documents' labels, but some in other partitions."""
+    own = tuple(_extent(frame.iloc[first:end], True)[1] for first, end in _edges(n_rows))
+    if own != tuple(digests) and (sum(own) - sum(digests)) % 2**64 == 0:
+        raise _two_orders(what)
+
+
+def _two_orders(what: str) -> InputError:
+    return InputError(
+        f"the documents and their {what} have their rows in two orders; {_ADVICE}, and persist() "
+        "one that Dask shuffles"
+    )
+
+
+def _edges(n_rows: Sequence[int]) -> Iterator[tuple[int, int]]:
+    return pairwise(accumulate(n_rows, initial=0))
 
 
 def _tuple(*values: Any) -> tuple[Any, ...]:

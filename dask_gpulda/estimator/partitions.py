@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
-from dask import delayed, persist
+from dask import delayed
 
 from dask_gpulda.base import alignment
 from dask_gpulda.base.client import gather
@@ -51,16 +51,13 @@ def transform(documents: Any, task: Task) -> Any:
     return task(documents)
 
 
-def summaries(bound: Bound, task: Task, frames: Mapping[str, Any]) -> list[Any]:
+def summaries(
+    bound: Bound, task: Task, frames: Mapping[str, Any], labelled: bool = False
+) -> list[Any]:
     """The delayed `task(partition, *its rows of each of frames)`, for each partition."""
     shared = _shared(bound, task)
-    rows = alignment.zipped(bound.documents, frames)
+    rows = alignment.zipped(bound.documents, frames, labelled)
     return [alignment.task(summarise, shared, row) for row in rows]
-
-
-def held(bound: Bound, task: Task, frames: Mapping[str, Any]) -> list[Any]:
-    """`summaries`, computed and kept on the workers for as long as the list is."""
-    return list(persist(*summaries(bound, task, frames)))
 
 
 def summarise(task: Task, arguments: tuple[Any, ...]) -> Any:

@@ -60,9 +60,10 @@ def ask(
 ) -> list[Any]:
     """Each question's answer, from one pass over `X`. `frames` go with `X` row for row."""
     bound, frames = bind(lda, X, any_words=count_unknown), frames or {}
-    task = _task(bound, X, asked, frames, count_unknown)
+    labelled = _is_labelled(bound, X)
+    task = partial(_answers, bound.scorer, _Asked(asked, list(frames), labelled, count_unknown))
     merge, finish = partial(questions.merged, asked), partial(questions.finished, asked)
-    if not (answers := _fold(bound, task, merge, frames, finish)):
+    if not (answers := _fold(bound, task, merge, frames, finish, labelled)):
         raise InputError(_NO_DOCUMENTS)
     return answers
 
@@ -75,22 +76,17 @@ def ask_in_place(
     The rows stay where they were made, in the form that `alignment.fold` takes.
     """
     bound = bind(lda, X)
-    task = compose_left(_task(bound, X, [question], frames), _only_answer)
+    asked = _Asked([question], list(frames), _is_labelled(bound, X), count_unknown=False)
+    task = compose_left(partial(_answers, bound.scorer, asked), _only_answer)
     read = partial(_unless_empty, read, bound.scorer.inference.device)
     if not inputs.is_lazy(bound.documents):
         return _fold(bound, task, alignment.joined, frames, read)
-    return read(estimator.partitions.held(bound, task, frames))
+    rows = estimator.partitions.summaries(bound, task, frames, asked.labelled)
+    return read(alignment.persisted(rows))
 
 
-def _task(
-    bound: Bound,
-    X: Any,
-    asked: Sequence[Question],
-    frames: Mapping[str, Any],
-    count_unknown: bool = False,
-) -> Callable[..., list[Any]]:
-    labelled = inputs.is_table(bound.documents) and not inputs.is_corpus(X)
-    return partial(_answers, bound.scorer, _Asked(asked, list(frames), labelled, count_unknown))
+def _is_labelled(bound: Bound, X: Any) -> bool:
+    return inputs.is_table(bound.documents) and not inputs.is_corpus(X)
 
 
 def _only_answer(answers: list[Any]) -> Any:
@@ -109,10 +105,12 @@ def _fold(
     merge: Callable[..., Any],
     frames: Mapping[str, Any],
     finish: Callable[..., Any] = identity,
+    labelled: bool = False,
 ) -> Any:
     if not inputs.is_lazy(bound.documents):
         return bound.at_once(compose_left(task, finish), *map(grouping.eager, frames.values()))
-    return alignment.reduced(estimator.partitions.summaries(bound, task, frames), merge, finish)
+    summaries = estimator.partitions.summaries(bound, task, frames, labelled)
+    return alignment.reduced(summaries, merge, finish)
 
 
 def _answers(scorer: Scorer, asked: _Asked, documents: Any, *frames: Any) -> list[Any]:

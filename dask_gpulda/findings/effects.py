@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from dask_gpulda.backend import twin
@@ -22,7 +23,7 @@ from dask_gpulda.base.devices import Array, DeviceName, array_module, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.findings import clusters
 from dask_gpulda.findings.design import Design
-from dask_gpulda.findings.intervals import effective_units, tested
+from dask_gpulda.findings.intervals import Support, effective_units, of_clusters, tested
 from dask_gpulda.findings.shares import unshrunk
 from dask_gpulda.model.inference import Slice
 from dask_gpulda.model.questions import Partition
@@ -52,23 +53,32 @@ class _Products(NamedTuple):
     moments: np.ndarray
 
 
-class _Scores(NamedTuple):
-    """For each cluster, with h a document's weight in a term's estimate and e its residual."""
+class _Fit(NamedTuple):
+    """In the units of `Design.scaled`."""
+
+    device: DeviceName
+    coefficients: np.ndarray
+    #: The inverse of X'X, with zeros for the columns that are left out.
+    inverse: np.ndarray
+
+
+class _ClusterSums(NamedTuple):
+    """With x a document's value of a term, h its weight in that estimate and e its residual."""
 
     numbers: np.ndarray
-    #: By terms, by: the sums of h and of h h, and then that of h e for each topic.
+    #: Clusters by terms, by the sums of 1, x, h, h h, and then of h e for each topic.
     sums: np.ndarray
 
 
 class Regression(NamedTuple):
-    n_documents: int
     n_incomplete: int
     n_clusters: int | None
     #: Terms by topics. A term that the others determine has NaN.
     estimates: np.ndarray
-    variances: np.ndarray
-    #: For each term, the effective number of clusters or documents.
-    units: np.ndarray
+    #: What `intervals.tested` takes, for each term.
+    scores: np.ndarray
+    support: Support
+    correction: float
 
 
 @dataclass(frozen=True)
@@ -116,34 +126,28 @@ class Effects:
             )
         inverse = np.zeros_like(found.gram)
         inverse[np.ix_(kept, kept)] = np.linalg.inv(found.gram[np.ix_(kept, kept)])
-        coefficients = inverse @ found.moments
-        fit = device, coefficients, self.design.raw_coefficients(inverse).T
+        fit = _Fit(device, inverse @ found.moments, inverse)
         if self.cluster is None:
-            squares, total, total_of_squares = alignment.fold(
-                rows, partial(self._squares, *fit), _added
-            )
+            scores, total, squares = alignment.fold(rows, partial(self._squares, fit), _added)
+            support = Support(effective_units(total, squares), np.ones(len(total)))
             n_clusters, correction = None, n_documents / (n_documents - len(kept))
         else:
-            scores = alignment.fold(rows, partial(self._scores, *fit), self._merged, _over_clusters)
-            squares, total, total_of_squares, n_clusters = scores
+            steps = partial(self._cluster_sums, fit), self._merged, partial(_over_clusters, inverse)
+            scores, support, n_clusters = alignment.fold(rows, *steps)
             correction = (n_documents - 1) / (n_documents - len(kept))
             correction *= n_clusters / max(n_clusters - 1, 1)
-        estimates = self.design.raw_coefficients(coefficients)
+        estimates = self.design.raw_coefficients(fit.coefficients)
         estimates[np.setdiff1d(np.arange(len(estimates)), kept)] = np.nan
-        units = effective_units(total, total_of_squares)
-        return Regression(
-            n_documents, found.n_incomplete, n_clusters, estimates, squares * correction, units
-        )
+        return Regression(found.n_incomplete, n_clusters, estimates, scores, support, correction)
 
     def frame(self, found: Regression, model: TopicModel) -> pd.DataFrame:
         """topic, name, term, estimate, std_error, low, high, p_value and q_value."""
-        _warn(found, self.design.names)
-        tables = []
-        for place, term in enumerate(self.design.names):
-            figures = found.estimates[place], found.variances[place], found.units[place]
-            tables.append(tested(model, *figures))
-            tables[-1].insert(2, "term", term)
-        return pd.concat(tables).sort_values("topic", kind="stable", ignore_index=True)
+        _warn(found, np.array(self.design.names))
+        by_term = zip(found.estimates, found.scores, map(Support, *found.support), strict=True)
+        tables = [tested(model, *figures, found.correction) for figures in by_term]
+        table = pd.concat(tables)
+        table.insert(2, "term", np.repeat(self.design.names, model.n_topics))
+        return table.sort_values("topic", kind="stable", ignore_index=True)
 
     def _usable(self, device: DeviceName, rows: Rows) -> tuple[Array, Array, np.ndarray, int]:
         """X, Y and the clusters of the documents that can be used, and how many lack a value."""
@@ -159,63 +163,68 @@ class Effects:
         gram, moments = to_host(matrix.T @ matrix), to_host(matrix.T @ shares)
         return _Products(len(matrix), n_incomplete, gram, moments)
 
-    def _residuals(
-        self, device: DeviceName, coefficients: np.ndarray, influence: np.ndarray, rows: Rows
-    ) -> tuple[Array, Array, np.ndarray]:
-        """Each document's weight in each term's estimate, its residuals and its cluster."""
-        matrix, residuals, numbers, _ = self._usable(device, rows)
+    def _residuals(self, fit: _Fit, rows: Rows) -> tuple[Array, Array, Array, np.ndarray]:
+        """X, each document's weight in each term's estimate, its residuals and its cluster."""
+        matrix, residuals, numbers, _ = self._usable(fit.device, rows)
         xp = array_module(matrix)
-        residuals -= matrix @ xp.asarray(coefficients)
+        residuals -= matrix @ xp.asarray(fit.coefficients)
         residuals *= xp.abs(residuals) > _ROUNDING
-        return matrix @ xp.asarray(influence), residuals, numbers
+        weights = matrix @ xp.asarray(self.design.raw_coefficients(fit.inverse).T)
+        return matrix, weights, residuals, numbers
 
-    def _squares(self, *arguments: Any) -> tuple[np.ndarray, ...]:
-        """As `_over_clusters`, where each document is a cluster."""
-        weights, residuals, _ = self._residuals(*arguments)
+    def _squares(self, fit: _Fit, rows: Rows) -> tuple[np.ndarray, ...]:
+        """For independent documents: the sums of (h e)^2, h^2 and h^4."""
+        _, weights, residuals, _ = self._residuals(fit, rows)
         weights *= weights
         sums = weights.T @ residuals**2, weights.sum(axis=0), (weights**2).sum(axis=0)
         return tuple(map(to_host, sums))
 
-    def _scores(self, *arguments: Any) -> _Scores:
-        weights, residuals, numbers = self._residuals(*arguments)
-        xp, pools = array_module(weights), clusters.pooled(numbers, self._most_clusters)
+    def _cluster_sums(self, fit: _Fit, rows: Rows) -> _ClusterSums:
+        matrix, weights, residuals, numbers = self._residuals(fit, rows)
+        xp, pools = array_module(matrix), clusters.pooled(numbers, self._most_clusters)
         order = np.argsort(pools, kind="stable")
         distinct, starts = np.unique(pools[order], return_index=True)
-        sums = xp.empty((len(distinct), weights.shape[1], 2 + self.n_topics))
+        sums = xp.empty((len(distinct), matrix.shape[1], 4 + self.n_topics))
         if len(distinct):
-            order, starts = xp.asarray(order), xp.asarray(starts)
-            factors = xp.ones((2 + self.n_topics, len(order)))
-            factors[2:] = residuals[order].T
-            for term, own in enumerate(weights[order].T):
-                factors[1] = own
-                sums[:, term] = xp.add.reduceat(factors * own, starts, axis=1).T
-        return _Scores(distinct, to_host(sums))
+            order, by_cluster = xp.asarray(order), partial(_segment_sums, xp.asarray(starts))
+            matrix, weights, residuals = (
+                xp.ascontiguousarray(array[order].T) for array in (matrix, weights, residuals)
+            )
+            for place, values in enumerate([xp.ones_like(matrix), matrix, weights, weights**2]):
+                sums[:, :, place] = by_cluster(values)
+            for term, own in enumerate(weights):
+                sums[:, term, 4:] = by_cluster(residuals * own)
+        return _ClusterSums(distinct, to_host(sums))
 
-    def _merged(self, parts: Sequence[_Scores]) -> _Scores:
+    def _merged(self, parts: Sequence[_ClusterSums]) -> _ClusterSums:
         numbers = np.concatenate([part.numbers for part in parts])
-        distinct, places = np.unique(
-            clusters.pooled(numbers, self._most_clusters), return_inverse=True
-        )
-        sums = np.zeros((len(distinct), *parts[0].sums.shape[1:]))
-        for place, own in zip(places, (row for part in parts for row in part.sums), strict=True):
-            sums[place] += own
-        return _Scores(distinct, sums)
+        pools = clusters.pooled(numbers, self._most_clusters)
+        distinct, places = np.unique(pools, return_inverse=True)
+        membership = sparse.identity(len(distinct), format="csr")[places].T
+        sums = np.concatenate([part.sums for part in parts])
+        flat = sums.reshape(len(sums), sums.shape[1] * sums.shape[2])
+        return _ClusterSums(distinct, (membership @ flat).reshape(len(distinct), *sums.shape[1:]))
 
     @property
     def _most_clusters(self) -> int:
-        return max(_FEWEST_POOLS, _MOST_ENTRIES // (len(self.design.names) * (2 + self.n_topics)))
+        return max(_FEWEST_POOLS, _MOST_ENTRIES // (len(self.design.names) * (4 + self.n_topics)))
+
+
+def _segment_sums(starts: Array, values: Array) -> Array:
+    """Segments by the rows of `values`. A sparse product would add in no fixed order on a GPU."""
+    return array_module(values).add.reduceat(values, starts, axis=1).T
 
 
 def _added(parts: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
     return tuple(map(sum, zip(*parts, strict=True)))
 
 
-def _over_clusters(scores: _Scores) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """The sums of the clusters' squared scores, weights and squared weights; and their number."""
-    # A cluster's weight is its part of the variance, if its documents are as alike as they differ.
-    weights = scores.sums[:, :, 0] ** 2 + scores.sums[:, :, 1]
-    squares = (scores.sums[:, :, 2:] ** 2).sum(axis=0)
-    return squares, weights.sum(axis=0), (weights**2).sum(axis=0), len(weights)
+def _over_clusters(inverse: np.ndarray, found: _ClusterSums) -> tuple[np.ndarray, Support, int]:
+    """`Regression.scores`, `Regression.support` and the number of clusters."""
+    sizes, values, weights, squares = np.moveaxis(found.sums[:, :, :4], 2, 0)
+    leverages = (values @ inverse * values).sum(axis=1, keepdims=True) / sizes
+    scores = (found.sums[:, :, 4:] ** 2).sum(axis=0)
+    return scores, of_clusters(weights, squares, sizes, leverages), len(sizes)
 
 
 def _independent(gram: np.ndarray) -> list[int]:
@@ -229,17 +238,18 @@ def _independent(gram: np.ndarray) -> list[int]:
     return kept
 
 
-def _warn(found: Regression, terms: list[str]) -> None:
+def _warn(found: Regression, terms: np.ndarray) -> None:
     if found.n_incomplete:
         message = f"{found.n_incomplete:,} documents lack a value of the formula, and are left out"
         warnings.warn(message, stacklevel=2)
-    if unknown := [
-        term for term, own in zip(terms, found.estimates, strict=True) if np.isnan(own[0])
+    unknown = np.isnan(found.estimates[:, 0])
+    for which, cause in [
+        (unknown, "have no documents or follow from earlier terms, and so have no estimate"),
+        (~unknown & ~found.support.is_enough, "rest on too few clusters or documents for an error"),
     ]:
-        warnings.warn(
-            f"{len(unknown)} term(s) have no documents or follow from earlier terms, and so have "
-            f"no estimate: {', '.join(unknown[:5])}",
-            stacklevel=2,
-        )
+        if which.any():
+            warnings.warn(
+                f"{which.sum()} term(s) {cause}: {', '.join(terms[which][:5])}", stacklevel=2
+            )
     if found.n_clusters is not None:
         clusters.warn_if_few(found.n_clusters)

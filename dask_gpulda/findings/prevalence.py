@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dask_gpulda.findings import clusters, totals
-from dask_gpulda.findings.intervals import critical_value, effective_units
+from dask_gpulda.findings.intervals import critical_value, of_clusters
 from dask_gpulda.findings.shares import unshrunk
 from dask_gpulda.model.group_shares import GroupTotals
 from dask_gpulda.model.groups import Grouping, Members, numbered
@@ -98,12 +98,10 @@ def _of_clusters(keys: pd.DataFrame, sizes: np.ndarray, sums: np.ndarray) -> Gro
     def by_group(values: np.ndarray) -> np.ndarray:
         return pd.DataFrame(values).groupby(group).sum().to_numpy()
 
-    documents, n_clusters = by_group(sizes), by_group(np.ones_like(sizes))
+    documents = by_group(sizes)
     means = by_group(sums) / documents
-    variances = by_group((sums - sizes * means[group]) ** 2) / documents**2
-    variances *= n_clusters / np.maximum(n_clusters - 1, 1)
-    weights = sizes**2 + sizes
-    units = effective_units(by_group(weights), by_group(weights**2))
+    units, visible = of_clusters(sizes, sizes, sizes, sizes / documents[group], by_group)
+    variances = by_group((sums - sizes * means[group]) ** 2) / documents**2 / visible.clip(1e-6)
     return GroupMeans(distinct, documents, units, means, variances, keys[totals.CLUSTER].nunique())
 
 

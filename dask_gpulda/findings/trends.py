@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ import pandas as pd
 from dask_gpulda.base.devices import array_module
 from dask_gpulda.errors import InputError
 from dask_gpulda.findings import clusters, totals
-from dask_gpulda.findings.intervals import effective_units, tested
+from dask_gpulda.findings.intervals import Support, effective_units, of_clusters, tested
 from dask_gpulda.findings.shares import unshrunk
 from dask_gpulda.model.group_shares import GroupTotals
 from dask_gpulda.model.groups import Members
@@ -74,17 +75,20 @@ class Trends:
             fitted = means + change * times / sizes
             residual_squares = squares - 2 * fitted * shares + sizes * fitted**2
             scores = (time_squares / sizes * residual_squares).sum(axis=0)
-            scores *= n_documents / max(n_documents - 2, 1)
             units = effective_units(spread, (time_squares**2 / sizes).sum())
+            support = Support(units, 1 - 2 / n_documents)
         else:
             scores = ((products - means * times - change * time_squares) ** 2).sum(axis=0)
-            scores *= (
-                n_clusters / max(n_clusters - 1, 1) * (n_documents - 1) / max(n_documents - 2, 1)
+            leverages = sizes / n_documents + times**2 / sizes / spread
+            support = of_clusters(times, time_squares, sizes, leverages, np.sum)
+        if not support.is_enough:
+            warnings.warn(
+                "the trend rests on two or fewer dates, clusters or documents, such as one whose "
+                "date is far from the rest, and so has no interval",
+                stacklevel=2,
             )
-            weights = times**2 + time_squares
-            units = effective_units(weights.sum(), (weights**2).sum())
-        if self.cluster is not None:
+        elif self.cluster is not None:
             clusters.warn_if_few(n_clusters)
-        table = tested(model, change, scores / spread**2, float(units) * (n_documents > 2))
+        table = tested(model, change, scores / spread**2, support)
         table = table.rename(columns={"estimate": "change"}).drop(columns="std_error")
         return table.sort_values("change", ascending=False, kind="stable", ignore_index=True)

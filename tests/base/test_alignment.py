@@ -20,6 +20,13 @@ def test_a_frame_is_cut_as_asked_whatever_its_partitions(n_rows):
             alignment.cut(frame, [*n_rows, 1], "labels")
 
 
+def test_an_eager_frame_in_another_order_is_refused_across_partitions():
+    documents = dd.from_pandas(FRAME.number, 4)
+    with pytest.raises(InputError, match="two orders"):
+        alignment.zipped(documents, {"groups": FRAME[::-1]}, labelled=True)
+    assert len(alignment.zipped(documents, {"groups": FRAME.set_axis(range(5, 25))}, True)) == 4
+
+
 def test_a_shuffled_frame_stays_with_its_documents():
     shuffled = dd.from_pandas(FRAME.assign(twice=FRAME.number * 2), 4).shuffle("number")
     for numbers, frame in dask.compute(

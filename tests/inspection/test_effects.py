@@ -102,9 +102,11 @@ def test_what_the_data_cannot_tell_gets_no_figure():
         found = inspection.effects(planted.lda, counts, formula, frame)
     assert of_term(found, "I(1 - treated)").iloc[:, 2:].isna().all(axis=None)
     assert of_term(found, "treated").notna().all(axis=None)
-    with pytest.warns(UserWarning, match="only 8 cluster"):
-        found = inspection.effects(planted.lda, counts, "I(speaker == 3)", frame, "speaker")
-    assert of_term(found, "I(speaker == 3)")["p_value"].isna().all()
+    frame["age"] = planted.rng.uniform(20, 80, len(frame))
+    for formula, judged in [("0 + C(speaker) + age", {"age"}), ("I(speaker == 3)", {"Intercept"})]:
+        with pytest.warns(UserWarning, match="only 8 cluster"), pytest.warns(match="too few clust"):
+            found = inspection.effects(planted.lda, counts, formula, frame, "speaker")
+        assert set(found.dropna()["term"]) == judged
 
 
 def test_bad_arguments_name_their_cause():

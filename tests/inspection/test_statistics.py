@@ -53,6 +53,9 @@ def test_trends_find_the_planted_rise_and_fall():
     assert (found["q_value"] < 0.01).tolist() == [True, False, False, False, True]
     with pytest.raises(InputError, match="at least two dates"):
         inspection.trends(planted.lda, counts[:10], dates[:10])
+    with pytest.warns(UserWarning, match="far from the rest"):
+        found = inspection.trends(planted.lda, counts[:300], [pd.Timestamp(0), *dates[1:300]])
+    assert found["p_value"].isna().all()
 
 
 def test_the_documents_of_one_date_are_not_taken_as_independent():
