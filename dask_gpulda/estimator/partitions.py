@@ -31,31 +31,40 @@ def on_worker(client: Client, task: Task) -> Any:
     return gather(client, client.submit(alignment.call, _sent(client, task), pure=False))
 
 
-def mapped(bound: Bound, task: Task, output: Output) -> Any:
-    """The lazy array or frame whose partitions are `task` of the documents' partitions."""
-    documents, shared = bound.documents, _shared(bound, task)
-    if is_table(documents):
-        meta = output.empty(documents._meta)
-        return documents.map_partitions(transform, shared, meta=meta, enforce_metadata=False)
-    parts = [alignment.task(transform, part, shared) for part in alignment.partitions(documents)]
+def mapped(
+    bound: Bound, task: Task, output: Output, frames: Mapping[str, Any] | None = None
+) -> Any:
+    """The lazy array or frame of `task(partition, *its rows of each of frames)`."""
+    documents, frames = bound.documents, frames or {}
+    meta = output.empty(documents._meta if is_table(documents) else None)
+    alike = (getattr(frame, "npartitions", 0) == documents.npartitions for frame in frames.values())
+    if is_table(documents) and all(alike):
+        arguments = shared_task(bound, task), *frames.values()
+        return documents.map_partitions(transform, *arguments, meta=meta, enforce_metadata=False)
+    if frames:
+        parts = summaries(bound, task, frames)
+    else:
+        shared = shared_task(bound, task)
+        parts = [alignment.task(transform, one, shared) for one in alignment.partitions(documents)]
     if output.as_frame:
         import dask.dataframe as dd
 
-        return dd.from_delayed(parts, meta=output.empty(None), verify_meta=False)
+        divisions = getattr(documents, "divisions", None)
+        return dd.from_delayed(parts, meta=meta, divisions=divisions, verify_meta=False)
     n_rows = documents.chunks[0] if hasattr(documents, "chunks") else None
-    return row_array(parts, n_rows, len(output.prior_shares), output.empty(None))
+    return row_array(parts, n_rows, len(output.prior_shares), meta)
 
 
-def transform(documents: Any, task: Task) -> Any:
+def transform(documents: Any, task: Task, *frames: Any) -> Any:
     """One partition's shares, under the name that Dask's dashboard is to show."""
-    return task(documents)
+    return task(documents, *frames)
 
 
 def summaries(
     bound: Bound, task: Task, frames: Mapping[str, Any], labelled: bool = False
 ) -> list[Any]:
     """The delayed `task(partition, *its rows of each of frames)`, for each partition."""
-    shared = _shared(bound, task)
+    shared = shared_task(bound, task)
     rows = alignment.zipped(bound.documents, frames, labelled)
     return [alignment.task(summarise, shared, row) for row in rows]
 
@@ -65,7 +74,8 @@ def summarise(task: Task, arguments: tuple[Any, ...]) -> Any:
     return task(*arguments)
 
 
-def _shared(bound: Bound, task: Task) -> Any:
+def shared_task(bound: Bound, task: Task) -> Any:
+    """`task`, which holds the bound model, as a value of the graph."""
     counts = bound.scorer.inference.model.word_topic
     if bound.client is None or counts.data.nbytes + counts.indices.nbytes <= _GRAPH_BYTES:
         return alignment.constant(task, "model")

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from toolz import compose_left, identity
 
 from dask_gpulda import estimator
 from dask_gpulda.base import alignment
-from dask_gpulda.base.devices import DeviceName, to_host
+from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import grouping, inputs, timelines
 from dask_gpulda.estimator.base import BaseLDA
@@ -115,7 +114,7 @@ def _fold(
 
 def _answers(scorer: Scorer, asked: _Asked, documents: Any, *frames: Any) -> list[Any]:
     if asked.count_unknown:
-        counts, unknown = _counts_and_unknown(scorer, documents)
+        counts, unknown = scorer.counts_and_unknown(documents)
     else:
         counts, unknown = scorer.counts(documents), None
     labels = documents.index if asked.labelled else None
@@ -125,19 +124,6 @@ def _answers(scorer: Scorer, asked: _Asked, documents: Any, *frames: Any) -> lis
     }
     partition = Partition(counts, documents if scorer.is_text else counts, labels, columns, unknown)
     return questions.answers(asked.questions, scorer.inference, partition)
-
-
-def _counts_and_unknown(scorer: Scorer, documents: Any) -> tuple[Any, pa.Table]:
-    if scorer.is_text:
-        vectorizer = inputs.vectorizer_of(scorer.inference.model)
-        return vectorizer.unknown_partition(documents, scorer.inference.device)
-    terms, tokens = [], np.empty(0)
-    if scorer.words is not None and scorer.columns is not None:
-        totals = np.asarray(to_host(documents).sum(axis=0), np.float64).ravel()
-        (unknown,) = np.nonzero((scorer.columns < 0) & (totals > 0))
-        terms, tokens = [scorer.words[column] for column in unknown], totals[unknown]
-    table = pa.table({"term": pa.array(terms, pa.large_string()), "tokens": tokens})
-    return scorer.counts(documents), table
 
 
 def likelihood(lda: BaseLDA, X: Any) -> completion.Likelihood:

@@ -224,7 +224,11 @@ def _over_clusters(inverse: np.ndarray, found: _ClusterSums) -> tuple[np.ndarray
     sizes, values, weights, squares = np.moveaxis(found.sums[:, :, :4], 2, 0)
     leverages = (values @ inverse * values).sum(axis=1, keepdims=True) / sizes
     scores = (found.sums[:, :, 4:] ** 2).sum(axis=0)
-    return scores, of_clusters(weights, squares, sizes, leverages), len(sizes)
+    return (
+        scores,
+        of_clusters(weights, squares, sizes, leverages, partial(np.sum, axis=0)),
+        len(sizes),
+    )
 
 
 def _independent(gram: np.ndarray) -> list[int]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +34,7 @@ def of_clusters(
     squares: np.ndarray,
     sizes: np.ndarray,
     leverages: np.ndarray,
-    total: Callable[[np.ndarray], np.ndarray] = partial(np.sum, axis=0),
+    total: Callable[[np.ndarray], np.ndarray],
 ) -> Support:
     """From a row a cluster: the `sums` and `squares` of its documents' weights in an estimate.
 

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import pandas as pd
-import pyarrow as pa
 
 from dask_gpulda.model.inference import Inference, Slice
+from dask_gpulda.text.unknown import Unknown
 
 
 class Partition(NamedTuple):
@@ -26,8 +26,8 @@ class Partition(NamedTuple):
     labels: Any
     #: Frames by the name under which a question asks for them.
     columns: Mapping[str, pd.DataFrame]
-    #: Each `term` that the model lacks and its `tokens`, if that was asked for.
-    unknown: pa.Table | None
+    #: The tokens that the model lacks, if they were asked for.
+    unknown: Unknown | None
 
 
 class Question(Protocol):
