@@ -15,11 +15,12 @@ from scipy import sparse
 from sklearn import get_config
 
 from dask_gpulda import estimator
+from dask_gpulda.base import alignment
 from dask_gpulda.base.cells import wrong_width
 from dask_gpulda.base.client import current_client, resolve_device
 from dask_gpulda.base.devices import gpu_problem, on_gpu, to_host
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import checks, inputs
+from dask_gpulda.estimator import checks, grouping, inputs
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.outputs import DETAILS, Output
 from dask_gpulda.model.baseline import Baseline
@@ -75,6 +76,15 @@ class Scorer:
         return counts, Unknown(by_document, by_term)
 
 
+class OwnPriors(NamedTuple):
+    """What gives each document of a corpus a prior of its own."""
+
+    #: Eager or lazy, with a row for each document.
+    covariates: Any
+    #: From some of its rows, in pandas, to documents by topics, in float32.
+    alpha: Callable[[Any], np.ndarray]
+
+
 class Bound(NamedTuple):
     """A corpus, and the model that is to be applied to it."""
 
@@ -121,7 +131,13 @@ def bind(lda: BaseLDA, X: Any, any_words: bool = False) -> Bound:
 
 
 def transform(
-    lda: BaseLDA, X: Any, top: int | None, names: bool, normalize: bool, details: bool = False
+    lda: BaseLDA,
+    X: Any,
+    top: int | None,
+    names: bool,
+    normalize: bool,
+    details: bool = False,
+    own: OwnPriors | None = None,
 ) -> Any:
     """Topic shares, in the kind of container that `X` is or that `set_output` asks for."""
     model, bound = lda.model_, bind(lda, X, any_words=details)
@@ -153,10 +169,14 @@ def transform(
     )
     if details:
         _check_details(output)
-    task = partial(_transform, bound.scorer, output, normalize)
+    task, frames = partial(_transform, bound.scorer, output, normalize), {}
+    if own is not None:
+        labelled = inputs.is_table(documents) and not inputs.is_corpus(X)
+        task = partial(_under_own_priors, bound.scorer, output, normalize, own.alpha, labelled)
+        frames = {"covariates": own.covariates}
     if inputs.is_lazy(documents):
-        return output.described(estimator.partitions.mapped(bound, task, output))
-    shares = bound.at_once(task)
+        return output.described(estimator.partitions.mapped(bound, task, output, frames))
+    shares = bound.at_once(task, *map(grouping.eager, frames.values()))
     if library == "polars":
         import polars
 
@@ -176,6 +196,23 @@ def _transform(scorer: Scorer, output: Output, normalize: bool, documents: Any) 
     else:
         shares = inference.top_shares(counts, output.top)
     return output.described(output.shaped(shares, documents, details))
+
+
+def _under_own_priors(
+    scorer: Scorer,
+    output: Output,
+    normalize: bool,
+    alpha: Callable[[Any], np.ndarray],
+    labelled: bool,
+    documents: Any,
+    covariates: Any,
+) -> Any:
+    n_documents = documents.shape[0] if hasattr(documents, "shape") else len(documents)
+    labels = documents.index if labelled else None
+    frame = alignment.paired(covariates, n_documents, labels, "covariates")
+    inference = scorer.inference.under(lambda rows: alpha(frame.iloc[rows]))
+    scorer = dataclasses.replace(scorer, inference=inference)
+    return _transform(scorer, output, normalize, documents)
 
 
 def _check_details(output: Output) -> None:

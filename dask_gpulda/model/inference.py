@@ -5,6 +5,7 @@ A document's result depends on that document alone, and no random numbers are dr
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -56,9 +57,9 @@ class Slice:
     @property
     def doc_topic(self) -> Array:
         """Each document's expected tokens of each topic, which unlike its shares has no prior."""
-        alpha = self.inference.alpha
-        tokens = self.shares * (self.lengths + float(alpha.sum()))[:, None]
-        tokens -= array_module(tokens).asarray(alpha)
+        alpha, xp = self.inference.alpha_of(self.rows), array_module(self.shares)
+        tokens = self.shares * (self.lengths + xp.asarray(alpha.sum(axis=-1)))[:, None]
+        tokens -= xp.asarray(alpha)
         tokens *= (self.lengths > 0)[:, None]
         return tokens.clip(0, None)
 
@@ -80,9 +81,9 @@ class Slice:
         return twin(self.inference.device).infer.cell_probs(cells, word_probs, shares)
 
     def _infer(self, cells: Cells, word_probs: Array) -> Array:
-        inference = self.inference
+        inference, alpha = self.inference, self.inference.alpha_of(self.rows)
         return twin(inference.device).infer.infer(
-            cells, word_probs, inference.alpha, _MOST_STEPS, _TOLERANCE, inference.n_threads
+            cells, word_probs, alpha, _MOST_STEPS, _TOLERANCE, inference.n_threads
         )
 
     def _word_probs(self) -> tuple[Cells, Array]:
@@ -146,6 +147,17 @@ class Inference:
         self.alpha, self._beta = Priors(model.doc_topic_prior, model.topic_word_prior).for_kernels()
         #: The shares of a document with no known word.
         self.prior_shares = self.alpha / self.alpha.sum()
+        self._own_alpha: Callable[[slice], np.ndarray] | None = None
+
+    def under(self, own_alpha: Callable[[slice], np.ndarray]) -> Inference:
+        """The same for one partition, whose rows have these priors in place of `alpha`."""
+        inference = copy.copy(self)
+        inference._own_alpha = own_alpha
+        return inference
+
+    def alpha_of(self, rows: slice) -> np.ndarray:
+        """The prior of some rows of the partition: one vector, or else a row for each."""
+        return self.alpha if self._own_alpha is None else self._own_alpha(rows)
 
     @property
     def with_dropped(self) -> Inference:
@@ -162,7 +174,7 @@ class Inference:
             own[...] = to_host(documents.shares)
             own[lengths == 0] = self.prior_shares
             if not normalize:
-                own *= (lengths + self.alpha.sum())[:, None]
+                own *= (lengths + self.alpha_of(documents.rows).sum(axis=-1))[:, None]
         return shares
 
     def top_shares(self, counts: Any, top: int) -> sparse.csr_matrix:
