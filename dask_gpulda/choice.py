@@ -189,7 +189,10 @@ def _split(counts: Any) -> tuple[Any, Any]:
     """The training and the held-out documents."""
     if inputs.is_lazy(counts):
         parts = counts.to_delayed().ravel()
-        sides = [[delayed(_rows)(part, held_out) for part in parts] for held_out in (False, True)]
+        sides = [
+            [delayed(_rows, pure=False)(part, held_out) for part in parts]
+            for held_out in (False, True)
+        ]
         (cells,) = client.compute([[part.nnz for part in side] for side in sides])
         meta = graphs.csr_meta(counts.dtype)
         train, test = (graphs.row_array(side, None, counts.shape[1], meta) for side in sides)
