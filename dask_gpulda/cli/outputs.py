@@ -7,7 +7,7 @@ from typing import Any
 
 #: The names of the parameters, in any command or group of flags, that give places.
 _MODELS = ("model", "other", "start_from")
-_INPUTS = ("inputs", "file", "vocabulary", "vectorizer", "phrase_list")
+_INPUTS = ("inputs", "files", "file", "vocabulary", "vectorizer", "phrase_list")
 _OUTPUTS = ("out", "scores", "checkpoint_dir")
 
 
