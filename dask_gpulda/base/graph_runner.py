@@ -25,7 +25,7 @@ class GraphRunner(Runner):
     def __init__(self) -> None:
         self._name, self._numbers = uuid.uuid4().hex, itertools.count()
         self._tasks: dict[str, Task] = {}
-        self._delayed: list[Delayed] = []
+        self._delayed: list[Any] = []
 
     def task(
         self, function: Callable[..., Any], *args: Any, on: str | None = None, ahead: bool = False

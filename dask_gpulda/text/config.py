@@ -47,16 +47,17 @@ class Learned(NamedTuple):
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Learned:
-        version, stop_list = saved.get("version", 1), StopList(**saved["stop_list"])
-        if version == 1 and "seen" not in saved:
-            return cls(version, stop_list)
+        version = saved.get("version", 1)
         if version > VERSION:
             raise InputError(
                 f"this vectorizer has version {version} of the rules for text, and this release "
                 f"knows those up to {VERSION}; upgrade dask-gpulda"
             )
-        turkish, phrases, lemmas = saved["turkish"], saved["phrases"], saved["lemmas"]
-        return cls(version, stop_list, turkish, phrases, lemmas, Seen(**saved["seen"]))
+        stop_list = StopList(**saved["stop_list"])
+        if version == 1 and "seen" not in saved:
+            return cls(version, stop_list)
+        found = {name: saved[name] for name in ("turkish", "phrases", "lemmas")}
+        return cls(version, stop_list, seen=Seen(**saved["seen"]), **found)
 
 
 @dataclass(frozen=True)

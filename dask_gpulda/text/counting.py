@@ -19,7 +19,7 @@ from dask_gpulda.text.documents import STRING, TOKEN_LISTS, Column
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.stop_words import StopList
 from dask_gpulda.text.terms import GAP, TermLists
-from dask_gpulda.text.twins import Twin, cpu, twin_for
+from dask_gpulda.text.twins import TextTwin, cpu, twin_for
 
 #: Up to this many characters, plain Python is quicker than setting up the work in bulk.
 FEW_CHARACTERS = 30_000
@@ -32,7 +32,7 @@ def count_dtype(device: DeviceName, dtype: Any) -> np.dtype:
 
 
 def tokenize(
-    texts: Any, rules: Rules, twin: Twin, room: float | None = None
+    texts: Any, rules: Rules, twin: TextTwin, room: float | None = None
 ) -> Iterator[TermLists]:
     """The tokens of each portion of the documents, of which there is at least one."""
     column = documents.as_column(texts)
@@ -54,7 +54,7 @@ def tokenize(
 
 
 def _with_runs_tokenized(
-    lists: TermLists, is_run: np.ndarray, rules: Rules, twin: Twin
+    lists: TermLists, is_run: np.ndarray, rules: Rules, twin: TextTwin
 ) -> TermLists:
     if not is_run.any():
         return lists
@@ -62,7 +62,8 @@ def _with_runs_tokenized(
     found = terms.from_lists([rules.run_tokens(run) for run in runs])
     sizes = np.ones(len(is_run), np.int64)
     sizes[is_run] = np.diff(found.starts)
-    from_run, n_plain = np.repeat(is_run, sizes), len(is_run) - len(runs)
+    from_run = np.repeat(is_run, sizes)
+    n_plain = len(is_run) - len(runs)
     parts = np.empty(len(from_run), np.int32)
     parts[~from_run] = np.arange(n_plain)
     parts[from_run] = np.where(found.term == GAP, GAP, found.term + n_plain)
@@ -93,7 +94,7 @@ def _tokens(document: Any, rules: Rules) -> Any:
 
 
 def to_terms(
-    lists: TermLists, rules: Rules, twin: Twin, barred: StopList | None = None
+    lists: TermLists, rules: Rules, twin: TextTwin, barred: StopList | None = None
 ) -> TermLists:
     """`Rules.terms` in bulk, on the device. No n-gram of several tokens holds a `barred` word."""
     lists = twin.bring(lists)
@@ -107,7 +108,8 @@ def to_terms(
         lists = TermLists(lists.starts, twin.join(lists, trie), spelled)
     if rules.lemmas:
         forms, lemmas = rules.lemma_columns
-        form = pa.array(place := to_host(twin.find(lists.terms, forms)), mask=place == GAP)
+        place = to_host(twin.find(lists.terms, forms))
+        form = pa.array(place, mask=place == GAP)
         lists = lists._replace(terms=pc.coalesce(lemmas.take(form), lists.terms))
     if rules.stop_words:
         stop_words = documents.to_arrow(list(rules.stop_words))
@@ -118,7 +120,7 @@ def to_terms(
     return lists
 
 
-def term_totals(lists: TermLists, twin: Twin, binary: bool = False) -> pa.Table:
+def term_totals(lists: TermLists, twin: TextTwin, binary: bool = False) -> pa.Table:
     """A row for each `term`, with the number of `documents` that it is in and of its `tokens`."""
     columns, distinct = twin.encode(lists.terms)
     n_documents, n_tokens = twin.totals(lists, columns, len(distinct))
@@ -128,7 +130,7 @@ def term_totals(lists: TermLists, twin: Twin, binary: bool = False) -> pa.Table:
 
 
 def count_portions(
-    portions: Any, rules: Rules, words: pa.Array, twin: Twin, dtype: Any, on_host: bool = False
+    portions: Any, rules: Rules, words: pa.Array, twin: TextTwin, dtype: Any, on_host: bool = False
 ) -> Sparse:
     """The counts of `words` in tokenised portions, as one CSR matrix."""
     matrices = []
@@ -154,7 +156,8 @@ def columns_in_order(
     texts: Any, rules: Rules, words: pa.Array, device: DeviceName
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where each document's terms start, and each term's place among `words`, or -1."""
-    twin, sizes, columns = twin_for(device), [], []
+    twin = twin_for(device)
+    sizes, columns = [], []
     for lists in tokenize(texts, rules, twin):
         with twin.working():
             lists = to_terms(lists, rules, twin).closed_up()

@@ -2,20 +2,91 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import copy
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer as _Base
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.text.rules import compile_pattern
-
-#: A vectorizer, of which only the attributes that `get_params` names are read.
-Parameters = Any
+from dask_gpulda.text.rules import DEFAULT_PATTERN, compile_pattern
 
 #: What `default_vectorizer` turns on.
 SWITCHES = ["clean", "normalize", "keep_marks", "cjk_bigrams", "drop_numbers"]
+
+
+class BaseVectorizer(_Base):
+    """Holds the parameters of `CountVectorizer`, whose docstring explains them."""
+
+    def __init__(
+        self,
+        *,
+        input: str = "content",
+        encoding: str = "utf-8",
+        decode_error: str = "strict",
+        strip_accents: str | Callable[[str], str] | None = None,
+        lowercase: bool = True,
+        preprocessor: Callable[[Any], str] | None = None,
+        tokenizer: Callable[[str], Iterable[Any]] | None = None,
+        stop_words: str | Collection[str] | None = None,
+        token_pattern: str | None = DEFAULT_PATTERN,
+        ngram_range: tuple[int, int] = (1, 1),
+        analyzer: str | Callable[[Any], Iterable[str]] = "word",
+        max_df: float | str = 1.0,
+        min_df: float | str = 1,
+        max_features: int | None = None,
+        vocabulary: Mapping[str, int] | Iterable[str] | None = None,
+        binary: bool = False,
+        dtype: Any = np.int64,
+        extra_stop_words: Collection[str] | None = None,
+        normalize: bool = False,
+        keep_marks: bool = False,
+        cjk_bigrams: bool = False,
+        drop_numbers: bool = False,
+        device: str = "auto",
+        clean: bool = False,
+        phrases: bool | Collection[str] = False,
+        lemmatize: bool = False,
+        keep_words: Collection[str] | None = None,
+    ) -> None:
+        super().__init__(
+            input=input,
+            encoding=encoding,
+            decode_error=decode_error,
+            strip_accents=strip_accents,
+            lowercase=lowercase,
+            preprocessor=preprocessor,
+            tokenizer=tokenizer,
+            stop_words=stop_words,
+            token_pattern=token_pattern,
+            ngram_range=ngram_range,
+            analyzer=analyzer,
+            max_df=max_df,
+            min_df=min_df,
+            max_features=max_features,
+            vocabulary=vocabulary,
+            binary=binary,
+            dtype=dtype,
+        )
+        self.extra_stop_words = extra_stop_words
+        self.normalize = normalize
+        self.keep_marks = keep_marks
+        self.cjk_bigrams = cjk_bigrams
+        self.drop_numbers = drop_numbers
+        self.device = device
+        self.clean = clean
+        self.phrases = phrases
+        self.lemmatize = lemmatize
+        self.keep_words = keep_words
+
+    def __sklearn_clone__(self) -> Self:
+        # Functions are shared: a copy of a spaCy pipeline is slow, and one of jieba's impossible.
+        functions = {k: v for k, v in self.get_params(deep=False).items() if callable(v)}
+        plain = copy.copy(self).set_params(**dict.fromkeys(functions))
+        return _Base.__sklearn_clone__(plain).set_params(**functions)
+
 
 _Test = Callable[[Any], bool]
 
@@ -73,7 +144,7 @@ _ALLOWED: dict[str, tuple[Any, ...]] = {
 }
 
 
-def check(given: Parameters) -> None:
+def check(given: BaseVectorizer) -> None:
     """Names the first parameter that is wrong."""
     for name, (meaning, *tests) in _ALLOWED.items():
         value = getattr(given, name)

@@ -43,12 +43,12 @@ def merged(parts: list[Delayed], runner: Runner, n_threads: int) -> list[Ref]:
     return [delayed(_compute_all, pure=False)(runner.share(graph)) for graph in own]
 
 
-class _Graph(NamedTuple):
+class _OwnGraph(NamedTuple):
     tasks: dict[Any, Any]
     keys: list[Any]
 
 
-def _own_graphs(groups: list[list[Delayed]]) -> list[_Graph] | None:
+def _own_graphs(groups: list[list[Delayed]]) -> list[_OwnGraph] | None:
     """The tasks that make each group, which one task can then run with no word to the scheduler.
 
     None if groups share a task, as after a shuffle, or need a result that a worker holds.
@@ -56,7 +56,7 @@ def _own_graphs(groups: list[list[Delayed]]) -> list[_Graph] | None:
     unclaimed = dict(groups[0][0].__dask_graph__())
     found = []
     for group in groups:
-        graph = _Graph({}, [part.key for part in group])
+        graph = _OwnGraph({}, [part.key for part in group])
         found.append(graph)
         waiting = list(graph.keys)
         while waiting:
@@ -69,7 +69,7 @@ def _own_graphs(groups: list[list[Delayed]]) -> list[_Graph] | None:
     return found
 
 
-def _compute_all(graph: _Graph) -> list[Any]:
+def _compute_all(graph: _OwnGraph) -> list[Any]:
     return list(dask.core.get(graph.tasks, graph.keys))
 
 

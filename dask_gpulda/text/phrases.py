@@ -22,7 +22,7 @@ BIN_MULTIPLIER = 0x9E3779B97F4A7C15
 WINDOW, WINDOW_BINS = 6, 8
 
 
-class Members(NamedTuple):
+class PhraseMembers(NamedTuple):
     """The words that may be in a learned phrase. In a key, a word is its place here plus one."""
 
     words: pa.Array

@@ -15,7 +15,7 @@ from sklearn.feature_extraction.text import CountVectorizer as Reference
 from dask_gpulda.text import config, languages
 from dask_gpulda.text.config import Learned
 from dask_gpulda.text.learning.fitting import Wanted
-from dask_gpulda.text.parameters import Parameters
+from dask_gpulda.text.parameters import BaseVectorizer
 from dask_gpulda.text.phrases import Phrases
 from dask_gpulda.text.rules import NOT_SPACE, NOT_SPACE_OR_BREAK, SENTENCE_END, Rules
 from dask_gpulda.text.unicode import Folding
@@ -23,7 +23,7 @@ from dask_gpulda.text.unicode import Folding
 _MOST_NAMED = 10
 
 
-def given(vectorizer: Parameters, words: pa.Array | None) -> Learned:
+def given(vectorizer: BaseVectorizer, words: pa.Array | None) -> Learned:
     """What the parameters settle before any text is read."""
     learned = Learned()
     if isinstance(vectorizer.stop_words, str) and vectorizer.stop_words not in ("auto", "english"):
@@ -37,7 +37,7 @@ def given(vectorizer: Parameters, words: pa.Array | None) -> Learned:
     return learned
 
 
-def wanted(vectorizer: Parameters) -> Wanted:
+def wanted(vectorizer: BaseVectorizer) -> Wanted:
     """What a fit is to learn from the text."""
     in_words = vectorizer.analyzer == "word"
     detects = in_words and vectorizer.stop_words == "auto"
@@ -49,7 +49,7 @@ def wanted(vectorizer: Parameters) -> Wanted:
     )
 
 
-def token_rules(vectorizer: Parameters, learned: Learned) -> Rules:
+def token_rules(vectorizer: BaseVectorizer, learned: Learned) -> Rules:
     """The rules as far as a document's tokens. They call no function of the user's."""
     v = vectorizer
     fold = Folding(
@@ -76,7 +76,7 @@ def token_rules(vectorizer: Parameters, learned: Learned) -> Rules:
     )
 
 
-def all_rules(vectorizer: Parameters, learned: Learned) -> Rules:
+def all_rules(vectorizer: BaseVectorizer, learned: Learned) -> Rules:
     """What the tasks need of a vectorizer; holds no reference to it or its vocabulary."""
     for value in vars(vectorizer).values():
         if isinstance(value, config.MissingFunction):
@@ -104,7 +104,7 @@ def all_rules(vectorizer: Parameters, learned: Learned) -> Rules:
     )
 
 
-def _gap(vectorizer: Parameters, learned: Learned, has_phrases: bool) -> re.Pattern[str] | None:
+def _gap(vectorizer: BaseVectorizer, learned: Learned, has_phrases: bool) -> re.Pattern[str] | None:
     if learned.version < 3:
         return NOT_SPACE if has_phrases else None
     if has_phrases:
@@ -114,7 +114,7 @@ def _gap(vectorizer: Parameters, learned: Learned, has_phrases: bool) -> re.Patt
     return SENTENCE_END if is_ours and max(vectorizer.ngram_range) > 1 else None
 
 
-class _Entries(NamedTuple):
+class _ListedTerms(NamedTuple):
     """A user's list, as the rules read it."""
 
     #: The tokens of the entries that are one token, or several with gaps between, as "we'll" is.
@@ -128,9 +128,9 @@ class _Entries(NamedTuple):
         return frozenset([*self.words, *self.phrases.values()])
 
 
-def _read_entries(entries: Iterable[str], rules: Rules, only_phrases: bool = False) -> _Entries:
+def _read_entries(entries: Iterable[str], rules: Rules, only_phrases: bool = False) -> _ListedTerms:
     rules = dataclasses.replace(rules, gap=NOT_SPACE)
-    found = _Entries([], {}, [])
+    found = _ListedTerms([], {}, [])
     for entry in sorted(entries):
         tokens = rules.tokens(entry)
         words = [token for token in tokens if token is not None]
@@ -147,19 +147,19 @@ def _read_entries(entries: Iterable[str], rules: Rules, only_phrases: bool = Fal
     return found
 
 
-def _phrase_entries(vectorizer: Parameters, rules: Rules) -> _Entries:
+def _phrase_entries(vectorizer: BaseVectorizer, rules: Rules) -> _ListedTerms:
     given: Any = vectorizer.phrases
     return _read_entries(() if isinstance(given, bool) else given, rules, only_phrases=True)
 
 
-def _kept_entries(vectorizer: Parameters, rules: Rules) -> _Entries:
+def _kept_entries(vectorizer: BaseVectorizer, rules: Rules) -> _ListedTerms:
     """Each is also kept as it was written, for lists of tokens."""
     found = _read_entries(vectorizer.keep_words or (), rules)
     found.words.extend(vectorizer.keep_words or ())
     return found
 
 
-def _stop_entries(vectorizer: Parameters, learned: Learned, rules: Rules) -> _Entries:
+def _stop_entries(vectorizer: BaseVectorizer, learned: Learned, rules: Rules) -> _ListedTerms:
     """The stop words that are known before a fit, and so are dropped before n-grams form.
 
     Each is also kept as it was written, for lists of tokens.
@@ -168,7 +168,7 @@ def _stop_entries(vectorizer: Parameters, learned: Learned, rules: Rules) -> _En
     extra = list(vectorizer.extra_stop_words or ())
     english = ENGLISH_STOP_WORDS if vectorizer.stop_words == "english" else ()
     if learned.version == 1:
-        found = _Entries([rules.fold(word) for word in extra], {}, [])
+        found = _ListedTerms([rules.fold(word) for word in extra], {}, [])
     elif vectorizer.normalize or vectorizer.clean:
         found = _read_entries(listed + extra, rules)
     else:
@@ -181,7 +181,7 @@ def _stop_entries(vectorizer: Parameters, learned: Learned, rules: Rules) -> _En
     return found
 
 
-def warn_of_useless_entries(vectorizer: Parameters, learned: Learned) -> None:
+def warn_of_useless_entries(vectorizer: BaseVectorizer, learned: Learned) -> None:
     """Names the stop words and the phrases that cannot do what they were listed for."""
     if vectorizer.analyzer != "word":
         return
@@ -189,20 +189,20 @@ def warn_of_useless_entries(vectorizer: Parameters, learned: Learned) -> None:
     for entries, problem in (
         (
             _stop_entries(vectorizer, learned, rules),
-            "your stop_words may be inconsistent with your preprocessing: these are no token of "
+            "Your stop_words may be inconsistent with your preprocessing: these are no token of "
             "any text once it is lowered and split, and so remove nothing",
         ),
         (
             _phrase_entries(vectorizer, rules),
-            "these phrases can match nothing, since a phrase is two or more tokens with only "
+            "These phrases can match nothing, since a phrase is two or more tokens with only "
             "spaces between them",
         ),
         (
             _kept_entries(vectorizer, rules),
-            "these keep_words are no token under token_pattern or drop_numbers, and keep nothing",
+            "These keep_words are no token under token_pattern or drop_numbers, and keep nothing",
         ),
     ):
         if entries.useless:
             named = ", ".join(map(repr, entries.useless[:_MOST_NAMED]))
-            more = ", ..." * (len(entries.useless) > _MOST_NAMED)
-            warnings.warn(f"{problem[0].upper()}{problem[1:]}: {named}{more}", stacklevel=4)
+            more = ", ..." if len(entries.useless) > _MOST_NAMED else ""
+            warnings.warn(f"{problem}: {named}{more}", stacklevel=4)

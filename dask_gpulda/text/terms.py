@@ -102,7 +102,8 @@ def ngrams(lists: TermLists, shortest: int, longest: int, barred: np.ndarray | N
     None holds a `BREAK`, and none of several tokens holds a term that is true in `barred`.
     """
     lists = lists.closed_up()
-    xp, n_terms = array_module(lists.term), max(len(lists.terms), 1)
+    xp = array_module(lists.term)
+    n_terms = max(len(lists.terms), 1)
     left = lists.tokens_left()
     is_word = np.asarray(pc.not_equal(lists.terms, pa.scalar(BREAK, STRING)))
     joins = xp.asarray(is_word if barred is None else is_word & ~barred)[lists.term]

@@ -88,7 +88,7 @@ class Folding:
 
 
 def _with_tone_last(syllable: re.Match[str]) -> str:
-    first, tone, last = unicodedata.normalize("NFD", syllable[2])
+    first, tone, last = list(unicodedata.normalize("NFD", syllable[2]))
     return syllable[1] + first + unicodedata.normalize("NFC", last + tone)
 
 

@@ -15,7 +15,7 @@ from dask_gpulda.text import counting, documents, terms
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.stop_words import StopList
 from dask_gpulda.text.terms import GAP, TermLists
-from dask_gpulda.text.twins import Twin, twin_for
+from dask_gpulda.text.twins import TextTwin, twin_for
 
 
 class Unknown(NamedTuple):
@@ -48,7 +48,7 @@ class Familiar(NamedTuple):
     stop_list: StopList
     too_common: list[str]
 
-    def unknown(self, lists: TermLists, twin: Twin) -> Unknown:
+    def unknown(self, lists: TermLists, twin: TextTwin) -> Unknown:
         """The new tokens of one portion."""
         with twin.working():
             lists = counting.to_terms(lists, self.rules, twin, self.stop_list)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,6 @@ import pyarrow as pa
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-from sklearn.feature_extraction.text import CountVectorizer as _Base
 
 from dask_gpulda.base import upgrades
 from dask_gpulda.base.devices import DeviceName, Sparse, to_host
@@ -24,15 +23,15 @@ from dask_gpulda.text.config import Learned
 from dask_gpulda.text.learning.fitting import Fit, Wanted
 from dask_gpulda.text.learning.vocabulary import Pruning, ordered_words
 from dask_gpulda.text.locating import Located
-from dask_gpulda.text.parameters import SWITCHES, check
-from dask_gpulda.text.rules import DEFAULT_PATTERN, Rules
+from dask_gpulda.text.parameters import SWITCHES, BaseVectorizer, check
+from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.source import TextSource
 
 #: Made from the other attributes on first use, and left out of pickles.
 _DERIVED = ("vocabulary_", "_rules")
 
 
-class CountVectorizer(_Base):
+class CountVectorizer(BaseVectorizer):
     """Counts the words of each document, on the GPU or the CPU, on Dask or in this process.
 
     Takes the parameters of :class:`sklearn.feature_extraction.text.CountVectorizer` and gives its
@@ -87,67 +86,6 @@ class CountVectorizer(_Base):
     """
 
     _learned = Learned()
-
-    def __init__(
-        self,
-        *,
-        input: str = "content",
-        encoding: str = "utf-8",
-        decode_error: str = "strict",
-        strip_accents: str | Callable[[str], str] | None = None,
-        lowercase: bool = True,
-        preprocessor: Callable[[Any], str] | None = None,
-        tokenizer: Callable[[str], Iterable[Any]] | None = None,
-        stop_words: str | Collection[str] | None = None,
-        token_pattern: str | None = DEFAULT_PATTERN,
-        ngram_range: tuple[int, int] = (1, 1),
-        analyzer: str | Callable[[Any], Iterable[str]] = "word",
-        max_df: float | str = 1.0,
-        min_df: float | str = 1,
-        max_features: int | None = None,
-        vocabulary: Mapping[str, int] | Iterable[str] | None = None,
-        binary: bool = False,
-        dtype: Any = np.int64,
-        extra_stop_words: Collection[str] | None = None,
-        normalize: bool = False,
-        keep_marks: bool = False,
-        cjk_bigrams: bool = False,
-        drop_numbers: bool = False,
-        device: str = "auto",
-        clean: bool = False,
-        phrases: bool | Collection[str] = False,
-        lemmatize: bool = False,
-        keep_words: Collection[str] | None = None,
-    ) -> None:
-        super().__init__(
-            input=input,
-            encoding=encoding,
-            decode_error=decode_error,
-            strip_accents=strip_accents,
-            lowercase=lowercase,
-            preprocessor=preprocessor,
-            tokenizer=tokenizer,
-            stop_words=stop_words,
-            token_pattern=token_pattern,
-            ngram_range=ngram_range,
-            analyzer=analyzer,
-            max_df=max_df,
-            min_df=min_df,
-            max_features=max_features,
-            vocabulary=vocabulary,
-            binary=binary,
-            dtype=dtype,
-        )
-        self.extra_stop_words = extra_stop_words
-        self.normalize = normalize
-        self.keep_marks = keep_marks
-        self.cjk_bigrams = cjk_bigrams
-        self.drop_numbers = drop_numbers
-        self.device = device
-        self.clean = clean
-        self.phrases = phrases
-        self.lemmatize = lemmatize
-        self.keep_words = keep_words
 
     def fit(self, raw_documents: Any, y: None = None) -> Self:
         """Learns the vocabulary."""
@@ -286,8 +224,8 @@ class CountVectorizer(_Base):
         Imports nothing. If a function is named and not supplied, tokenising is an error.
         """
         try:
-            vectorizer = cls(**saved.from_json(config["parameters"], tokenizer))
             learned = Learned.from_json(config)
+            vectorizer = cls(**saved.from_json(config["parameters"], tokenizer))
         except (KeyError, TypeError) as error:
             raise InputError(f"the vectorizer's configuration is not valid: {error!r}") from error
         check(vectorizer)
@@ -316,9 +254,9 @@ class CountVectorizer(_Base):
 
     def __copy__(self) -> Self:
         """Shares what was learned, which going by way of `__getstate__` would rebuild."""
-        twin = type(self).__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
+        copied = object.__new__(type(self))
+        copied.__dict__.update(self.__dict__)
+        return copied
 
     def __getstate__(self) -> dict[str, Any]:
         """What was learned goes in its versioned form, so that a pickle names no internal class."""
@@ -339,12 +277,6 @@ class CountVectorizer(_Base):
             self.__dict__.pop(derived, None)
         super().__setattr__(name, value)
 
-    def __sklearn_clone__(self) -> Self:
-        # Functions are shared: a copy of a spaCy pipeline is slow, and one of jieba's impossible.
-        functions = {k: v for k, v in self.get_params(deep=False).items() if callable(v)}
-        plain = copy.copy(self).set_params(**dict.fromkeys(functions))
-        return _Base.__sklearn_clone__(plain).set_params(**functions)
-
     def build_preprocessor(self) -> Callable[[Any], str]:
         """The function that cleans, lowers, normalises and strips accents."""
         return settings.token_rules(self, self._learned).preprocess
@@ -364,6 +296,7 @@ class CountVectorizer(_Base):
     def _fit(
         self, X: Any, counts: bool, same_partitions: bool = False, memory_limit: int | None = None
     ) -> Any:
+        """The fit, which holds the tokens; or None, if there was no need to read `X`."""
         check(self)
         words = None if self.vocabulary is None else ordered_words(self.vocabulary)
         learned = settings.given(self, words)
@@ -372,7 +305,8 @@ class CountVectorizer(_Base):
         if words is not None:
             wanted = Wanted(lemmas=wanted.lemmas)
             if not (counts or wanted.lemmas):
-                return self._set_words(words, learned)
+                self._set_words(words, learned)
+                return None
         wanted = wanted._replace(counts=counts, same_partitions=same_partitions)
         fit = self._start(X, learned, wanted, memory_limit)
         if words is None:

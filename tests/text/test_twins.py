@@ -13,7 +13,7 @@ from dask_gpulda.text import CountVectorizer, counting, default_vectorizer, mark
 from dask_gpulda.text.config import Learned
 from dask_gpulda.text.documents import to_arrow
 from dask_gpulda.text.locating import locate
-from dask_gpulda.text.phrases import BIN_MULTIPLIER, Members
+from dask_gpulda.text.phrases import BIN_MULTIPLIER, PhraseMembers
 from dask_gpulda.text.terms import from_lists
 from dask_gpulda.text.twins import twin_for
 from tests.text.emulation import emulated_twin
@@ -151,7 +151,7 @@ def test_sequences_are_counted_within_documents_and_between_gaps(twin):
         if {words[0], words[-1]} <= set("abc") and set(words) <= set("abcde")
     )
     lists = twin.bring(from_lists(documents))
-    members = Members(to_arrow(list("abcde")), np.ones(5), np.arange(5) < 3)
+    members = PhraseMembers(to_arrow(list("abcde")), np.ones(5), np.arange(5) < 3)
     bin_of = {key: key * BIN_MULTIPLIER >> 32 & 63 for key in expected}
     bins = np.bincount(list(bin_of.values()), list(expected.values()), 64)
     assert twin.bin_sequences(lists, members, 64).tolist() == bins.tolist()
@@ -162,7 +162,7 @@ def test_sequences_are_counted_within_documents_and_between_gaps(twin):
 
 
 def test_windows_lie_within_documents_and_between_gaps(twin):
-    members = Members(to_arrow(list("abcde")), np.ones(5), np.arange(5) < 3)
+    members = PhraseMembers(to_arrow(list("abcde")), np.ones(5), np.arange(5) < 3)
     documents = [list("abdeee"), list("ddab"), list("eeddcdabe"), [*"abdee", None, *"eabxeeee"]]
     keys = np.array([0x1_0002, 0x2_0001, 0x3_0004_0001_0002], np.uint64)
     lists = twin.bring(from_lists(documents * 3))

@@ -25,11 +25,11 @@ from dask_gpulda.base.devices import Array, to_host
 from dask_gpulda.text import unicode
 from dask_gpulda.text.documents import contiguous, to_arrow
 from dask_gpulda.text.learning.totals import best
-from dask_gpulda.text.phrases import LONGEST_LEARNED, WORD_BITS, Members
+from dask_gpulda.text.phrases import LONGEST_LEARNED, WORD_BITS, PhraseMembers
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.stop_words import StopList
 from dask_gpulda.text.terms import TermLists
-from dask_gpulda.text.twins import Twin
+from dask_gpulda.text.twins import TextTwin
 
 LEAST_SCORE = 0.5
 LEAST_COUNT = 5
@@ -45,7 +45,7 @@ _MOST_PHRASES = 50_000
 _MOST_WORDS = (1 << WORD_BITS) - 1
 
 
-class Candidates(NamedTuple):
+class PhraseCandidates(NamedTuple):
     """The sequences that are phrases unless they lie in a stock sentence. The keys ascend."""
 
     keys: np.ndarray
@@ -62,7 +62,7 @@ def frequent(table: pa.Table, n_tokens: int) -> pa.Table:
     return table.select(["term", "tokens"]).filter(enough)
 
 
-def members(tables: list[pa.Table], rules: Rules, stop_list: StopList) -> Members:
+def members(tables: list[pa.Table], rules: Rules, stop_list: StopList) -> PhraseMembers:
     """From the `frequent` words of each bucket."""
     table = pa.concat_tables(tables)
     if rules.makes_pairs:
@@ -75,7 +75,7 @@ def members(tables: list[pa.Table], rules: Rules, stop_list: StopList) -> Member
     # A user's tokenizer may give punctuation as tokens.
     spelled = np.asarray(pc.match_substring_regex(words, r"[\pL\pN]"))
     has_content = ~(stop_list.matches(words) | listed)[spelled]
-    return Members(words.filter(spelled), table["tokens"].to_numpy()[spelled], has_content)
+    return PhraseMembers(words.filter(spelled), table["tokens"].to_numpy()[spelled], has_content)
 
 
 def bins_for(partition_tokens: int) -> int:
@@ -83,7 +83,7 @@ def bins_for(partition_tokens: int) -> int:
     return 1 << (4 * min(partition_tokens, _RAREST)).bit_length()
 
 
-def sequence_bins(lists: TermLists, twin: Twin, members: Members, n_bins: int) -> Array:
+def sequence_bins(lists: TermLists, twin: TextTwin, members: PhraseMembers, n_bins: int) -> Array:
     return twin.bin_sequences(twin.bring(lists), members, n_bins)
 
 
@@ -91,13 +91,15 @@ def full_bins(bins: Array, n_tokens: int) -> Array:
     return bins >= math.ceil(_least_count(n_tokens))
 
 
-def sequence_totals(lists: TermLists, twin: Twin, members: Members, wanted: Array) -> pa.Table:
+def sequence_totals(
+    lists: TermLists, twin: TextTwin, members: PhraseMembers, wanted: Array
+) -> pa.Table:
     """The `tokens` of each sequence in the `wanted` bins, by its key."""
     keys, tokens = twin.sequences(twin.bring(lists), members, wanted)
     return pa.table({"term": keys, "tokens": tokens})
 
 
-def candidates(tables: list[pa.Table], members: Members, n_tokens: int) -> Candidates:
+def candidates(tables: list[pa.Table], members: PhraseMembers, n_tokens: int) -> PhraseCandidates:
     """From the `frequent` sequences of each bucket."""
     table = pa.concat_tables(tables)
     keys, tokens = table["term"].to_numpy(), table["tokens"].to_numpy()
@@ -110,14 +112,16 @@ def candidates(tables: list[pa.Table], members: Members, n_tokens: int) -> Candi
     is_phrase &= ~_runs_into_commoner(keys, tokens * is_phrase, tokens, members.has_content)
     phrases = np.flatnonzero(is_phrase)
     phrases = np.sort(phrases[np.argsort(-tokens[phrases], kind="stable")[:_MOST_PHRASES]])
-    return Candidates(keys[phrases], tokens[phrases])
+    return PhraseCandidates(keys[phrases], tokens[phrases])
 
 
-def window_bins(lists: TermLists, twin: Twin, members: Members, found: Candidates) -> Array:
+def window_bins(
+    lists: TermLists, twin: TextTwin, members: PhraseMembers, found: PhraseCandidates
+) -> Array:
     return twin.bin_windows(twin.bring(lists), members, found.keys)
 
 
-def choose(found: Candidates, windows: Array, members: Members) -> list[list[str]]:
+def choose(found: PhraseCandidates, windows: Array, members: PhraseMembers) -> list[list[str]]:
     """The words of each phrase, commonest first. `windows` is the sum of `window_bins`."""
     in_one_window = to_host(windows).max(axis=(1, 2))
     phrases = np.flatnonzero(in_one_window < _NEARLY_ALL * found.tokens)

@@ -49,7 +49,8 @@ class Fit:
     ) -> None:
         self._source, self._runner = source, source.runner
         self._rules_for, self._wanted = rules_for, wanted
-        self.learned, self._memory_limit = learned, memory_limit
+        self._memory_limit = memory_limit
+        self.learned = learned
         self._rules = rules_for(learned)
         steps.begin("reading and tokenising")
         merged = not wanted.same_partitions
@@ -92,7 +93,8 @@ class Fit:
 
     def _learn_languages(self) -> list[str]:
         """The corpus's languages, the main one first."""
-        wanted, rules, named = self._wanted, self._rules, self.learned.stop_list.languages
+        wanted, rules = self._wanted, self._rules
+        named = self.learned.stop_list.languages
         if not (wanted.stop_words or (wanted.lemmas and not named)):
             return named
         tasks = self._for_each_bucket(stop_words.evidence, rules.fold, self._tokenized.n_tokens)

@@ -22,7 +22,7 @@ from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.source import TextSource
 from dask_gpulda.text.stop_words import StopList
 from dask_gpulda.text.terms import TermLists
-from dask_gpulda.text.twins import Twin, twin_for
+from dask_gpulda.text.twins import TextTwin, twin_for
 
 #: A count and its column.
 _CELL_BYTES = 8
@@ -118,7 +118,7 @@ class Tokenized:
 
 
 def term_tally(
-    lists: TermLists, twin: Twin, rules: Rules, barred: StopList | None = None
+    lists: TermLists, twin: TextTwin, rules: Rules, barred: StopList | None = None
 ) -> pa.Table:
     """The totals of one portion's terms. No n-gram holds a `barred` word."""
     return counting.term_totals(counting.to_terms(lists, rules, twin, barred), twin, rules.binary)

@@ -18,7 +18,7 @@ from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.base.graphs import FAN_IN
 from dask_gpulda.base.runner import Ref, Runner
 from dask_gpulda.text.documents import STRING, contiguous
-from dask_gpulda.text.twins import Twin, twin_for
+from dask_gpulda.text.twins import TextTwin, twin_for
 
 #: Rows that one task sums, unless `gpulda.text.bucket-terms` says otherwise.
 _BUCKET_TERMS = {"cpu": 2_000_000, "cuda": 16_000_000}
@@ -36,8 +36,11 @@ def sum_in_buckets(runner: Runner, tables: list[Ref], n_rows: int, device: Devic
         n = len(buckets)
         ways = min(FAN_IN, math.ceil(n_rows / (n * limit)))
         if ways > 1:
-            split = [[task(_split, table, n, ways, device) for table in b] for b in buckets]
-            buckets = [[task(getitem, s, way) for s in b] for b in split for way in range(ways)]
+            narrower = []
+            for bucket in buckets:
+                split = [task(_split, table, n, ways, device) for table in bucket]
+                narrower += [[task(getitem, parts, way) for parts in split] for way in range(ways)]
+            buckets = narrower
         buckets = [
             [task(sum_tables, list(group), device) for group in partition_all(FAN_IN, bucket)]
             for bucket in buckets
@@ -45,7 +48,7 @@ def sum_in_buckets(runner: Runner, tables: list[Ref], n_rows: int, device: Devic
     return [bucket[0] for bucket in buckets]
 
 
-def _twin_of(table: pa.Table, device: DeviceName) -> Twin:
+def _twin_of(table: pa.Table, device: DeviceName) -> TextTwin:
     """The kernels take strings. Keys of sequences come sifted, and are few enough for the host."""
     return twin_for(device if table["term"].type == STRING else "cpu")
 

@@ -34,7 +34,7 @@ _STAMPED = 1.2
 _KEPT, _WANTED, _RARE, _COMMON, _STOP_WORD = range(5)
 
 
-class Choice(NamedTuple):
+class ChosenWords(NamedTuple):
     """The outcome of pruning."""
 
     words: pa.Array
@@ -105,7 +105,7 @@ class Pruning:
 
 def choose(
     runner: Runner, buckets: list[Ref], n_documents: int, pruning: Pruning, stop_list: StopList
-) -> Choice:
+) -> ChosenWords:
     """The words, from the buckets of the terms' totals."""
     task = runner.task
     shared, stopped = runner.share(pruning), runner.share(stop_list)
@@ -163,13 +163,13 @@ def _notes(table: pa.Table, n_documents: int, pruning: Pruning) -> tuple[int, li
     return len(table), table["term"].filter(common).to_pylist()
 
 
-def _finish(table: pa.Table, pruning: Pruning, notes: list[tuple[int, list[str]]]) -> Choice:
+def _finish(table: pa.Table, pruning: Pruning, notes: list[tuple[int, list[str]]]) -> ChosenWords:
     meaningful = table["standing"].to_numpy() != _STOP_WORD
     if meaningful.any() or not pruning.never_empty:
         table = table.filter(meaningful)
     n_terms = sum(size for size, _ in notes)
     too_common = sorted(term for _, terms in notes for term in terms)
-    return Choice(contiguous(table["term"]).sort(), n_terms, too_common)
+    return ChosenWords(contiguous(table["term"]).sort(), n_terms, too_common)
 
 
 def ordered_words(vocabulary: Any) -> pa.Array:
@@ -199,7 +199,7 @@ def ordered_words(vocabulary: Any) -> pa.Array:
     return array
 
 
-def require_words(choice: Choice, n_documents: int, pruning: Pruning) -> None:
+def require_words(choice: ChosenWords, n_documents: int, pruning: Pruning) -> None:
     """Says why, if no word was chosen."""
     if len(choice.words):
         return

@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from dask_gpulda.base.devices import Array, DeviceName, Sparse
 from dask_gpulda.text.documents import Column
-from dask_gpulda.text.phrases import Members, Trie
+from dask_gpulda.text.phrases import PhraseMembers, Trie
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.terms import TermLists
 from dask_gpulda.text.twins import cpu
 
 
-class Twin(Protocol):
+class TextTwin(Protocol):
     """Strings, and results that are NumPy's, are on the host. An `Array` is on the device."""
 
     def prepare(self) -> None:
@@ -46,15 +46,15 @@ class Twin(Protocol):
     def join(self, lists: TermLists, trie: Trie) -> Array:
         """Each token's term after `Phrases.matches`. Phrase p is term `len(lists.terms) + p`."""
 
-    def bin_sequences(self, lists: TermLists, members: Members, n_bins: int) -> Array:
+    def bin_sequences(self, lists: TermLists, members: PhraseMembers, n_bins: int) -> Array:
         """How many sequences of members, with content at both ends, fall in each of 2^n bins."""
 
     def sequences(
-        self, lists: TermLists, members: Members, wanted: Array
+        self, lists: TermLists, members: PhraseMembers, wanted: Array
     ) -> tuple[np.ndarray, np.ndarray]:
         """The key and the count of each such sequence whose bin is `wanted`."""
 
-    def bin_windows(self, lists: TermLists, members: Members, keys: np.ndarray) -> Array:
+    def bin_windows(self, lists: TermLists, members: PhraseMembers, keys: np.ndarray) -> Array:
         """The windows of members around each of the ascending keys: by key, place and bin."""
 
     def encode(self, strings: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
@@ -79,7 +79,7 @@ class Twin(Protocol):
         """CSR matrices, one below the other."""
 
 
-def twin_for(device: DeviceName) -> Twin:
+def twin_for(device: DeviceName) -> TextTwin:
     if device == "cpu":
         return cpu
     from dask_gpulda.text.twins import gpu

@@ -51,7 +51,7 @@ _ABBREVIATING = re.compile(ABBREVIATING)
 
 
 @dataclass(frozen=True)
-class Reading:
+class CharacterRules:
     """The rules that bear on single characters."""
 
     fold: unicode.Folding
@@ -64,7 +64,7 @@ class Reading:
     separators: frozenset[str] | None
 
     @classmethod
-    def of(cls, rules: Rules) -> Reading:
+    def of(cls, rules: Rules) -> CharacterRules:
         return cls(
             fold=rules.fold,
             keep_marks=rules.keep_marks,
@@ -138,7 +138,7 @@ class Tables:
     A spelling is up to eight bytes of UTF-8, with the first one lowest.
     """
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: CharacterRules) -> None:
         self._reading = reading
         self.lock = threading.Lock()
         self.traits = np.zeros(UNLISTED + 1, np.int32)

@@ -1,4 +1,4 @@
-"""Tokenises with Arrow and counts with NumPy: the CPU's `Twin`."""
+"""Tokenises with Arrow and counts with NumPy: the CPU's `TextTwin`."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from dask_gpulda.text.phrases import (
     WINDOW,
     WINDOW_BINS,
     WORD_BITS,
-    Members,
+    PhraseMembers,
     Trie,
 )
 from dask_gpulda.text.rules import SENTENCE_END, Rules
@@ -61,7 +61,7 @@ def bring(lists: TermLists) -> TermLists:
 def split(texts: Column, rules: Rules) -> tuple[TermLists, np.ndarray]:
     texts = off_gpu(texts)
     if any(rules.cleaning):
-        texts = to_arrow(list(map(rules.cleaning, texts.to_pylist())))
+        texts = to_arrow([rules.cleaning(text) for text in texts.to_pylist()])
     runs = terms.from_arrow(_cut(texts, rules))
     if rules.gap:
         runs = runs.without(np.asarray(pc.starts_with(runs.terms, _GAP_RUN)))
@@ -179,7 +179,7 @@ def _sequences(
         yield n, first[has_content[last]], key[has_content[last]]
 
 
-def _sequence_keys(lists: TermLists, members: Members) -> np.ndarray:
+def _sequence_keys(lists: TermLists, members: PhraseMembers) -> np.ndarray:
     found = _sequences(*_words_and_next(lists, members.words), members.has_content)
     return np.concatenate([keys for _, _, keys in found])
 
@@ -188,19 +188,19 @@ def _bins_of(keys: np.ndarray, n_bins: int) -> np.ndarray:
     return (keys * BIN_MULTIPLIER >> 32).view(np.int64) & n_bins - 1
 
 
-def bin_sequences(lists: TermLists, members: Members, n_bins: int) -> np.ndarray:
+def bin_sequences(lists: TermLists, members: PhraseMembers, n_bins: int) -> np.ndarray:
     bins = _bins_of(_sequence_keys(lists, members), n_bins)
     return np.bincount(bins, minlength=n_bins).astype(np.uint32)
 
 
 def sequences(
-    lists: TermLists, members: Members, wanted: np.ndarray
+    lists: TermLists, members: PhraseMembers, wanted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     keys = _sequence_keys(lists, members)
     return np.unique(keys[wanted[_bins_of(keys, len(wanted))]], return_counts=True)
 
 
-def bin_windows(lists: TermLists, members: Members, keys: np.ndarray) -> np.ndarray:
+def bin_windows(lists: TermLists, members: PhraseMembers, keys: np.ndarray) -> np.ndarray:
     word, following = _words_and_next(lists, members.words)
     bins = np.zeros((len(keys), WINDOW - 1, WINDOW_BINS), np.uint32)
     for n, first, key in _sequences(word, following, members.has_content):

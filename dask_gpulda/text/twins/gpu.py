@@ -1,4 +1,4 @@
-"""Tokenises and counts with the kernels in kernels/: the GPU's `Twin`.
+"""Tokenises and counts with the kernels in kernels/: the GPU's `TextTwin`.
 
 Few of CuPy's own operations are used, since each is compiled the first time that it runs.
 """
@@ -22,7 +22,7 @@ from dask_gpulda.gpu.memory import upload
 from dask_gpulda.text import markup
 from dask_gpulda.text.device_strings import DeviceStrings
 from dask_gpulda.text.documents import Column, to_arrow, unpack
-from dask_gpulda.text.phrases import WINDOW, WINDOW_BINS, Members, Trie
+from dask_gpulda.text.phrases import WINDOW, WINDOW_BINS, PhraseMembers, Trie
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.terms import TermLists
 from dask_gpulda.text.twins import characters, gpu_memory
@@ -151,7 +151,8 @@ def _find_tokens(texts: Column, rules: Rules) -> tuple[Array, _Strings]:
     host_offsets, text = (texts.offsets, texts.data) if on_device else unpack(texts)
     if (longest := np.diff(host_offsets).max()) > _LONGEST_DOCUMENT:
         raise InputError(f"a document has {longest:,} bytes, and the GPU takes 1 GiB; split it")
-    offsets, text = _sent([host_offsets], np.int64), text if on_device else _sent([text], np.uint8)
+    offsets = _sent([host_offsets], np.int64)
+    text = text if on_device else _sent([text], np.uint8)
     documents = {"offsets": offsets, "n_documents": len(texts)}
     n = len(texts) + len(text) // characters.SNIPPET_BYTES
     snippets = {"begins": cupy.empty(n, np.int64), "ends": cupy.empty(n, np.int64)}
@@ -171,7 +172,7 @@ def _find_tokens(texts: Column, rules: Rules) -> tuple[Array, _Strings]:
     _launch("cut_snippets", n, text=text, at_full_stops=at_full_stops, **documents, **snippets)
     if cleaning.markup:
         _launch("clean_snippets", n, text=text, **steps, **snippets, **_entities())
-    traits, spellings = _tables(characters.Reading.of(rules)).covering(text)
+    traits, spellings = _tables(characters.CharacterRules.of(rules)).covering(text)
     folded = cupy.empty(characters.GROWTH * len(text), np.uint8)
     shortest = 2 if rules.has_default_pattern else 1
     common = {"folded": folded, "traits": traits, "shortest": shortest, **snippets}
@@ -248,7 +249,7 @@ def join(lists: TermLists, trie: Trie) -> Array:
     return term
 
 
-def _sequence_launcher(lists: TermLists, members: Members, wanted: Array) -> Callable:
+def _sequence_launcher(lists: TermLists, members: PhraseMembers, wanted: Array) -> Callable:
     return functools.partial(
         _launch,
         n=len(lists.term),
@@ -260,14 +261,17 @@ def _sequence_launcher(lists: TermLists, members: Members, wanted: Array) -> Cal
     )
 
 
-def bin_sequences(lists: TermLists, members: Members, n_bins: int) -> Array:
+def bin_sequences(lists: TermLists, members: PhraseMembers, n_bins: int) -> Array:
     bins = cupy.zeros(n_bins, np.uint32)
     _sequence_launcher(lists, members, np.ones(1, bool))("bin_sequences", bins=bins, n_bins=n_bins)
     return bins
 
 
-def sequences(lists: TermLists, members: Members, wanted: Array) -> tuple[np.ndarray, np.ndarray]:
-    launch, bins = _sequence_launcher(lists, members, wanted), cupy.zeros(_COUNTERS, np.uint32)
+def sequences(
+    lists: TermLists, members: PhraseMembers, wanted: Array
+) -> tuple[np.ndarray, np.ndarray]:
+    launch = _sequence_launcher(lists, members, wanted)
+    bins = cupy.zeros(_COUNTERS, np.uint32)
     launch("bin_sequences", bins=bins, n_bins=_COUNTERS)
     most = int(bins.get().sum())
     size = _slots_for(most)
@@ -280,7 +284,7 @@ def sequences(lists: TermLists, members: Members, wanted: Array) -> tuple[np.nda
     return keys[:n].get(), values[:n].get()
 
 
-def bin_windows(lists: TermLists, members: Members, keys: np.ndarray) -> Array:
+def bin_windows(lists: TermLists, members: PhraseMembers, keys: np.ndarray) -> Array:
     bins = cupy.zeros((len(keys), WINDOW - 1, WINDOW_BINS), np.uint32)
     if len(keys):
         launch = _sequence_launcher(lists, members, np.ones(1, bool))
