@@ -21,6 +21,7 @@ def main() -> None:
     parser.add_argument("--keep", nargs="+", default=[], metavar="COLUMN")
     parser.add_argument("--top", type=int, help="write only this many shares a row")
     parser.add_argument("--names", action="store_true", help="use names, not topic numbers")
+    parser.add_argument("--details", action="store_true", help="add known_share and outlier")
     parser.add_argument("--overwrite", action="store_true")
     parser.add_argument("--scheduler", help="a Dask scheduler; without one, this process works")
     args = parser.parse_args()
@@ -28,7 +29,7 @@ def main() -> None:
     lda = LDA.load(args.model)
     with Client(args.scheduler) if args.scheduler else nullcontext():
         corpus = read_corpus(args.inputs, text_column=args.text_column, keep=args.keep)
-        shares = lda.transform(corpus, top=args.top, names=args.names)
+        shares = lda.transform(corpus, top=args.top, names=args.names, details=args.details)
         n_rows = write_shares(shares, args.out, columns=corpus.columns, overwrite=args.overwrite)
     print(f"Wrote {n_rows:,} rows")
 

@@ -17,15 +17,15 @@ from sklearn.base import clone
 from dask_gpulda import LDA, read_corpus
 from dask_gpulda.io import list_files
 
+#: The exit code of `dask-gpulda drift --check`.
+ALARM = 6
+
 
 def print_drift(drift) -> None:
     """What the new documents have that the model was not made for."""
     words = ", ".join(drift.unknown_words[:10])
     print(f"Unknown tokens: {drift.unknown_share:.1%}" + (f", such as {words}" if words else ""))
-    print(f"Perplexity of the known words: {drift.perplexity:,.1f}")
-    for topic in drift.topics.nlargest(3, "change").query("change >= 0.01").itertuples():
-        shares = f"from {topic.fitted_share:.1%} to {topic.share:.1%}"
-        print(f"Topic {topic.topic} ({topic.name}) has risen {shares}")
+    print("\n".join(f"Alarm: {alarm}" for alarm in drift.alarms) or "No alarm")
 
 
 def print_changes(new: LDA, old: LDA, least_similarity: float) -> None:
@@ -48,6 +48,9 @@ def main() -> None:
     parser.add_argument(
         "--decay", type=float, help="sample only the new files, and weigh the old counts by this"
     )
+    parser.add_argument(
+        "--check", action="store_true", help=f"on an alarm, keep the model and exit with {ALARM}"
+    )
     parser.add_argument("--similarity", type=float, default=0.7, help="below this, a topic is new")
     parser.add_argument("--scheduler", help="a Dask scheduler; without one, this process works")
     args = parser.parse_args()
@@ -68,7 +71,11 @@ def main() -> None:
     settings = {"max_iter": args.sweeps or old.max_iter, "checkpoint_dir": None}
     with Client(args.scheduler) if args.scheduler else nullcontext():
         corpus = read_corpus(args.inputs, text_column=args.text_column, exclude=counted)
-        print_drift(old.drift(corpus))
+        drift = old.drift(corpus)
+        print_drift(drift)
+        if args.check and drift.alarms:
+            print("The model is unchanged; to accept the new files, run again without --check")
+            sys.exit(ALARM)
         if args.decay is None:
             corpus, counted = read_corpus(args.inputs, text_column=args.text_column), {}
             new = clone(old).set_params(**settings).fit(corpus, start_from=old)

@@ -20,10 +20,10 @@ def edit(
         list[str] | None,
         typer.Argument(
             metavar="[FILE | INPUT...]",
-            help="The edits that a report downloads; or for --split and --baseline, a corpus.",
+            help="A report's edits; or for --split-topic and --baseline, a corpus.",
         ),
     ] = None,
-    out: Annotated[str, flag("Where the edited model goes.", "--out", "-o", metavar="URL")],
+    out: flags.ModelOut,
     merge: Annotated[
         list[str] | None,
         flag("Make one topic of these, as in 3,7 or Oil+Gas. Repeatable.", metavar="TOPICS"),
@@ -35,12 +35,12 @@ def edit(
     reduce: Annotated[
         int | None, flag("Merge the closest topics until N are left.", metavar="N", min=1)
     ] = None,
-    split: Annotated[
+    split_topic: Annotated[
         str | None, flag("Sample this topic's tokens in INPUT again.", metavar="TOPIC")
     ] = None,
-    into: Annotated[int, flag("The pieces that --split makes.", metavar="N", min=2)] = 2,
+    into: Annotated[int, flag("The pieces that --split-topic makes.", metavar="N", min=2)] = 2,
     seed: Annotated[
-        int | None, flag("The seed for --split; by default the model's.", metavar="N", min=0)
+        int | None, flag("Its seed; by default the model's.", metavar="N", min=0)
     ] = None,
     baseline: Annotated[
         bool, flag("Take INPUT as what is usual, for drift and outliers.", "--baseline")
@@ -55,26 +55,26 @@ def edit(
     from dask_gpulda import editing
 
     files, storage = files or [], common.storage_options
-    reads_corpus = split is not None or baseline
-    kinds = [merge or drop, reduce, split is not None, baseline, files and not reads_corpus]
+    reads_corpus = split_topic is not None or baseline
+    kinds = [merge or drop, reduce, split_topic is not None, baseline, files and not reads_corpus]
     if sum(map(bool, kinds)) != 1 or (len(files) > 1 and not reads_corpus):
         raise InputError(
             "edit takes one of these at a time, since each renumbers the topics: one FILE of "
-            "edits, --merge and --drop, --reduce, --split or --baseline"
+            "edits, --merge and --drop, --reduce, --split-topic or --baseline"
         )
     if reads_corpus and not files:
-        raise InputError("--split and --baseline need a corpus, so give INPUT too")
+        raise InputError("--split-topic and --baseline need a corpus, so give INPUT too")
     lda = models.load(model, tokenizer, storage)
     _check_out(out, overwrite, storage)
 
     if reads_corpus:
-        topic = None if split is None else lda.model_.topic_number(split)
+        topic = None if split_topic is None else lda.model_.topic_number(split_topic)
         with models.opened(model, files, tokenizer, reading, placement, common) as (placed, corpus):
             if topic is None:
                 edited = editing.with_baseline(placed, corpus)
             else:
                 edited = editing.split(placed, topic, corpus, into, random_state=seed)
-        edited.set_params(device=lda.device)
+        edited.set_params(**{name: getattr(lda, name) for name in placement.arguments()})
     elif files:
         edited = editing.apply(lda, files[0], storage_options=storage)
     elif reduce:

@@ -81,12 +81,6 @@ class TokenUse:
 
     def answer(self, documents: Slice, partition: Partition) -> Usage:
         assert partition.unknown is not None
-        if isinstance(partition.unknown, pa.Table):  # TEMPORARY
-            partition = partition._replace(
-                unknown=(np.zeros(partition.counts.shape[0]), partition.unknown)
-            )
-            total = partition.unknown[1]["tokens"].to_numpy().sum()
-            partition.unknown[0][0] = total
         by_document, by_term = partition.unknown
         unknown = by_document[documents.rows]
         doc_topic = documents.with_dropped.doc_topic
