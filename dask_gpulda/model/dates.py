@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,8 +33,11 @@ UNIX_UNITS = {
 CONVENTIONS = (*ORDERS, "decimal years", "Excel days", *UNIX_UNITS)
 
 _MISSING = ["", "-", "--", "?", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null"]
-_MISSING += ["none", "nil", "\\n", "missing", "unknown", "undated", "n.d.", "0000-00-00"]
+_MISSING += ["none", "nil", "\\n", "missing", "unknown", "undated", "n.d."]
+# Databases hold these in place of no date.
+_MISSING += ["0000-00-00", "0001-01-01", "9999-12-31"]
 
+_CLOCK = r"[T\s]\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
 #: A time and all that follows it, but for a year that comes last, as in C's `asctime`.
 _TIME = r"^([^:]{6,}?)[T\s,:_]+(?:at |@ |- )?\d\d?:\d\d.*?(\s[12]\d{3})?$"
 _COMPACT_TIME = r"^(\d{8})[T\s_]\d\d.*$"
@@ -63,6 +66,7 @@ class DistinctValues:
         self._date_format = date_format
         if column.dtype.kind == "M":
             column = pd.to_datetime(column).dt.tz_localize(None).dt.normalize()
+            column = column.mask(column.dt.year.isin([1, 9999]))
         elif column.dtype.kind not in "iuf" or date_format is not None:
             column = _text(column, keep_time=date_format is not None)
         #: For each row, its place in `values`, or -1 if it is missing.
@@ -103,7 +107,7 @@ class DistinctValues:
     @cached_property
     def _written(self) -> np.ndarray:
         """The values that are not numbers, by `ORDERS`, by year, month, day and precision."""
-        parts = [_in_each_order(text) for text in self.values[np.isnan(self.numbers)]]
+        parts = [_in_each_order(str(text)) for text in self.values[np.isnan(self.numbers)]]
         return np.array(parts, np.int64).reshape(-1, len(ORDERS), 4)
 
 
@@ -111,9 +115,12 @@ def _text(column: pd.Series, keep_time: bool) -> pd.Series:
     if column.dtype.kind == "f":
         column = column.convert_dtypes()  # A column of years with a gap is read as floats.
     text = column.astype("string[pyarrow]").str.strip()
-    if not keep_time:  # This leaves few distinct values to parse.
-        text = text.str.replace(_TIME, r"\1\2", regex=True)
-        text = text.str.replace(_COMPACT_TIME, r"\1", regex=True)
+    if not keep_time:
+        # With one time of day, few distinct values are left for the patterns that are slow.
+        codes, distinct = pd.factorize(text.str.replace(_CLOCK, " 0:00", regex=True))
+        distinct = distinct.str.replace(_TIME, r"\1\2", regex=True)
+        distinct = distinct.str.replace(_COMPACT_TIME, r"\1", regex=True)
+        text = pd.Series(distinct.array.take(codes, allow_fill=True))
     return text.mask(text.str.lower().isin(_MISSING))
 
 
@@ -192,6 +199,7 @@ class _EnglishDates(parser.parserinfo):
 _ENGLISH = _EnglishDates(dayfirst=True)
 
 
+@lru_cache(maxsize=1 << 16)  # dateutil is slow, and every partition has the same days.
 def _unambiguous(text: str) -> tuple[int, int, int, int]:
     """The parts of a date whose year comes first, or whose month has a name."""
     if found := _YEAR_MONTH_DAY.fullmatch(text):

@@ -70,6 +70,8 @@ def test_dates_are_read_as_people_and_programs_write_them(values):
         (["1499-12-31", "1969", "1970", None], "decade", ["1490", "1960", "1970", None]),
         ([-86_400 * 4000, 1705320000], "year", ["1959", "2024"]),
         (["01/01/2024", "02/02/2024"], "month", ["2024-01", "2024-02"]),
+        (["0001-01-01T00:00:00", "9999-12-31", DAYS[0]], "year", [None, None, "2024"]),
+        (np.array(["9999-12-31", DAYS[0]], "M8[s]"), "year", [None, "2024"]),
         ([None, None], "month", [None, None]),
     ],
 )
@@ -92,6 +94,7 @@ def test_a_date_format_is_followed():
         (["15/01/2024", "01/15/2024"], None, "mixes"),
         (["15/01/2024"] * 20 + ["01/15/2024", "01/02/2024"], None, "mixes.*01/15/2024"),
         ([1705320000, 45306] * 5, None, "5 of the 10 values"),
+        ([np.inf, 2024], None, "'inf' is not a date"),
         ([150_000, 2_000_000], None, "is not a date"),
         (["Jan 15", "Feb 5"], None, "'Jan 15' is not a date"),
         (DAYS, "%d/%m/%Y", "not a date like '%d/%m/%Y'"),
