@@ -6,6 +6,7 @@ import bz2
 import codecs
 import gzip
 import io
+import itertools
 import lzma
 import re
 import warnings
@@ -21,6 +22,8 @@ from dask_gpulda.io.options import Options, option
 
 #: A compressed file may expand to this much at any ratio.
 _HARMLESS = 2**26
+#: A file has one encoding, which is judged by so much of its start.
+_JUDGED_BYTES = 2**21
 _NOT_TEXT = {
     rb"%PDF-": "a PDF; extract its text first",
     rb"\xd0\xcf\x11\xe0": "an Office file; save it as CSV or text",
@@ -33,15 +36,15 @@ _NOT_TEXT = {
 
 
 class Decoder:
-    """The text of an open file, as bytes that `to_utf8` finishes once they are cut into lines."""
+    """The text of an open file in UTF-8. What was stored as UTF-8 is checked later, by lines."""
 
     def __init__(self, stored: Any, url: str, options: Options) -> None:
         self._stored, self._url, self._options = stored, url, options
         source = _decompressed(stored, url)
-        self._stream: Any = io.BufferedReader(source, 2**18)
+        self._stream: Any = io.BufferedReader(source, _JUDGED_BYTES)
         head = self._stream.peek()
         encoding = _encoding(head, url, options)
-        lone_returns = head.count(b"\r") > 3 * head.count(b"\n")
+        lone_returns = head.count(b"\r", 0, 2**18) > 3 * head.count(b"\n", 0, 2**18)
         #: The bytes of text so far, a byte-order mark included.
         self.offset = len(self._stream.read(3 if head.startswith(codecs.BOM_UTF8) else 0))
         #: Whether the text is the stored bytes, so that a task can start anywhere in it.
@@ -67,23 +70,10 @@ class Decoder:
         return b"".join(parts)
 
 
-def to_utf8(data: bytes, url: str, options: Options) -> bytes:
-    """Whole lines as UTF-8. Raises UnicodeDecodeError where they cannot be."""
-    try:
-        if not data.isascii():
-            pa.array([data], pa.large_binary()).cast(pa.large_string())
-        return data
-    except pa.ArrowInvalid:
-        # Whole characters beside the faulty bytes show that this is UTF-8 after all, but damaged.
-        n_ascii = len(data.decode("ascii", "ignore"))
-        damaged = len(data.decode(errors="ignore").encode()) - n_ascii > (len(data) - n_ascii) / 5
-    # Short samples of the other code pages are too alike to tell apart, so the user names those.
-    unusual = b"\n".join(line for line in data.split(b"\n") if not line.isascii())[: 2**16]
-    if options.encoding or damaged or not from_bytes(unusual, cp_isolation=["cp1252"]):
-        return data.decode().encode()
-    message = f"{url} is not UTF-8, and is read as Windows-1252; {option('encoding')} names another"
-    warnings.warn(message, stacklevel=1)
-    return data.decode("cp1252").encode()
+def as_string(data: bytes) -> pa.Array:
+    """`data` as Arrow's one string, unchecked and not copied. Arrow's functions free the GIL."""
+    edges = pa.array([0, len(data)], pa.int64()).buffers()[1]
+    return pa.LargeStringArray.from_buffers(1, edges, pa.py_buffer(data))
 
 
 def _decompressed(stored: Any, url: str) -> Any:
@@ -115,10 +105,28 @@ def _encoding(head: bytes, url: str, options: Options) -> str:
             raise InputError(f"{url} is {what}")
     marked = identify_sig_or_bom(head)[0]
     name = marked if marked in ("utf_8", "utf_16", "utf_32") else options.encoding
-    if name is None and head.count(0) > max(len(head) / 20, 1):
-        if not (found := from_bytes(head[:4096], cp_isolation=["utf_16_le", "utf_16_be"]).best()):
+    if name is None and head.count(0, 0, 2**12) > max(len(head[: 2**12]) / 20, 1):
+        if not (name := _likeliest(head[: 2**12], "utf_16_le", "utf_16_be")):
             raise InputError(
                 f"{url} is full of NUL bytes, so it is not text, or it needs {option('encoding')}"
             )
-        name = found.encoding
+    # Short samples of the other code pages are too alike to tell apart, so the user names those.
+    elif name is None and (name := _likeliest(_foreign_lines(head), "cp1252")):
+        advice = f"{option('encoding')} names another"
+        warnings.warn(f"{url} is not UTF-8, and is read as Windows-1252; {advice}", stacklevel=1)
     return codecs.lookup(name or "utf-8").name.removesuffix("-sig")
+
+
+def _likeliest(sample: bytes, *encodings: str) -> str | None:
+    found = from_bytes(sample, cp_isolation=list(encodings)).best() if sample else None
+    return found.encoding if found else None
+
+
+def _foreign_lines(head: bytes) -> bytes:
+    """The first lines that are not ASCII, unless one is UTF-8: then the others are damaged."""
+    lines = (line for line in io.BytesIO(head) if not line.isascii())
+    first = [] if head.isascii() else list(itertools.islice(lines, 300))
+    # Unlike `bytes.decode`, this allows for a head that ends in the middle of a character.
+    texts = (codecs.utf_8_decode(line, "surrogateescape")[0] for line in first)
+    has_utf8 = any(not re.search("[\udc80-\udcff]", text) for text in texts)
+    return b"" if has_utf8 else b"".join(first)[: 2**16]

@@ -1,17 +1,20 @@
 """Cutting a text file into runs of whole rows, which workers parse independently.
 
-Where any line end ends a row, a plain file is cut by byte ranges. Any other file is gone through by
-one task, which notes where its rows end, and keeps them, lightly compressed, if it cannot seek.
+A plain file is cut by byte ranges; where a row may have several lines, one task first finds where
+rows end near those cuts. A compressed or recoded file is gone through by one task, which hands it
+on lightly compressed.
 """
 
 from __future__ import annotations
 
 import math
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +22,14 @@ import pyarrow.compute as pc
 from fsspec.utils import seek_delimiter
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.decoding import Decoder, to_utf8
+from dask_gpulda.io.decoding import Decoder, as_string
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.options import Options, option
-from dask_gpulda.io.spans import Reader, Span
+from dask_gpulda.io.spans import Needed, Reader, Span
 from dask_gpulda.io.tasks import task
 
 _RUN_SIZE = 2**20
+_OPEN_QUOTE = f"; if a quote is left open, see {option('quote')}"
 
 
 @dataclass(frozen=True)
@@ -44,13 +48,16 @@ class Lines:
     def utf8(self) -> bytes:
         """The lines in UTF-8."""
         try:
-            return to_utf8(self.raw, self.file.url, self.options)
-        except UnicodeDecodeError as error:
+            as_string(self.raw).validate(full=True)
+        except pa.ArrowInvalid:
+            text = self.raw.decode(errors="surrogateescape")
+            start = len(re.split("[\udc80-\udcff]", text, maxsplit=1)[0].encode())
             raise InputError(
-                f"{self.after(error.start).place()}: byte 0x{self.raw[error.start]:02x} is not "
-                f"valid UTF-8; name the file's encoding with {option('encoding')}, such as cp1252, "
-                "cp1251, shift_jis or gb18030"
+                f"{self.after(start).place()}: byte 0x{self.raw[start]:02x} is not valid UTF-8; "
+                f"name the file's encoding with {option('encoding')}, such as cp1252, cp1251, "
+                "shift_jis or gb18030"
             ) from None
+        return self.raw
 
     def place(self, lines_before: int = 0) -> str:
         """The file and the line, for a message."""
@@ -75,14 +82,14 @@ class Lines:
 
     def filled(self) -> tuple[pa.Array, np.ndarray]:
         """The lines that are not blank, less trailing spaces, and how many precede each."""
-        whole = pa.array([self.utf8()], pa.large_binary()).view(pa.large_string())
-        lines = pc.utf8_rtrim_whitespace(pc.split_pattern(whole, "\n").flatten())
+        lines = pc.utf8_rtrim_whitespace(pc.split_pattern(as_string(self.utf8()), "\n").flatten())
         numbers = np.flatnonzero(pc.binary_length(lines).to_numpy())
         return lines.take(numbers), numbers
 
 
-#: Gives the bytes of the whole rows that some lines start with.
-RowEnd = Callable[[Lines], int]
+#: Gives where the last row in some lines ends, or 0 if none is sure to. It is told whether the
+#: first line is known to start a row.
+RowEnd = Callable[[bytes, bool], int]
 
 
 def runs(
@@ -96,13 +103,12 @@ def runs(
         while not rest.is_last:
             wanted = min(max(size, len(rest.raw)), options.max_document_size + 1 - len(rest.raw))
             if wanted <= 0:
-                advice = f"; if a quote is left open, see {option('quote')}" if row_end else ""
-                raise options.too_long(rest.place(), "a row", advice)
+                raise options.too_long(rest.place(), "a row", _OPEN_QUOTE if row_end else "")
             data = text.read(wanted)
             rest = replace(rest, raw=rest.raw + data, is_last=len(data) < wanted)
             end = len(rest.raw) if rest.is_last else rest.raw.rfind(b"\n") + 1
-            if row_end:
-                end = row_end(replace(rest, raw=rest.raw[:end]))
+            if row_end and not rest.is_last:
+                end = row_end(rest.raw[:end], True)
             if end or rest.is_last:
                 yield replace(rest, raw=rest.raw[:end])
                 rest = rest.after(end)
@@ -166,16 +172,19 @@ class LineReader(Reader):
                 size = file.size * text.offset // handle.tell()
         size = file.size if is_verbatim else size
         body = self.body(names)
-        if is_verbatim and not (body.row_end or body.numbers_lines):
+        if is_verbatim and not body.numbers_lines:
             starts = range(body.start, size, step)
-            read = partial(self._read_range, body)
-            return [Span(file, min(step, size - at), partial(read, at)) for at in starts]
-        if size <= self.options.partition_size:
+            if body.row_end is None:
+                read = partial(self._read_range, body)
+                return [Span(file, min(step, size - at), partial(read, at)) for at in starts]
+            marks, sizes = task(self._mark_cuts, body)(), [min(step, size - at) for at in starts]
+        elif size <= self.options.partition_size:
             return [Span(file, size, self.read_all)]
-        count = math.ceil(size / step)
-        marks = task(self._mark_runs, body, count, is_verbatim)()
+        else:
+            sizes = [step] * math.ceil(size / step)
+            marks = task(self._mark_runs, body, len(sizes), is_verbatim)()
         read = partial(self._read_marked, body)
-        return [Span(file, step, read, marks[index]) for index in range(count)]
+        return [Span(file, n_bytes, read, Needed(marks, i)) for i, n_bytes in enumerate(sizes)]
 
     def read_all(self, schema: pa.Schema) -> pa.Table:
         """The whole file."""
@@ -198,6 +207,17 @@ class LineReader(Reader):
                 raise self.options.too_long(place, "a row")
         return self._read_marked(body, schema, [_Mark(edges[0], None, edges[1] - edges[0], None)])
 
+    def _mark_cuts(self, body: Body) -> list[list[_Mark]]:
+        """For each span's range of bytes, the rows that end in it. Few of the bytes are read."""
+        step, size, cuts = self.options.span_size, self.file.size, [body.start]
+        with self.file.open(2**16) as handle:
+            for stop in range(body.start + step, size, step):
+                cuts.append(_last_cut(handle, cuts[-1], stop, body.row_end))
+                if stop - cuts[-1] > self.options.max_document_size:
+                    place = Lines(self.file, self.options, b"", cuts[-1], None).place()
+                    raise self.options.too_long(place, "a row", _OPEN_QUOTE)
+        return [[_Mark(start, None, end - start, None)] for start, end in pairwise([*cuts, size])]
+
     def _mark_runs(self, body: Body, count: int, can_seek: bool) -> list[list[_Mark]]:
         """The runs of a file, dealt to `count` spans."""
         size, marks = min(self.options.span_size // 4 + 1, _RUN_SIZE), []
@@ -218,3 +238,15 @@ class LineReader(Reader):
                 raw = handle.read(sum(mark.size for mark in marks))
         lines = Lines(self.file, self.options, raw, marks[0].offset, marks[0].first_line)
         return body.parse(lines, schema) if raw else schema.empty_table()
+
+
+def _last_cut(handle: Any, known: int, stop: int, row_end: Any) -> int:
+    """The last end of a row before `stop`, looking no further back than to the `known` one."""
+    for start in (stop - 2**15, stop - 2**19, known):
+        start = max(start, known)
+        handle.seek(start)
+        data = handle.read(stop - start)
+        first = 0 if start == known else data.find(b"\n") + 1
+        if end := row_end(data[first : data.rfind(b"\n") + 1], start == known):
+            return start + first + end
+    return known

@@ -6,7 +6,8 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import chain, groupby
+from typing import Any, NamedTuple
 
 import dask.dataframe as dd
 import numpy as np
@@ -26,6 +27,13 @@ from dask_gpulda.io.tasks import collection, reading, task
 FROM_PATH = {b"from": b"path"}
 
 
+class Needed(NamedTuple):
+    """One item of the list that a task gives."""
+
+    items: Any
+    position: int
+
+
 @dataclass(frozen=True)
 class Span:
     """Consecutive rows of one file."""
@@ -33,9 +41,9 @@ class Span:
     file: SourceFile
     #: Roughly the bytes of text.
     size: int
-    #: Gives at least the columns of a schema. It also takes the result of `needs`, if there is one.
+    #: Gives at least the columns of a schema. It also takes the item that it `needs`, if any.
     read: Callable[..., pa.Table]
-    needs: Any = None
+    needs: Needed | None = None
 
 
 @dataclass(frozen=True)
@@ -78,9 +86,9 @@ class Plan:
         """The lazy partitions, as `read_table` or `read_frame` gives them."""
         parts = []
         for group in self.groups:
-            bare = [replace(span, needs=None) for span in group]
+            bare = [replace(span, needs=span.needs and Needed(None, 0)) for span in group]
             files = [span.file for span in group]
-            whole = reading(files, read, schema, bare)(*(span.needs for span in group))
+            whole = reading(files, read, schema, bare)(*_needed(group))
             count = self.n_slices(group)
             parts += [task(_slice, i, count)(whole) for i in range(count)] if count > 1 else [whole]
         return parts
@@ -90,9 +98,25 @@ class Plan:
         return collection(self.partitions(read_frame, schema), to_pandas(schema.empty_table()))
 
 
+def _needed(spans: list[Span]) -> list[Delayed]:
+    """What the spans need, as a slice of each list, since a task for each item costs too much."""
+    slices = []
+    needs = (span.needs for span in spans if span.needs)
+    for _, same in groupby(needs, lambda needed: needed.items.key):
+        first, *others = same
+        stop = first.position + 1 + len(others)
+        slices.append(task(_items, first.position, stop)(first.items))
+    return slices
+
+
+def _items(start: int, stop: int, items: list[Any]) -> list[Any]:
+    return items[start:stop]
+
+
 def read_table(schema: pa.Schema, spans: list[Span], *needed: Any) -> pa.Table:
-    """The rows of some spans. `needed` has the result of each one's `needs`."""
-    jobs = list(zip(spans, needed, strict=True))
+    """The rows of some spans. `needed` has lists of the items that they need, in order."""
+    items = chain(*needed)
+    jobs = [(span, span.needs and next(items)) for span in spans]
     tables = in_threads(lambda job: _read_span(schema, *job), jobs)
     table = pa.concat_tables(tables or [schema.empty_table()])
     return table.combine_chunks() if len(tables) > 32 else table

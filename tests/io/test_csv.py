@@ -85,6 +85,21 @@ def test_damaged_utf_8_is_not_taken_for_windows_1252(write):
         texts(path)
 
 
+@pytest.mark.parametrize("encodings", [("utf-8", "cp1252"), ("cp1252", "utf-8")])
+def test_a_file_in_two_encodings_is_refused_however_it_is_cut(write, encodings, size):
+    first, last = (b"1,un caf" + "é crème\n".encode(encoding) for encoding in encodings)
+    with pytest.raises(InputError, match="byte 0xe9 is not valid UTF-8"):
+        texts(write("a.csv", b"id,text\n" + first + 50 * b"2,plain\n" + last), partition_size=size)
+
+
+def test_long_quoted_texts_are_cut_between_rows(write):
+    posts = [
+        f"{n} " + "a line, of a book\n" * 9000 * (n % 5) + 'the end, "' * (n % 2) for n in range(12)
+    ]
+    path = write("a.csv", as_csv([["id", "text"], *enumerate(posts)]))
+    assert texts(path, partition_size="700kB") == posts
+
+
 def test_without_a_header_no_row_is_lost(write, size):
     path = write("a.csv", BODY)
     assert texts(path, partition_size=size) == TEXTS

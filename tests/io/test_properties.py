@@ -6,8 +6,6 @@ import decimal
 import gzip
 import io
 import json
-from dataclasses import replace
-from types import SimpleNamespace
 
 import dask
 import dask.dataframe as dd
@@ -23,8 +21,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.io import write_shares
-from dask_gpulda.io.lines import Lines
-from dask_gpulda.io.readers.dialect import Dialect
+from dask_gpulda.io.readers.quotes import Dialect, Quotes
 from tests.io.samples import as_csv, dense, texts
 
 quick = settings(
@@ -49,17 +46,19 @@ def without_threads():
 @settings(quick, max_examples=300)
 @given(st.text(st.sampled_from('a",\n'), max_size=30))
 def test_rows_end_and_quotes_are_refused_where_python_finds_them(text):
-    lines = Lines(SimpleNamespace(url="a.csv"), None, text.encode(), is_last=True)
+    quotes = Quotes(text.encode(), Dialect(","))
     try:
         rows = list(csv.reader(io.StringIO(text), strict=True))
     except csv.Error:
-        with pytest.raises(InputError, match="quote"):
-            Dialect(",").row_end(lines)
-    else:
-        assert Dialect(",").row_end(lines) == len(text)
-        whole = text[: Dialect(",").row_end(replace(lines, is_last=False))]
-        expected = rows if text.endswith("\n") else rows[:-1]
-        assert list(csv.reader(io.StringIO(whole), strict=True)) == expected
+        assert len(quotes.overrun) + len(quotes.unclosed)
+        return
+    assert not len(quotes.overrun) + len(quotes.unclosed)
+    expected = rows if text.endswith("\n") else rows[:-1]
+    assert list(csv.reader(io.StringIO(text[: quotes.row_end()]), strict=True)) == expected
+    # From any later line, the same end is found or none, although that line may be in quotes.
+    for start in (at + 1 for at, character in enumerate(text) if character == "\n"):
+        end = Quotes(text[start:].encode(), Dialect(",")).row_end(starts_a_row=False)
+        assert end in (0, quotes.row_end() - start)
 
 
 @quick

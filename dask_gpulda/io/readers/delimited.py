@@ -13,8 +13,9 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import TEXT
 from dask_gpulda.io.lines import Body, LineReader, Lines, first_lines, runs
 from dask_gpulda.io.options import option
-from dask_gpulda.io.readers.dialect import NO_DELIMITER, Dialect, find_dialect
+from dask_gpulda.io.readers.dialect import NO_DELIMITER, find_dialect, first_rows
 from dask_gpulda.io.readers.header import find_header
+from dask_gpulda.io.readers.quotes import Dialect, Quotes
 
 #: Lines of a lone column that are no documents, unless they are quoted. The last ends a DOS file.
 _BLANK_LINES = [*(" " * n for n in range(1, 80)), "\t", "\u00a0", "\x1a"]
@@ -24,17 +25,19 @@ class DelimitedReader(LineReader):
     """Each file has its own delimiter, quote and header, and columns are matched by name."""
 
     def body(self, names: list[str]) -> Body:
-        for size in (2**19, 2**24):
+        for size in (2**18, 2**24):
             head = first_lines(self.file, self.options, self.options.skip_rows or 0, size)
             delimiter = self.options.delimiter
             if for_excel := re.match(rb'"?sep=([\t -~])"?\r?\n', head.raw):
                 head, delimiter = head.skip(1), delimiter or for_excel[1].decode()
             dialect = find_dialect(head, delimiter)
-            if len(rows := dialect.first_rows(head)) > 3 or head.is_last:
+            if len(rows := first_rows(head, dialect)) > 3 or head.is_last:
                 break
-        n_lines, names = find_header(head, rows) if rows else (len(head.raw), [])
+        n_lines, names = (
+            find_header(rows, self.options, head.place) if rows else (len(head.raw), [])
+        )
         start = head.offset + sum(map(len, head.raw.splitlines(keepends=True)[:n_lines]))
-        row_end = dialect.row_end if dialect.quote or dialect.escape else None
+        row_end = partial(_row_end, dialect) if dialect.quote or dialect.escape else None
         return Body(start, partial(_parse, dialect, names), row_end)
 
     def sample(self) -> pa.Table:
@@ -43,12 +46,32 @@ class DelimitedReader(LineReader):
         return body.parse(head, pa.schema([]))
 
 
+def _row_end(dialect: Dialect, data: bytes, starts_a_row: bool) -> int:
+    return Quotes(data, dialect).row_end(starts_a_row)
+
+
+def _checked(lines: Lines, dialect: Dialect) -> bytes:
+    """The rows as Arrow is to get them, if their quotes are sound."""
+    quotes = Quotes(data := lines.utf8(), dialect)
+    for starts, fault in (
+        (quotes.overrun, "a quoted field has more text after its closing quote"),
+        (quotes.unclosed, "a quote is never closed, or the file is cut short"),
+    ):
+        if len(starts):
+            raise InputError(
+                f"{lines.after(starts[0]).place()}: {fault}. If quotes are only text in this file, "
+                f"set {option('quote')} to 'none'; if a backslash protects them, set "
+                f"{option('escape')} to it"
+            )
+    data = quotes.unpadded() if dialect.padded else data
+    # The line end keeps Arrow from refusing empty input, or dropping a leading U+FEFF.
+    return b"\n" + data if data[:1] in b"\xef" else data
+
+
 def _parse(dialect: Dialect, names: list[str], lines: Lines, schema: pa.Schema) -> pa.Table:
     if not names:
         return pa.table({})
-    # The line end keeps Arrow from refusing empty input, or dropping a leading U+FEFF.
-    data = b"\n" + dialect.unpadded(lines.utf8())
-    ragged = []
+    data, ragged = _checked(lines, dialect), []
 
     def note(row: pyarrow.csv.InvalidRow) -> str:
         if not row.text.strip(" \t\u00a0\x1a" + dialect.delimiter):
@@ -81,6 +104,7 @@ def _parse(dialect: Dialect, names: list[str], lines: Lines, schema: pa.Schema) 
         if not ragged:
             raise
         row = ragged[0]
+        data = b"\n" + data
         place = lines.place(data.count(b"\n", 0, data.find(b"\n" + row.text.encode())))
         separated = f" (separated by {dialect.delimiter!r})" * (dialect.delimiter != NO_DELIMITER)
         raise InputError(

@@ -1,160 +1,77 @@
-"""The punctuation of a delimited file. CleverCSV scores the kinds that people really use."""
+"""The punctuation of a delimited file: the best, by CleverCSV's score, of the kinds in use.
+
+CleverCSV's own search takes the commas of prose for a table's, and misses quotes around it.
+"""
 
 from __future__ import annotations
 
 import csv
 import io
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import islice
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import count_words, is_text_name
 from dask_gpulda.io.lines import Lines
 from dask_gpulda.io.options import option
+from dask_gpulda.io.readers.header import MOST_TITLE_ROWS, Row, filled_rows, usual_width
+from dask_gpulda.io.readers.quotes import Dialect, Quotes
 
 #: Stands for the delimiter of a file of one column; it is not in ordinary text.
 NO_DELIMITER = "\x1f"
-MOST_TITLE_ROWS = 30
 #: The first is Hive's.
-DELIMITERS = "\x01\t;|,"
+_DELIMITERS = "\x01\t;|,"
 
 
-class Row(NamedTuple):
-    """One of the first rows, on the lines `start` to `end` of a run."""
-
-    start: int
-    end: int
-    fields: list[str]
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """The punctuation of a delimited file. "" stands for none."""
-
-    delimiter: str
-    quote: str = '"'
-    escape: str = ""
-    #: Whether a space follows each delimiter.
-    padded: bool = False
-
-    def _pattern(self, template: str) -> re.Pattern[bytes]:
-        """A regular expression, from a template that names this dialect's parts in braces."""
-        # d, q and e are the three characters. UTF-8 never has the byte that stands for no quote.
-        d, q, e = map(re.escape, (self.delimiter, self.quote or "\xff", self.escape))
-        or_escaped = f"|{e}." if e else ""
-        # A quote opens a field only at the field's start. Anywhere else it is an inch mark.
-        is_first = rf"(?<![^{d}\r\n]{q})" + f"|(?<={d} {q})" * self.padded
-        opened = f"{q}(?:{is_first})(?>[^{q}{e}]++|{q}{q}{or_escaped})*+"
-        quoted, literal = rf"{opened}{q} ?(?![^{d}\r\n])", f"{q}(?!{is_first}){or_escaped}"
-        text = template.format(d=d, q=q, e=e, opened=opened, quoted=quoted, literal=literal)
-        return re.compile(text.encode("latin-1"), re.DOTALL)
-
-    def row_end(self, lines: Lines) -> int:
-        """The bytes of the whole rows in `lines`.
-
-        Arrow would read past a misplaced quote without a word, and merge the rows up to the next.
-        """
-        rows = r"(?>(?>[^{q}{e}\n]*+(?:{quoted}|{literal}))*+[^{q}{e}]*[\r\n])*+"
-        end = found.end() if (found := self._pattern(rows).match(lines.raw)) else 0
-        for start, fault in self._faults(lines, end):
-            raise InputError(
-                f"{lines.after(start).place()}: {fault}. If quotes are only text in this file, set "
-                f"{option('quote')} to 'none'; if a backslash protects them, set "
-                f"{option('escape')} to it"
-            )
-        return len(lines.raw) if lines.is_last else end
-
-    def _faults(self, lines: Lines, start: int = 0) -> Iterator[tuple[int, str]]:
-        for field in self._pattern("{quoted}|({opened})({q})?").finditer(lines.raw, start):
-            if field[2]:
-                yield field.start(), "a quoted field has more text after its closing quote"
-            elif field[1] and lines.is_last:
-                yield field.start(), "a quote is never closed, or the file is cut short"
-
-    def n_faulty(self, head: Lines) -> int:
-        """The number of fields whose quotes are misplaced."""
-        return len(list(self._faults(head)))
-
-    def outside_quotes(self, data: bytes) -> tuple[bytes, int]:
-        """`data` with its soundly quoted fields emptied, and their number."""
-        return self._pattern("{quoted}").subn(b"_", data)
-
-    def spaced(self, head: Lines) -> float:
-        """The share of the delimiters that a space follows."""
-        outside, mark = self.outside_quotes(head.raw)[0], self.delimiter.encode()
-        return outside.count(mark + b" ") / max(outside.count(mark), 1)
-
-    def unpadded(self, data: bytes) -> bytes:
-        """`data` without the spaces that follow its delimiters, which Arrow would keep."""
-        return self._pattern("({quoted})|(?<={d}) ").sub(rb"\1", data) if self.padded else data
-
-    def first_rows(self, head: Lines) -> list[Row]:
-        """The first rows that are not blank, with their fields trimmed."""
-        text = head.utf8().decode()
-        csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-        reader = csv.reader(
-            io.StringIO(text, newline=""),
-            delimiter=self.delimiter,
-            quotechar=self.quote or None,
-            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
-            escapechar=self.escape or None,
-            skipinitialspace=self.padded,
-        )
-        rows, start = list[Row](), 0
-        while len(rows) < 200 and (fields := next(reader, None)) is not None:
-            if len(fields) > 100_000:
-                raise InputError(f"{head.place(start)}: a row has over 100,000 columns, the limit")
-            if any(fields := [field.strip() for field in fields]):
-                rows.append(Row(start, reader.line_num, fields))
-            start = reader.line_num
-        return rows
-
-
-def usual_width(rows: list[Row]) -> int:
-    """The commonest number of fields."""
-    tally = Counter(len(row.fields) for row in rows)
-    return max(tally, key=lambda width: (tally[width], width), default=0)
+def first_rows(head: Lines, dialect: Dialect) -> list[Row]:
+    """The first rows that are not blank."""
+    text = head.utf8().decode()
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=dialect.delimiter,
+        quotechar=dialect.quote or None,
+        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
+        escapechar=dialect.escape or None,
+        skipinitialspace=dialect.padded,
+    )
+    return list(islice(filled_rows(((row, reader.line_num) for row in reader), head.place), 200))
 
 
 def find_dialect(head: Lines, delimiter: str | None) -> Dialect:
     """The dialect that best explains `head`."""
     if delimiter is not None:
         return _with_quoting(head, delimiter or NO_DELIMITER)
-    top = re.split("[\r\n]+", head.raw.lstrip()[: 2**14].decode(errors="replace"))[:MOST_TITLE_ROWS]
+    top = head.raw.lstrip()[: 2**14].decode(errors="replace").splitlines()[:MOST_TITLE_ROWS]
 
-    def names_columns(line: str, mark: str) -> bool:
+    def names_text(line: str, mark: str) -> bool:
         fields = [field.strip().strip("\"'") for field in line.split(mark)]
         others = [field for field in fields if not is_text_name(field, head.options)]
-        return len(fields) > max(len(others), 1) and all(count_words(f) <= 3 for f in others)
+        return len(others) < len(fields) and all(count_words(field) <= 3 for field in others)
 
-    def tables(marks: Iterable[str]) -> list[Dialect]:
-        dialects = (_with_quoting(head, mark) for mark in marks)
-        return [dialect for dialect in dialects if _is_table(head, dialect)]
-
-    marks = [d for d in DELIMITERS if d.encode() in head.raw and d != head.options.quote]
-    named = [mark for mark in marks if any(names_columns(line, mark) for line in top)]
-    found = tables(named) or tables(marks)
-    if is_text_name(top[0].strip().strip("\"'"), head.options):
-        # One named column, whatever commas its text has; unless the name is a table's title.
-        found = [d for d in found if d.delimiter in named or not (d.delimiter == "," or d.padded)]
+    marks = [d for d in _DELIMITERS if d.encode() in head.raw and d != head.options.quote]
+    # A first line that names the text settles it, and irregular rows below are damage to report.
+    headed = [d for d in [NO_DELIMITER, *marks] if top and names_text(top[0], d)]
+    if headed and NO_DELIMITER not in headed:
+        return _best(head, [_with_quoting(head, mark) for mark in headed])
+    named = [d for d in marks if any(d in line and names_text(line, d) for line in top)]
+    tables = [_with_quoting(head, mark) for mark in named or marks]
+    tables = [dialect for dialect in tables if _is_table(head, dialect)]
     # Two or three rows of prose may have equally many commas by chance.
-    found = [d for d in found if d.delimiter not in ",;" or d.spaced(head) <= 0.5] or found
-    # Below a clear header, irregular rows are damage to report.
-    headed = [mark for mark in named if names_columns(top[0], mark)]
-    return _best(head, found or [_with_quoting(head, mark) for mark in headed or [NO_DELIMITER]])
+    tight = [d for d in tables if d.delimiter not in ",;" or Quotes(head.raw, d).spaced() <= 0.5]
+    if headed and not named:
+        tables = tight = [dialect for dialect in tight if dialect.delimiter != ","]
+    return _best(head, tight or tables or [_with_quoting(head, NO_DELIMITER)])
 
 
 def _is_table(head: Lines, dialect: Dialect) -> bool:
     """Whether the rows are regular enough, since prose has commas too."""
-    rows = dialect.first_rows(head)
+    rows = first_rows(head, dialect)
     width = usual_width(rows)
     regular = [len(row.fields) == width for row in rows]
     if width < 2 or 2 * sum(regular) < len(rows):
         return False
-    return sum(regular) >= 0.9 * (len(rows) - regular.index(True)) or dialect.spaced(head) <= 0.5
+    n_below_titles = len(rows) - regular.index(True)
+    return sum(regular) >= 0.9 * n_below_titles or Quotes(head.raw, dialect).spaced() <= 0.5
 
 
 def _best(head: Lines, dialects: list[Dialect]) -> Dialect:
@@ -165,7 +82,8 @@ def _best(head: Lines, dialects: list[Dialect]) -> Dialect:
     from clevercsv.dialect import SimpleDialect
 
     def score(dialect: Dialect) -> float:
-        text = dialect.unpadded(head.raw).decode(errors="replace").strip("\r\n")
+        data = Quotes(head.raw, dialect).unpadded() if dialect.padded else head.raw
+        text = data.decode(errors="replace").strip("\r\n")
         return pattern_score(text, SimpleDialect(dialect.delimiter, dialect.quote, dialect.escape))
 
     return max(dialects, key=score)
@@ -173,29 +91,33 @@ def _best(head: Lines, dialects: list[Dialect]) -> Dialect:
 
 def _with_quoting(head: Lines, delimiter: str) -> Dialect:
     """The best dialect that has this delimiter."""
+
+    def n_faulty(dialect: Dialect) -> int:
+        quotes = Quotes(head.raw, dialect)
+        return len(quotes.overrun) + len(quotes.unclosed) * head.is_last
+
     quote, escape = head.options.quote, head.options.escape
     usual = Dialect(delimiter, '"' if quote is None else quote, escape or "", padded=True)
-    usual = replace(usual, padded=delimiter != " " and usual.spaced(head) >= 0.9)
+    usual = usual._replace(padded=delimiter != " " and Quotes(head.raw, usual).spaced() >= 0.9)
     if escape is None and b'\\"' in head.raw:
-        faults = {d: d.n_faulty(head) for d in (usual, replace(usual, escape="\\"))}
+        faults = {d: n_faulty(d) for d in (usual, usual._replace(escape="\\"))}
         usual = _best(head, [d for d in faults if faults[d] == min(faults.values())])
     if quote is not None:
         return usual
-    (outside, n_sound), n_faulty = usual.outside_quotes(head.raw), usual.n_faulty(head)
-    single, bare, candidates = replace(usual, quote="'"), replace(usual, quote=""), [usual]
+    single, bare = usual._replace(quote="'"), usual._replace(quote="")
+    doubles, singles = Quotes(head.raw, usual), Quotes(head.raw, single)
+    # A few lines in apostrophes are speech; a column of them is quoting.
+    least = max(len(singles.outside("\n")), 8 * doubles.n_sound, 2 if head.is_last else 4)
+    if 2 * singles.n_sound >= least and not n_faulty(single):
+        return single
     # Where most quotes are sound, the others are damage to report, not to read past.
-    if n_faulty and (4 * n_faulty >= n_sound or delimiter == "\t"):
-        candidates.insert(0, bare)
-    outside, n_single = single.outside_quotes(outside)
-    if n_single and not single.n_faulty(head):
-        # A few lines in apostrophes are speech; a column of them is quoting.
-        many = 2 * n_single >= max(outside.count(b"\n"), 8 * n_sound, 2 if head.is_last else 4)
-        candidates = [single] if many else [*candidates, single]
-    best = _best(head, candidates)
+    may_be_bare = (n := n_faulty(usual)) and (4 * n >= doubles.n_sound or delimiter == "\t")
+    may_be_single = singles.n_sound > doubles.n_sound and not n_faulty(single)
+    best = _best(head, [*[bare] * bool(may_be_bare), usual, *[single] * may_be_single])
     # TSV is often written unquoted, and then two stray quotes would swallow the rows between.
     if delimiter == "\t" and best.quote:
-        widths = {len(row.fields) for row in bare.first_rows(head)}
-        multiline = [row for row in best.first_rows(head)[:100] if row.end > row.start + 1]
+        widths = {len(row.fields) for row in first_rows(head, bare)}
+        multiline = [row for row in first_rows(head, best)[:100] if row.end > row.start + 1]
         if multiline and len(widths) == 1 and widths != {1}:
             raise InputError(
                 f"{head.place(multiline[0].start)}: a quote here may open a field of several "

@@ -1,4 +1,4 @@
-"""Where the table starts in a delimited file, and whether it names its columns."""
+"""Where the table starts in a delimited file or a sheet, and whether it names its columns."""
 
 from __future__ import annotations
 
@@ -6,26 +6,58 @@ import re
 import statistics
 import warnings
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import count_words, fold, is_text_name, listed, long_columns
-from dask_gpulda.io.lines import Lines
-from dask_gpulda.io.options import option
-from dask_gpulda.io.readers.dialect import MOST_TITLE_ROWS, Row, usual_width
+from dask_gpulda.io.options import Options, option
 
+MOST_TITLE_ROWS = 30
 _NUMBER_OR_DATE = re.compile(r"[-+]?[$€£]?\d[\d\s.,:/TZ+%eE-]*")
 
+#: Names the file, and the line that so many others precede.
+LineNamer = Callable[[int], str]
 
-def find_header(head: Lines, rows: list[Row]) -> tuple[int, list[str]]:
-    """How many lines of `head` precede the data, and the names of the columns."""
-    options, width = head.options, usual_width(rows)
+
+class Row(NamedTuple):
+    """One of the first rows, on the lines `start` to `end`."""
+
+    start: int
+    end: int
+    fields: list[str]
+
+
+def filled_rows(rows: Iterable[tuple[list[str], int]], place: LineNamer) -> Iterator[Row]:
+    """Of rows, each with the line on which it ends, those that are not blank, trimmed."""
+    start = 0
+    for fields, end in rows:
+        if len(fields) > 100_000:
+            raise InputError(f"{place(start)}: a row has over 100,000 columns, the limit")
+        if any(fields := [field.strip() for field in fields]):
+            yield Row(start, end, fields)
+        start = end
+
+
+def usual_width(rows: list[Row]) -> int:
+    """The commonest number of fields."""
+    tally = Counter(len(row.fields) for row in rows)
+    return max(tally, key=lambda width: (tally[width], width), default=0)
+
+
+def find_header(rows: list[Row], options: Options, place: LineNamer) -> tuple[int, list[str]]:
+    """How many lines precede the data, and the names of the columns."""
+    width = usual_width(rows)
     settled = options.skip_rows is not None or options.header is False
-    top = 0 if settled else _table_top(head, rows, width)
+    top = 0 if settled else _table_top(rows, width, options, place)
     first, below = rows[top], [row for row in rows[top + 1 :] if len(row.fields) == width]
-    if not (_is_header(head, first, below) if options.header is None else options.header):
+    has_header = options.header
+    if has_header is None:
+        has_header = _is_header(first.fields, below, options, lambda: place(first.start))
+    if not has_header:
         if top:
             raise InputError(
-                f"{head.place(rows[0].start)} is unlike the rows below it, and no header follows; "
+                f"{place(rows[0].start)} is unlike the rows below it, and no header follows; "
                 f"if it is a title, pass over it with {option('skip_rows')}"
             )
         return first.start, [f"column_{index + 1}" for index in range(len(first.fields))]
@@ -40,9 +72,8 @@ def find_header(head: Lines, rows: list[Row]) -> tuple[int, list[str]]:
     return first.end, names
 
 
-def _table_top(head: Lines, rows: list[Row], width: int) -> int:
+def _table_top(rows: list[Row], width: int, options: Options, place: LineNamer) -> int:
     """How many rows stand above the table: titles, comments, names of groups of columns."""
-    options = head.options
     full = [row.fields for row in rows if len(row.fields) == width]
     longest = max(range(width), key=lambda column: sum(len(fields[column]) for fields in full))
     # Rows that follow a blank line, where those are the exception.
@@ -75,14 +106,15 @@ def _table_top(head: Lines, rows: list[Row], width: int) -> int:
     if options.header:
         return top
     raise InputError(
-        f"{head.place(rows[named].start)} looks like the header, but rows stand above it; "
+        f"{place(rows[named].start)} looks like the header, but rows stand above it; "
         f"settle it with {option('skip_rows')} and {option('header')}"
     )
 
 
-def _is_header(head: Lines, first: Row, below: list[Row]) -> bool:
-    """Whether `first` is a header, by the strongest sign that there is."""
-    fields, options = first.fields, head.options
+def _is_header(
+    fields: list[str], below: list[Row], options: Options, place: Callable[[], str]
+) -> bool:
+    """Whether `fields` are a header, by the strongest sign that there is."""
     # Files that were joined end to end repeat their whole header.
     if any(is_text_name(field, options) for field in fields):
         below = [row for row in below if row.fields != fields]
@@ -110,7 +142,7 @@ def _is_header(head: Lines, first: Row, below: list[Row]) -> bool:
     prose = [(name, typical) for name, typical in lengths if typical >= 3]
     if prose and all(count_words(name) <= min(2, typical / 3) for name, typical in prose):
         warnings.warn(
-            f"{head.place(first.start)} is taken to name the columns ({listed(fields)}); if it is "
+            f"{place()} is taken to name the columns ({listed(fields)}); if it is "
             f"a short document, say so with {option('header')}",
             stacklevel=1,
         )
@@ -120,6 +152,5 @@ def _is_header(head: Lines, first: Row, below: list[Row]) -> bool:
     if as_long and not any(name.endswith(("?", ":")) for name, _ in prose):
         return False
     raise InputError(
-        f"{head.place(first.start)} may name the columns or be a document; "
-        f"say which with {option('header')}"
+        f"{place()} may name the columns or be a document; say which with {option('header')}"
     )

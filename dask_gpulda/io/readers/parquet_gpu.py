@@ -82,7 +82,7 @@ def _read_text(text: pa.Field, spans: list[RowGroups], options: Options, largest
         except (ImportError, MemoryError, OverflowError, RuntimeError) as error:
             # Arrow has more room and more codecs, and names the file if one is damaged.
             logging.getLogger("dask_gpulda").info("Arrow reads what cuDF could not: %s", error)
-    return read_frame(pa.schema([text]), cast(Any, spans), *[None] * len(spans))[text.name]
+    return read_frame(pa.schema([text]), cast(Any, spans))[text.name]
 
 
 def _decode(text: str, spans: list[RowGroups], options: Options) -> Any:
