@@ -13,6 +13,8 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from benchmarks import corpora
 from benchmarks.timing import header, row
@@ -23,27 +25,34 @@ from dask_gpulda.base import steps
 #: The text in one file. Eight of them are the gigabyte.
 FILE_BYTES = 130_000_000
 
+_WRITERS = {
+    # A dictionary would hold each post once, and leave little to decode.
+    "parquet": partial(pd.DataFrame.to_parquet, index=False, use_dictionary=False),
+    "csv": lambda table, path: pyarrow.csv.write_csv(pa.Table.from_pandas(table), path),
+    "jsonl": partial(pd.DataFrame.to_json, orient="records", lines=True, force_ascii=False),
+}
+
 
 class Texts:
     """Folders of files that each hold the same tiling of 20 Newsgroups."""
 
     def __init__(self, folder, file_bytes=FILE_BYTES):
-        self.folder, self._file = Path(folder), Path(folder, f"{file_bytes}.parquet")
+        self.folder, self._name = Path(folder), str(file_bytes)
         posts = corpora.newsgroups()[["text"]]
         sizes = posts["text"].str.encode("utf-8").str.len()
         n_tiles = file_bytes // sizes.sum() + 1
         n_posts = pd.concat([sizes] * n_tiles).cumsum().searchsorted(file_bytes) + 1
-        # A dictionary would hold each post once, and leave little to decode.
-        pd.concat([posts] * n_tiles)[:n_posts].to_parquet(
-            self._file, index=False, use_dictionary=False
-        )
+        self._table = pd.concat([posts] * n_tiles, ignore_index=True)[:n_posts]
 
-    def files(self, n_files):
-        folder = self.folder / f"{self._file.stem}-times-{n_files}"
+    def files(self, n_files, format="parquet"):
+        file = self.folder / f"{self._name}.{format}"
+        if not file.exists():
+            _WRITERS[format](self._table.rename_axis("id").reset_index(), file)
+        folder = self.folder / f"{self._name}-{format}-times-{n_files}"
         if not folder.exists():
             folder.mkdir()
             for copy in range(n_files):
-                (folder / f"{copy:05}.parquet").hardlink_to(self._file)
+                (folder / f"{copy:05}.{format}").hardlink_to(file)
         return folder
 
 
@@ -113,6 +122,14 @@ def on_a_cluster():
         timed_row("report, K = 10,000", many.report, n_runs=1)
         timed_row("the same with 130 MB", lambda: many.report(X=read_corpus(eighth)), n_runs=1)
         print(f"\nThe gigabyte has {lda.n_tokens_:,} tokens of {lda.n_features_in_:,} words.")
+
+
+def by_format():
+    """The gigabyte to a saved model, from each format."""
+    with tiled_text() as texts, gpu_cluster():
+        header("1.04 GB in eight files", "seconds", "by step")
+        for format in _WRITERS:
+            timed_row(format, partial(fit_and_save, texts.files(8, format)))
 
 
 def a_partition_a_file(files):

@@ -63,8 +63,8 @@ class Options:
 
     @property
     def span_size(self) -> int:
-        """A task reads about eight spans at once, since a GPU worker runs one task at a time."""
-        return max(self.partition_size // 8, 1)
+        """A task reads about 16 spans at once, since a GPU worker runs one task at a time."""
+        return max(self.partition_size // 16, 1)
 
     def __post_init__(self) -> None:
         if not isinstance(self.header, bool | None):

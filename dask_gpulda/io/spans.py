@@ -23,6 +23,7 @@ from dask_gpulda.io.files import SourceFile, in_threads
 from dask_gpulda.io.options import Options
 from dask_gpulda.io.tasks import collection, reading, task
 
+COMB = 1
 #: The metadata of a field whose values come from a file's path, and not from inside the file.
 FROM_PATH = {b"from": b"path"}
 
@@ -119,7 +120,7 @@ def read_table(schema: pa.Schema, spans: list[Span], *needed: Any) -> pa.Table:
     jobs = [(span, span.needs and next(items)) for span in spans]
     tables = in_threads(lambda job: _read_span(schema, *job), jobs)
     table = pa.concat_tables(tables or [schema.empty_table()])
-    return table.combine_chunks() if len(tables) > 32 else table
+    return table.combine_chunks() if len(tables) > COMB else table
 
 
 def read_frame(schema: pa.Schema, spans: list[Span], *needed: Any) -> pd.DataFrame:

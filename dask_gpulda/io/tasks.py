@@ -12,6 +12,7 @@ import dask.dataframe as dd
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
+from dask_gpulda.io.ahead import beside_other_tasks
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.overlap import Place
 
@@ -26,6 +27,10 @@ class _Reading(functools.partial):
 
     files: list[SourceFile]
 
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        with beside_other_tasks(_name(self)):
+            return super().__call__(*arguments, **named)
+
 
 def reading(files: Iterable[SourceFile], function: Callable[..., Any], *fixed: Any) -> Any:
     """A `task` that reads `files`."""
@@ -36,8 +41,11 @@ def reading(files: Iterable[SourceFile], function: Callable[..., Any], *fixed: A
 
 def _delayed(call: functools.partial) -> Any:
     # Not pure, whatever `delayed_pure` says: Dask would take all calls of one name for the same.
-    name = call.func.__name__.strip("_").replace("_", "-")
-    return dask.delayed(call, name=name, traverse=False, pure=False)
+    return dask.delayed(call, name=_name(call), traverse=False, pure=False)
+
+
+def _name(call: functools.partial) -> str:
+    return call.func.__name__.strip("_").replace("_", "-")
 
 
 def places_read(collection: Any) -> set[Place]:

@@ -14,10 +14,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import NESTED, TEXT, TOKENS, match, require
+from dask_gpulda.io.decoding import as_string
 from dask_gpulda.io.lines import Body, LineReader, Lines, first_bytes, first_lines
 from dask_gpulda.io.spans import Span
 
@@ -86,7 +88,7 @@ class JsonReader(LineReader):
 def _parse(lines: Lines, schema: pa.Schema) -> pa.Table:
     data = lines.utf8()
     # Arrow crashes on a line that is a bare null, and its parser has no large lists.
-    if b"null" not in data or not re.search(rb"\n\s*null", b"\n" + data):
+    if not pc.match_substring_regex(as_string(data), r"(?m)^\s*null")[0].as_py():
         types = pa.schema(
             [(f.name, pa.list_(TEXT) if f.type == TOKENS else f.type) for f in schema]
         )
