@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from numbers import Real
 from typing import Any
 
@@ -19,6 +20,10 @@ from dask_gpulda.base.graphs import csr_meta, row_array
 from dask_gpulda.errors import InputError
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.text import CountVectorizer
+
+_JUDGED_ROWS = 100
+#: More characters in a row than any word has, of Thai, Chinese or Japanese.
+_UNSPACED_PROSE = re.compile("[\u0e00-\u0e7f]{40}|[\u3000-\u9fff\uff00-\uffef]{16}")
 
 
 def is_lazy(X: Any) -> bool:
@@ -63,10 +68,45 @@ def unwrap(
         )
     if isinstance(X, Iterator):
         X = list(X)
+    X = _text_of_rows(X)
     words = None if vocabulary is None else as_words(vocabulary)
     if _is_bag_of_words(X, if_empty=n_words is not None):
         X = _bag_of_words_matrix(X, n_words if words is None else len(words))
     return X, words
+
+
+def _text_of_rows(X: Any) -> Any:
+    """The text of a database's rows of one column, which would pass for lists of one token."""
+    rows = X[:_JUDGED_ROWS] if isinstance(X, list | tuple) else []
+    is_row = (
+        isinstance(row, Sequence | Mapping) and not isinstance(row, str | bytes) for row in rows
+    )
+    if not rows or not all(is_row) or len(set(map(len, rows))) > 1:
+        return X
+    cells = [cell for row in rows for cell in _cells(row)]
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    if not texts:
+        return X
+    # A token may be a phrase of a few words, and a list is less often a row than a tuple is.
+    most_words = 4 if isinstance(rows[0], list) or len(rows[0]) > 1 else 1
+    has_prose = any(
+        len(text.split()) > most_words or _UNSPACED_PROSE.search(text) for text in texts
+    )
+    has_others = any(not isinstance(cell, str | bytes | None) for cell in cells)
+    if not (has_prose or has_others or isinstance(rows[0], Mapping)):
+        return X
+    if any(not isinstance(row, Sized) or len(row) != len(rows[0]) for row in X):
+        return X
+    if len(rows[0]) == 1:
+        return [cell for row in X for cell in _cells(row)]
+    raise InputError(
+        f"X looks like rows of a table, such as {rows[0]!r:.80}, and not like lists of tokens; "
+        "pass the text of each, as in [row[1] for row in rows]"
+    )
+
+
+def _cells(row: Any) -> Iterable[Any]:
+    return row.values() if isinstance(row, Mapping) else row
 
 
 def as_words(vocabulary: Iterable[Any]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,11 @@ TEXT = pa.large_string()
 TOKENS = pa.large_list(TEXT)
 #: A JSON object or array: it can be kept, as its JSON, but is no document.
 NESTED = pa.json_(TEXT)
+
+#: The metadata of a field that is within a struct or a JSON object.
+INNER = {b"within": b"struct"}
+#: How a spreadsheet or a statistics package writes a missing value, in lower case.
+MISSING = ("", "-", ".", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
 
 #: What people call a text column, and the three columns of a long table.
 TEXT_NAMES = {
@@ -32,15 +38,19 @@ _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff"
 _WORD = re.compile(f"[{_UNSPACED}]{{1,2}}|[^\\W\\d_][^\\s{_UNSPACED}]*")
 
 
+@functools.lru_cache(2**12)
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
 def fold(name: str) -> str:
     """A name less its letter case, spaces and underscores."""
-    return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
+    return _folded(name[:1000])
 
 
 def is_text_name(field: str, options: Options) -> bool:
     """Whether `field` is what a text column is usually called, or what the user called it."""
-    asked = options.text_column is not None and fold(field) == fold(options.text_column)
-    return asked or fold(field) in TEXT_NAMES
+    return fold(field) in TEXT_NAMES or fold(field) in map(fold, options.text_columns)
 
 
 def count_words(text: str) -> int:
@@ -48,13 +58,19 @@ def count_words(text: str) -> int:
     return len(_WORD.findall(text[:4000]))
 
 
-def match(wanted: str, names: Iterable[str], place: str) -> str | None:
-    """The column that `wanted` means: the exact name, or else the one that folds to it."""
+def match(wanted: str, names: Iterable[str], place: str | None) -> str | None:
+    """The column that `wanted` means: the exact name, or else the one that folds to it.
+
+    Where it could mean several, that is an error at `place`, or without a place no match.
+    """
     names = list(names)
     found = [n for n in names if n == wanted] or [n for n in names if fold(n) == fold(wanted)]
-    if len(found) > 1:
+    if not found:  # The columns that a header gives one name are numbered.
+        found = [n for n in names if re.sub(r"\.\d+$", "", fold(n)) == fold(wanted)]
+        found *= len(found) > 1
+    if len(found) > 1 and place:
         raise InputError(f"{place}: {wanted!r} could be any of the columns {listed(found)}")
-    return found[0] if found else None
+    return found[0] if len(found) == 1 else None
 
 
 def require(wanted: str, names: Sequence[str], place: str, asked_by: str | None = None) -> str:
@@ -69,7 +85,7 @@ def common_type(kinds: Iterable[pa.DataType]) -> pa.DataType:
     """The type that holds the values of a column that has these types in different files."""
     plain = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds}
     try:
-        schemas = [pa.schema([("column", kind)]) for kind in plain]
+        schemas = [pa.schema([("column", kind)]) for kind in plain | {pa.null()}]
         common = pa.unify_schemas(schemas, promote_options="permissive").types[0]
     except pa.ArrowException:
         return TEXT
@@ -92,43 +108,27 @@ def document_type(kind: pa.DataType) -> pa.DataType | None:
     return TEXT if name in ("string", "binary", "null") else None
 
 
-def choose_text_column(sample: pa.Table, wanted: str | None, place: str) -> str:
-    """The column that was named, or else the one obvious text column of `sample`."""
-    names = sample.column_names
-    if wanted is not None:
-        name = require(wanted, names, place, "text_column")
-        if document_type(sample[name].type) is None:
-            raise InputError(
-                f"{place}: column {name!r} holds {sample[name].type}, not text or lists of words; "
-                f"{option('text_column')} takes one of {listed(names)}"
-            )
-        return name
-    words = [
-        (_mean_words(column), name)
-        for name, column in zip(names, sample.columns, strict=True)
-        if document_type(column.type)
-    ]
-    if not words:
-        kinds = ", ".join(f"{field.name!r} is {field.type}" for field in list(sample.schema)[:20])
-        hint = "; JSON needs a record for each document" * (NESTED in sample.schema.types)
-        raise InputError(f"{place} has no column of text or of lists of words ({kinds}){hint}")
-    words.sort(reverse=True)
-    prose = [(length, name) for length, name in words if length >= 3]
-    clues = (
-        [name for _, name in words if fold(name) == "text"],
-        # A title beside a body is no rival; an answer beside a question is.
-        [name for length, name in prose if length * 5 > prose[0][0]],
-        [] if prose else [name for _, name in words if fold(name) in TEXT_NAMES],
-        # Labels and identifiers are single words, and no corpus.
-        [name for length, name in words if length >= 1.5 or len(names) == 1],
-    )
-    for candidates in clues:
-        if len(candidates) == 1:
-            return candidates[0]
-    raise InputError(
-        f"{place}: no single column is clearly the text; "
-        f"name one of {listed(names)} with {option('text_column')}"
-    )
+def flat_fields(fields: Iterable[pa.Field]) -> list[pa.Field]:
+    """The fields, and after them those within each struct, as `user.name`."""
+    found = list(fields)
+    names = {field.name for field in found}
+    for outer in found:  # It grows, so that structs within structs are reached.
+        for inner in outer.type if pa.types.is_struct(outer.type) else ():
+            if (name := f"{outer.name}.{inner.name}") not in names:
+                names.add(name)
+                found.append(pa.field(name, inner.type, metadata=INNER))
+    return found
+
+
+def flattened(table: pa.Table) -> pa.Table:
+    """`table` with the columns of `flat_fields`."""
+    values, structs = {}, table
+    while names := [field.name for field in structs.schema if pa.types.is_struct(field.type)]:
+        structs = structs.select(names).flatten()
+        values |= dict(zip(structs.column_names, structs.columns, strict=True))
+    for field in flat_fields(table.schema)[table.num_columns :]:
+        table = table.append_column(field, values[field.name])
+    return table
 
 
 def long_columns(names: Sequence[str]) -> list[str] | None:
@@ -137,10 +137,3 @@ def long_columns(names: Sequence[str]) -> list[str] | None:
     if len(roles[0]) > 1:
         roles[0] = [name for name in roles[0] if fold(name) != "id"]
     return [role[0] for role in roles] if all(len(role) == 1 for role in roles) else None
-
-
-def _mean_words(column: pa.ChunkedArray) -> float:
-    values = [value for value in column.slice(0, 200).to_pylist() if value]
-    values = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
-    lengths = [count_words(v) if isinstance(v, str) else len(v) for v in values]
-    return sum(lengths) / max(len(lengths), 1)

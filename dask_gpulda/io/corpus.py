@@ -26,13 +26,14 @@ class Corpus:
     vocabulary : list of str or None
         The word of each column of a count matrix, where that is known.
     columns : dask.dataframe.DataFrame or None
-        The kept columns, with the rows and partitions of `documents`.
+        The kept columns, with the rows and partitions of `documents`; after `split`, also `row`
+        and `part`.
     files : tuple of SourceFile
         The files, in reading order, each with its `url`, `size` and `version`.
     format : str
         The format of the first file, one of `FORMATS`.
-    text_column : str or None
-        The column that `documents` comes from; None for a count format.
+    text_column : str, list of str or None
+        The column or columns that `documents` come from; None for a count format.
     vocabulary_files : tuple of SourceFile
         Where `vocabulary` was read from.
     """
@@ -42,7 +43,7 @@ class Corpus:
     columns: dd.DataFrame | None = None
     files: tuple[SourceFile, ...] = ()
     format: str = ""
-    text_column: str | None = None
+    text_column: str | list[str] | None = None
     vocabulary_files: tuple[SourceFile, ...] = ()
     # Not an argument, so that a copy with other `documents` does not inherit it.
     _for_gpu: Callable[[int | None], dd.Series] | None = field(default=None, init=False)

@@ -21,15 +21,16 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.io.options import Options, option
 
 #: A compressed file may expand to this much at any ratio.
-_HARMLESS = 2**26
+HARMLESS = 2**26
 #: A file has one encoding, which is judged by so much of its start.
 _JUDGED_BYTES = 2**21
 _NOT_TEXT = {
     rb"%PDF-": "a PDF; extract its text first",
-    rb"\xd0\xcf\x11\xe0": "an Office file; save it as CSV or text",
+    rb"\xd0\xcf\x11\xe0": "an old Office file; save it as .xlsx, CSV or text",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image, not text",
     rb"PAR1\x15": "Parquet; leave it uncompressed, and name it .parquet",
-    rb"ARROW1\0|Obj\x01|SQLite format 3\0|\x80[\x04\x05]\x95": "a binary table; save it as Parquet",
+    rb"ARROW1\0|\xff{4}": "in Arrow's format; leave it uncompressed, and name it .arrow",
+    rb"Obj\x01|SQLite format 3\0|\x80[\x04\x05]\x95": "a binary table; save it as Parquet",
     rb"(?s).{257}ustar[\0 ][0 ][0\0]": "a tar archive; unpack it",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the data with git lfs pull",
 }
@@ -66,7 +67,7 @@ class Decoder:
                 break
             parts.append(data.encode(errors="surrogateescape") if isinstance(data, str) else data)
             self.offset += len(parts[-1])
-            check(self._url, self._stored.tell(), self.offset, _HARMLESS)
+            check(self._url, self._stored.tell(), self.offset, HARMLESS)
         return b"".join(parts)
 
 
@@ -93,7 +94,7 @@ def _decompressed(stored: Any, url: str) -> Any:
     archive = zipfile.ZipFile(stored)
     names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
     if "[Content_Types].xml" in names or "mimetype" in names:
-        raise InputError(f"{url} is a workbook or an Office document; save it as CSV or text")
+        raise InputError(f"{url} is an Office document; save it as .xlsx, CSV or text")
     if len(names) != 1:
         raise InputError(f"{url} is an archive of {len(names)} files; unpack it")
     return archive.open(names[0])

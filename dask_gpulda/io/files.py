@@ -9,9 +9,10 @@ import os
 import posixpath
 import re
 import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from glob import has_magic
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -21,6 +22,7 @@ from fsspec.core import url_to_fs
 
 from dask_gpulda.base.storage import Url, explained, without_credentials
 from dask_gpulda.errors import InputError
+from dask_gpulda.io.tables import DeltaFile, current_files
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -39,7 +41,7 @@ _VERSION_KEYS = (
 _COUNTS = re.compile(r"docword\..*|.*\.(mm|mtx|uci|lda-?c)(\.\w+)?")
 _COMPANION = re.compile(r"vocab\..*|.*\.(vocab|index)")
 _NOT_DATA = re.compile(
-    r"(readme|licen[cs]e)(\.(md|txt|rst))?|thumbs\.db|desktop\.ini|.*\.crc|.*_\$folder\$",
+    r"(readme|licen[cs]e)(\.(md|txt|rst))?|thumbs\.db|desktop\.ini|.*\.crc|.*_\$folder\$|~\$.*",
     re.IGNORECASE,
 )
 
@@ -70,6 +72,8 @@ class SourceFile:
     found_by: str = field(repr=False, compare=False)
     #: Whether the store keeps it in gzip and serves it expanded: whole, and larger than `size`.
     transcoded: bool = field(repr=False, compare=False)
+    #: Given for a file of a Delta table.
+    delta: DeltaFile | None = field(default=None, repr=False, compare=False)
 
     @property
     def compressed(self) -> bool:
@@ -82,15 +86,15 @@ class SourceFile:
         stem = posixpath.splitext(self.name)[0] if self.compressed else self.name
         return posixpath.splitext(stem)[1].lower()
 
-    def path_columns(self) -> dict[str, str | None]:
-        """The columns that the path gives: Hive's `key=value` folders, `file` and `folder`."""
-        columns: dict[str, str | None] = {"file": self.name, "folder": posixpath.dirname(self.name)}
+    def path_columns(self) -> dict[str, Any]:
+        """The columns that all rows share: `file`, `folder`, and Hive's or Delta's partitions."""
+        columns: dict[str, Any] = {"file": self.name, "folder": posixpath.dirname(self.name)}
         for folder in self.url.split("/")[:-1]:
             key, equals, value = folder.partition("=")
             if key and equals:
                 null = value == "__HIVE_DEFAULT_PARTITION__"
                 columns[unquote(key)] = None if null else unquote(value)
-        return columns
+        return columns | (self.delta.partition if self.delta else {})
 
     def reading(self) -> contextlib.AbstractContextManager[None]:
         """Name this file in whatever a store, a decompressor or a parser raises."""
@@ -172,7 +176,7 @@ def _expand(
         # A name such as "survey [final].csv" is a file before it is a glob.
         if fs.isfile(root):
             return [source_at(fs, root)], False
-        if fs.isdir(root):
+        if is_folder := fs.isdir(root):
             found = fs.find(root, detail=True)
         elif has_magic(root):
             found = _glob(fs, root)
@@ -180,14 +184,22 @@ def _expand(
         else:
             _check_exists(fs, root, shown)
             raise InputError(f"{shown} is not a regular file; save the stream to a file first")
-        names = {path: path[len(root) :].lstrip("/") for path in found}
-        wanted = sorted((p for p in found if _is_data(names[p])), key=_natural_order)
-        # A listing gives a link's own size, not its target's.
-        infos = {p: fs.info(p) if found[p].get("islink") else found[p] for p in wanted}
-        files = [_source(fs, p, infos[p], names[p], asked) for p in wanted]
+        files, ordered = [], sorted(found, key=_natural_order)
+        for own, delta in current_files(fs, root, ordered, is_folder).items():
+            if _is_data(name := own[len(root) :].lstrip("/")):
+                # A listing gives a link's own size, and lacks what a table has gained since.
+                is_listed = own in found and not found[own].get("islink")
+                file = _source(fs, own, found[own] if is_listed else fs.info(own), name, asked)
+                files.append(file if delta is None else _in_table(file, delta))
     if not files:
         raise InputError(f"{shown}: no file found (names that start with . or _ are passed over)")
     return files, True
+
+
+def _in_table(file: SourceFile, delta: DeltaFile) -> SourceFile:
+    """A file that loses rows stays as it is, so its version has to say that."""
+    deletions = f" less {zlib.crc32(delta.packed_deletions):08x}" * bool(delta.packed_deletions)
+    return replace(file, delta=delta, version=file.version + deletions)
 
 
 def source_at(fs: AbstractFileSystem, path: str) -> SourceFile:

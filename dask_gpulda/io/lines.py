@@ -24,6 +24,7 @@ from fsspec.utils import seek_delimiter
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.decoding import Decoder, as_string
 from dask_gpulda.io.files import SourceFile
+from dask_gpulda.io.filters import Filter
 from dask_gpulda.io.options import Options, option
 from dask_gpulda.io.spans import Needed, Reader, Span
 from dask_gpulda.io.tasks import task
@@ -159,7 +160,7 @@ class LineReader(Reader):
     def body(self, names: list[str]) -> Body:
         """Look at the first lines, in order to read the columns `names`."""
 
-    def spans(self, names: list[str]) -> list[Span]:
+    def spans(self, names: list[str], where: Filter) -> list[Span]:
         file, step = self.file, self.options.span_size
         size = file.size * (4 if file.compressed or file.transcoded else 1)
         if size <= step:  # The client need not open a file too small to cut.
@@ -202,7 +203,10 @@ class LineReader(Reader):
                 if offset > body.start:
                     seek_delimiter(handle, b"\n", 2**16)
                 edges.append(handle.tell())
-            if edges[1] - stop > self.options.max_document_size:
+            # The last line is measured from its own start, so that the cuts do not matter.
+            handle.seek(max(edges[1] - self.options.max_document_size - 1, edges[0]))
+            is_long = edges[1] - edges[0] > self.options.max_document_size
+            if is_long and b"\n" not in handle.read(self.options.max_document_size):
                 place = Lines(self.file, self.options, b"", stop, None).place()
                 raise self.options.too_long(place, "a row")
         return self._read_marked(body, schema, [_Mark(edges[0], None, edges[1] - edges[0], None)])

@@ -10,7 +10,9 @@ from dask.utils import format_bytes, parse_bytes
 
 from dask_gpulda.errors import InputError
 
-FORMATS = ("parquet", "csv", "tsv", "jsonl", "lines", "files", "long", "uci", "ldac", "mm")
+#: The formats whose rows have named columns, and which can therefore be read together.
+TABLE_FORMATS = ("parquet", "arrow", "orc", "csv", "tsv", "xlsx", "jsonl")
+FORMATS = (*TABLE_FORMATS, "lines", "files", "long", "uci", "ldac", "mm")
 
 _CHARACTER_NAMES = {
     "tab": "\t",
@@ -27,6 +29,8 @@ def option(name: str) -> str:
     """An option as Python and the command line spell it, for a message."""
     if name == "header":
         return "header=True or False (--header or --no-header)"
+    if name == "filters":
+        return "filters= (--where)"
     return f"{name}= (--{name.replace('_', '-')})"
 
 
@@ -50,13 +54,15 @@ def character(name: str, value: str | None) -> str | None:
 class Options:
     """What the user settled. None leaves a matter to be found from the file."""
 
-    text_column: str | None
+    text_columns: tuple[str, ...]
     encoding: str | None
     delimiter: str | None
     quote: str | None
     escape: str | None
     header: bool | None
+    header_rows: int | None
     skip_rows: int | None
+    sheet: str | int | None
     partition_size: int
     max_document_size: int = _limit("max-document-size", "128 MiB")
     max_expansion: int = _limit("max-expansion", 250)
@@ -66,14 +72,24 @@ class Options:
         """A task reads about 16 spans at once, since a GPU worker runs one task at a time."""
         return max(self.partition_size // 16, 1)
 
+    @property
+    def max_whole_size(self) -> int:
+        """The limit on a file that cannot be cut."""
+        return 8 * self.max_document_size
+
     def __post_init__(self) -> None:
         if not isinstance(self.header, bool | None):
             raise InputError(
                 f"header must be True, False or None, not {self.header!r}; "
                 f"{option('skip_rows')} passes over lines above it"
             )
-        if self.skip_rows is not None and (type(self.skip_rows) is not int or self.skip_rows < 0):
-            raise InputError(f"{option('skip_rows')} must be 0 or more, not {self.skip_rows!r}")
+        numbers = {"skip_rows": (self.skip_rows, 0), "header_rows": (self.header_rows, 1)}
+        numbers["sheet"] = None if isinstance(self.sheet, str) else self.sheet, 0
+        for name, (number, least) in numbers.items():
+            if number is not None and (type(number) is not int or number < least):
+                raise InputError(f"{option(name)} must be {least} or more, not {number!r}")
+        if self.header is False and self.header_rows:
+            raise InputError(f"{option('header_rows')} is for a table that has a header")
         if self.delimiter and self.delimiter in (self.quote, self.escape):
             raise InputError(f"{option('delimiter')} must differ from the quote and the escape")
         if self.encoding is not None:
@@ -92,6 +108,12 @@ class Options:
             f"{place}: {what} is longer than {format_bytes(self.max_document_size)}, the limit "
             f"for one document (gpulda.max-document-size in Dask's configuration){advice}"
         )
+
+    def check_read_whole(self, name: str, what: str, size: int, advice: str) -> None:
+        """Refuse too large a file of a format that one task has to parse."""
+        if size > self.max_whole_size:
+            most = format_bytes(self.max_whole_size)
+            raise InputError(f"{name}: {what} is read whole, up to {most}; {advice}")
 
     def check_expansion(self, name: str, stored: int, expanded: int, allowance: int) -> None:
         """Refuse a decompression bomb. Up to `allowance` bytes do no harm at any ratio."""

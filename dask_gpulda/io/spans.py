@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from dask.delayed import Delayed
 
 from dask_gpulda.base.devices import on_gpu
@@ -20,8 +20,9 @@ from dask_gpulda.base.packing import packed
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import TEXT, require
 from dask_gpulda.io.files import SourceFile, in_threads
+from dask_gpulda.io.filters import EVERY_ROW, Filter
 from dask_gpulda.io.options import Options
-from dask_gpulda.io.tasks import collection, reading, task
+from dask_gpulda.io.tasks import reading, task
 
 COMB = 1
 #: The metadata of a field whose values come from a file's path, and not from inside the file.
@@ -45,6 +46,11 @@ class Span:
     #: Gives at least the columns of a schema. It also takes the item that it `needs`, if any.
     read: Callable[..., pa.Table]
     needs: Needed | None = None
+    #: The file's own name and type for each column that was asked for, where it declares them.
+    fields: dict[str, pa.Field] = field(default_factory=dict)
+    #: What is left of the filter once the file's path is known, and the columns that it tests.
+    where: Filter = EVERY_ROW
+    tested: tuple[pa.Field, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -53,14 +59,16 @@ class Reader(ABC):
 
     file: SourceFile
     options: Options
+    #: Whether a file states the types of its columns, so that no others need be sampled for them.
+    declares_types: ClassVar[bool] = True
 
     def sample(self) -> pa.Table:
         """The first rows, with all columns; none for a format of counts."""
         return pa.table({})
 
     @abstractmethod
-    def spans(self, names: list[str]) -> list[Span]:
-        """The file in order, cut for reading the columns `names`."""
+    def spans(self, names: list[str], where: Filter) -> list[Span]:
+        """The file in order, cut for reading the columns `names`. It may lack unwanted rows."""
 
 
 @dataclass(frozen=True)
@@ -71,32 +79,47 @@ class Plan:
     options: Options
 
     @staticmethod
-    def of(readers: list[Reader], names: list[str], options: Options) -> Plan:
-        """The plan for the columns `names` of these files."""
-        found = in_threads(lambda reader: reader.spans(names), readers)
+    def of(
+        readers: list[Reader], schema: pa.Schema, options: Options, where: Filter = EVERY_ROW
+    ) -> Plan:
+        """The plan for the rows that `where` keeps. `schema` has every column that is needed."""
+        names = [field.name for field in schema if field.metadata != FROM_PATH]
+        shared = [field for field in schema if field.name in set(where.names) - set(names)]
+
+        def spans_of(reader: Reader) -> list[Span]:
+            left = where
+            if shared:
+                known = [_from_path(reader.file, field, 1) for field in shared]
+                left = where.given(pa.table(known, schema=pa.schema(shared)))
+            tested = tuple(map(schema.field, left.names))
+            found = reader.spans(names, left) if left.alternatives else []
+            return [replace(span, where=left, tested=tested) for span in found] if tested else found
+
+        found = in_threads(spans_of, readers)
         spans = (span for of_file in found for span in of_file)
         most = options.partition_size + options.span_size / 2
         return Plan(packed(spans, lambda span: span.size, most) or [[]], options)
+
+    @property
+    def spans(self) -> Iterator[Span]:
+        """All of them, in order."""
+        return chain(*self.groups)
 
     def n_slices(self, group: list[Span]) -> int:
         """A row group or a JSON array is decoded whole. A large one then gives many partitions."""
         count = math.ceil(sum(span.size for span in group) / self.options.partition_size)
         return count if count > 2 else 1
 
-    def partitions(self, read: Callable[..., Any], schema: pa.Schema) -> list[Delayed]:
-        """The lazy partitions, as `read_table` or `read_frame` gives them."""
+    def partitions(self, schema: pa.Schema) -> list[Delayed]:
+        """The lazy Arrow table of these columns for each partition."""
         parts = []
         for group in self.groups:
             bare = [replace(span, needs=span.needs and Needed(None, 0)) for span in group]
             files = [span.file for span in group]
-            whole = reading(files, read, schema, bare)(*_needed(group))
+            whole = reading(files, read_table, schema, bare)(*_needed(group))
             count = self.n_slices(group)
             parts += [task(_slice, i, count)(whole) for i in range(count)] if count > 1 else [whole]
         return parts
-
-    def frame(self, schema: pa.Schema) -> dd.DataFrame:
-        """The lazy frame of these columns."""
-        return collection(self.partitions(read_frame, schema), to_pandas(schema.empty_table()))
 
 
 def _needed(spans: list[Span]) -> list[Delayed]:
@@ -123,29 +146,42 @@ def read_table(schema: pa.Schema, spans: list[Span], *needed: Any) -> pa.Table:
     return table.combine_chunks() if len(tables) > COMB else table
 
 
-def read_frame(schema: pa.Schema, spans: list[Span], *needed: Any) -> pd.DataFrame:
-    """`read_table`, for pandas."""
-    return to_pandas(read_table(schema, spans, *needed))
-
-
 def _read_span(schema: pa.Schema, span: Span, needed: Any) -> pa.Table:
-    file, inside = span.file, pa.schema(field for field in schema if field.metadata != FROM_PATH)
+    file, fields = span.file, {field.name: field for field in (*schema, *span.tested, *schema)}
+    inside = pa.schema(field for field in fields.values() if field.metadata != FROM_PATH)
     with file.reading():
         table = span.read(inside) if needed is None else span.read(inside, needed)
+    if not len(table):
+        return schema.empty_table()
 
     def column(field: pa.Field) -> Any:
         if field.metadata == FROM_PATH:
-            return pa.repeat(pa.scalar(file.path_columns().get(field.name), TEXT), len(table))
-        values = table[require(field.name, table.column_names, file.url)]
-        try:
-            return values.cast(field.type)
-        except pa.ArrowException as error:
-            raise InputError(
-                f"{file.url}: column {field.name!r} holds {values.type}, which cannot be read as "
-                f"{field.type} ({error})"
-            ) from error
+            return _from_path(file, field, len(table))
+        return table[require(field.name, table.column_names, file.url)]
 
-    return pa.table(list(map(column, schema)), schema=schema) if table else schema.empty_table()
+    rows = pa.table([_cast(column(field), field, file.url) for field in schema], schema=schema)
+    if not span.tested:
+        return rows
+    return rows.filter(span.where.kept_rows(pa.table({f.name: column(f) for f in span.tested})))
+
+
+def _from_path(file: SourceFile, field: pa.Field, n_rows: int) -> pa.Array:
+    value = file.path_columns().get(field.name)
+    scalar = value if isinstance(value, pa.Scalar) else pa.scalar(value, TEXT)
+    return pa.repeat(scalar.cast(field.type), n_rows)
+
+
+def _cast(values: pa.ChunkedArray, field: pa.Field, url: str) -> Any:
+    # pandas stores a column that has no value as floats, whatever it is in other files.
+    if values.type != field.type and pc.all(values.is_null(nan_is_null=True)).as_py():
+        return pa.nulls(len(values), field.type)
+    try:
+        return values.cast(field.type)
+    except pa.ArrowException as error:
+        raise InputError(
+            f"{url}: column {field.name!r} holds {values.type}, which cannot be read as "
+            f"{field.type} ({error})"
+        ) from error
 
 
 def take_rows(start: int, stop: int, rows: Any) -> Any:

@@ -235,8 +235,15 @@ def test_content_decides_where_the_extension_says_nothing(write):
         ("PT\tAB\n" + 3 * f"J\t{LINES[0]}\n", "a table.*--format"),
         (3 * f"PT J\nAB {LINES[0]}\nER\n\n", "a tagged export"),
         (3 * f"TY  - JOUR\r\nAB  - {LINES[0]}\r\nER  - \r\n", "a tagged export"),
+        (3 * f"%0 Journal Article\n%T Tides\n%X {LINES[0]}\n\n", "a tagged export"),
+        (
+            3 * f"@book{{a,\n  title = {{Tides}},\n  year = 2020,\n  note = {{{LINES[0]}}}\n}}\n",
+            "a tagged",
+        ),
+        (3 * f"RT Journal\nA1 Smith\nAB {LINES[0]}\n  {LINES[1]}\n\n", "a tagged export"),
+        (3 * f"Title: Tides\nPublication year: 2020\nFull text: {LINES[0]}\n\n", "a tagged export"),
     ],
-    ids=["table", "web of science", "ris"],
+    ids=["table", "web of science", "ris", "endnote", "bibtex", "refworks", "proquest"],
 )
 def test_a_text_file_that_looks_like_records_draws_a_warning(write, content, doubt):
     with pytest.warns(UserWarning, match=rf"a\.txt is read as plain text.*{doubt}"):
@@ -262,7 +269,7 @@ def test_listing_and_checking_wait_for_no_large_library():
     [
         ("a.csv", b"", "is empty"),
         ("a.txt", b"%PDF-1.7\n", "is a PDF"),
-        ("a.xlsx", zipped(b"", ["[Content_Types].xml", "xl/workbook.xml"]), "is a workbook"),
+        ("a.docx", zipped(b"", ["[Content_Types].xml", "word/a.xml"]), "is an Office document"),
         ("a.zip", zipped(b"words", ["a.txt", "b.txt"]), "is an archive of 2 files"),
         ("a.bin", bytes(1000), "is full of NUL bytes"),
         ("a.parquet", b"not a table", "cannot be read"),

@@ -5,12 +5,15 @@ import subprocess
 import sys
 
 import dask
+import numpy as np
 import pyarrow as pa
+import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.io import read_corpus
+from dask_gpulda.io.readers import batches
 from tests.io.samples import texts
 
 READ_ALL = """
@@ -47,7 +50,22 @@ def test_hostile_files_are_refused_within_a_gigabyte(write, tmp_path):
     )
     pq.write_table(pa.table({"text": repeated}), tmp_path / "a.parquet", store_schema=False)
     pq.write_table(pa.table({"story": repeated}), tmp_path / "b.parquet", store_schema=False)
+    zeros = pa.LargeStringArray.from_buffers(
+        1, *map(pa.py_buffer, (np.int64([0, 2**24]), bytes(2**24)))
+    )
+    zstd = pa.ipc.IpcWriteOptions(compression="zstd")
+    for name, new in ("a.feather", pa.ipc.new_file), ("a.arrow", pa.ipc.new_stream):
+        with new(str(tmp_path / name), pa.schema({"text": zeros.type}), options=zstd) as writer:
+            writer.write_table(pa.table({"text": zeros}))
+        # The buffer now announces eight gigabytes, which Arrow would allocate on its word.
+        sizes = (np.int64(size).tobytes() + b"\x28\xb5" for size in (2**24, 2**33))
+        write(name, (tmp_path / name).read_bytes().replace(*sizes))
+    with pa.ipc.new_file(str(tmp_path / "b.feather"), pa.schema({"text": repeated.type})) as writer:
+        writer.write_table(pa.table({"text": repeated}))
     cases = {
+        tmp_path / "a.feather": "bomb",
+        tmp_path / "a.arrow": "bomb",
+        tmp_path / "b.feather": "bomb",
         write("a.txt.gz", bomb(b"", b"a")): "bomb",
         write("b.txt.gz", bomb(b"", b"a b\n")): "bomb",
         write("a.csv.gz", bomb(b'id,text\n1,"', b"a,b\n")): "bomb",
@@ -96,6 +114,14 @@ def test_a_file_too_long_for_one_document_points_to_lines(write, tmp_path):
         with pytest.raises(InputError, match=r"--format\) to 'lines'"):
             texts(tmp_path, format="files")
         assert len(texts(tmp_path, format="lines")) == 100_000
+
+
+def test_orc_is_measured_as_it_is_decoded(tmp_path, monkeypatch):
+    monkeypatch.setattr(batches, "HARMLESS", 10**6)
+    table = pa.table({"text": ["x" * 1000] * 10**4})
+    pyarrow.orc.write_table(table, tmp_path / "a.orc", dictionary_key_size_threshold=1)
+    with pytest.raises(InputError, match="expand to [01]\\.\\d+ MiB.*bomb"):
+        texts(tmp_path / "a.orc")
 
 
 def test_a_book_on_one_line_and_a_repetitive_archive_are_within_the_limits(write):

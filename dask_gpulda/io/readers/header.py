@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.columns import count_words, fold, is_text_name, listed, long_columns
+from dask_gpulda.io.columns import MISSING, count_words, fold, is_text_name, listed, long_columns
 from dask_gpulda.io.options import Options, option
 
 MOST_TITLE_ROWS = 30
@@ -34,7 +34,7 @@ def filled_rows(rows: Iterable[tuple[list[str], int]], place: LineNamer) -> Iter
     for fields, end in rows:
         if len(fields) > 100_000:
             raise InputError(f"{place(start)}: a row has over 100,000 columns, the limit")
-        if any(fields := [field.strip() for field in fields]):
+        if any(fields := list(map(str.strip, fields))):
             yield Row(start, end, fields)
         start = end
 
@@ -51,7 +51,10 @@ def find_header(rows: list[Row], options: Options, place: LineNamer) -> tuple[in
     settled = options.skip_rows is not None or options.header is False
     top = 0 if settled else _table_top(rows, width, options, place)
     first, below = rows[top], [row for row in rows[top + 1 :] if len(row.fields) == width]
-    has_header = options.header
+    # Qualtrics ends its header with a row of identifiers, in JSON.
+    marks = [i for i, row in enumerate(below[:2]) if re.match(r"""\{["']ImportId""", row.fields[0])]
+    n_rows = options.header_rows or (marks and marks[0] + 2)
+    has_header = True if n_rows else options.header
     if has_header is None:
         has_header = _is_header(first.fields, below, options, lambda: place(first.start))
     if not has_header:
@@ -62,14 +65,51 @@ def find_header(rows: list[Row], options: Options, place: LineNamer) -> tuple[in
             )
         return first.start, [f"column_{index + 1}" for index in range(len(first.fields))]
     trailing = len(first.fields) == width - 1 and not any(row.fields[-1] for row in below)
-    names, seen = [], Counter[str]()
-    for index, name in enumerate(first.fields + [""] * trailing):
-        # A name that comes again is numbered as pandas would.
-        names.append(
-            f"{name}.{seen[name]}" if name and seen[name] else name or f"column_{index + 1}"
+    names = [name or f"column_{i + 1}" for i, name in enumerate(first.fields + [""] * trailing)]
+    if not n_rows and _continues_header(names, [row.fields for row in below]):
+        raise InputError(
+            f"{place(below[0].start)} is unlike the rows below it, as a second row of the header "
+            f"would be; set {option('header_rows')} to the header's rows, or to 1 if it is data"
         )
+    return rows[top : top + (n_rows or 1)][-1].end, _numbered(names)
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """Columns of one name become NAME.0, NAME.1, ..., so that the bare name takes neither."""
+    tally, seen, numbered = Counter(names), Counter[str](), []
+    for name in names:
+        numbered.append(f"{name}.{seen[name]}" if tally[name] > 1 else name)
         seen[name] += 1
-    return first.end, names
+    return numbered
+
+
+def _continues_header(names: list[str], rows: list[list[str]]) -> bool:
+    """Whether the first of `rows` holds a survey's questions, or units, rather than a record."""
+    if len(rows) < 4 or rows[0] == names:
+        return False
+    first, columns = rows[0], list(zip(*rows[2:], strict=True))
+    coded = [
+        cell for cell, column in zip(first, columns, strict=True) if all(map(_is_code, column))
+    ]
+    if any(map(_is_code, coded)):
+        return False
+    text = max(range(len(first)), key=lambda index: sum(map(len, columns[index])))
+    later = columns[text]
+    asks = first[text].endswith(("?", ":")) and 10 * sum(c.endswith("?") for c in later) <= len(
+        later
+    )
+    is_label = count_words(first[text]) <= 3 < statistics.median(map(count_words, later)) / 2
+    worded = [cell for cell in coded if cell.lower() not in MISSING]
+    if not coded:
+        return asks and _is_code(names[text])
+    return (
+        asks or is_label or len(worded) > 1 or bool(set(map(fold, worded)) & set(map(fold, names)))
+    )
+
+
+def _is_code(cell: str) -> bool:
+    """Whether a cell is a number, a date or an identifier."""
+    return bool(re.fullmatch(r"[^\s\d]*\d\S*", cell) or _NUMBER_OR_DATE.fullmatch(cell))
 
 
 def _table_top(rows: list[Row], width: int, options: Options, place: LineNamer) -> int:
@@ -128,13 +168,13 @@ def _is_header(
     named = [name for name, values in columns if is_text_name(name, options) and name not in values]
     # "review" beside a long field may be a document's label, unless it heads the text or was named.
     heads_text = max(columns, key=lambda column: sum(map(len, column[1])))[0] in named
-    asked = options.text_column is not None and fold(options.text_column) in map(fold, named)
+    asked = set(map(fold, options.text_columns)) & set(map(fold, named))
     if named and (heads_text or asked or all(count_words(field) <= 3 for field in fields)):
         return True
     columns = [(name, values) for name, values in columns if name and values]
     if numeric := [name for name, values in columns if all(map(_NUMBER_OR_DATE.fullmatch, values))]:
         return not all(map(_NUMBER_OR_DATE.fullmatch, numeric))
-    by_position = re.fullmatch(r"column\d+", fold(options.text_column or ""))
+    by_position = any(re.fullmatch(r"column\d+", fold(name)) for name in options.text_columns)
     lone_document = not below and any(count_words(field) > 3 for field in fields)
     if by_position or lone_document or any(name in values for name, values in columns):
         return False

@@ -14,7 +14,7 @@ from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.lines import Body, LineReader, Lines
 from dask_gpulda.io.matrix import Entries, Tally
 from dask_gpulda.io.options import Options
-from dask_gpulda.io.spans import Plan, read_table
+from dask_gpulda.io.spans import Plan
 from dask_gpulda.io.tasks import task
 
 _SCHEMA = pa.schema({"words": pa.large_list(pa.int64()), "counts": pa.large_list(pa.float64())})
@@ -27,8 +27,8 @@ class _LdaCReader(LineReader):
 
 def read_ldac(files: list[SourceFile], words: list[str] | None, options: Options) -> da.Array:
     """The documents of `files`, one after another."""
-    plan = Plan.of([_LdaCReader(file, options) for file in files], _SCHEMA.names, options)
-    tables = plan.partitions(read_table, _SCHEMA)
+    plan = Plan.of([_LdaCReader(file, options) for file in files], _SCHEMA, options)
+    tables = plan.partitions(_SCHEMA)
     entries = list(map(task(_entries), tables))
     tallies, lengths = compute(list(map(task(Tally.of), entries)), list(map(task(len), tables)))
     if not any(lengths):

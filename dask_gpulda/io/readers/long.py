@@ -24,7 +24,7 @@ from dask_gpulda.base.graphs import tree
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import TEXT
 from dask_gpulda.io.matrix import Entries, Tally, check_counts, to_array
-from dask_gpulda.io.spans import Plan, read_table, to_pandas
+from dask_gpulda.io.spans import Plan, to_pandas
 from dask_gpulda.io.tasks import collection, task
 
 
@@ -44,7 +44,7 @@ def read_long(
 
     The first three columns of `schema` are the document, the word and the count.
     """
-    parts = list(map(task(_encode, place), plan.partitions(read_table, schema)))
+    parts = list(map(task(_encode, place), plan.partitions(schema)))
     rows = task(_number_documents)(*(task(_identifiers)(part) for part in parts))
     distinct, extents, tallies = compute(
         tree(task(_union), [part.words for part in parts]),

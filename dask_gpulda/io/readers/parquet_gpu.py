@@ -19,11 +19,12 @@ from dask_gpulda.backend import twin
 from dask_gpulda.base.client import ask_workers, current_client, usable_threads
 from dask_gpulda.base.devices import gpu_problem
 from dask_gpulda.base.packing import packed
-from dask_gpulda.io.columns import document_type
+from dask_gpulda.io.columns import INNER, document_type
 from dask_gpulda.io.files import SMALL_FILE, SourceFile, in_threads
 from dask_gpulda.io.options import Options
-from dask_gpulda.io.readers.parquet import HARMLESS, RowGroups, stored_columns
-from dask_gpulda.io.spans import Plan, read_frame, take_rows, to_pandas
+from dask_gpulda.io.readers.batches import HARMLESS
+from dask_gpulda.io.readers.parquet import RowGroups, stored_columns
+from dask_gpulda.io.spans import Plan, read_table, take_rows, to_pandas
 from dask_gpulda.io.tasks import collection, reading, task
 
 #: cuDF gives each page to a few threads, so a call takes 20 ms however few pages it has. A task
@@ -74,15 +75,21 @@ def _free_bytes() -> int:
 
 def _read_text(text: pa.Field, spans: list[RowGroups], options: Options, largest: int) -> Any:
     """More than `largest` bytes stay on the host, from which the tokeniser takes portions."""
-    kinds = [span.fields[text.name].type for span in spans]
-    is_text = all(document_type(kind) == text.type and "string" in str(kind) for kind in kinds)
-    if is_text and 0 < _size(spans) <= largest:
+    if all(_suits_cudf(span, text) for span in spans) and 0 < _size(spans) <= largest:
         try:
             return _decode(text.name, spans, options).rename(text.name)
         except (ImportError, MemoryError, OverflowError, RuntimeError) as error:
             # Arrow has more room and more codecs, and names the file if one is damaged.
             logging.getLogger("dask_gpulda").info("Arrow reads what cuDF could not: %s", error)
-    return read_frame(pa.schema([text]), cast(Any, spans))[text.name]
+    return to_pandas(read_table(pa.schema([text]), cast(Any, spans)))[text.name]
+
+
+def _suits_cudf(span: RowGroups, text: pa.Field) -> bool:
+    """Whether the text is a column of its own, stored as strings, all of whose rows are wanted."""
+    field, delta = span.fields.get(text.name), span.file.delta
+    if field is None or field.metadata == INNER or (delta and delta.packed_deletions):
+        return False
+    return document_type(field.type) == text.type and "string" in str(field.type)
 
 
 def _decode(text: str, spans: list[RowGroups], options: Options) -> Any:

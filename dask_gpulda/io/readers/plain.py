@@ -5,6 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 
 from dask_gpulda.io.columns import TEXT
+from dask_gpulda.io.filters import Filter
 from dask_gpulda.io.lines import Body, LineReader, Lines, first_bytes, first_lines
 from dask_gpulda.io.options import option
 from dask_gpulda.io.spans import Reader, Span
@@ -28,7 +29,7 @@ class FilesReader(Reader):
     def sample(self) -> pa.Table:
         return pa.schema({"text": TEXT}).empty_table()
 
-    def spans(self, names: list[str]) -> list[Span]:
+    def spans(self, names: list[str], where: Filter) -> list[Span]:
         # Opening a file costs about as much as reading some kilobytes of it.
         size = min(self.file.size + 2**12, self.options.partition_size)
         return [Span(self.file, size, self._read)]

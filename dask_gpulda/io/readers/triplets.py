@@ -21,7 +21,7 @@ from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.lines import Body, LineReader, Lines, first_lines
 from dask_gpulda.io.matrix import Entries, Tally
 from dask_gpulda.io.options import Options, option
-from dask_gpulda.io.spans import Plan, read_table
+from dask_gpulda.io.spans import Plan
 from dask_gpulda.io.tasks import task
 
 _SCHEMA = pa.schema([("doc", pa.int64()), ("word", pa.int64()), ("count", pa.float64())])
@@ -83,7 +83,7 @@ def read_triplets(
     width = _width(max(reader.n_words for reader in readers), words, format, files[0].url)
     entries, checks = [], []
     for reader in readers:
-        tables = Plan.of([reader], _SCHEMA.names, options).partitions(read_table, _SCHEMA)
+        tables = Plan.of([reader], _SCHEMA, options).partitions(_SCHEMA)
         entries.append(list(map(task(_entries, b"symmetric" in reader.kinds), tables)))
         checks.append((list(map(task(len), tables)), list(map(task(Tally.of), entries[-1]))))
     ranges, all_tallies = [], []
