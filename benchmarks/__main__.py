@@ -22,6 +22,7 @@ ON_THE_GPU = {
     "shared-gpu": transports.shared_gpu,
     "cutting": cutting.cutting,
     "jobs": jobs.on_a_cluster,
+    "formats": jobs.by_format,
     "many-partitions": jobs.many_partitions,
     "command": jobs.command,
     "text-growth": jobs.growth,
