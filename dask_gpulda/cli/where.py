@@ -11,7 +11,8 @@ from dask_gpulda.errors import InputError
 _QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`"""
 _CONDITION = re.compile(
     rf"""\s*(?P<name>{_QUOTED}|[^\s'"`()<>=!][^<>=!()]*?)
-    (?: \s*(?P<sign>[<>=!]=|<>|[<>=])\s*(?P<value>{_QUOTED}|[^\s'"`()<>=][^<>=()]*?(?<!\sand)(?<!\sor))
+    (?: \s*(?P<sign>[<>=!]=|<>|[<>=])\s*
+        (?P<value>{_QUOTED}|[^\s'"`()<>=][^<>=()]*?(?<!\sand)(?<!\sor))
       | \s+(?P<within>(?:not\s+)?in)\s*[(\[](?P<values>(?:{_QUOTED}|[^'"`)\]])*)[)\]]
       | \s+(?P<null>is(?:\s+not)?)\s+null
     )(?:\s+(?P<link>and|or)\s+(?=\S)|\s*$)""",

@@ -24,7 +24,6 @@ from dask_gpulda.io.filters import EVERY_ROW, Filter
 from dask_gpulda.io.options import Options
 from dask_gpulda.io.tasks import reading, task
 
-COMB = 1
 #: The metadata of a field whose values come from a file's path, and not from inside the file.
 FROM_PATH = {b"from": b"path"}
 
@@ -142,8 +141,7 @@ def read_table(schema: pa.Schema, spans: list[Span], *needed: Any) -> pa.Table:
     items = chain(*needed)
     jobs = [(span, span.needs and next(items)) for span in spans]
     tables = in_threads(lambda job: _read_span(schema, *job), jobs)
-    table = pa.concat_tables(tables or [schema.empty_table()])
-    return table.combine_chunks() if len(tables) > COMB else table
+    return pa.concat_tables(tables or [schema.empty_table()]).combine_chunks()
 
 
 def _read_span(schema: pa.Schema, span: Span, needed: Any) -> pa.Table:

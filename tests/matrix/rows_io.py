@@ -11,7 +11,7 @@ from tests.matrix.table import COUNTS, WORDS, row
 def chosen_joined_and_split_rows_to_a_file(s):
     options = {"filters": [("score", ">", -1)], "split": 7, "keep": ["id"]}
     corpus, out = s.corpus(text_column=["subject", "text"], **options), s.folder / "o.parquet"
-    shares = s.model.transform(corpus, details=True)
+    shares = s.model.transform(corpus, names=True)
     writing = {"model": s.model, "overwrite": True, "storage_options": {}}
     n_rows = write_shares(shares, out, columns=corpus.columns, **writing)
     assert b"dask_gpulda.model" in pq.read_schema(out).metadata
