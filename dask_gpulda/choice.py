@@ -242,7 +242,7 @@ class _Trials:
         lda = self.estimator(
             n_components=n_topics, max_iter=self._max_iter, n_init=1, random_state=seed
         )
-        return lda.fit(self.corpus._replace(counts=self._train))
+        return lda.fit(self.corpus._replace(counts=self._train, sample=None))
 
     def _scores(self, lda: LDA, other: LDA) -> _Scores:
         word_topic = lda.model_.word_topic

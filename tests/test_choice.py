@@ -24,8 +24,8 @@ def test_the_search_finds_the_planted_number_and_fits_all_documents(device):
 
 
 def test_text_is_counted_once_and_the_best_model_reads_text(monkeypatch):
-    calls, count = [], CountVectorizer.count_corpus
-    monkeypatch.setattr(CountVectorizer, "count_corpus", lambda *a: calls.append(1) or count(*a))
+    calls, count = [], CountVectorizer.fit_corpus
+    monkeypatch.setattr(CountVectorizer, "fit_corpus", lambda *a: calls.append(1) or count(*a))
     heard = []
     found = choose_topics(texts(), [6, 2, 3], n_init=2, callbacks=[Watcher(heard.append)], **QUICK)
     assert (len(calls), found.table.index.tolist()) == (1, [2, 3, 6])

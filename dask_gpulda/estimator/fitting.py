@@ -18,7 +18,15 @@ from dask_gpulda.base.client import current_client, resolve_device
 from dask_gpulda.cluster import fit as driver
 from dask_gpulda.cluster.job import Job, Result
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import inputs, parameters, retraining, scikit_learn, seeds
+from dask_gpulda.estimator import (
+    baselines,
+    dropped,
+    inputs,
+    parameters,
+    retraining,
+    scikit_learn,
+    seeds,
+)
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.counted import Admission
 from dask_gpulda.estimator.progress import Report, reporting
@@ -28,6 +36,7 @@ from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.sampling.guides import Guides
 from dask_gpulda.sampling.prior_values import Priors
 from dask_gpulda.text import CountVectorizer, is_text
+from dask_gpulda.text.unknown import TextSample
 
 Words = Iterable[str] | None
 
@@ -40,6 +49,8 @@ class Counted(NamedTuple):
     vectorizer: CountVectorizer | None = None
     #: The names of the columns, if the corpus was a frame of counts.
     feature_names: list[str] | None = None
+    #: For the baseline, if the corpus was text. It belongs to these very `counts`.
+    sample: TextSample | None = None
 
 
 def make_job(lda: BaseLDA, variant: Variant = PLAIN) -> Job:
@@ -67,8 +78,8 @@ def counted(
     vectorizer = _on_device(lda, scikit_learn.own_vectorizer(given))
     if words is not None:
         vectorizer.set_params(vocabulary=words)
-    counts = vectorizer.count_corpus(X, job.sharding.memory_limit)
-    return Counted(counts, vectorizer.get_feature_names_out().tolist(), vectorizer)
+    counts, sample = vectorizer.fit_corpus(X, job.sharding.memory_limit)
+    return Counted(counts, vectorizer.get_feature_names_out().tolist(), vectorizer, sample=sample)
 
 
 @with_callbacks
@@ -81,7 +92,9 @@ def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any, variant: Varia
     with reporting(lda) as report:
         corpus = counted(lda, job, X, vocabulary, start)
         if start is not None:
-            shape = corpus.counts.shape[1], n_topics
+            if variant is PLAIN:
+                job, start = dropped.widened_start(job, start, corpus.words)
+            shape = corpus.counts.shape[1], job.sampler.n_topics
             weights = retraining.starting_weights(start, corpus.words, shape)
             job = replace(job, guides=Guides(start_from=weights))
         job, seeded_names = _seeded(job, lda.seed_words, corpus, variant, start)
@@ -90,6 +103,9 @@ def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any, variant: Varia
         model = _model(corpus, result, admission)
         lasting = {} if start is None else retraining.lasting_names(start, model)
         model = replace(model, given_names=lasting | seeded_names)
+        model = baselines.after_fit(model, corpus.counts, corpus.sample, job, result.n_tokens)
+        if start is not None:
+            model = dropped.narrowed(lda, start, model, n_topics)
         lda._hold(variant.finished(model, result.priors), _facts(job, result))
     lda.__dict__.pop("feature_names_in_", None)
     if corpus.feature_names:
@@ -126,11 +142,9 @@ def update(
             f"n_components is {job.sampler.n_topics}, but the model has {before.n_topics} topics; "
             "partial_fit cannot change their number"
         )
+    job, before = dropped.widened(job, before)
     with reporting(lda) as report:
-        X, named = inputs.unwrap(
-            X, job.sampler.device, job.sharding.memory_limit, vocabulary, before.n_words
-        )
-        corpus = _counted_for_update(lda, job, X, named, grow)
+        corpus = counted_for_model(lda, job, X, vocabulary, grow)
         shape = corpus.counts.shape[1], job.sampler.n_topics
         earlier = replace(
             before,
@@ -143,9 +157,15 @@ def update(
         admission = Admission(job.sampler.device, before, count_again)
         result = _joined(earlier, _sampled(lda, job, corpus, report, variant, admission), job)
         carried = {"given_names": before.given_names, "stability": before.stability}
-        model = replace(_model(corpus, result, admission), **carried)
+        model = _model(corpus, result, admission)
+        model = replace(model, **carried, annexes={**before.annexes, **model.annexes})
+        model = baselines.after_update(
+            model, corpus.counts, corpus.sample, job, result.n_tokens, before=before, decay=decay
+        )
+        visible = lda.model_
+        model = dropped.narrowed(lda, before, model, visible.n_topics)
         lda._revise(variant.finished(model, result.priors), _facts(job, result))
-    retraining.warn_of_changes(before, lda.model_)
+    retraining.warn_of_changes(visible, lda.model_)
 
 
 def _seeded(
@@ -214,19 +234,21 @@ def _on_device(lda: BaseLDA, vectorizer: CountVectorizer) -> CountVectorizer:
     return copy.copy(vectorizer).set_params(device="cpu") if lda.device == "cpu" else vectorizer
 
 
-def _counted_for_update(
-    lda: BaseLDA, job: Job, X: Any, named: list[str] | None, grow: bool
+def counted_for_model(
+    lda: BaseLDA, job: Job, X: Any, vocabulary: Words = None, grow: bool = False
 ) -> Counted:
     """`X` as counts whose first columns are the model's."""
-    model = lda.model_
+    model, memory_limit = lda.model_, job.sharding.memory_limit
+    X, named = inputs.unwrap(X, job.sampler.device, memory_limit, vocabulary, model.n_words)
     if is_text(X):
         vectorizer = _on_device(lda, inputs.vectorizer_of(model))
         if not grow:
-            counts = vectorizer.transform_corpus(X, job.sharding.memory_limit)
-            return Counted(counts, model.words, model.vectorizer)
-        vectorizer = vectorizer.grown(X, job.sharding.memory_limit)
+            counts, sample = vectorizer.hold_corpus(X, memory_limit)
+            return Counted(counts, model.words, model.vectorizer, sample=sample)
+        vectorizer = vectorizer.grown(X, memory_limit)
         words = vectorizer.get_feature_names_out().tolist()
-        return Counted(vectorizer.transform_corpus(X, job.sharding.memory_limit), words, vectorizer)
+        counts, sample = vectorizer.hold_corpus(X, memory_limit)
+        return Counted(counts, words, vectorizer, sample=sample)
     counts, named = inputs.as_matrix(X), named or inputs.column_names(X)
     all_words = model.words
     if grow:

@@ -55,5 +55,6 @@ def match(model: TopicModel, other: TopicModel) -> pd.DataFrame:
 
 def changed_topics(before: TopicModel, after: TopicModel) -> list[int]:
     """The topics that an update has given another meaning."""
-    pairs = zip(before.top_words(_TELLING_WORDS), after.top_words(_TELLING_WORDS), strict=True)
+    # A dropped topic that has come back is last in `after`.
+    pairs = zip(before.top_words(_TELLING_WORDS), after.top_words(_TELLING_WORDS), strict=False)
     return [topic for topic, (old, new) in enumerate(pairs) if len({*old} & {*new}) < len(old) / 2]
