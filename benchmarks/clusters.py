@@ -17,9 +17,11 @@ from benchmarks.gpu import nyt
 from benchmarks.timing import Watcher, header, row
 from benchmarks.workers import LOOPBACK, forked_workers
 from dask_gpulda import LDA
-from dask_gpulda.cluster.costs import BYTES_PER_SECOND, Work
+from dask_gpulda.cluster.budget import best_schedule
+from dask_gpulda.cluster.costs import BYTES_PER_SECOND, Capacity, Work
 from dask_gpulda.cluster.schedule import names
 
+H100 = Capacity(host=10**12, device=80 * 10**9, speed=1)
 _ARRAYS = ("data", "indices", "indptr")
 
 
@@ -59,7 +61,7 @@ def cpu_workers(n_docs=30_000):
     work = Work(int(counts.sum()), counts.nnz, *counts.shape, 128, "cpu")
     header("tokens", "schedule", "workers", "ms a sweep", "times as fast", "model's ms")
     with forked_workers(8), on_disk(counts) as corpus:
-        for schedule, n_shards in (("diagonal", 1), ("diagonal", 8), ("allreduce", 8)):
+        for schedule, n_shards in (("diagonal", 1), *((name, 8) for name in names(8))):
             layout = {"schedule": schedule, "n_shards": n_shards}
             seconds = sweep_seconds(corpus, 2 + n_shards, device="cpu", **layout)
             alone, plan = alone or seconds, work.schedule(schedule, n_shards)
@@ -94,11 +96,13 @@ def client_memory():
 
 def projection():
     """The cost model alone: nothing here is measured."""
-    header("tokens", "GPUs", "network GB/s", "ideal s a sweep", "schedules")
-    for n_tokens, n_workers in ((10**10, 1), (10**10, 8), (10**11, 8), (10**11, 64), (10**12, 64)):
-        work = nyt_shaped_work(n_tokens)
-        ideal = work.sampling_seconds(n_workers)
-        for network in (BYTES_PER_SECOND, 10e9)[: 1 + (n_workers > 1)]:
-            plans = [work.schedule(name, n_workers) for name in names(n_workers)]
-            seconds = [ideal, *(work.sweep_seconds(plan, ideal, network) for plan in plans)]
-            row(f"{n_tokens:.0e}", n_workers, network / 1e9, *(f"{s:.2f}" for s in seconds))
+    asked = "diagonal", "allreduce", "auto"
+    header("tokens", "GPUs", "ideal s a sweep", *asked, "its choice", "at 10 GB/s")
+    for n_tokens, n_gpus in ((10**10, 2), (10**10, 8), (10**11, 8), (10**11, 64), (10**12, 64)):
+        work, rooms = nyt_shaped_work(n_tokens), [H100] * n_gpus
+        ideal = work.sampling_seconds(n_gpus)
+        plans = [best_schedule(work, name, n_gpus, rooms) for name in asked]
+        seconds = [ideal, *(work.sweep_seconds(plan, ideal, BYTES_PER_SECOND) for plan in plans)]
+        faster = work.sweep_seconds(plans[-1], ideal, 10e9)
+        figures = (f"{figure:.3f}" for figure in seconds)
+        row(f"{n_tokens:.0e}", n_gpus, *figures, plans[-1].name, f"{faster:.3f}")

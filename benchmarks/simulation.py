@@ -1,21 +1,26 @@
 """A simulation of several GPUs: real worker processes, comms and blocks, and a sampler that waits.
 
-It waits for a GPU's share of the sweep as measured on one GPU, and in the last row also for what
-the cost model says that the blocks add to that, which `ring.cutting` checks.
+It waits for a GPU's share of the sweep, times what the blocks add to that. Both are the cost
+model's, which `cutting.py` checks on one GPU. The blocks are packed, summed and unpacked for real:
+on the one GPU if there is one, and otherwise on the CPU, which takes far longer.
 """
 
-import ctypes
+import functools
 import time
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.clusters import nyt_shaped_work
+from benchmarks.clusters import H100, nyt_shaped_work
 from benchmarks.corpora import NYT_WORDS
 from benchmarks.timing import header, row
 from benchmarks.workers import forked_workers
+from dask_gpulda.backend import twin
 from dask_gpulda.base.dask_runner import DaskRunner
-from dask_gpulda.cluster import costs, visit
+from dask_gpulda.base.devices import gpu_problem
+from dask_gpulda.cluster import costs, visit, window
+from dask_gpulda.cluster.budget import best_schedule
+from dask_gpulda.cluster.schedule import Schedule
 from dask_gpulda.cluster.state import Placed, State
 from dask_gpulda.cluster.transports.team import Team
 from dask_gpulda.sampling.protocol import Priors, Settings
@@ -23,87 +28,110 @@ from dask_gpulda.sampling.protocol import Priors, Settings
 _TOPICS = 128
 
 
-class _Waiting:
-    """Stands in for a GPU's sampler. Its one chunk is the seconds that an epoch takes."""
+class _Chunk(NamedTuple):
+    """Stands in for a shard's tokens."""
 
-    def sample(self, seconds, state, **arguments):
-        time.sleep(seconds)
-
-
-def _simulate_sampling():
-    visit.make_sampler = lambda settings: _Waiting()
-
-
-def _keep_freed_memory():
-    """As a GPU's pool does. Under Dask's settings glibc maps every block's pages anew."""
-    trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-    ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
-    ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)
+    epoch_seconds: float
+    n_tokens: int
+    schedule: Schedule
+    shard: int
+    #: A twin takes a chunk with an array on its device to be resident.
+    marker: object
 
 
-def _planted_block(n_tokens, block, n_blocks):
+@functools.cache
+def _planted(n_tokens, block, n_blocks):
     """Zipfian words, dealt out to the blocks, each with most of its tokens in a few topics."""
     weights = 1 / np.arange(10, NYT_WORDS + 10)
     frequency = (n_tokens * weights / weights.sum())[block::n_blocks]
     shares = np.random.default_rng(block).dirichlet(np.full(_TOPICS, 0.1), len(frequency))
-    counts = np.rint(frequency[:, None] * shares).astype(np.int32)
+    return np.rint(frequency[:, None] * shares).astype(np.int32)
+
+
+@functools.cache
+def _changes(device, n_tokens, block, schedule):
+    """What a ring's sweep does to a block if half of its tokens change their topic."""
+    counts = _planted(n_tokens, block, schedule.n_blocks)
+    changes = np.random.default_rng(0).normal(0, np.sqrt(counts / schedule.n_rings))
+    return twin(device).xp.asarray(np.rint(changes).astype(np.int32))
+
+
+class _Waiting:
+    """Stands in for a GPU's sampler."""
+
+    def __init__(self, settings):
+        self._device = settings.device
+
+    def sample(self, chunk, state, block, word_topic, sweep, **others):
+        end = time.perf_counter() + chunk.epoch_seconds
+        if chunk.shard in chunk.schedule.holders(block):
+            changes = _changes(self._device, chunk.n_tokens, block, chunk.schedule)
+            (np.add if sweep % 2 else np.subtract)(word_topic, changes, out=word_topic)
+        time.sleep(max(end - time.perf_counter(), 0))
+
+
+def _simulate_sampling():
+    visit.make_sampler = _Waiting
+
+
+def _block(device, n_tokens, block, n_blocks):
+    counts = twin(device).xp.asarray(_planted(n_tokens, block, n_blocks))
     return visit.Counts(counts, counts.sum(axis=0, dtype=np.int64)).packed()
 
 
-def _sweep(client, schedule, transport, sampling, sweeps):
-    """The seconds of a sweep in which each worker waits for `sampling`, and the bytes it sends."""
+def _chunk(device, *fields):
+    return _Chunk(*fields, marker=twin(device).xp.zeros(1))
+
+
+def _shard(device, n_blocks):
+    return visit.Shard([twin(device).xp.zeros(1)], np.zeros((n_blocks, _TOPICS), np.int64))
+
+
+def _sweep_seconds(client, device, work, schedule, sampling, sweeps):
+    """Of a sweep in which each worker waits for `sampling`."""
     runner, n_blocks, workers = DaskRunner(client), schedule.n_blocks, sorted(client.nthreads())
     sizes = [len(range(block, NYT_WORDS, n_blocks)) for block in range(n_blocks)]
-    edges = (0, *np.cumsum(sizes).tolist())
-    shards = [visit.Shard([np.zeros(1)], np.zeros((n_blocks, _TOPICS), np.int64))] * len(workers)
+    chunks = [
+        runner.task(_chunk, device, sampling / n_blocks, work.n_tokens, schedule, shard, on=worker)
+        for shard, worker in enumerate(workers)
+    ]
+    chunks, _ = runner.run(chunks)
     placed = Placed(
         runner=runner,
-        settings=Settings("cpu", "gibbs", _TOPICS, NYT_WORDS, 0, edges),
-        workers=workers,
-        tokens=[[sampling / n_blocks] for _ in workers],
+        settings=Settings(device, "gibbs", _TOPICS, NYT_WORDS, 0, (0, *np.cumsum(sizes).tolist())),
         schedule=schedule,
-        team=None if transport == "dask" else Team(runner, workers, "cpu", transport),
+        workers=workers,
+        tokens=[[chunk] for chunk in chunks],
+        team=Team(runner, workers, device, "peer"),
     )
-    plant = partial(runner.task, _planted_block, schedule.work.n_tokens)
-    blocks, _ = runner.run([plant(b, n_blocks, on=w) for b, w in enumerate(placed.block_workers)])
-    n_bytes, priors = sum(runner.sizes(blocks)), Priors(np.ones(_TOPICS), 0.01)
-    for n_sweeps in (1, sweeps):  # the first opens the connections
+    plant = functools.partial(runner.task, _block, device, work.n_tokens)
+    blocks = [plant(b, n_blocks, on=worker) for b, worker in enumerate(placed.block_workers)]
+    shards = [runner.task(_shard, device, n_blocks, on=worker) for worker in workers]
+    kept, _ = runner.run(shards + blocks)
+    first = State(0, kept[: len(shards)], kept[len(shards) :], Priors(np.ones(_TOPICS), 0.01))
+    for n_sweeps in (2, sweeps):  # the first opens the connections
         began = time.perf_counter()
-        state = placed.advance(State(0, shards, blocks, priors), n_sweeps)
+        state = window.advance(placed, [], first, n_sweeps)
         kept, _ = runner.run([*state.shards, *state.blocks])
         runner.detach(kept, workers + placed.block_workers)
         seconds = (time.perf_counter() - began) / n_sweeps
     runner.reset()
-    return seconds, n_bytes
+    return seconds
 
 
-def eight_gpus(n_gpus=8, n_tokens=10**10, sweeps=25):
-    """Blocks are packed and unpacked on the CPU here."""
-    work = nyt_shaped_work(n_tokens)
-    schedule, ideal = work.schedule("diagonal", n_gpus), work.sampling_seconds(n_gpus)
-    cut = ideal * work.slowing(schedule.n_blocks)
-    cases = (
-        ("dask", ideal, False),
-        ("peer", ideal, False),
-        ("peer", ideal, True),
-        ("peer", cut, True),
+def eight_gpus(schedules=("auto", "diagonal", "allreduce"), n_gpus=8, n_tokens=10**10, sweeps=50):
+    """By the "peer" transport, in a window of about the length that a fit takes."""
+    device, work = "cpu" if gpu_problem() else "cuda", nyt_shaped_work(n_tokens)
+    ideal = work.sampling_seconds(n_gpus)
+    header(
+        "asked for", "schedule", "blocks", "ms of sampling", "ms a sweep", "model's", "efficiency"
     )
-    sizes = "ms of sampling", "keeps freed memory", "MB sent"
-    header("transport", *sizes, "ms a sweep", "model's", "efficiency")
     with forked_workers(n_gpus, preload=__name__) as client:
         client.run(_simulate_sampling)
-        for transport, sampling, keeps in cases:
-            if keeps:
-                client.run(_keep_freed_memory)
-            n_sweeps = sweeps if transport == "peer" else 4
-            seconds, n_bytes = _sweep(client, schedule, transport, sampling, n_sweeps)
-            modelled = schedule.sweep_seconds(ideal * sampling / cut, costs.BYTES_PER_SECOND)
-            row(
-                transport,
-                f"{1e3 * sampling:.0f}",
-                keeps,
-                f"{n_bytes / 1e6:.0f}",
-                f"{1e3 * seconds:.0f}",
-                f"{1e3 * modelled:.0f}" if transport == "peer" else "",
-                f"{ideal / seconds:.0%}",
-            )
+        for name in schedules:
+            schedule = best_schedule(work, name, n_gpus, [H100] * n_gpus)
+            sampling = ideal * work.slowing(schedule.n_blocks)
+            seconds = _sweep_seconds(client, device, work, schedule, sampling, sweeps)
+            modelled = work.sweep_seconds(schedule, ideal, costs.BYTES_PER_SECOND)
+            times = (f"{1e3 * figure:.0f}" for figure in (sampling, seconds, modelled))
+            row(name, schedule.name, schedule.n_blocks, *times, f"{ideal / seconds:.0%}")

@@ -121,7 +121,7 @@ def _best_of(work: Work, n_shards: int, room: Capacity) -> Schedule:
     """
     schedules = [work.schedule(name, n_shards) for name in names(n_shards)]
     sampling = work.sampling_seconds(n_shards)
-    if sampling < n_shards * HOP_SECONDS:  # such shards are not for speed
+    if sampling < HOP_SECONDS:  # such shards are not for speed
         return schedules[0]
     seconds = [_seconds(work, one, room, sampling) for one in schedules]
     pairs = zip(schedules, seconds, strict=True)
