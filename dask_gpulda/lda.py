@@ -98,6 +98,8 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         Words that lead many topics, and so are candidates for the vectorizer's `extra_stop_words`.
     stability_ : ndarray or None
         For each topic, the share of the chains that found it; None if `n_init` is 1.
+    origins_ : list of list of int
+        Only after `editing`: for each topic, the topics of the model before that are in it.
     vocabulary_, vectorizer_
         None if the model was fitted on bare counts.
     doc_topic_prior_, topic_word_prior_, n_iter_, n_tokens_, n_features_in_, history_, transport_
@@ -152,7 +154,13 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         return self
 
     def transform(
-        self, X: Any, top: int | None = None, *, names: bool = False, normalize: bool = True
+        self,
+        X: Any,
+        top: int | None = None,
+        *,
+        names: bool = False,
+        normalize: bool = True,
+        details: bool = False,
     ) -> Any:
         """Each document's topic shares, which sum to 1. Lazy if `X` is.
 
@@ -160,8 +168,10 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         ``topic_0``, ... With `top` it keeps that many shares a document, in a CSR matrix or the
         columns ``top_topic_1``, ``top_share_1``, ..., which are null if no word is known. `names`
         gives a frame with the topics' names, and ``normalize=False`` expected counts plus alpha.
+        `details` gives a frame that also has each document's `tokens`, the `known_share` of them,
+        and whether it is an `outlier`: unlike the documents that the model was fitted on.
         """
-        return estimator.scoring.transform(self, X, top, names, normalize)
+        return estimator.scoring.transform(self, X, top, names, normalize, details)
 
     def fit_transform(self, X: Any, y: None = None, *, normalize: bool = True, **fit: Any) -> Any:
         """`fit`, then `transform`."""
@@ -241,7 +251,7 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         return estimator.queries.shares_by(self, X, groups, period, date_format, names)
 
     def drift(self, X: Any) -> Drift:
-        """How far `X` is from the model: unknown words, perplexity and topics' shares."""
+        """How far `X` is from the model: `alarms`, unknown words, perplexity and topics' shares."""
         return estimator.queries.drift_of(self, X)
 
     def match(self, other: LDA) -> pd.DataFrame:
@@ -365,6 +375,7 @@ class LatentDirichletAllocation(LDA):
     __init__ = functools.partialmethod(LDA.__init__, learning_method="batch", max_iter=10)
     # Scripts for scikit-learn pass over their batches several times.
     partial_fit = functools.partialmethod(LDA.partial_fit, count_again=True)
+    _counts_give_arrays = True
 
     def fit(
         self, X: Any, y: None = None, *, vocabulary: Words = None, start_from: LDA | None = None

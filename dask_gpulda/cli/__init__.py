@@ -12,9 +12,10 @@ from typing import Annotated
 
 import typer
 
-from dask_gpulda.cli import demo, doctor, findings, importing, questions, train, use
+from dask_gpulda.cli import demo, doctor, edit, findings, importing, questions, train, use
 from dask_gpulda.cli.exits import Commands, handled
 from dask_gpulda.cli.groups import flattened
+from dask_gpulda.cli.startup import defer_imports
 from dask_gpulda.version import __version__
 
 __all__ = ["app", "main"]
@@ -55,6 +56,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "fit": train.fit,
         "update": train.update,
         "name": use.name,
+        "edit": edit.edit,
         "import": importing.import_model,
     },
     "Use it": {
@@ -76,6 +78,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "coherence": questions.coherence,
         "drift": questions.drift,
         "match": questions.match,
+        "hierarchy": edit.hierarchy,
     },
     "Get started": {"demo": demo.demo, "doctor": doctor.doctor},
 }
@@ -92,6 +95,7 @@ def main() -> None:
     # Importing makes a million objects that last, which the collector would walk again and again,
     # and several times more at the exit: a second of a short job.
     gc.set_threshold(200_000)
+    defer_imports()
     try:
         app(prog_name="dask-gpulda")
     finally:
