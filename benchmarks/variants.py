@@ -1,0 +1,216 @@
+"""`LabeledLDA` and `CovariateLDA` beside tomotopy's `PLDAModel` and `DMRModel`, and beside `LDA`.
+
+Run as ``python -m benchmarks.variants [PART ...]``.
+"""
+
+import argparse
+import time
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment
+
+from benchmarks import corpora, heldout
+from benchmarks.timing import Watcher, header, row
+from dask_gpulda import LDA, CovariateLDA, LabeledLDA
+
+SWEEPS = 500
+
+
+def _labelled(name):
+    """Counts and labels to train on, and those of the tenth that `heldout.split` sets aside."""
+    posts = pd.read_parquet(corpora.corpus_file(f"{name}.parquet"))
+    counts, labels = corpora.count_texts(posts["text"])[0], posts["group"].to_numpy(object)
+    order = np.random.default_rng(0).permutation(len(labels))
+    test, train = np.split(order, [min(len(labels) // 10, 2000)])
+    return heldout.split(counts), labels[train], labels[test]
+
+
+def _documents(counts):
+    names = np.arange(counts.shape[1]).astype(str).astype(object)
+    return [np.repeat(names[document.indices], document.data).tolist() for document in counts]
+
+
+def _peer(kind, counts, labels, **options):
+    """tomotopy's model with its own defaults, ready to train."""
+    import tomotopy
+
+    model = getattr(tomotopy, kind)(seed=0, **options)
+    for words, label in zip(_documents(counts), labels, strict=True):
+        if words:
+            model.add_doc(words, [label] if kind == "PLDAModel" else label)
+    model.train(0, workers=1)
+    return model
+
+
+def _peer_accuracy(model, counts, labels):
+    names, n_right = list(model.topic_label_dict), 0
+    for words, label in zip(_documents(counts), labels, strict=True):
+        if words:
+            shares = model.infer(model.make_doc(words), workers=1)[0]
+            owned = shares[: len(names) * model.topics_per_label].reshape(len(names), -1)
+            n_right += names[owned.sum(axis=1).argmax()] == label
+    return n_right
+
+
+def accuracy(shapes=((1, 0), (1, 5), (3, 5))):
+    """On held-out documents with a known word."""
+    header("corpus", "topics a label", "free topics", "LabeledLDA", "PLDAModel")
+    for name in ("banking77", "20newsgroups"):
+        split, labels, truth = _labelled(name)
+        test = split.observed + split.hidden
+        test, truth = test[test.getnnz(axis=1) > 0], truth[test.getnnz(axis=1) > 0]
+        for each, n_free in shapes:
+            ours = LabeledLDA(each, n_free, random_state=0).fit(split.train, labels)
+            options = {"topics_per_label": each, "latent_topics": n_free}
+            peer = _peer("PLDAModel", split.train, labels, **options)
+            peer.train(SWEEPS, workers=1)
+            theirs = _peer_accuracy(peer, test, truth) / len(truth)
+            row(name, each, n_free, f"{ours.score(test, truth):.1%}", f"{theirs:.1%}")
+
+
+def _perplexity(split, groups, topics, prior_of):
+    total = 0.0
+    for group in set(groups):
+        own = heldout.Split(
+            split.train, split.observed[groups == group], split.hidden[groups == group]
+        )
+        total += np.log(own.perplexity(topics, prior_of(group))) * own.hidden.sum()
+    return np.exp(total / split.hidden.sum())
+
+
+def _our_perplexity(split, groups, varied):
+    def prior_of(group):
+        terms = varied.coef_.index.isin(["Intercept", f"group[T.{group}]"])
+        return np.exp(varied.coef_[terms].sum().to_numpy())
+
+    return _perplexity(split, groups, varied, prior_of)
+
+
+def _peer_perplexity(split, groups, peer):
+    topics = np.full((peer.k, split.train.shape[1]), peer.eta)
+    known = [int(word) for word in peer.used_vocabs]
+    topics[:, known] = [peer.get_topic_word_dist(k, normalize=False) for k in range(peer.k)]
+    return _perplexity(split, groups, topics, lambda group: peer.get_topic_prior(group))
+
+
+def perplexity(topic_numbers=(50, 128)):
+    """On 20 Newsgroups with its groups. Each program's topics and priors are scored alike."""
+    header("topics", "CovariateLDA", "LDA", "DMRModel")
+    split, labels, groups = _labelled("20newsgroups")
+    for n_topics in topic_numbers:
+        varied = CovariateLDA(n_topics, "group", random_state=0)
+        varied.fit(split.train, covariates={"group": labels})
+        plain = LDA(n_topics, random_state=0).fit(split.train)
+        peer = _peer("DMRModel", split.train, labels, k=n_topics)
+        peer.train(SWEEPS, workers=1)
+        found = [
+            _our_perplexity(split, groups, varied),
+            split.perplexity(plain, plain.doc_topic_prior_),
+            _peer_perplexity(split, groups, peer),
+        ]
+        row(n_topics, *(f"{value:,.0f}" for value in found))
+
+
+def planted(n_docs=5000, n_topics=20, n_words=2000):
+    """Documents are drawn from the model itself, with a category of four levels and two numbers."""
+    header("tokens a document", "correlation", "slope")
+    for length in (20, 100):
+        rng = np.random.default_rng(0)
+        frame = pd.DataFrame(
+            {"kind": rng.choice(list("abcd"), n_docs), "x": rng.normal(size=n_docs)}
+        )
+        frame["z"] = rng.uniform(-2, 2, n_docs)
+        design = np.column_stack([*(frame["kind"] == kind for kind in "bcd"), frame[["x", "z"]]])
+        truth, topics = rng.normal(0, 0.5, (5, n_topics)), rng.dirichlet([0.05] * n_words, n_topics)
+        shares = rng.gamma(np.exp(design @ truth - 2)) + 1e-12
+        counts = rng.multinomial(length, shares / shares.sum(axis=1, keepdims=True) @ topics)
+        varied = CovariateLDA(n_topics, "kind + x + z", random_state=0)
+        varied.fit(sparse.csr_matrix(counts), covariates=frame)
+        order = linear_sum_assignment(-np.sqrt(topics) @ np.sqrt(varied.components_).T)[1]
+        found = varied.coef_.to_numpy()[1:, order].ravel()
+        slope = np.polyfit(truth.ravel(), found, 1)[0]
+        row(length, f"{np.corrcoef(truth.ravel(), found)[0, 1]:.3f}", f"{slope:.2f}")
+
+
+def _tokens_per_second(lda, counts, **given):
+    """Over one chain's sweeps and all that is learned between them, after a fit that compiles."""
+    reports, sweeps = [], lda.max_iter
+    lda.set_params(random_state=0, **{"n_init": 1} if "n_init" in lda.get_params() else {})
+    few = {name: value[:3000] for name, value in given.items()}
+    lda.set_params(max_iter=171).fit(counts[:3000], **few)
+    lda.set_params(max_iter=sweeps).set_callbacks(Watcher(reports.append)).fit(counts, **given)
+    return lda.n_tokens_ * lda.n_iter_ / reports[-1].seconds
+
+
+def gpu_speed():
+    """On the NYT-shaped corpus, with covariates and labels that are drawn at random."""
+    counts, rng = corpora.nyt_shaped(), np.random.default_rng(0)
+    n_docs, options = counts.shape[0], {"max_iter": SWEEPS, "device": "cuda"}
+    frame = pd.DataFrame({"desk": rng.integers(20, size=n_docs), "day": rng.random(n_docs)})
+
+    def tags(n_labels):
+        return {"y": pd.Series(rng.integers(n_labels, size=(n_docs, 3)).tolist())}
+
+    header("model", "topics", "G tokens/s", "of LDA's")
+    plain = _tokens_per_second(LDA(128, **options), counts)
+    row("LDA", 128, f"{plain / 1e9:.1f}", "")
+    for name, lda, given in [
+        ("20 categories", CovariateLDA(128, "C(desk)", **options), {"covariates": frame}),
+        (
+            "those and a spline",
+            CovariateLDA(128, "C(desk) + bs(day, df=8)", **options),
+            {"covariates": frame},
+        ),
+        ("3 of 120 labels, 8 free topics", LabeledLDA(1, 8, **options), tags(120)),
+        ("3 of 10,000 labels, 8 free topics", LabeledLDA(1, 8, **options), tags(10_000)),
+    ]:
+        speed = _tokens_per_second(lda, counts, **given)
+        row(name, lda.n_components, f"{speed / 1e9:.1f}", f"{speed / plain:.0%}")
+
+
+def cpu_speed(sweeps=300):
+    """One thread, on 20 Newsgroups with its groups."""
+    header("model", "topics", "M tokens/s", "tomotopy's", "ratio")
+    split, labels, _ = _labelled("20newsgroups")
+    options = {"max_iter": sweeps, "device": "cpu", "n_jobs": 1}
+    covariates = {"covariates": pd.DataFrame({"group": labels})}
+    for lda, given, kind, theirs in [
+        (CovariateLDA(128, "group", **options), covariates, "DMRModel", {"k": 128}),
+        (
+            LabeledLDA(6, 8, **options),
+            {"y": labels},
+            "PLDAModel",
+            {"topics_per_label": 6, "latent_topics": 8},
+        ),
+        (
+            LabeledLDA(1, 4, **options),
+            {"y": labels},
+            "PLDAModel",
+            {"topics_per_label": 1, "latent_topics": 4},
+        ),
+    ]:
+        ours, peer = (
+            _tokens_per_second(lda, split.train, **given),
+            _peer(kind, split.train, labels, **theirs),
+        )
+        began = time.perf_counter()
+        peer.train(sweeps, workers=1)
+        speed = lda.n_tokens_ * sweeps / (time.perf_counter() - began)
+        row(
+            type(lda).__name__,
+            peer.k,
+            f"{ours / 1e6:.1f}",
+            f"{speed / 1e6:.1f}",
+            f"{ours / speed:.1f}",
+        )
+
+
+PARTS = {part.__name__: part for part in (accuracy, perplexity, planted, cpu_speed, gpu_speed)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=PARTS)
+    for chosen in parser.parse_args().parts:
+        PARTS[chosen]()

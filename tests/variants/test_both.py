@@ -1,0 +1,107 @@
+"""Both variants work with the rest: clusters, losses, checkpoints, files and scikit-learn."""
+
+import os
+import pickle
+import signal
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import check_estimator
+
+from benchmarks.timing import Watcher
+from benchmarks.workers import forked_workers
+from dask_gpulda import LDA, CovariateLDA, LabeledLDA
+from dask_gpulda.estimator import inputs
+from dask_gpulda.model.identity import identity
+from dask_gpulda.sampling import row_learning
+from tests.cluster.test_recovery import at_sweep
+from tests.corpora import lazy, zipfian
+
+COUNTS = zipfian(120, 60, 15)
+FRAME = pd.DataFrame({"tag": ["a", "b", None, "c", "b"] * 24, "x": np.arange(120) % 7})
+
+both = pytest.mark.parametrize("kind", [LabeledLDA, CovariateLDA])
+
+
+def make(kind, **options):
+    own = {"n_free": 2} if kind is LabeledLDA else {"formula": "tag + x", "n_init": 1}
+    return kind(**{"max_iter": 12, "random_state": 0, "device": "cpu", **own, **options})
+
+
+def fit(lda, counts=COUNTS, frame=FRAME):
+    if isinstance(lda, LabeledLDA):
+        return lda.fit(counts, frame["tag"])
+    return lda.fit(counts, covariates=frame)
+
+
+@pytest.fixture
+def learning_early(monkeypatch):
+    """For this process, and for workers that are forked from it."""
+    monkeypatch.setattr(row_learning, "COOLING_SWEEPS", 2)
+    monkeypatch.setattr(row_learning, "_LEARN_EVERY", 2)
+
+
+@both
+def test_threads_and_partitions_change_no_bit(kind, device, learning_early):
+    counts, frame = sparse.vstack([COUNTS] * 50, "csr"), pd.concat([FRAME] * 50, ignore_index=True)
+    whole = fit(make(kind, device=device, n_jobs=1), counts, frame)
+    cut = fit(make(kind, device=device, n_jobs=2), lazy(counts, [7, 900]), dd.from_pandas(frame, 4))
+    assert identity(cut.model_) == identity(whole.model_)
+
+
+@both
+def test_each_schedule_gives_the_same_model_on_a_cluster_that_loses_a_worker(kind, learning_early):
+    schedules = {"diagonal": 2, "allreduce": 2, "2x2": 4}
+    models = [make(kind, schedule=s, n_shards=n, checkpoint_every=3) for s, n in schedules.items()]
+    expected = [identity(fit(clone(lda)).model_) for lda in models]
+    with forked_workers(2) as client:
+        reports, victim = [], min(client.run(os.getpid).values())
+        models[-1].set_callbacks(at_sweep(7, lambda: os.kill(victim, signal.SIGKILL), reports))
+        found = [fit(lda, lazy(COUNTS, [50]), dd.from_pandas(FRAME, 3)) for lda in models]
+    assert reports[-1].recoveries
+    assert [identity(lda.model_) for lda in found] == expected
+
+
+@both
+def test_a_checkpoint_is_resumed_only_with_the_same_columns(kind, device, tmp_path, learning_early):
+    def first_sweep_and_model(frame):
+        reports, lda = [], make(kind, device=device, checkpoint_dir=tmp_path)
+        fit(lda.set_callbacks(Watcher(reports.append)), frame=frame)
+        return reports[0].sweep, identity(lda.model_)
+
+    fit(make(kind, device=device, max_iter=7, checkpoint_dir=tmp_path))
+    assert first_sweep_and_model(FRAME) == (8, identity(fit(make(kind, device=device)).model_))
+    assert first_sweep_and_model(FRAME[::-1])[0] == 1
+
+
+@both
+def test_a_saved_or_pickled_model_comes_back_as_its_class(kind, tmp_path):
+    lda = fit(make(kind))
+    lda.save(tmp_path)
+    for again in (LDA.load(tmp_path), kind.load(tmp_path), pickle.loads(pickle.dumps(lda))):
+        assert type(again) is kind and again.get_params() == lda.get_params()
+        if kind is LabeledLDA:
+            assert np.array_equal(again.predict_proba(COUNTS), lda.predict_proba(COUNTS))
+        else:
+            assert again.coef_.equals(lda.coef_) and again.prior(FRAME).equals(lda.prior(FRAME))
+
+
+@both
+def test_a_parameter_that_it_lacks_is_refused(kind):
+    with pytest.raises(TypeError, match="no parameter 'n_processors'"):
+        kind(n_processors=2)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_labeled_passes_scikit_learns_checks_once_their_input_is_rounded(monkeypatch):
+    as_matrix = inputs.as_matrix
+    monkeypatch.setattr(
+        inputs, "as_matrix", lambda X: sparse.csr_matrix(as_matrix(X), dtype=float).rint()
+    )
+    results = check_estimator(LabeledLDA(max_iter=2, device="cpu"), on_skip=None, on_fail=None)
+    assert len(results) > 40
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
