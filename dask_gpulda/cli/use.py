@@ -28,6 +28,9 @@ def transform(
         int | None, flag("Write only the N largest shares of a row.", metavar="N", min=1)
     ] = None,
     names: flags.Names = False,
+    details: Annotated[
+        bool, flag("Add the columns tokens, known_share and outlier.", "--details")
+    ] = False,
     overwrite: flags.Overwrite = False,
     tokenizer: flags.Tokenizer = None,
     reading: flags.Reading,
@@ -40,7 +43,7 @@ def transform(
     storage = common.storage_options
     check_output(out, overwrite=overwrite, storage_options=storage)
     with models.opened(model, inputs, tokenizer, reading, placement, common, keep) as (lda, corpus):
-        shares = lda.transform(corpus, top=top, names=names)
+        shares = lda.transform(corpus, top=top, names=names, details=details)
         rows = write_shares(
             shares,
             out,
