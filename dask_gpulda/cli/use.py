@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from dask_gpulda.cli import flags, models, values
+from dask_gpulda.cli.findings import Cluster
 from dask_gpulda.cli.groups import flag
 from dask_gpulda.cli.log import event
 from dask_gpulda.errors import InputError, StorageError
@@ -68,6 +69,7 @@ def report(
     ] = None,
     dates: flags.Dates = None,
     date_format: flags.DateFormat = None,
+    cluster: Cluster = None,
     overwrite: flags.Overwrite = False,
     tokenizer: flags.Tokenizer = None,
     reading: flags.Reading,
@@ -76,9 +78,9 @@ def report(
 ) -> None:
     """Write one HTML page for exploring the topics, which works offline."""
     storage = common.storage_options
-    keep = sorted({column for column in (groups, dates) if column is not None})
+    keep = sorted({column for column in (groups, dates, cluster) if column is not None})
     if keep and not inputs:
-        raise InputError("--groups and --dates name columns of a corpus, so give INPUT too")
+        raise InputError("--groups, --dates and --cluster name columns, so give INPUT too")
     if not overwrite and models.exists(out, storage):
         raise StorageError(f"{out} exists; pass --overwrite to replace it")
     page: dict[str, Any] = {"spelling": "command", "storage_options": storage}
@@ -87,7 +89,8 @@ def report(
     else:
         opened = models.opened(model, inputs, tokenizer, reading, placement, common, keep)
         with opened as (lda, corpus):
-            lda.report(out, corpus, groups=groups, dates=dates, date_format=date_format, **page)
+            columns = {"groups": groups, "dates": dates, "cluster": cluster}
+            lda.report(out, corpus, date_format=date_format, **columns, **page)
     event("written", f"Wrote {out}")
 
 
@@ -96,9 +99,7 @@ def name(
     model: flags.Model,
     file: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[FILE]", help="Names by topic number, as the report downloads them."
-        ),
+        typer.Argument(metavar="[FILE]", help="Names by topic number, in JSON."),
     ] = None,
     typed: Annotated[
         list[str] | None,
