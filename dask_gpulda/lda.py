@@ -245,8 +245,8 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         """A row a group: its `documents`, those `without_topic`, and the former's mean shares.
 
         `groups` is a column, a frame, or names of a corpus's kept columns. Dates are grouped by
-        `period`: "day", "week", "month" (the default), "quarter" or "year". With `period` or
-        `date_format`, the first column is read as dates even if it is text.
+        `period`: "day", "week", "month" (the default), "quarter", "year" or "decade". With
+        `period` or `date_format`, the first column is read as dates even if it is text or numbers.
         """
         return estimator.queries.shares_by(self, X, groups, period, date_format, names)
 
@@ -266,15 +266,17 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         groups: Any = None,
         dates: Any = None,
         date_format: str | None = None,
+        cluster: Any = None,
         spelling: str = "python",
         storage_options: Options = None,
     ) -> str:
         """One HTML page for exploring the topics, which works offline, also written to `path`.
 
         With `X` it has coherence and quotes typical documents, and with `groups` or `dates`, which
-        are as for `shares_by`, the shares by those. Its advice is in "python" or for the "command".
+        are as for `shares_by`, the shares by those, with intervals that allow for any `cluster`
+        of documents, such as a speaker's. Its advice is in "python" or for the "command".
         """
-        page = estimator.reports.report(self, X, groups, dates, date_format, spelling)
+        page = estimator.reports.report(self, X, groups, dates, date_format, spelling, cluster)
         return _written(page, path, storage_options)
 
     def topics_frame(self, n_words: int = 10) -> pd.DataFrame:
