@@ -20,7 +20,7 @@ from dask_gpulda.cluster.state import Placed
 from dask_gpulda.cluster.transports.member import NcclFailed
 from dask_gpulda.cluster.transports.team import Team, nccl_unusable, open_team
 from dask_gpulda.errors import DeviceError
-from dask_gpulda.sampling.protocol import Settings
+from dask_gpulda.sampling.protocol import SamplerOptions, Settings
 
 logger = logging.getLogger(__name__)
 
@@ -62,6 +62,19 @@ def spread(current: list[str | None], workers: list[str]) -> list[str]:
     return [worker or idlest() for worker in kept]
 
 
+def work_of(corpus: ScannedCounts, sampler: SamplerOptions) -> costs.Work:
+    return costs.Work(
+        n_tokens=corpus.n_tokens,
+        n_cells=corpus.n_cells,
+        n_docs=corpus.n_docs,
+        n_words=corpus.n_words,
+        n_topics=sampler.n_topics,
+        device=sampler.device,
+        method=sampler.method,
+        prior_bytes=sampler.prior.document_bytes(sampler.n_topics),
+    )
+
+
 class Shards:
     """The tokens of one fit, cut to suit the present workers, or as a saved `layout` says."""
 
@@ -72,16 +85,7 @@ class Shards:
         if sharding.transport == "nccl" and sampler.device != "cuda":
             raise DeviceError("transport='nccl' needs GPUs, but this fit runs on the CPU")
         self._runner, self._corpus, self._sharding = runner, corpus, sharding
-        work = costs.Work(
-            n_tokens=corpus.n_tokens,
-            n_cells=corpus.n_cells,
-            n_docs=corpus.n_docs,
-            n_words=corpus.n_words,
-            n_topics=sampler.n_topics,
-            device=sampler.device,
-            method=sampler.method,
-            prior_bytes=sampler.prior.document_bytes(sampler.n_topics),
-        )
+        work = work_of(corpus, sampler)
         if layout is None:
             rooms = list(capacities(runner, sampler.device, sharding.memory_limit).values())
             schedule = best_schedule(work, sharding.schedule, sharding.n_shards, rooms)
@@ -114,6 +118,12 @@ class Shards:
         # A worker that has paused keeps its shards until a wait gives up on it.
         workers = {*self._runner.workers(), *filter(None, self._workers)}
         return spread(self._workers, sorted(workers)) != self._workers
+
+    def check_room(self) -> None:
+        """Raise what `place` would if the workers are too small, and build nothing."""
+        present = capacities(self._runner, self._settings.device, self._sharding.memory_limit)
+        for worker, n_shards in Counter(spread(self._workers, list(present))).items():
+            self._budget.resident_chunks(n_shards, present[worker])
 
     def place(self) -> Placed:
         """Give each shard a living worker, and build the tokens that are not there."""
