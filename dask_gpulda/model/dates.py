@@ -145,14 +145,14 @@ def _from_parts(parts: np.ndarray) -> Dates:
 def _digits(numbers: np.ndarray) -> np.ndarray:
     """The parts of 2024, 202401, 2024.01 and 20240131, which may go on with a time."""
     parts = np.zeros((len(numbers), 4), np.int64)
-    # What turns the number into one of eight digits, its precision, and the years that it can have.
-    # Those are few where a Unix time could have as many digits.
-    forms = [
+    # The factor and the addend that give eight digits, the precision, and the years that it can
+    # have. Those are few where a Unix time could have as many digits.
+    forms: list[tuple[float, int, int, int, int]] = [
         (10_000, 101, _YEAR, 1000, 3000),
         (100, 1, _MONTH, 1900, 2100),
         (1, 0, _DAY, 1000, 3000),
+        *((10.0**-time_digits, 0, _DAY, 1900, 2100) for time_digits in (2, 4, 6)),
     ]
-    forms += [(10.0**-time_digits, 0, _DAY, 1900, 2100) for time_digits in (2, 4, 6)]
     hundredths = np.round(numbers * 100, 6)
     has_month = (numbers >= 1900) & (numbers < 2100) & (numbers % 1 > 0)
     numbers = np.where(has_month, hundredths, numbers)
