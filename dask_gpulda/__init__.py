@@ -11,12 +11,16 @@ if TYPE_CHECKING:
     from dask_gpulda.lda import LDA, LatentDirichletAllocation
     from dask_gpulda.model.topic_model import TopicModel
     from dask_gpulda.text import CountVectorizer, default_vectorizer
+    from dask_gpulda.variants.covariate import CovariateLDA
+    from dask_gpulda.variants.labeled import LabeledLDA
 
 __all__ = [
     "LDA",
     "Choice",
     "Corpus",
     "CountVectorizer",
+    "CovariateLDA",
+    "LabeledLDA",
     "LatentDirichletAllocation",
     "TopicModel",
     "__version__",
@@ -30,6 +34,8 @@ __all__ = [
 _HOMES = {
     "LDA": "lda",
     "LatentDirichletAllocation": "lda",
+    "LabeledLDA": "variants.labeled",
+    "CovariateLDA": "variants.covariate",
     "TopicModel": "model.topic_model",
     "Choice": "choice",
     "choose_topics": "choice",
