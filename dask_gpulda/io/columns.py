@@ -122,7 +122,7 @@ def flat_fields(fields: Iterable[pa.Field]) -> list[pa.Field]:
 
 def flattened(table: pa.Table) -> pa.Table:
     """`table` with the columns of `flat_fields`."""
-    values, structs = {}, table
+    values, structs = dict[str, pa.ChunkedArray](), table
     while names := [field.name for field in structs.schema if pa.types.is_struct(field.type)]:
         structs = structs.select(names).flatten()
         values |= dict(zip(structs.column_names, structs.columns, strict=True))

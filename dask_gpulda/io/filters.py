@@ -122,9 +122,10 @@ class Condition:
         is_date = isinstance(value, str) and self.test in _ORDERS and _ISO_DATE.fullmatch(value)
         if is_date or isinstance(value, datetime.date):
             return datetime.datetime
-        is_number = isinstance(value, int | float | Decimal)
+        if not isinstance(value, int | float | Decimal):
+            return str
         # A float would not tell long identifiers apart.
-        return float if is_number and (self.test in _ORDERS or abs(value) < 2**53) else str
+        return float if self.test in _ORDERS or -(2**53) < value < 2**53 else str
 
     def _with_text(self, column: pa.ChunkedArray) -> tuple[Any, pa.Array]:
         """The column and the values in the type that they are compared in."""

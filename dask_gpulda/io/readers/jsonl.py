@@ -158,7 +158,7 @@ def _records(lines: Lines, in_arrays: bool) -> Iterator[Record]:
 
 
 def _sample(records: list[Record]) -> pa.Table:
-    values = defaultdict(list)
+    values = defaultdict[str, list[Any]](list)
     for record in records:
         for name, value in _entries(record):
             values[name] += [value] * (value is not None)

@@ -56,7 +56,10 @@ def text_on_gpu(plan: Plan, text: pa.Field, memory_limit: int | None) -> Any:
         whole = reading(files, _read_text, text, spans, options, largest)()
         edges = [0]
         for group in groups:
-            n_rows, count = sum(span.n_rows for span in group), plan.n_slices(group)
+            n_rows, count = (
+                sum(cast(RowGroups, span).n_rows for span in group),
+                plan.n_slices(group),
+            )
             edges += [edges[-1] + n_rows * (index + 1) // count for index in range(count)]
         cuts = [task(take_rows, start, stop)(whole) for start, stop in itertools.pairwise(edges)]
         parts += cuts if len(cuts) > 1 else [whole]
