@@ -77,6 +77,15 @@ def as_string(data: bytes) -> pa.Array:
     return pa.LargeStringArray.from_buffers(1, edges, pa.py_buffer(data))
 
 
+def is_utf8(data: bytes) -> bool:
+    """Whether `data` is valid UTF-8."""
+    try:
+        as_string(data).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def _decompressed(stored: Any, url: str) -> Any:
     """Goes by content: browsers and stores often compress or expand a file and keep its name."""
     magic = stored.read(10)
@@ -125,9 +134,9 @@ def _likeliest(sample: bytes, *encodings: str) -> str | None:
 
 def _foreign_lines(head: bytes) -> bytes:
     """The first lines that are not ASCII, unless one is UTF-8: then the others are damaged."""
-    lines = (line for line in io.BytesIO(head) if not line.isascii())
-    first = [] if head.isascii() else list(itertools.islice(lines, 300))
-    # Unlike `bytes.decode`, this allows for a head that ends in the middle of a character.
-    texts = (codecs.utf_8_decode(line, "surrogateescape")[0] for line in first)
-    has_utf8 = any(not re.search("[\udc80-\udcff]", text) for text in texts)
-    return b"" if has_utf8 else b"".join(first)[: 2**16]
+    if len(head) > 2**16:  # It may end in the middle of a character.
+        head = head.rstrip(bytes(range(128, 256)))
+    if is_utf8(head):
+        return b""
+    lines = list(itertools.islice(itertools.filterfalse(bytes.isascii, io.BytesIO(head)), 300))
+    return b"" if any(map(is_utf8, lines)) else b"".join(lines)[: 2**16]

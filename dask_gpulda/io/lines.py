@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 from fsspec.utils import seek_delimiter
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.decoding import Decoder, as_string
+from dask_gpulda.io.decoding import Decoder, as_string, is_utf8
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.filters import Filter
 from dask_gpulda.io.options import Options, option
@@ -48,17 +48,15 @@ class Lines:
 
     def utf8(self) -> bytes:
         """The lines in UTF-8."""
-        try:
-            as_string(self.raw).validate(full=True)
-        except pa.ArrowInvalid:
-            text = self.raw.decode(errors="surrogateescape")
-            start = len(re.split("[\udc80-\udcff]", text, maxsplit=1)[0].encode())
-            raise InputError(
-                f"{self.after(start).place()}: byte 0x{self.raw[start]:02x} is not valid UTF-8; "
-                f"name the file's encoding with {option('encoding')}, such as cp1252, cp1251, "
-                "shift_jis or gb18030"
-            ) from None
-        return self.raw
+        if is_utf8(self.raw):
+            return self.raw
+        text = self.raw.decode(errors="surrogateescape")
+        start = len(re.split("[\udc80-\udcff]", text, maxsplit=1)[0].encode())
+        raise InputError(
+            f"{self.after(start).place()}: byte 0x{self.raw[start]:02x} is not valid UTF-8; name "
+            f"the file's encoding with {option('encoding')}, such as cp1252, cp1251, shift_jis or "
+            "gb18030"
+        )
 
     def place(self, lines_before: int = 0) -> str:
         """The file and the line, for a message."""

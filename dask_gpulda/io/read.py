@@ -173,7 +173,7 @@ def read_corpus(
     # Jobs often leave a file of no bytes for an empty partition. Only as a document does it count.
     read_as = zip(files, formats, strict=True)
     readers = [_READERS[name](f, options) for f, name in read_as if f.size or name == "files"]
-    if (sample := Sample.of(readers)) is None:
+    if (sample := Sample.of(readers, only_text=not keep and filters is None)) is None:
         others = f", and so are the other {len(files) - 1} files" if len(files) > 1 else ""
         raise InputError(f"{files[0].url} is empty{others}")
     kept = {sample.spelt(name, "keep"): name for name in keep}

@@ -19,6 +19,8 @@ from dask_gpulda.io.origins import MODEL_KEY, wordless
 
 #: The columns that `transform(details=True)` adds after the shares.
 _DETAILS = ("tokens", "known_share", "outlier")
+#: The columns of the labels that the command suggests.
+_SUGGESTIONS = ("label", "probability")
 # Spreadsheets skip leading spaces, and East Asian editions take the full-width signs too.
 _FORMULA = "^([\t\r\n]|[\\s\u00a0\u3000]*[=+@\uff1d\uff0b\uff0d\uff20-])"
 _NUMBER = r"^[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?$"
@@ -102,6 +104,8 @@ def _share_columns(shares: Any, notes: dict[str, Any]) -> dict[str, Any]:
         rows = np.asarray(shares)
         return _dense_columns(rows, _numbered(rows.shape[1]), notes)
     shares = shares.rename(columns=str)
+    if tuple(shares.columns) == _SUGGESTIONS and shares["label"].dtype.kind != "f":
+        return _each_column(shares)
     if "top_topic_1" in shares.columns:
         return {"top_topic": pa.array(shares["top_topic_1"]), **_each_column(shares)}
     has_details = tuple(shares.columns[-len(_DETAILS) :]) == _DETAILS

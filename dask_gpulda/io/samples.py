@@ -30,12 +30,12 @@ class Sample:
         self.kinds: dict[str, list[pa.DataType]] = {}
         #: The columns of floats that start with nulls. pandas gives that type to any empty one.
         self.unfilled: set[tuple[SourceFile, str]] = set()
-        #: The words of each document among the first rows.
-        self.lengths: dict[str, list[int]] = {}
+        #: The first rows in each file, of the columns that could be the text.
+        self.starts: dict[str, list[pa.ChunkedArray]] = {}
 
     @staticmethod
-    def of(readers: list[Reader]) -> Sample | None:
-        """None if no file has columns."""
+    def of(readers: list[Reader], only_text: bool) -> Sample | None:
+        """None if no file has columns. With `only_text`, no other column's type is needed."""
         for position, reader in enumerate(readers):
             if (table := _first_rows(reader)).num_columns:
                 sample, later = Sample(reader.file), readers[position + 1 :]
@@ -43,7 +43,8 @@ class Sample:
                 break
         else:
             return None
-        if not (reader.declares_types and sample._has_text(reader.options.text_columns)):
+        knows_types = only_text or reader.declares_types
+        if not (knows_types and sample._has_text(reader.options.text_columns)):
             chosen = later[:: -max(-(-len(later) // _OTHER_FILES), 1)][::-1]
             has_header = not all(name.startswith("column_") for name in table.column_names)
             alike = [replace(r, options=replace(r.options, header=has_header)) for r in chosen]
@@ -66,7 +67,7 @@ class Sample:
                 self.unfilled.add((file, name))
             self.kinds.setdefault(name, []).append(pa.null() if is_unknown else own.type)
             if document_type(own.type) and name not in self.inner:
-                self.lengths.setdefault(name, []).extend(_lengths(column))
+                self.starts.setdefault(name, []).append(column.slice(0, 200))
 
     def _has_text(self, wanted: tuple[str, ...]) -> bool:
         found = [columns.match(name, self.names, None) for name in wanted or ["text"]]
@@ -112,12 +113,10 @@ class Sample:
 
     def _obvious_text(self) -> str:
         outer = [name for name in self.names if name not in self.inner]
-        words = [
-            (sum(lengths) / max(len(lengths), 1), name)
-            for name in outer
-            if document_type(self.kind(name))
-            for lengths in [self.lengths.get(name, [])]
-        ]
+        candidates = [name for name in outer if document_type(self.kind(name))]
+        if len(named := [name for name in candidates if fold(name) == "text"]) == 1:
+            return named[0]
+        words = [(_mean_words(self.starts.get(name, [])), name) for name in candidates]
         if not words:
             kinds = ", ".join(f"{name!r} is {self.kind(name)}" for name in outer[:20])
             hint = "; JSON needs a record for each document" * (NESTED in map(self.kind, outer))
@@ -129,16 +128,15 @@ class Sample:
         words.sort(reverse=True)
         prose = [(length, name) for length, name in words if length >= 3]
         clues = (
-            [name for _, name in words if fold(name) == "text"],
             # A title beside a body is no rival; an answer beside a question is.
             [name for length, name in prose if length * 5 > prose[0][0]],
             [] if prose else [name for _, name in words if fold(name) in TEXT_NAMES],
             # Labels and identifiers are single words, and no corpus.
             [name for length, name in words if length >= 1.5 or len(self.names) == 1],
         )
-        for candidates in clues:
-            if len(candidates) == 1:
-                return candidates[0]
+        for clue in clues:
+            if len(clue) == 1:
+                return clue[0]
         raise InputError(
             f"{self.first.url}: no single column is clearly the text; "
             f"name one of {listed(self.names)} with {option('text_column')}"
@@ -157,7 +155,8 @@ def _first_rows_if_clear(reader: Reader) -> pa.Table:
     return pa.table({})
 
 
-def _lengths(column: pa.ChunkedArray) -> list[int]:
-    values = [value for value in column.slice(0, 200).to_pylist() if value]
+def _mean_words(starts: list[pa.ChunkedArray]) -> float:
+    values = [value for start in starts for value in start.to_pylist() if value]
     values = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
-    return [columns.count_words(v) if isinstance(v, str) else len(v) for v in values]
+    lengths = [columns.count_words(v) if isinstance(v, str) else len(v) for v in values]
+    return sum(lengths) / max(len(lengths), 1)

@@ -98,10 +98,10 @@ def _continues_header(names: list[str], rows: list[list[str]]) -> bool:
     asks = first[text].endswith(("?", ":")) and 10 * sum(c.endswith("?") for c in later) <= len(
         later
     )
-    is_label = count_words(first[text]) <= 3 < statistics.median(map(count_words, later)) / 2
     worded = [cell for cell in coded if cell.lower() not in MISSING]
     if not coded:
         return asks and _is_code(names[text])
+    is_label = count_words(first[text]) <= 3 < statistics.median(map(count_words, later)) / 2
     return (
         asks or is_label or len(worded) > 1 or bool(set(map(fold, worded)) & set(map(fold, names)))
     )

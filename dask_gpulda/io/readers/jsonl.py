@@ -91,7 +91,7 @@ class JsonReader(LineReader):
 def _parse(lines: Lines, schema: pa.Schema) -> pa.Table:
     data = lines.utf8()
     # Arrow before 27 crashes on a line that is a bare null.
-    if not _count(data, r"(?m)^\s*null"):
+    if not (re.match(rb"\s*null", data) or _count(data, r"\n\s*null")):
         with contextlib.suppress(pa.ArrowException):
             table = pyarrow.json.read_json(
                 pa.py_buffer(data),

@@ -2,8 +2,9 @@
 
 Arrow would read past a misplaced quote without a word, and cannot say where a file may be cut.
 A run of an even number of quotes changes nothing. An odd run at the start of a field opens it, or
-closes the one that is open. Any other odd run closes a field or is an inch mark, so what follows
-it is outside quotes whatever came before: that is how a cut is found from the bytes near it.
+closes the one that is open, which it cannot do if text follows. Any other odd run closes a field or
+is an inch mark. So most runs show the state after them whatever came before, and a cut is found
+from the bytes near it.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ class Quotes:
     """The runs of quotes in some whole lines, which are taken to start outside quotes."""
 
     def __init__(self, data: bytes, dialect: Dialect) -> None:
-        self._data, self._delimiter = data, ord(dialect.delimiter)
+        self._data, self._dialect, self._delimiter = data, dialect, ord(dialect.delimiter)
         self._bytes = np.frombuffer(data, np.uint8)
         if dialect.escape:
             starts, ends = self._runs(dialect.escape)
@@ -42,6 +43,7 @@ class Quotes:
 
         is_odd = (ends - starts) % 2 == 1
         self._settles = is_odd & ~is_first
+        self._must_open = is_odd & is_first & ~is_last
         n_turns = np.cumsum(is_odd & is_first)
         n_turns -= np.maximum.accumulate(n_turns * self._settles)
         #: Whether a field is open before each run, and after the last.
@@ -72,6 +74,10 @@ class Quotes:
 
     def row_end(self, starts_a_row: bool = True) -> int:
         """The end of the last row that is sure to end here, or 0."""
+        if not starts_a_row and self._must_open.any():
+            start = int(self._starts[self._must_open.argmax()])
+            end = Quotes(self._data[start:], self._dialect).row_end()
+            return end and start + end
         sure = 0 if starts_a_row else self._ends[self._settles].min(initial=len(self._data))
         end = int(self.outside("\n").max(initial=-1)) + 1
         return end if end > sure else 0
