@@ -10,6 +10,7 @@ old = LDA(n_components=10, random_state=0).fit(earlier)
 
 drift = old.drift(later)
 print(f"{drift.unknown_share:.0%} of the later tokens are unknown:", *drift.unknown_words[:8])
+print(*drift.alarms, sep="\n")
 
 new = LDA(n_components=10, random_state=0).fit(paragraphs["text"], start_from=old)
 pairs = new.match(old)

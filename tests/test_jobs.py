@@ -131,6 +131,16 @@ def test_a_refresh_counts_new_files_once_and_keeps_topic_numbers(run, model, how
     assert refreshed.top_words(1)[refreshed.topic_names_.index("Sea")] == ["trawler"]
 
 
+def test_an_alarm_gates_a_refresh(run, model):
+    news(90, 1).to_csv("news/day-2.csv", index=False)
+    assert "No alarm" in run("pipelines/nightly_refresh.py", "model news --check")
+    before = LDA.load("model").word_topic_.sum()
+    news(90, 2, extra=" trawler" * 12).to_csv("news/day-3.csv", index=False)
+    with pytest.raises(SystemExit, match="6"):
+        run("pipelines/nightly_refresh.py", "model news --check")
+    assert LDA.load("model").word_topic_.sum() == before
+
+
 def test_a_refresh_names_a_topic_that_has_changed_its_meaning(run, model, tmp_path):
     later = news(150, 1)
     later.loc[later["source"] == "sea", "text"] = "glacier summit ridge avalanche " * 3
@@ -154,6 +164,7 @@ PRINTS = {
     "from_sklearn": r"(?s)of (shape \(\d+, 8\))\n +(\w+ \w+).*gpulda [a-z ]+\1.*here: \2",
     "topics_over_time": r"(?s)Education\n.*2010 +\d+ +0\.\d\d.*typical: .*(school|college|educat)",
     "week_to_week": r"(?s)tokens are unknown: \w.*\n(9|10) of 10 topics kept",
+    "edit_topics": r"(?s)Closest: \w.*Pieces: \w.*Dropped: \w.* False\n.* True\n",
     "from_gensim": r"bag of words: (\w+ \w+).*\nIn gensim: \1.*\nFrom a gensim model: \1",
     "seed_words": r"0 .*energy.*\n1 .*border",
     "own_tokenizer": r"Phrases: health care, middle class, social security\n.*topic: \w",
