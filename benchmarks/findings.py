@@ -6,6 +6,7 @@ python -m benchmarks.findings [PART ...]
 import sys
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -181,13 +182,8 @@ def speed(n_files=8):
 
     with tiled_text() as texts:
         folder = texts.files(n_files)
-        for number, path in enumerate(sorted(folder.iterdir())):
-            posts, rng = pd.read_parquet(path), np.random.default_rng(number)
-            posts["party"] = rng.choice(["D", "R"], len(posts))
-            posts["speaker"] = rng.integers(500, size=len(posts))
-            posts["day"] = np.datetime64("2024-01-01") + rng.integers(700, size=len(posts))
-            path.unlink()
-            posts.to_parquet(path, index=False, use_dictionary=False)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(_add_covariates, sorted(folder.iterdir()), range(n_files)))
         lda = LDA(128, max_iter=200, n_init=1, random_state=0).fit(corpora.newsgroups()["text"])
         corpus, formula = (
             read_corpus(folder, keep=["party", "speaker", "day"]),
@@ -209,6 +205,15 @@ def speed(n_files=8):
         for name, job in jobs.items():
             seconds[name] = min(_seconds(job) for _ in range(3))
             row(name, f"{seconds[name]:.2f}", f"{seconds[name] / seconds['transform']:.1f}")
+
+
+def _add_covariates(path, seed):
+    posts, rng = pd.read_parquet(path), np.random.default_rng(seed)
+    posts["party"] = rng.choice(["D", "R"], len(posts))
+    posts["speaker"] = rng.integers(500, size=len(posts))
+    posts["day"] = np.datetime64("2024-01-01") + rng.integers(700, size=len(posts))
+    path.unlink()  # It is a link to the file that the others are.
+    posts.to_parquet(path, index=False, use_dictionary=False)
 
 
 def _seconds(job):
