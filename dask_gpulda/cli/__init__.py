@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from dask_gpulda.cli import demo, doctor, edit, findings, importing, questions, train, use
+from dask_gpulda.cli import demo, doctor, edit, explain, findings, importing, questions, train, use
 from dask_gpulda.cli.exits import Commands, handled
 from dask_gpulda.cli.groups import flattened
 from dask_gpulda.cli.startup import defer_imports
@@ -64,6 +64,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "transform": use.transform,
         "report": use.report,
         "shares-by": questions.shares_by,
+        "explain": explain.explain,
         "typical": questions.typical,
         "similar": questions.similar,
     },
