@@ -25,8 +25,8 @@ OPTIONS = ("--std=c++17",)
 #: Dynamic shared memory that any CUDA device gives a thread block without being asked.
 _DEFAULT_SHARED_BYTES = 48 * 1024
 
-#: Threads that meet a new kernel together wait for one compilation.
-_compiling = threading.Lock()
+#: A lock for each variant of a file: threads that meet it together wait for one compilation.
+_compiling: dict[tuple[Path, tuple[str, ...]], threading.Lock] = {}
 
 
 def _constants(pragma: re.Match[str]) -> str:
@@ -101,21 +101,29 @@ class Kernel:
 
 
 @functools.cache
-def _module(path: Path, **macros: str) -> tuple[Any, dict[str, Parameters]]:
+def _compiled(path: Path, **macros: str) -> tuple[Any, dict[str, Parameters]]:
     import cupy
 
     if macros not in variants(path):
         raise ValueError(f"{path.name} lists no variant {macros}")
     text = source(path)
-    return cupy.RawModule(code=text, options=options(macros)), Declarations(text, macros).kernels()
+    compiled = cupy.RawModule(code=text, options=options(macros))
+    compiled.compile()
+    return compiled, Declarations(text, macros).kernels()
+
+
+def module(path: Path, **macros: object) -> tuple[Any, dict[str, Parameters]]:
+    """One variant of a file, and its kernels' parameters. Several files can compile at once."""
+    spelt = {name: str(value) for name, value in sorted(macros.items())}
+    with _compiling.setdefault((path, options(spelt)), threading.Lock()):
+        return _compiled(path, **spelt)
 
 
 @functools.cache
 def kernel(path: Path, name: str, **macros: object) -> Kernel:
     """The kernel `name` of one variant of a file."""
-    with _compiling:
-        module, parameters = _module(path, **{key: str(value) for key, value in macros.items()})
-        return Kernel(module.get_function(name), parameters[name])
+    compiled, parameters = module(path, **macros)
+    return Kernel(compiled.get_function(name), parameters[name])
 
 
 @functools.cache
