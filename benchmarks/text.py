@@ -1,6 +1,6 @@
 """Speed of text to counts, the phrases beside gensim's, and the memory of a huge vocabulary.
 
-    python -m benchmarks.text cpu gpu options phrases vocabulary
+    python -m benchmarks.text cpu gpu options job phrases vocabulary
 
 Each time is the best of a few runs. Exits with 1 if a target is missed.
 """
@@ -9,6 +9,7 @@ import argparse
 import resource
 import sys
 import time
+from functools import partial
 from itertools import combinations, groupby
 
 import dask
@@ -21,16 +22,18 @@ import pyarrow.compute as pc
 from distributed import Client, LocalCluster
 from sklearn.feature_extraction.text import CountVectorizer as Reference
 
-from benchmarks import corpora, text_corpora
+from benchmarks import corpora, jobs, text_corpora
 from benchmarks.timing import header, row
-from dask_gpulda import CountVectorizer, default_vectorizer
+from dask_gpulda import LDA, CountVectorizer, default_vectorizer, read_corpus
+from dask_gpulda.base import steps
 from dask_gpulda.text.learning.collocations import LEAST_COUNT, LEAST_SCORE
 from dask_gpulda.text.phrases import LONGEST_LEARNED
 
 CPU_TARGET = 2  # times scikit-learn
-SCRIPT_TARGET = 3  # times English
+FIT_TARGET, TRANSFORM_TARGET = 3, 2  # times English
 CLEAN_TARGET, PHRASES_TARGET = 1.2, 2  # times the time without
 OVERLAP_TARGET = 0.9
+JOB_TARGET = 3  # seconds
 OPTIONS = {"clean=False": {"clean": False}, "default": {}, "phrases=True": {"phrases": True}}
 VECTORIZERS = {"CountVectorizer()": CountVectorizer, "default_vectorizer()": default_vectorizer}
 
@@ -107,12 +110,12 @@ def gpu_header(*names):
 
 def scripts_on_the_gpu():
     gpu_header("times English")
-    fits = []
+    seconds = []
     for language in ("English", "German", "Cyrillic", "Japanese"):
-        fit, transform = seconds_a_gigabyte(*in_cudf(language), runs=2)
-        fits.append(fit)
-        row(language, f"{fit:.2f}", f"{transform:.2f}", f"{fit / fits[0]:.1f}")
-    return max(fits) <= SCRIPT_TARGET * fits[0]
+        seconds.append(np.array(seconds_a_gigabyte(*in_cudf(language), runs=2)))
+        times = " and ".join(f"{ratio:.1f}" for ratio in seconds[-1] / seconds[0])
+        row(language, *(f"{part:.2f}" for part in seconds[-1]), times)
+    return all(np.max(seconds, axis=0) <= seconds[0] * (FIT_TARGET, TRANSFORM_TARGET))
 
 
 def options_on_the_gpu(gigabytes=1):
@@ -123,6 +126,23 @@ def options_on_the_gpu(gigabytes=1):
         row(f"{gigabytes} GB, {name}", *(f"{part:.3f}" for part in seconds[-1]))
     unclean, default, phrases = np.array(seconds)
     return all(default <= CLEAN_TARGET * unclean) and all(phrases <= PHRASES_TARGET * default)
+
+
+def job_with_phrases():
+    """A gigabyte of Parquet to a saved model, on a cluster that is up."""
+
+    def job(phrases):
+        vectorizer = default_vectorizer(phrases=phrases)
+        lda = LDA(128, max_iter=200, vectorizer=vectorizer, random_state=0).fit(read_corpus(files))
+        steps.begin("saving")
+        lda.save(files.with_name("model"))
+
+    with jobs.tiled_text() as texts, jobs.gpu_cluster():
+        files = texts.files(8)
+        header("1.04 GB to a saved model", "seconds", "by step")
+        for phrases in (True, False):
+            jobs.timed_row(f"phrases={phrases}", partial(job, phrases))
+        return jobs.by_step(partial(job, True))[1].total() <= JOB_TARGET
 
 
 def beside_gensims_phrases():
@@ -195,6 +215,7 @@ def main():
         "cpu": on_one_core,
         "gpu": scripts_on_the_gpu,
         "options": options_on_the_gpu,
+        "job": job_with_phrases,
         "phrases": beside_gensims_phrases,
         "vocabulary": huge_vocabulary,
     }

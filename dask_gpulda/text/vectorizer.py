@@ -104,9 +104,6 @@ class CountVectorizer(BaseVectorizer):
         """`fit_transform` within `memory_limit` bytes of each GPU. Merges small partitions."""
         return self._fit(texts, counts=True, memory_limit=memory_limit).held(self._familiar())
 
-    def count_corpus(self, texts: Any, memory_limit: int | None = None) -> Any:
-        return self.fit_corpus(texts, memory_limit).counts
-
     def transform(self, raw_documents: Any) -> Any:
         """The counts of the fitted words; for Dask input, lazily."""
         words, source = self._fitted_words(), self._open(raw_documents)
@@ -124,9 +121,6 @@ class CountVectorizer(BaseVectorizer):
         fit = self._start(texts, self._learned, Wanted(counts=True), memory_limit)
         return fit.held(familiar)
 
-    def transform_corpus(self, texts: Any, memory_limit: int | None = None) -> Any:
-        return self.hold_corpus(texts, memory_limit).counts
-
     def count_partition(self, texts: Any, device: DeviceName) -> Sparse:
         """The counts of the fitted words in eager `texts`, found in this process on `device`."""
         words, dtype = self._fitted_words(), counting.count_dtype(device, self.dtype)
@@ -143,10 +137,6 @@ class CountVectorizer(BaseVectorizer):
         """`count_partition`, and the tokens that are new to the vocabulary."""
         dtype = counting.count_dtype(device, self.dtype)
         return unknown.count_with_unknown(texts, self._familiar(), device, dtype)
-
-    def unknown_partition(self, texts: Any, device: DeviceName) -> tuple[Sparse, pa.Table]:
-        counts, found = self.count_with_unknown(texts, device)
-        return counts, found.by_term
 
     def terms_of(self, text: str) -> list[str]:
         """The words of the vocabulary that a user means by, say, "New York" or "October"."""

@@ -116,7 +116,7 @@ def test_small_partitions_are_merged_for_training(origin, client):
             lambda part, end: part + end, dask.delayed(str)(""), meta=texts
         )
     vectorizer = CountVectorizer(device="cpu")
-    counts = vectorizer.count_corpus(texts)
+    counts = vectorizer.fit_corpus(texts).counts
     assert counts.chunks[0] == (8,) * 8 + (6,)
     assert bags(vectorizer, counts) == [{f"w{i}": 1, "all": 1} for i in range(70)]
     own = partitions._own_graphs([[part] for part in partitions.of_collection(texts)])
@@ -128,8 +128,8 @@ def test_counts_beyond_the_memory_limit_wait_on_the_host():
     texts = db.from_sequence(AWKWARD * 400, npartitions=4)
     vectorizer = CountVectorizer(device="cuda")
     for limit, on_device in [(None, True), (100_000, False)]:
-        for count in (vectorizer.count_corpus, vectorizer.transform_corpus):
-            counts = count(texts, limit)
+        for count in (vectorizer.fit_corpus, vectorizer.hold_corpus):
+            counts = count(texts, limit).counts
             matrices = dask.compute(*counts.to_delayed().ravel())
             assert [on_gpu(matrix) for matrix in matrices] == [on_device] * 4
             assert sizeof(matrices[0]) >= 8 * matrices[0].nnz

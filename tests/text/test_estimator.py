@@ -145,9 +145,9 @@ def test_terms_in_order_are_the_analyzers(device):
 
 def test_unknown_terms_are_neither_stop_words_nor_too_common(device):
     vectorizer = default_vectorizer(max_df=0.5, device="cpu").fit(["news oil", "news gas"])
-    counts, unknown = vectorizer.unknown_partition(["the oil news", "gold, gold"], device)
+    counts, unknown = vectorizer.count_with_unknown(["the oil news", "gold, gold"], device)
     assert dense(counts).tolist() == [[0, 1], [0, 0]]
-    assert unknown.to_pylist() == [{"term": "gold", "tokens": 2}]
+    assert unknown.by_term.to_pylist() == [{"term": "gold", "tokens": 2}]
 
 
 @pytest.mark.parametrize(

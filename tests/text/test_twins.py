@@ -95,6 +95,7 @@ def random_case(seed):
             "_x000D_",
             "\u2010",
         ],
+        [*"のが東京都カー、，。Σa1", "\u3099", "\u3040", "\u3080"],
         ["h", "th", "ò", "Ó", "ủ", "a", "e", "Y", "ａ", "\xad", "\u0301", " ", " ", ","],
         ["ab ", "cd ", "ef ", "U.S. ", ", ", "1 ", "é ", "中", ". ", "\n", "<p>"],
     ]
@@ -136,7 +137,9 @@ def test_only_inline_tags_lie_within_an_ngram(twin):
 
 def test_a_long_document_is_cut_only_between_tokens(twin):
     link, tag = "http://x.org/" + "a" * 700, '<img alt="' + "word " * 100 + '">'
-    text = f"{'x' * 1000} {link} {tag}{'北京大学。' * 90}{'東京' * 300} {'U.S. ' * 99}end"
+    flowers = "国の花が咲き、か\u3099東，" * 40
+    text = f"{'x' * 1000} {link} {tag}{'北京大学。' * 90}{flowers}{'東京' * 300} "
+    text += "U.S. " * 99 + "end"
     assert_bulk_equals_python(["", text, "", "ab" * 64, text], default_vectorizer()._rules, twin)
 
 

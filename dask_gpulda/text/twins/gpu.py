@@ -168,8 +168,9 @@ def _find_tokens(texts: Column, rules: Rules) -> tuple[Array, _Strings]:
     if cleaning.breaks:
         _launch("mark_blank_lines", len(text), text=text, **documents)
     # A user's pattern may take in a full stop, and stripping to ASCII joins what is around one.
-    at_full_stops = rules.has_default_pattern and not rules.fold.strip_accents
-    _launch("cut_snippets", n, text=text, at_full_stops=at_full_stops, **documents, **snippets)
+    at_punctuation = rules.has_default_pattern and not rules.fold.strip_accents
+    cuts = {"at_punctuation": at_punctuation, "at_scripts": at_punctuation and rules.cjk_bigrams}
+    _launch("cut_snippets", n, text=text, **cuts, **documents, **snippets)
     if cleaning.markup:
         _launch("clean_snippets", n, text=text, **steps, **snippets, **_entities())
     traits, spellings = _tables(characters.CharacterRules.of(rules)).covering(text)

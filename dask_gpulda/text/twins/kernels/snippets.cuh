@@ -62,11 +62,23 @@ __device__ bool ends_space(Text text, long long at) {
   return !follows_hyphen(text, at);
 }
 
-// Cuts after white space, and after the ideographic full stop if `at_full_stops`. A snippet with no
+// Whether `at` follows the ideographic comma or full stop, or the comma of Chinese.
+__device__ inline bool follows_wide_punctuation(Text text, long long at) {
+  return text.has(at - 3, "\xE3\x80\x81") || text.has(at - 3, "\xE3\x80\x82") ||
+         text.has(at - 3, "\xEF\xBC\x8C");
+}
+
+// Whether `at` lies between one of the hiragana up to U+307F and an ideograph from U+5000.
+__device__ inline bool ends_hiragana(Text text, long long at) {
+  const bool is_ideograph = text[at] >= 0xE5 && text[at] <= 0xE9;
+  return is_ideograph && text.has(at - 3, "\xE3\x81") && text[at - 1] != 0x80;
+}
+
+// Cuts after white space, and where the flags allow it within text that has none. A snippet with no
 // cut among its own bytes is empty, and the one before it goes on.
 extern "C" __global__ void __launch_bounds__(256)
 cut_snippets(const unsigned char* text, const long long* offsets, long long n_documents,
-             int at_full_stops, long long* begins, long long* ends, long long n) {
+             int at_punctuation, int at_scripts, long long* begins, long long* ends, long long n) {
   const long long snippet = thread_index();
   if (snippet >= n) return;
   const auto first_of = [&](long long document) { return first_snippet(offsets, document); };
@@ -77,7 +89,8 @@ cut_snippets(const unsigned char* text, const long long* offsets, long long n_do
   const long long own_end = next_line < document.end ? next_line : document.end;
   const auto next_cut = [&](long long at, long long end) {
     while (at < end && !ends_space(document, at) &&
-           !(at_full_stops && document.has(at - 3, "\xE3\x80\x82"))) {
+           !(at_punctuation && follows_wide_punctuation(document, at)) &&
+           !(at_scripts && ends_hiragana(document, at))) {
       ++at;
     }
     return at;
