@@ -21,11 +21,12 @@ from dask_gpulda.text.documents import without_surrogates
 COLOURS = ("#e69f00", "#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00")
 GREY = "#999999"
 
+_FAINT = "opacity:.55"
 _STYLES = {
-    "stop word": "opacity:.55",
-    "too common": "opacity:.55",
+    "stop word": _FAINT,
+    "too common": _FAINT,
     "unknown": "text-decoration:underline dotted",
-    "dropped": "opacity:.55;text-decoration:line-through",
+    "dropped": f"{_FAINT};text-decoration:line-through",
 }
 
 
@@ -44,11 +45,11 @@ class Explanation(pd.DataFrame):
 
     def stretches(self) -> Iterator[tuple[str, Any]]:
         """The whole text in pieces, each with its row, or None between terms."""
-        rows = [*self.itertuples(), None]
+        rows: list[Any] = [*self.itertuples(), None]
         owners = np.full(len(self.document), -1)
         # Pairs of characters and n-grams overlap. The surest of them shows.
         for place in np.argsort(self["probability"].fillna(0).to_numpy(), kind="stable"):
-            owners[self["start"].iat[place] : self["end"].iat[place]] = place
+            owners[rows[place].start : rows[place].end] = place
         edges = [*np.flatnonzero(np.diff(owners, prepend=-2)), len(owners)]
         for start, end in itertools.pairwise(edges):
             yield without_surrogates(self.document[start:end]), rows[owners[start]]
@@ -64,7 +65,7 @@ class Explanation(pd.DataFrame):
         pieces = []
         for piece, row in self.stretches():
             if row is None:
-                pieces.append(html.escape(piece))
+                pieces.append(piece if piece.isspace() else _span(piece, _FAINT, "no token"))
             elif row.status == "known":
                 title = f"{row.term}: topic {row.topic}, {row.name}, {row.probability:.0%}"
                 pieces.append(_span(piece, _background(colours[row.topic], row.probability), title))
