@@ -82,8 +82,12 @@ class Condition:
         try:
             if document_type(column.type) == TEXT:
                 return _TESTS[self.test](*self._with_text(column.cast(TEXT)))
-            if pa.types.is_integer(column.type) and float in map(type, self.values):
+            # A value may lie between those that the column's type can hold, or beyond them.
+            is_whole = pa.types.is_integer(column.type)
+            if pa.types.is_decimal(column.type) or (is_whole and float in map(type, self.values)):
                 column = column.cast(pa.float64(), safe=False)
+            elif is_whole and column.type != pa.uint64():
+                column = column.cast(pa.int64())
             return _TESTS[self.test](column, self._values_as(column.type))
         except InputError:
             raise
@@ -97,7 +101,10 @@ class Condition:
         """The test of a stored column, if the order of its values decides it."""
         field = fields[self.name]
         is_text = document_type(field.type) == TEXT
-        if is_text and self._read_text_as() is not str:
+        # Statistics count neither NaN nor empty text as null.
+        if self.test == "is" or (is_text and self._read_text_as() is not str):
+            return None
+        if pa.types.is_decimal(field.type):  # The value would be rounded.
             return None
         try:
             values = self._values_as(field.type)

@@ -30,7 +30,7 @@ class Sample:
         self.kinds: dict[str, list[pa.DataType]] = {}
         #: The columns of floats that start with nulls. pandas gives that type to any empty one.
         self.unfilled: set[tuple[SourceFile, str]] = set()
-        #: The first rows in each file, of the columns that could be the text.
+        #: The first rows in each file, of the columns that could hold documents.
         self.starts: dict[str, list[pa.ChunkedArray]] = {}
 
     @staticmethod
@@ -66,7 +66,7 @@ class Sample:
             if is_unknown and pa.types.is_floating(own.type):
                 self.unfilled.add((file, name))
             self.kinds.setdefault(name, []).append(pa.null() if is_unknown else own.type)
-            if document_type(own.type) and name not in self.inner:
+            if document_type(own.type):
                 self.starts.setdefault(name, []).append(column.slice(0, 200))
 
     def _has_text(self, wanted: tuple[str, ...]) -> bool:
@@ -119,6 +119,7 @@ class Sample:
         words = [(_mean_words(self.starts.get(name, [])), name) for name in candidates]
         if not words:
             kinds = ", ".join(f"{name!r} is {self.kind(name)}" for name in outer[:20])
+            kinds = kinds.replace(str(NESTED), "an object or an array")
             hint = "; JSON needs a record for each document" * (NESTED in map(self.kind, outer))
             if inner := [name for name in self.names if name in self.inner][:10]:
                 hint += f"; {option('text_column')} takes a nested field, of {listed(inner)}"
@@ -134,7 +135,9 @@ class Sample:
             # Labels and identifiers are single words, and no corpus.
             [name for length, name in words if length >= 1.5 or len(self.names) == 1],
         )
-        for clue in clues:
+        # A tweet's date is not its text just because that is nested.
+        nested = max((_mean_words(self.starts.get(name, [])) for name in self.inner), default=0)
+        for clue in clues if nested < (5 * prose[0][0] if prose else 3) else ():
             if len(clue) == 1:
                 return clue[0]
         raise InputError(

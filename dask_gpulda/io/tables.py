@@ -10,6 +10,7 @@ import re
 import tempfile
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -98,12 +99,20 @@ def _signs_above(fs: AbstractFileSystem, root: str, found: list[str], is_whole: 
     folders = {posixpath.dirname(path) for path in found if path.endswith(".parquet")}
     tables = {_PARTITIONS.sub("", folder, count=1) for folder in folders}
     tables |= {table.removesuffix("/data") for table in tables}  # Iceberg's files are in there.
-    signs = []
-    for table, folder in itertools.product(tables, ["_delta_log", ".hoodie", "metadata"]):
-        if not (is_whole and f"{table}/".startswith(f"{root}/")):
-            with contextlib.suppress(OSError):  # It is not there, or is not ours to list.
-                signs += fs.ls(f"{table}/{folder}", detail=False)
-    return signs
+    places = [
+        f"{table}/{folder}"
+        for table in tables
+        if not (is_whole and f"{table}/".startswith(f"{root}/"))
+        for folder in ("_delta_log", ".hoodie", "metadata")
+    ]
+
+    def listing(place: str) -> list[str]:
+        with contextlib.suppress(OSError):  # It is not there, or is not ours to list.
+            return fs.ls(place, detail=False)
+        return []
+
+    with ThreadPoolExecutor(16) as pool:
+        return list(itertools.chain(*pool.map(listing, places)))
 
 
 def _delta_files(fs: AbstractFileSystem, table: str, url: str) -> Iterator[tuple[str, DeltaFile]]:

@@ -2,6 +2,7 @@
 
 import datetime
 import sqlite3
+from decimal import Decimal
 
 import dask
 import numpy as np
@@ -101,6 +102,14 @@ def test_row_groups_and_files_that_a_filter_rules_out_are_not_read(tmp_path, wri
 def test_a_wrong_selection_is_named(path, options, message):
     with pytest.raises(InputError, match=message):
         texts(path, **options)
+
+
+def test_statistics_and_narrow_types_change_no_answer(tmp_path):
+    prices = pa.array([Decimal("1.50"), Decimal("9.99")], pa.decimal128(3, 2))
+    table = pa.table({"text": ["a", "b"], "n": np.int8([1, 2]), "price": prices, "note": ["", "x"]})
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=1)
+    filters = [("n", "<", 1000), ("price", "<", 2), ("price", ">", 1.499), ("note", "is", None)]
+    assert texts(tmp_path, filters=filters) == ["a"]
 
 
 def test_a_long_table_is_filtered_too(write):

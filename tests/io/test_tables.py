@@ -58,6 +58,12 @@ def test_a_nested_field_is_a_column(tmp_path, name, size):
         read_corpus(path)
 
 
+def test_a_short_column_is_not_taken_for_text_that_is_nested(write):
+    record = {"created": "Wed Oct 10 2018", "tweet": {"body": TEXTS[0]}}
+    with pytest.raises(InputError, match="'tweet.body' with text_column="):
+        read_corpus(write("a.jsonl", json.dumps(record)))
+
+
 def test_a_json_key_may_have_a_dot_or_be_missing(write):
     lines = ['{"a.b": "one"}', '{"a": {"b": "two"}}', '{"A": {"B": "three"}}', "{}"]
     for n in 2, 3, 4:

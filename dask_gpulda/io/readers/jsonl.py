@@ -103,7 +103,8 @@ def _parse(lines: Lines, schema: pa.Schema) -> pa.Table:
             )
             table.validate(full=True)
             table = flattened(table).select(schema.names)
-            if all(_is_complete(table[name], name, data) for name in schema.names):
+            lacks_text = table[0].null_count == len(table)
+            if not lacks_text and all(_is_complete(table[n], n, data) for n in schema.names):
                 return table.cast(schema)
     return _table(lines, list(_records(lines, in_arrays=False)), schema)
 
@@ -130,9 +131,7 @@ def _nested(fields: list[pa.Field]) -> list[pa.Field]:
 
 def _is_complete(column: pa.ChunkedArray, name: str, data: bytes) -> bool:
     """Whether no null stands for a key that is there, but is spelt another way."""
-    if column.null_count in (0, len(column)):
-        return not column.null_count
-    for key in name.split("."):
+    for key in name.split(".") if column.null_count else ():
         loose = r"[\s_-]*".join(["", *map(re.escape, fold(key)), ""])
         if _count(data, rf'(?i)[".]{loose}"\s*:') != _count(data, rf'"{re.escape(key)}"\s*:'):
             return False
@@ -217,7 +216,8 @@ def _table(lines: Lines, records: list[Record], schema: pa.Schema) -> pa.Table:
     many = len(records) > 1000 or 2 * len(lines.raw) > lines.file.size
     if columns and many and lines.offset <= 3 and 0 < columns[0].null_count == len(records):
         keys = dict.fromkeys(name for record in records for name, _ in _entries(record))
-        if schema.names[0].partition(".")[0] not in keys:
+        parent = schema.names[0].rpartition(".")[0]
+        if parent not in keys or any(key.startswith(f"{parent}.") for key in keys):
             require(schema.names[0], list(keys), url)
     return pa.table(columns, schema=schema)
 

@@ -79,7 +79,9 @@ class Quotes:
             end = Quotes(self._data[start:], self._dialect).row_end()
             return end and start + end
         sure = 0 if starts_a_row else self._ends[self._settles].min(initial=len(self._data))
-        end = int(self.outside("\n").max(initial=-1)) + 1
+        ends = self.outside("\n")
+        # Excel for the Mac ends a row with CR, and a line within a field with LF.
+        end = int((ends if len(ends) else self.outside("\r")).max(initial=-1)) + 1
         return end if end > sure else 0
 
     def spaced(self) -> float:
