@@ -34,7 +34,7 @@ def plain(lda: LDA) -> LDA:
         return copy.copy(lda)
     model, given = lda.model_, lda.get_params(deep=False)
     shared = {name: given[name] for name in LDA().get_params(deep=False) if name in given}
-    result = LDA(**shared | {"n_components": model.n_topics})
+    result = LDA(**shared).set_params(n_components=model.n_topics)
     result.metadata_, result._origins = lda.metadata_, lda._origins
     annexes = {name: annex for name, annex in model.annexes.items() if name not in _OF_VARIANTS}
     facts = {name: getattr(lda, f"{name}_") for name in FACTS}

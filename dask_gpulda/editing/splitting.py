@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from dask_gpulda.base import alignment
 from dask_gpulda.base.client import compute
-from dask_gpulda.base.devices import to_host
+from dask_gpulda.base.devices import Array, to_host
 from dask_gpulda.base.graphs import csr_meta, row_array
 from dask_gpulda.editing import results
 from dask_gpulda.errors import InputError
@@ -84,9 +84,9 @@ def _of_slice(documents: Slice, topic: int) -> sparse.csr_matrix:
     chance = shares * word_probs[cells.words] / to_host(documents.cell_probs())
     tokens = cells.counts * chance.clip(0, 1)
 
-    words = cells.words.astype(np.uint64)
-    content = document_sums(cells, mix(words), np.uint64)
-    uniform = (subkey(np.repeat(content, sizes), words) >> np.uint64(11)) * 2.0**-53
+    words: Array = cells.words.astype(np.uint64)
+    content: Array = np.repeat(document_sums(cells, mix(words), np.uint64), sizes)
+    uniform = (subkey(content, words) >> np.uint64(11)) * 2.0**-53
     # Fractional counts, such as TF-IDF weights, stay fractional.
     tokens = np.where(cells.counts % 1 == 0, np.floor(tokens + uniform), tokens)
     shape = cells.n_docs, model.n_words

@@ -4,12 +4,14 @@ import copy
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from dask_gpulda import LDA, editing
+from dask_gpulda import LDA, CovariateLDA, LabeledLDA, editing
 from dask_gpulda.errors import InputError
 from dask_gpulda.model.identity import identity
+from tests.cli.conftest import command
 from tests.editing.conftest import SUBJECTS, mails
 
 NEW = mails(60, seed=1)
@@ -128,3 +130,19 @@ def test_the_reports_file_names_merges_and_drops(fitted, tmp_path):
 def test_a_wrong_edit_is_named(fitted, edit, arguments, cause):
     with pytest.raises(InputError, match=cause):
         edit(fitted, *arguments)
+
+
+def test_an_edited_variant_is_a_plain_lda(tmp_path):
+    texts, labels = mails(), list(SUBJECTS)[:3] * 80
+    tagged = LabeledLDA(n_free=1, max_iter=10, random_state=0).fit(texts, labels)
+    varied = CovariateLDA(4, "desk", max_iter=10, n_init=1, random_state=0)
+    varied.fit(texts, covariates=pd.DataFrame({"desk": labels}))
+    for lda in (varied, tagged):
+        editing.drop(editing.split(lda, 0, texts), [3]).save(tmp_path / "edited")
+        edited = LDA.load(tmp_path / "edited").partial_fit(NEW)
+        assert type(edited) is LDA and not {"labels", "covariates"} & set(edited.model_.annexes)
+        assert type(editing.with_baseline(lda, NEW)) is type(lda)
+    assert edited.topic_names_[1:3] == ["hockey", "space"]
+    tagged.save(tmp_path / "tagged")
+    in_place = [tmp_path / "tagged", "--drop", 3, "--out", tmp_path / "tagged", "--overwrite"]
+    assert "may not replace the original" in command("edit", *in_place, code=2).stderr
