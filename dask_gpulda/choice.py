@@ -21,7 +21,7 @@ from scipy import sparse
 
 from dask_gpulda.base import client, graphs, steps
 from dask_gpulda.base.devices import to_host
-from dask_gpulda.cluster.fit import SETTLED_SWEEPS
+from dask_gpulda.cluster.effort import SETTLED_SWEEPS
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import fitting, inputs
 from dask_gpulda.estimator.checks import whole

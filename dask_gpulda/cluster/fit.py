@@ -1,9 +1,8 @@
-"""Drives a fit: reads and places the tokens once, runs its chains, and outlives lost workers."""
+"""Drives a fit: runs its chains, and one from their consensus, and outlives lost workers."""
 
 from __future__ import annotations
 
 import gc
-import hashlib
 import logging
 import secrets
 from collections.abc import Callable, Mapping
@@ -17,14 +16,18 @@ from scipy import sparse
 from dask_gpulda.base import steps
 from dask_gpulda.base.client import WorkerLost, clear_frames
 from dask_gpulda.base.runner import Runner, make_runner
-from dask_gpulda.cluster import checkpoints, tasks
+from dask_gpulda.cluster import checkpoints, tasks, trial_checkpoints
 from dask_gpulda.cluster.chain import Chain
+from dask_gpulda.cluster.effort import Effort, chain_seed, chosen_effort
 from dask_gpulda.cluster.job import Job, Progress, Result
+from dask_gpulda.cluster.layout import Layout
 from dask_gpulda.cluster.replicas import Replicas, Store
 from dask_gpulda.cluster.scan import ScannedCounts
-from dask_gpulda.cluster.shards import Shards
+from dask_gpulda.cluster.shards import Shards, work_of
+from dask_gpulda.cluster.trial_checkpoints import TrialCheckpoints
+from dask_gpulda.cluster.trials import Trials
 from dask_gpulda.errors import ClusterError
-from dask_gpulda.sampling.consensus import Chains
+from dask_gpulda.sampling.consensus import Chains, strong_words
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -32,10 +35,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
-SETTLED_SWEEPS = 200
-
 #: Losses with no new sweep between them, after which the fit itself is the likely cause.
 _MOST_LOSSES = 10
+
+#: The version of checkpoints from which a default fit has had trial chains.
+_FIRST_WITH_TRIALS = 3
 
 
 def fit(
@@ -65,20 +69,18 @@ def fit(
                 runner.ask(partial(tasks.release_memory, job.sampler.device))
 
 
-def _chain_seed(seed: int, chain: int) -> int:
-    """The first chain is the fit that `n_init=1` gives, and no two seeds share any other."""
-    digest = hashlib.sha256(f"{seed} {chain}".encode()).digest()
-    return int.from_bytes(digest[:8]) if chain else seed
+def _with_sweeps(job: Job, max_iter: int) -> Job:
+    return replace(job, sweeps=replace(job.sweeps, max_iter=max_iter))
 
 
 class _Driver:
+    _corpus: ScannedCounts
+    _effort: Effort
+    _seed: int
+
     def __init__(self, runner: Runner, job: Job, report: Callable[[Progress], bool]) -> None:
         self._runner, self._job, self._report = runner, job, report
-        short = replace(
-            job, sweeps=replace(job.sweeps, max_iter=min(job.sweeps.max_iter, SETTLED_SWEEPS))
-        )
-        self._n_chains = 1 if job.n_init == 1 or job.guides.earlier is not None else job.n_init + 1
-        self._jobs = [short] * (self._n_chains - 1) + [job]
+        self._shards: Shards | None = None
         self._recoveries = self._losses = 0
         self._furthest = 0, 0  # the chain and the sweep
         self._seconds, self._stopped = 0.0, False
@@ -91,7 +93,7 @@ class _Driver:
         self._corpus = self._surviving(scan)
         self._surviving(partial(admit, self._corpus))
         self._surviving(self._plan)
-        result = self._run_chain(0, self._job) if self._n_chains == 1 else self._consensus()
+        result = self._run_chain(0, self._job) if self._effort.n_init == 1 else self._consensus()
         return result._replace(seed=self._seed)
 
     def _surviving(self, step: Callable[[], T]) -> T:
@@ -115,21 +117,50 @@ class _Driver:
                 self._runner.ask(gc.collect)  # a broken transfer leaves its block in a cycle
 
     def _plan(self) -> None:
-        """Choose the seed and the shards: those of an unfinished fit, if there is one."""
-        job, layout = self._job, None
+        """Choose the effort and the seed: those of an unfinished fit, if there is one."""
+        job, corpus, seed = self._job, self._corpus, self._job.seed
+        work = work_of(corpus, job.sampler)
+        self._effort = chosen_effort(job, work)
         if (folder := job.saving.folder) is not None:
             checkpoints.check_shared(self._runner, folder)
-            fingerprint = partial(self._jobs[0].fingerprint, self._corpus.identity)
-            max_iter = self._jobs[0].sweeps.max_iter
-            if found := checkpoints.find(folder, fingerprint, job.seed, job.sharding, max_iter):
-                job, layout = replace(job, seed=found.seed, sharding=found.sharding), found.layout
-        self._seed = secrets.randbits(32) if job.seed is None else job.seed
-        self._shards = Shards(self._runner, self._corpus, job, layout)
+            first_chain = self._unfinished(0, self._first_whole_chain(), seed)
+            if self._effort.n_init > 1:
+                is_old = first_chain is not None and first_chain.version < _FIRST_WITH_TRIALS
+                name = job.fingerprint(corpus.identity, f"seed {seed}")
+                if trial_checkpoints.follows_earlier_release(folder, name, found_one=is_old):
+                    self._effort = chosen_effort(job, work, with_trials=False)
+            if self._effort.n_init == 1 or self._effort.in_turn:
+                first_chain = self._unfinished(0, self._first_whole_chain(), seed)
+                seed = first_chain.seed if first_chain else seed
+            elif seed is None:
+                seed = trial_checkpoints.saved_seed(folder, self._trials_fingerprint())
+        self._seed = secrets.randbits(32) if seed is None else seed
 
-    def _store(self, chain: int, job: Job) -> Store:
+    def _first_whole_chain(self) -> Job:
+        in_turn = self._effort.n_init > 1 and self._effort.in_turn
+        return _with_sweeps(self._job, self._effort.trial_sweeps) if in_turn else self._job
+
+    def _trials_fingerprint(self) -> str:
+        trials = f"trials of {self._effort.trial_sweeps} sweeps on {self._effort.share}"
+        return self._job.fingerprint(self._corpus.identity, trials)
+
+    def _unfinished(self, chain: int, job: Job, seed: int | None) -> checkpoints.Unfinished | None:
+        if job.saving.folder is None:
+            return None
+        fingerprint = partial(job.fingerprint, self._corpus.identity, chain=chain)
+        max_iter = job.sweeps.max_iter
+        return checkpoints.find(job.saving.folder, fingerprint, seed, job.sharding, max_iter)
+
+    def _cut(self, chain: int, job: Job) -> Shards:
+        """The shards of this chain's checkpoints, or else those that suit the workers."""
+        if found := self._unfinished(chain, job, self._seed):
+            job = replace(job, sharding=found.sharding)
+        return Shards(self._runner, self._corpus, job, found.layout if found else None)
+
+    def _store(self, chain: int, job: Job, layout: Layout) -> Store:
         if job.saving.folder is None:
             return Replicas()
-        corpus, layout = self._corpus, self._shards.layout
+        corpus = self._corpus
         return checkpoints.Checkpoints(
             job.saving.folder,
             fingerprint=job.fingerprint(corpus.identity, layout.schedule.name, chain),
@@ -140,12 +171,14 @@ class _Driver:
         )
 
     def _run_chain(self, index: int, job: Job) -> Result:
+        """A whole chain, on shards that all such chains of the fit share."""
+        self._shards = self._shards or self._surviving(partial(self._cut, index, job))
         chain = Chain(
             job,
-            seed=_chain_seed(self._seed, index),
+            seed=chain_seed(self._seed, index),
             corpus=self._corpus,
             shards=self._shards,
-            store=self._store(index, job),
+            store=self._store(index, job, self._shards.layout),
             report=partial(self._report_chain, index),
         )
         result = self._surviving(chain.run)
@@ -153,33 +186,63 @@ class _Driver:
         return result
 
     def _report_chain(self, chain: int, progress: Progress) -> bool:
-        """Report a chain's progress as the whole fit's."""
-        if (chain, progress.sweep) > self._furthest:
-            self._furthest, self._losses = (chain, progress.sweep), 0
+        effort, to_come = self._effort, 0
+        if effort.n_init > 1 and chain < effort.n_init:
+            to_come = (effort.n_init - chain - 1) * effort.trial_sweeps + effort.max_iter
+        sweeps_left = progress.sweeps_left + to_come
+        return self._report_fit(progress._replace(chain=chain, sweeps_left=sweeps_left))
+
+    def _report_fit(self, progress: Progress) -> bool:
+        """Report the progress of some chains as the whole fit's."""
+        if (progress.chain, progress.sweep) > self._furthest:
+            self._furthest, self._losses = (progress.chain, progress.sweep), 0
+        n_init = self._effort.n_init
         self._stopped |= self._report(
             progress._replace(
                 seconds=self._seconds + progress.seconds,
                 recoveries=self._recoveries,
-                sweeps_left=progress.sweeps_left
-                + sum(j.sweeps.max_iter for j in self._jobs[chain + 1 :]),
-                chain=chain,
-                n_chains=self._n_chains,
+                n_chains=n_init + 1 if n_init > 1 else 1,
             )
         )
         return self._stopped
 
     def _consensus(self) -> Result:
         """Run `n_init` chains, and a last one from the topics on which they agree."""
-        job = self._job
-        first = self._run_chain(0, self._jobs[0])
-        topics: list[sparse.csr_matrix] = [first.weights]
-        while len(topics) < job.n_init and not self._stopped:
-            topics.append(self._run_chain(len(topics), self._jobs[0]).weights)
-        if self._stopped:
-            return first
+        effort = self._effort
+        topics = self._chains_in_turn() if effort.in_turn else self._trials()
         steps.begin("finding the consensus")
         chains = Chains(topics)
-        result = self._run_chain(
-            job.n_init, replace(job, guides=replace(job.guides, start_from=chains.consensus()))
+        job = _with_sweeps(self._job, effort.max_iter)
+        job = replace(job, guides=replace(job.guides, start_from=chains.consensus()))
+        if self._stopped:
+            # The last chain ends after its first window, and is not the one that a retry needs.
+            job = replace(job, saving=replace(job.saving, folder=None))
+        result = self._run_chain(effort.n_init, job)
+        stability = chains.stability(result.weights) if len(topics) > 1 else None
+        return result._replace(stability=stability, n_init=len(topics))
+
+    def _trials(self) -> list[sparse.csr_matrix]:
+        # A last chain that cannot run is refused before any time is spent.
+        self._surviving(lambda: Shards(self._runner, self._corpus, self._job).check_room())
+        folder, saved = self._job.saving.folder, None
+        if folder is not None:
+            saved = TrialCheckpoints(folder, self._trials_fingerprint(), self._seed)
+        trials = Trials(
+            self._runner,
+            self._corpus,
+            self._job,
+            effort=self._effort,
+            seed=self._seed,
+            checkpoints=saved,
+            report=self._report_fit,
         )
-        return result._replace(stability=chains.stability(result.weights))
+        topics = self._surviving(trials.run)
+        self._seconds += trials.seconds
+        return topics
+
+    def _chains_in_turn(self) -> list[sparse.csr_matrix]:
+        topics: list[sparse.csr_matrix] = []
+        while len(topics) < self._effort.n_init and not self._stopped:
+            result = self._run_chain(len(topics), self._first_whole_chain())
+            topics.append(strong_words(result.weights))
+        return topics

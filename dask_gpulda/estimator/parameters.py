@@ -12,6 +12,7 @@ from dask.utils import parse_timedelta
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.base.storage import Folder
 from dask_gpulda.cluster import schedule
+from dask_gpulda.cluster.effort import SWEEPS_ALONE
 from dask_gpulda.cluster.job import Job, Saving, Sharding, Sweeps
 from dask_gpulda.cluster.transports import TRANSPORTS
 from dask_gpulda.errors import InputError
@@ -42,8 +43,19 @@ def _saving(every: Any) -> tuple[float | None, int | None]:
     return None, whole("checkpoint_every", int(every) if isinstance(every, str) else every)
 
 
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def whole_or_auto(name: str, value: Any, *limits: int) -> int | None:
+    """The checked number, or None for "auto"."""
+    if isinstance(value, str) and not is_auto(value):
+        raise InputError(f"{name} must be 'auto' or a whole number, not {value!r}")
+    return None if is_auto(value) else whole(name, value, *limits)
+
+
 def _average(average: Any, method: str) -> bool | None:
-    if isinstance(average, str) and average == "auto":
+    if is_auto(average):
         return None
     if not isinstance(average, bool | np.bool_):
         raise InputError(f"average must be 'auto', True or False, not {average!r}")
@@ -68,6 +80,8 @@ def make_job(lda: BaseLDA, device: DeviceName, n_topics: int | None = None) -> J
     evaluate_every = whole("evaluate_every", lda.evaluate_every, -1)  # scikit-learn's "never"
     method = one_of("learning_method", lda.learning_method, METHODS)
     check_seed_words(lda.seed_words, n_topics)
+    max_iter = whole_or_auto("max_iter", lda.max_iter, 0)
+    n_init = whole_or_auto("n_init", lda.n_init, 1, _MOST_CHAINS)
     alpha, url = lda.doc_topic_prior, lda.checkpoint_dir
     save_seconds, save_sweeps = _saving(lda.checkpoint_every)
     n_shards = optional("n_shards", whole, 1, _MOST_SHARDS)
@@ -86,10 +100,11 @@ def make_job(lda: BaseLDA, device: DeviceName, n_topics: int | None = None) -> J
             topic_word=optional("topic_word_prior", positive),
         ),
         sweeps=Sweeps(
-            max_iter=whole("max_iter", lda.max_iter, 0),
+            max_iter=SWEEPS_ALONE if max_iter is None else max_iter,
             average=_average(lda.average, method),
             evaluate_every=max(evaluate_every, 0),
             perp_tol=0.0 if lda.perp_tol == 0 else optional("perp_tol", positive),
+            may_shorten=max_iter is None,
         ),
         sharding=Sharding(
             schedule=schedule_name,
@@ -103,5 +118,6 @@ def make_job(lda: BaseLDA, device: DeviceName, n_topics: int | None = None) -> J
             every_sweeps=save_sweeps,
         ),
         seed=_seed(lda.random_state),
-        n_init=whole("n_init", lda.n_init, 1, _MOST_CHAINS),
+        # Whoever gives the sweeps has said what the fit may cost.
+        n_init=1 if n_init is None and max_iter is not None else n_init,
     )

@@ -16,6 +16,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.checks import whole
 from dask_gpulda.estimator.inputs import is_lazy
+from dask_gpulda.estimator.parameters import whole_or_auto
 from dask_gpulda.text import CountVectorizer
 
 _METHODS = ("batch", "online")
@@ -48,21 +49,24 @@ def without_effect(lda: BaseLDA) -> list[str]:
 
 def _counts_passes(lda: BaseLDA) -> bool:
     """Whether the parameters are scikit-learn's, so that `max_iter` is a few long passes."""
+    if (max_iter := whole_or_auto("max_iter", lda.max_iter, 0)) is None:
+        return False
     if lda.learning_method == "gibbs":
-        return bool(without_effect(lda)) and whole("max_iter", lda.max_iter, 0) < _USUAL_PASSES.stop
+        return bool(without_effect(lda)) and max_iter < _USUAL_PASSES.stop
     return lda.learning_method in _METHODS
 
 
 def translated(lda: BaseLDA, counts: Any = None) -> BaseLDA:
     """`lda` with our parameters for scikit-learn's, which also takes weights such as TF-IDF."""
-    if not _counts_passes(lda):
+    if lda.learning_method not in _METHODS and not _counts_passes(lda):
         return lda
-    n_passes, every = whole("max_iter", lda.max_iter, 0), lda.evaluate_every
-    return copy.copy(lda).set_params(
+    ours = copy.copy(lda).set_params(
         learning_method="cvb0" if _has_fractions(counts) else "gibbs",
-        max_iter=n_passes and min(max(n_passes * _SWEEPS_A_PASS, _FEWEST_SWEEPS), _MOST_SWEEPS),
-        evaluate_every=max(whole("evaluate_every", every, -1), 0) * _SWEEPS_A_PASS,
+        evaluate_every=max(whole("evaluate_every", lda.evaluate_every, -1), 0) * _SWEEPS_A_PASS,
     )
+    if n_passes := whole_or_auto("max_iter", lda.max_iter, 0):
+        ours.max_iter = min(max(n_passes * _SWEEPS_A_PASS, _FEWEST_SWEEPS), _MOST_SWEEPS)
+    return ours
 
 
 def _has_fractions(counts: Any) -> bool:

@@ -14,12 +14,23 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+#: A chain keeps only its strong words: those with at least this share of their topic.
+LEAST_SHARE = 1 / 2000
 #: A topic is compared by this many of its words.
 _STRONGEST = 100
 #: Two topics that are at least this similar are the same topic.
 _SAME = 0.67
 #: The most similarities that are held at once.
 _AT_ONCE = 1 << 22
+
+
+def strong_words(word_topic: sparse.csr_matrix) -> sparse.csr_matrix:
+    """The counts without those that are too small a part of their topic to matter."""
+    strong = word_topic.copy()
+    least = LEAST_SHARE * (np.ones(strong.shape[0]) @ strong)
+    strong.data *= strong.data >= least[strong.indices]
+    strong.eliminate_zeros()
+    return strong
 
 
 def roots(word_topic: sparse.csr_matrix) -> sparse.csr_matrix:

@@ -18,11 +18,14 @@ from scipy.special import digamma, gammaln
 
 from dask_gpulda.sampling.histograms import Histogram, Statistics
 from dask_gpulda.sampling.hooks import Evidence, PriorStep, PriorUpdate, Survey
-from dask_gpulda.sampling.prior_values import Priors
+from dask_gpulda.sampling.prior_values import GivenPriors, Priors
 
 #: Until sweep `COOLING_SWEEPS`, the document prior is multiplied by `_COOLING` every few sweeps.
 #: Larger steps would leave plateaus between them, which `perp_tol` takes for convergence.
 COOLING_SWEEPS, _COOLING, _COOL_EVERY = 160, 0.92, 5
+
+#: A trial chain cools to this share of the document prior, in so many steps.
+_TRIAL_END, _TRIAL_STEPS = 0.15, 12
 
 #: An update leaves at least this share of the word prior. Set at once to what is learned, it would
 #: freeze the topics' words early, which costs coherence and perplexity.
@@ -89,6 +92,15 @@ class JointLikelihood(Survey):
         words = _rise(gammaln, evidence.statistics.word_topic, beta).sum()
         words -= _rise(gammaln, _totals(evidence), evidence.n_words * beta).sum()
         return float((self.of_documents(priors, evidence) + words) / evidence.topic_total.sum())
+
+
+def of_a_trial(start: Priors, given: GivenPriors, n_sweeps: int) -> list[Priors]:
+    """The priors of each sweep of a short chain, which cools fast and learns nothing."""
+    factors = [_TRIAL_END ** (step / (_TRIAL_STEPS - 1)) for step in range(_TRIAL_STEPS)]
+    # Rounding hides the last bits, in which two machines' powers may differ.
+    alphas = (start.doc_topic * round(factor, 4) for factor in factors)
+    steps = [given.over(start._replace(doc_topic=alpha)) for alpha in alphas]
+    return [steps[sweep * _TRIAL_STEPS // n_sweeps] for sweep in range(n_sweeps)]
 
 
 def starting_priors(n_topics: int, n_tokens: int, n_docs: int, n_words: int) -> Priors:

@@ -118,21 +118,6 @@ def test_a_lost_worker_changes_neither_the_consensus_nor_the_average():
     assert next((p.chain, p.sweep) for p in heard if p.recoveries) == (2, 10)
 
 
-@pytest.mark.parametrize("where", [(0, 8), (1, 4), (2, 8)])
-def test_a_fit_of_several_chains_resumes_where_it_was_stopped(where, tmp_path):
-    options = {"n_init": 2, "save_sweeps": 4, "checkpoints": Folder(tmp_path)}
-    run(report=stop_at(*where), **options)
-    heard = []
-    resumed = run(report=lambda p: heard.append(p) or False, **options, seed=None)
-    assert (heard[0].chain, heard[0].sweep - 1, heard[0].n_chains) == (*where, 3)
-    assert same(resumed, run(n_init=2))
-    assert resumed.seed == 0
-
-
-def test_a_stop_before_the_consensus_leaves_the_first_chains_model():
-    assert same(run(n_init=3, report=stop_at(1, 1)), run())
-
-
 def planted_of(result, n_topics=4):
     """For each topic, the planted one that most of its tokens are of."""
     return result.weights.toarray().reshape(n_topics, 12, -1).sum(axis=1).argmax(axis=0).tolist()
@@ -185,10 +170,3 @@ def test_the_counts_that_a_fit_starts_from_leave_it_after_the_burn_in(device, n_
     for sweep in (5, 6, 7):
         run(counts, report=stop_at(0, sweep), **saving)
     assert same(run(counts, **saving), guided)
-
-
-def test_the_chains_of_a_consensus_are_short_and_progress_counts_them_all():
-    heard = []
-    run(SMALL[:5], n_init=2, max_iter=210, report=lambda p: heard.append(p) or False)
-    assert {p.chain: p.sweep for p in heard} == {0: 200, 1: 200, 2: 210}
-    assert (heard[0].sweeps_left, heard[-1].sweeps_left) == (609, 0)

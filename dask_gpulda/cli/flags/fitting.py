@@ -29,8 +29,12 @@ class Modelling:
         str | None, _model("Choose among these numbers, as in 20,50,100.", metavar="LIST")
     ] = None
     chains: Annotated[
-        int, _model("Fit from the consensus of this many chains.", metavar="N", min=1)
-    ] = 1
+        str,
+        _model(
+            "Fit from the consensus of N chains; auto suits the corpus, and is 1 with --sweeps.",
+            metavar="N",
+        ),
+    ] = "auto"
     method: Annotated[
         str, _model("The sampler, such as gibbs, gibbs-strict, cvb or cvb0.", metavar="NAME")
     ] = "gibbs"
@@ -66,8 +70,10 @@ class Modelling:
         }
 
     def arguments(self) -> dict[str, Any]:
+        if self.chains != "auto" and not (self.chains.isdecimal() and int(self.chains)):
+            raise InputError(f"--chains must be auto or a number from 1, not {self.chains!r}")
         return {
-            "n_init": self.chains,
+            "n_init": "auto" if self.chains == "auto" else int(self.chains),
             "learning_method": self.method,
             "doc_topic_prior": self.doc_topic_prior,
             "topic_word_prior": self.topic_word_prior,
@@ -81,7 +87,11 @@ class Sampling:
 
     sweeps: Annotated[
         int | None,
-        _sampling("Passes over all tokens: 500, or for update the model's.", metavar="N", min=1),
+        _sampling(
+            "Passes over all tokens: chosen by the fit, or for update the model's.",
+            metavar="N",
+            min=1,
+        ),
     ] = None
     seed: Annotated[
         int | None,
