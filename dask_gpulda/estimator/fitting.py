@@ -112,9 +112,10 @@ def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any, variant: Varia
         lda.feature_names_in_ = np.array(corpus.feature_names, dtype=object)
     scikit_learn.warn_of_few_sweeps(lda)
     if (empty := np.flatnonzero(lda.model_.empty)).size:
+        fewer = "fewer topics" if variant.n_topics else "a smaller n_components"
         warnings.warn(
             f"{len(empty)} of the {n_topics} topics are empty, such as topic {empty[0]}: "
-            "the corpus has no tokens for them, and a smaller n_components may suit it",
+            f"the corpus has no tokens for them, and {fewer} may suit it",
             stacklevel=4,
         )
 
