@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dask_gpulda.cli import flags, models, record, tables, values
+from dask_gpulda.cli import flags, models, record, tables, values, variants
 from dask_gpulda.cli.connect import running_on
 from dask_gpulda.cli.groups import flag
 from dask_gpulda.cli.log import event, interactive
@@ -36,6 +36,7 @@ def fit(
     overwrite: flags.Overwrite = False,
     tokenizer: flags.Tokenizer = None,
     modelling: flags.Modelling,
+    variant: variants.VariantFlags,
     sampling: flags.Sampling,
     reading: flags.Reading,
     text: flags.Text,
@@ -49,8 +50,9 @@ def fit(
         raise InputError("--start-from keeps a model's topics, so their number cannot be auto")
     if scores is not None and not modelling.chooses:
         raise InputError("--scores is for --topics auto")
+    variant.check(modelling)
 
-    from dask_gpulda import LDA, read_corpus
+    from dask_gpulda import read_corpus
     from dask_gpulda.cli.ledger import Ledger, digests
     from dask_gpulda.cli.rehearsal import rehearsing
     from dask_gpulda.cli.watch import Watcher
@@ -74,6 +76,7 @@ def fit(
             vectorizer.set_params(tokenizer=values.tokenizer(tokenizer))
         settings = {
             **parameters,
+            **variants.given(variant),
             "device": placement.device,
             "text": {**words, "tokenizer": tokenizer},
             "reading": _reading_settings(reading, storage),
@@ -91,7 +94,9 @@ def fit(
         parameters |= {"vectorizer": vectorizer, **_for_this_run(placement, running, common)}
         with running_on(placement), watcher.deferring_sigterm():
             began = time.monotonic()
-            corpus = read_corpus(inputs, **reading.arguments(), storage_options=storage)
+            corpus = read_corpus(
+                inputs, **reading.arguments(), keep=variant.keep, storage_options=storage
+            )
             # Files may have arrived while the workers were starting.
             runs = record.extended([], settings, record.stamps(corpus.files))
             _announce(corpus)
@@ -102,9 +107,9 @@ def fit(
                 choice = choose_topics(corpus, callbacks=[watcher], **parameters)
                 lda, table = choice.best, choice.table.reset_index()
             else:
-                lda, table = LDA(**parameters), None
-                with rehearsing(lda):
-                    lda.set_callbacks(watcher).fit(corpus, start_from=old)
+                lda, table = variant.estimator(parameters), None
+                with ExitStack() if variant.keep else rehearsing(lda):
+                    lda.set_callbacks(watcher).fit(corpus, variant.y(corpus), start_from=old)
             Ledger(lda, reading.arguments()).enter(corpus.files, contents)
             if old is not None:
                 lda._origins = old._origins  # In place, this is a change to that model.
@@ -132,6 +137,7 @@ def update(
     ] = False,
     overwrite: flags.Overwrite = False,
     tokenizer: flags.Tokenizer = None,
+    labelling: variants.Labelling,
     sampling: flags.Sampling,
     reading: flags.Reading,
     placement: flags.Placement,
@@ -151,9 +157,11 @@ def update(
     with watcher.serving(running.metrics_address), ExitStack() as stack:
         storage = common.storage_options
         lda = models.load(model, tokenizer, storage)
+        labelling.check_update(lda)
         ledger = Ledger(lda, reading.arguments())
         settings = {
             **sampling.arguments(),
+            **variants.given(labelling),
             "decay": decay,
             "grow_vocabulary": grow_vocabulary,
             "reading": _reading_settings(reading, storage),
@@ -178,14 +186,18 @@ def update(
         began = time.monotonic()
         # Files that have arrived while the workers were starting wait for the next run.
         others = {file.url for file in list_files(inputs, storage)} - new.keys()
-        corpus = models.read_for(lda, inputs, reading, storage, exclude=others)
+        corpus = models.read_for(lda, inputs, reading, storage, exclude=others, keep=labelling.keep)
         if changed := set(corpus.files) - set(unseen):
             raise InputError(f"{changed.pop().url} is still being written; run this again")
         _announce(corpus)
         lda.set_params(**sampling.arguments(), **_for_this_run(placement, running, common))
         lda.set_callbacks(watcher)
         lda.partial_fit(
-            corpus, decay=decay, grow_vocabulary=grow_vocabulary, count_again=count_again
+            corpus,
+            labelling.y(corpus),
+            decay=decay,
+            grow_vocabulary=grow_vocabulary,
+            count_again=count_again,
         )
         ledger.enter(corpus.files, new)
         if models.save(lda, out, runs, overwrite or in_place, storage):

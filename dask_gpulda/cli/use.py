@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dask_gpulda.cli import flags, models, values
-from dask_gpulda.cli.findings import Cluster
+from dask_gpulda.cli import flags, models, values, variants
 from dask_gpulda.cli.groups import flag
 from dask_gpulda.cli.log import event
 from dask_gpulda.errors import InputError, StorageError
@@ -16,15 +15,8 @@ def transform(
     *,
     model: flags.Model,
     inputs: flags.Inputs,
-    out: Annotated[
-        str,
-        flag(
-            "A .parquet, .csv or .tsv file, or a folder/ for Parquet.", "--out", "-o", metavar="URL"
-        ),
-    ],
-    keep: Annotated[
-        list[str] | None, flag("Copy this column to the output. Repeatable.", metavar="COLUMN")
-    ] = None,
+    out: flags.RowsOut,
+    keep: flags.Keep = None,
     top: Annotated[
         int | None, flag("Write only the N largest shares of a row.", metavar="N", min=1)
     ] = None,
@@ -44,11 +36,12 @@ def transform(
     storage = common.storage_options
     check_output(out, overwrite=overwrite, storage_options=storage)
     with models.opened(model, inputs, tokenizer, reading, placement, common, keep) as (lda, corpus):
+        corpus = variants.with_covariates(lda, corpus, inputs, reading, storage)
         shares = lda.transform(corpus, top=top, names=names, details=details)
         rows = write_shares(
             shares,
             out,
-            columns=corpus.columns,
+            columns=corpus.columns[list(dict.fromkeys(keep))] if keep else None,
             model=lda,
             overwrite=overwrite,
             storage_options=storage,

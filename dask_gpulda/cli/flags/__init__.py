@@ -6,10 +6,12 @@ from dask_gpulda.cli.flags.common import (
     DateFormat,
     Dates,
     Inputs,
+    Keep,
     Model,
     ModelOut,
     Names,
     Overwrite,
+    RowsOut,
     Tokenizer,
 )
 from dask_gpulda.cli.flags.fitting import Modelling, Sampling
@@ -23,6 +25,7 @@ __all__ = [
     "DateFormat",
     "Dates",
     "Inputs",
+    "Keep",
     "Model",
     "ModelOut",
     "Modelling",
@@ -30,6 +33,7 @@ __all__ = [
     "Overwrite",
     "Placement",
     "Reading",
+    "RowsOut",
     "Running",
     "Sampling",
     "Text",

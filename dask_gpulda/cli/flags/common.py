@@ -13,6 +13,13 @@ Inputs = Annotated[
     list[str], typer.Argument(metavar="INPUT...", help="Files, folders, globs or URLs.")
 ]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="The folder or URL of a saved model.")]
+RowsOut = Annotated[
+    str,
+    flag("A .parquet, .csv or .tsv file, or a folder/ for Parquet.", "--out", "-o", metavar="URL"),
+]
+Keep = Annotated[
+    list[str] | None, flag("Copy this column to the output. Repeatable.", metavar="COLUMN")
+]
 ModelOut = Annotated[str, flag("The folder or URL for the model.", "--out", "-o", metavar="MODEL")]
 AsJson = Annotated[bool, flag("Print JSON.", "--json", envvar="GPULDA_JSON")]
 Names = Annotated[bool, flag("Use the topics' names in place of their numbers.", "--names")]
