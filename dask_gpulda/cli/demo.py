@@ -9,6 +9,7 @@ from dask_gpulda.cli.groups import flag
 from dask_gpulda.cli.log import event
 from dask_gpulda.cli.questions import topics as print_topics
 from dask_gpulda.cli.train import fit
+from dask_gpulda.cli.variants import VariantFlags
 from dask_gpulda.errors import InputError
 
 _CREDIT = "the American Presidency Project (Gerhard Peters and John T. Woolley)"
@@ -41,6 +42,7 @@ def demo(
             inputs=[str(corpus)],
             out=model,
             modelling=flags.Modelling(topics=str(topics)),
+            variant=VariantFlags(),
             sampling=flags.Sampling(sweeps=sweeps),
             text=flags.Text(phrases=True),
             reading=flags.Reading(),

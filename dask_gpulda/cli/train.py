@@ -17,7 +17,7 @@ from dask_gpulda.errors import InputError
 _TOPICS = 10
 
 #: Unlike the estimator, the command is repeatable, and records a curve for the report.
-_DEFAULTS = {"max_iter": 500, "random_state": 0, "evaluate_every": 20}
+_DEFAULTS = {"random_state": 0, "evaluate_every": 20}
 
 #: The text flags that are not named as the vectorizer's argument is.
 _TEXT_ARGUMENTS = {"ngrams": "ngram_range", "phrase_list": "phrases"}

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from dask_gpulda.cli import flags, models, values, variants
+from dask_gpulda.cli.findings import Cluster
 from dask_gpulda.cli.groups import flag
 from dask_gpulda.cli.log import event
 from dask_gpulda.errors import InputError, StorageError
