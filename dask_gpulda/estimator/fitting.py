@@ -165,7 +165,9 @@ def update(
         )
         visible = lda.model_
         model = dropped.narrowed(lda, before, model, visible.n_topics)
-        lda._revise(variant.finished(model, result.priors), _facts(job, result))
+        # Like `stability_`, it tells of the chains that found the topics.
+        facts = _facts(job, result) | {"n_init": lda.n_init_}
+        lda._revise(variant.finished(model, result.priors), facts)
     retraining.warn_of_changes(visible, lda.model_)
 
 
