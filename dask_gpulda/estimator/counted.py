@@ -19,6 +19,8 @@ from dask_gpulda.model.topic_model import TopicModel
 
 #: The shares of new input that the model may have counted, short of a refusal and of a warning.
 _REFUSED, _NAMED = 0.5, 0.05
+#: The share of new input that may repeat the rest of it, short of a warning.
+_REPEATS_NAMED = 0.25
 
 
 class Admission:
@@ -30,20 +32,37 @@ class Admission:
     def __init__(
         self, device: DeviceName, before: TopicModel | None = None, count_again: bool = False
     ) -> None:
-        self._device, self._count_again = device, count_again
+        self._device, self._is_checked = device, before is not None and not count_again
         self._earlier = {} if before is None else before.annexes.get(COUNTED, {})
         self.annexes: dict[str, Any] = {}
 
     def __call__(self, counts: ScannedCounts) -> None:
         known = sketch.Sketches.of(self._earlier, counts.n_words)
-        new = counts.fold(partial(_sketch, self._device, known.n_words), sketch.smallest)
-        if not self._count_again:
+        new, n_hashed = counts.fold(partial(_sketch, self._device, known.n_words), _merged)
+        if self._is_checked:
             _check(known.overlap(new))
+            _name_repeats(n_hashed - sketch.n_distinct(new), n_hashed)
         self.annexes = {COUNTED: {**self._earlier, "documents": known.with_batch(new)._asdict()}}
 
 
-def _sketch(device: DeviceName, n_words: int, part: Part) -> np.ndarray:
-    return sketch.smallest([twin(device).scan.hash_documents(part.cells, n_words)])
+def _sketch(device: DeviceName, n_words: int, part: Part) -> tuple[np.ndarray, int]:
+    """A part's sketch, and how many of its documents have a hash."""
+    hashes = twin(device).scan.hash_documents(part.cells, n_words)
+    return sketch.smallest([hashes]), int(np.count_nonzero(hashes))
+
+
+def _merged(parts: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, int]:
+    sketches, sizes = zip(*parts, strict=True)
+    return sketch.smallest(sketches), sum(sizes)
+
+
+def _name_repeats(n_repeats: float, n_documents: int) -> None:
+    if n_repeats >= max(_REPEATS_NAMED * n_documents, sketch.FEWEST_MATCHES):
+        warnings.warn(
+            f"about {n_repeats / n_documents:.0%} of the new documents repeat others among them, "
+            "as when files lie beside their compacted copy; each is counted",
+            stacklevel=2,
+        )
 
 
 def _check(overlap: sketch.Overlap) -> None:

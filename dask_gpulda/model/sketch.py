@@ -30,7 +30,7 @@ def _limit(sketch: np.ndarray) -> np.uint64:
     return sketch[-1] if len(sketch) == _SIZE else np.uint64(2**64 - 1)
 
 
-def _n_documents(sketch: np.ndarray) -> float:
+def n_distinct(sketch: np.ndarray) -> float:
     """An estimate of the distinct documents, which is exact for fewer than `_SIZE`."""
     return len(sketch) * 2.0**64 / float(_limit(sketch))
 
@@ -67,7 +67,7 @@ class Sketches(NamedTuple):
         return self._replace(
             hashes=smallest([self.hashes, sketch]),
             witnesses=np.vstack([self.witnesses, row])[-_MOST_BATCHES:],
-            batch_sizes=np.append(self.batch_sizes, _n_documents(sketch))[-_MOST_BATCHES:],
+            batch_sizes=np.append(self.batch_sizes, n_distinct(sketch))[-_MOST_BATCHES:],
         )
 
     def overlap(self, sketch: np.ndarray) -> Overlap:
@@ -82,5 +82,5 @@ class Sketches(NamedTuple):
             return Overlap(share, n_matches, False)
         if n_matches < _WITNESSES:
             in_batches = (self.batch_sizes * found)[repeated] / asked[repeated]
-            share = max(share, min(in_batches.sum() / _n_documents(sketch), 1.0))
+            share = max(share, min(in_batches.sum() / n_distinct(sketch), 1.0))
         return Overlap(share, max(n_matches, int(found.max())), True)

@@ -41,6 +41,8 @@ def test_some_old_documents_draw_a_warning_and_new_ones_none(lda, recwarn):
         lda.partial_fit(COUNTS[180:280])
     with pytest.raises(InputError, match="about 100%"):
         lda.partial_fit(COUNTS[50:250])
+    with pytest.warns(UserWarning, match="about 50% of the new documents repeat"):
+        lda.partial_fit(COUNTS[np.r_[300:400, 300:400]])
 
 
 def test_documents_are_known_again_when_they_bring_new_words(lda):
