@@ -54,10 +54,10 @@ def _peer_accuracy(model, counts, labels):
     return n_right
 
 
-def accuracy(shapes=((1, 0), (1, 5), (3, 5))):
+def accuracy(names=("banking77", "20newsgroups"), shapes=((1, 0), (1, 5), (3, 5))):
     """On held-out documents with a known word."""
     header("corpus", "topics a label", "free topics", "LabeledLDA", "PLDAModel")
-    for name in ("banking77", "20newsgroups"):
+    for name in names:
         split, labels, truth = _labelled(name)
         test = split.observed + split.hidden
         test, truth = test[test.getnnz(axis=1) > 0], truth[test.getnnz(axis=1) > 0]

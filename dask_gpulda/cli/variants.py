@@ -156,7 +156,7 @@ def predict(
     from dask_gpulda.io import check_output, write_shares
     from dask_gpulda.variants.prediction import suggestions
 
-    writing = {"overwrite": overwrite, "storage_options": common.storage_options}
+    writing: dict[str, Any] = {"overwrite": overwrite, "storage_options": common.storage_options}
     check_output(out, **writing)
     with models.opened(model, inputs, tokenizer, reading, placement, common, keep) as (lda, corpus):
         if not hasattr(lda, "classes_"):

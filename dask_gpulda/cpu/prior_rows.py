@@ -77,6 +77,6 @@ def count_tables(
 
 
 @inlined
-def fixed_point(value: float) -> int:
+def fixed_point(value: float) -> np.int64:
     """A term of a sum that is the same in any order."""
     return np.int64(np.rint(value * 2.0**FRACTION_BITS))

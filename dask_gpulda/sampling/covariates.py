@@ -14,7 +14,7 @@ import numpy as np
 
 from dask_gpulda.sampling.batches import Batched, BatchedTokens
 from dask_gpulda.sampling.hooks import Evidence, Hook
-from dask_gpulda.sampling.prior_rows import LARGEST_EXPONENT, RowPrior, document_rows
+from dask_gpulda.sampling.prior_rows import RowPrior, document_rows
 from dask_gpulda.sampling.prior_values import GivenPriors, Priors
 from dask_gpulda.sampling.protocol import Chunk
 from dask_gpulda.sampling.regression import Regression
@@ -22,11 +22,6 @@ from dask_gpulda.sampling.row_learning import ROWS, PriorByRow, TableUpdate
 
 #: The steps of learning that follow a chain's last sweep, which may be before any other step.
 _LAST_STEPS = 8
-
-
-def exponential_prior(rows: Any, coefficients: np.ndarray) -> np.ndarray:
-    """Documents by topics."""
-    return np.exp(np.clip(rows @ coefficients, -LARGEST_EXPONENT, LARGEST_EXPONENT))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +49,7 @@ class CovariatePrior(PriorByRow):
 
     def fingerprint(self) -> list[Any]:
         regression = self.regression
-        pairs = hashlib.sha256(regression.pairs).hexdigest()
+        pairs = hashlib.sha256(regression.pairs.tobytes()).hexdigest()
         return ["covariates", pairs, regression.deviation, regression.contrasts]
 
 

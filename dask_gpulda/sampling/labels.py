@@ -65,6 +65,7 @@ class LabelPrior(PriorByRow):
 
 class _LabelCooling(Cooling):
     def stepped(self, priors: Priors) -> Priors:
+        assert priors.coefficients is not None
         cooled = super().stepped(priors._replace(doc_topic=priors.coefficients))
         return priors._replace(coefficients=cooled.doc_topic)
 

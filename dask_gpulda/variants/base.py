@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self, TypeVar
 
 from scipy import sparse
 
@@ -14,6 +14,7 @@ from dask_gpulda.base.graphs import csr_meta, row_array
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator.inputs import is_lazy, is_table
 from dask_gpulda.lda import LDA
+from dask_gpulda.model.topic_model import TopicModel
 
 Init = TypeVar("Init", bound=Callable[..., None])
 
@@ -48,6 +49,9 @@ def with_shared_parameters(*without: str) -> Callable[[Init], Init]:
 class VariantLDA(LDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """An `LDA` whose documents have priors of their own."""
 
+    #: The annex in which the model keeps what the variant has learned.
+    _annex: ClassVar[str]
+
     n_processors = learning_decay = learning_offset = batch_size = None
     total_samples = mean_change_tol = max_doc_update_iter = None
 
@@ -57,6 +61,11 @@ class VariantLDA(LDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
             raise TypeError(f"{type(self).__name__} takes no parameter {unknown[0]!r}")
         for name in filter(_PARAMETERS.__contains__, names):
             setattr(self, name, shared.get(name, _PARAMETERS[name].default))
+
+    def _hold(self, model: TopicModel, facts: Mapping[str, Any]) -> Self:
+        if self._annex not in model.annexes:
+            raise InputError(f"these topics come with no {self._annex}; LDA takes them")
+        return super()._hold(model, facts)
 
     def _check_method(self) -> None:
         if self.learning_method != "gibbs":

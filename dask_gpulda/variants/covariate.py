@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
 
 from dask_gpulda import estimator
-from dask_gpulda.base import alignment
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import grouping
 from dask_gpulda.estimator.checks import MOST_TOPICS, positive, whole
@@ -20,19 +18,10 @@ from dask_gpulda.estimator.inputs import is_corpus, is_lazy
 from dask_gpulda.estimator.scoring import OwnPriors
 from dask_gpulda.estimator.variant import Variant
 from dask_gpulda.lda import LDA, Words
-from dask_gpulda.model.completion import Completion, Likelihood
-from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import Partition
-from dask_gpulda.model.topic_model import TopicModel
-from dask_gpulda.sampling.covariates import CovariatePrior, exponential_prior
-from dask_gpulda.sampling.prior_values import Priors
 from dask_gpulda.sampling.row_learning import ROWS
 from dask_gpulda.variants import design_rows
 from dask_gpulda.variants.base import VariantLDA, in_step, matrix_of, with_shared_parameters
-from dask_gpulda.variants.design_rows import ScaledDesign
-
-#: It has the `design`, its `centres` and `units`, and the `coefficients` of the scaled columns.
-ANNEX = "covariates"
+from dask_gpulda.variants.fitted_prior import ANNEX, FittedPrior, OwnCompletion, with_coefficients
 
 
 class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -70,6 +59,8 @@ class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call
     ['Space', 'Baking']
     """
 
+    _annex = ANNEX
+
     @with_shared_parameters()
     def __init__(
         self,
@@ -106,7 +97,7 @@ class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call
         X, frame = in_step(X, frame, "covariates")
         scaled, prior = design_rows.learned(self.formula, frame, n_topics, deviation)
         columns = {ROWS: matrix_of(frame, scaled.rows, len(scaled.units))}
-        variant = Variant(prior, columns, finished=partial(_finished, scaled, prior))
+        variant = Variant(prior, columns, finished=partial(with_coefficients, scaled, prior))
         estimator.fitting.fit(self, X, vocabulary, start_from, variant)
         return self
 
@@ -148,7 +139,7 @@ class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call
         if (own := self._own_priors(X, covariates)) is None:
             return super().score(X)
         frames = {"covariates": own.covariates}
-        (found,) = estimator.queries.ask(self, X, [_OwnCompletion(own.alpha)], frames)
+        (found,) = estimator.queries.ask(self, X, [OwnCompletion(own.alpha)], frames)
         return estimator.queries.score(self, X, found)
 
     def perplexity(self, X: Any, sub_sampling: bool = False, *, covariates: Any = None) -> float:
@@ -160,7 +151,7 @@ class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call
 
         `frame` may be a dict of columns. A category that the fit did not see is an error here.
         """
-        prior, columns = self._fitted_prior, self.model_.column_names(named=names)
+        prior, columns = FittedPrior.of(self.model_), self.model_.column_names(named=names)
         frame = grouping.covariates(prior.scaled.design.formula, frame, None, "frame")
         if not is_lazy(frame):
             return prior.shares(frame, columns)
@@ -170,54 +161,14 @@ class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call
 
     @property
     def coef_(self) -> pd.DataFrame:
-        scaled, coefficients, _ = self._fitted_prior
+        scaled, coefficients, _ = FittedPrior.of(self.model_)
         terms = pd.Index(scaled.design.names, name="term")
         return pd.DataFrame(scaled.raw(coefficients), terms, self.model_.column_names())
 
-    @property
-    def _fitted_prior(self) -> _FittedPrior:
-        annex, common = self.model_.annexes[ANNEX], self.model_.doc_topic_prior
-        return _FittedPrior(ScaledDesign.from_annex(annex), annex["coefficients"], common)
-
     def _own_priors(self, X: Any, covariates: Any) -> OwnPriors | None:
-        prior = self._fitted_prior
+        prior = FittedPrior.of(self.model_)
         kept = X.columns.columns if is_corpus(X) and X.columns is not None else []
         if covariates is None and not (len(kept) and set(prior.scaled.design.columns) <= set(kept)):
             return None
         frame = grouping.covariates(prior.scaled.design.formula, covariates, X, "covariates")
         return OwnPriors(frame, prior.alpha)
-
-
-class _FittedPrior(NamedTuple):
-    scaled: ScaledDesign
-    coefficients: np.ndarray
-    common: np.ndarray
-
-    def alpha(self, frame: pd.DataFrame, new_as_missing: bool = True) -> np.ndarray:
-        rows = self.scaled.rows(frame, new_as_missing)
-        alpha = exponential_prior(rows, self.coefficients)
-        alpha[np.diff(rows.indptr) == 0] = self.common
-        return alpha
-
-    def shares(self, frame: Any, columns: list[str]) -> pd.DataFrame:
-        frame = alignment.in_pandas(frame)
-        alpha = self.alpha(frame, new_as_missing=False)
-        index = frame.index.rename(None) if frame.index.name == alignment.POSITION else frame.index
-        return pd.DataFrame(alpha / alpha.sum(axis=1, keepdims=True), index, columns)
-
-
-@dataclasses.dataclass(frozen=True)
-class _OwnCompletion(Completion):
-    alpha: Callable[[pd.DataFrame], np.ndarray]
-
-    def answer(self, documents: Slice, partition: Partition) -> Likelihood:
-        frame = partition.columns["covariates"]
-        inference = documents.inference.under(lambda rows: self.alpha(frame.iloc[rows]))
-        return super().answer(dataclasses.replace(documents, inference=inference), partition)
-
-
-def _finished(
-    scaled: ScaledDesign, prior: CovariatePrior, model: TopicModel, priors: Priors
-) -> TopicModel:
-    annex = {**scaled.to_annex(), "coefficients": prior.coefficients(priors)}
-    return dataclasses.replace(model, annexes={**model.annexes, ANNEX: annex})

@@ -70,7 +70,7 @@ def _surveyed(design: Design, frame: pd.DataFrame) -> _Survey:
 
 def _merged(surveys: Sequence[_Survey]) -> _Survey:
     n_rows, n_entries, meet = zip(*surveys, strict=True)
-    return _Survey(sum(n_rows), sum(n_entries), sum(meet[1:], meet[0]))
+    return _Survey(sum(n_rows), np.sum(n_entries, axis=0), sum(meet[1:], meet[0]))
 
 
 def learned(

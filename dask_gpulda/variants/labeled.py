@@ -59,6 +59,7 @@ class LabeledLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call-a
     ['space']
     """
 
+    _annex = ANNEX
     #: The labels decide which topic is which, so chains would have nothing to agree on.
     n_init = 1
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dask_gpulda import estimator
 from dask_gpulda.base import alignment
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator.inputs import is_corpus, is_lazy, is_table
+from dask_gpulda.estimator.queries import ask
 from dask_gpulda.lda import LDA
 from dask_gpulda.model.inference import Inference, Slice
 from dask_gpulda.model.questions import Partition
@@ -43,12 +43,13 @@ class Predictor:
 
 
 def predicted(lda: LDA, X: Any, predictor: Predictor, of_shares: Callable[..., np.ndarray]) -> Any:
-    """`of_shares` of the documents' shares, in the kind of container that `transform` gives."""
+    """`of_shares` of the documents' shares: with the index of a Series, and lazy if `X` is."""
+    empty = of_shares(np.empty((0, len(predictor.topic_labels))))
     if not (is_lazy(X) or is_corpus(X)):
-        (result,) = estimator.queries.ask(lda, X, [_OfShares(of_shares)])
+        (result,) = [empty] if _is_empty(X) else ask(lda, X, [_OfShares(of_shares)])
         is_text = is_table(X) and X.ndim == 1
         return predictor.framed(result, alignment.in_pandas(X.index)) if is_text else result
-    shares, empty = lda.transform(X), of_shares(np.empty((0, len(predictor.topic_labels))))
+    shares = lda.transform(X)
     if is_table(shares):
         meta = predictor.framed(empty, alignment.in_pandas(shares._meta.index))
         task = partial(_of_frame, predictor, of_shares)
@@ -75,10 +76,14 @@ def _suggested(predictor: Predictor, prior_shares: np.ndarray, shares: Any) -> p
 
 
 def accuracy(lda: LDA, X: Any, labels: Any, predictor: Predictor) -> float:
-    ((n_right, n_labelled),) = estimator.queries.ask(lda, X, [_Hits(predictor)], {"labels": labels})
+    ((n_right, n_labelled),) = ask(lda, X, [_Hits(predictor)], {"labels": labels})
     if not n_labelled:
         raise InputError("no document has a label to compare with")
     return float(n_right / n_labelled)
+
+
+def _is_empty(X: Any) -> bool:
+    return getattr(X, "shape", ())[:1] == (0,) or (isinstance(X, list | tuple) and not X)
 
 
 def _of_frame(predictor: Predictor, of_shares: Callable[..., np.ndarray], shares: Any) -> Any:

@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 from scipy import sparse
 
-from dask_gpulda import LDA
+from dask_gpulda import LDA, CovariateLDA, LabeledLDA
 from tests.corpora import zipfian
 
 
@@ -32,6 +32,15 @@ def main():
         assert lda.word_topic_.sum() == counts.sum()
         assert np.allclose(lda.transform(counts[:3]).sum(axis=1), 1, atol=1e-3)
         print(n_topics, "topics ran", flush=True)
+    tags, covariates = [[0], [1, 2], None] * 7, {"x": [0, 1, None, 2, 3, 4, 5] * 3}
+    for n_topics in (7, 130, 2100):
+        # Covariates first act after the cooling.
+        options = {"max_iter": 161, "device": "cuda", "random_state": 0}
+        tagged = LabeledLDA(1, n_topics, **options).fit(counts[:, :9], tags)
+        varied = CovariateLDA(n_topics, "x", n_init=1, **options)
+        varied.fit_transform(counts[:, :9], covariates=covariates)
+        assert tagged.word_topic_.sum() == varied.word_topic_.sum() == counts[:, :9].sum()
+        print(n_topics, "topics ran with labels and with covariates", flush=True)
     counts = zipfian(12, 30, mean_length=10)
     for method, n_topics in itertools.product(("gibbs-strict", "cvb", "cvb0"), (7, 300, 4100)):
         options = {"learning_method": method, "n_processors": 2, "random_state": 0}

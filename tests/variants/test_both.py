@@ -15,6 +15,9 @@ from sklearn.utils.estimator_checks import check_estimator
 from benchmarks.timing import Watcher
 from benchmarks.workers import forked_workers
 from dask_gpulda import LDA, CovariateLDA, LabeledLDA
+from dask_gpulda.cluster import costs
+from dask_gpulda.cluster.budget import Budget
+from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import inputs
 from dask_gpulda.model.identity import identity
 from dask_gpulda.sampling import row_learning
@@ -24,6 +27,7 @@ from tests.corpora import lazy, zipfian
 COUNTS = zipfian(120, 60, 15)
 FRAME = pd.DataFrame({"tag": ["a", "b", None, "c", "b"] * 24, "x": np.arange(120) % 7})
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*topics are empty")
 both = pytest.mark.parametrize("kind", [LabeledLDA, CovariateLDA])
 
 
@@ -66,6 +70,26 @@ def test_each_schedule_gives_the_same_model_on_a_cluster_that_loses_a_worker(kin
     assert [identity(lda.model_) for lda in found] == expected
 
 
+@pytest.mark.gpu
+@both
+@pytest.mark.parametrize("many", [False, True])
+@pytest.mark.parametrize("n_shards", [1, 2])
+def test_a_streamed_fit_equals_a_resident_one(kind, many, n_shards, monkeypatch, learning_early):
+    from dask_gpulda.gpu import streaming
+
+    size = {"n_free" if kind is LabeledLDA else "n_components": 150} if many else {}
+    options = {"device": "cuda", "n_shards": n_shards, "evaluate_every": 6, **size}
+    uploads, fill = [], streaming._Slab.fill
+    monkeypatch.setattr(costs, "CHUNK_TOKENS", 300)
+    monkeypatch.setattr(streaming._Slab, "fill", lambda *args: uploads.append(1) or fill(*args))
+    resident = fit(make(kind, **options))
+    assert not uploads
+    monkeypatch.setattr(Budget, "resident_chunks", lambda *sizes: 1)
+    streamed = fit(make(kind, **options))
+    assert uploads and identity(streamed.model_) == identity(resident.model_)
+    assert streamed.history_[-1]["log_likelihood"] == resident.history_[-1]["log_likelihood"]
+
+
 @both
 def test_a_checkpoint_is_resumed_only_with_the_same_columns(kind, device, tmp_path, learning_early):
     def first_sweep_and_model(frame):
@@ -94,6 +118,12 @@ def test_a_saved_or_pickled_model_comes_back_as_its_class(kind, tmp_path):
 def test_a_parameter_that_it_lacks_is_refused(kind):
     with pytest.raises(TypeError, match="no parameter 'n_processors'"):
         kind(n_processors=2)
+
+
+@both
+def test_topics_from_elsewhere_are_left_to_lda(kind):
+    with pytest.raises(InputError, match="no (labels|covariates); LDA takes them"):
+        kind.from_topic_word([[1, 2], [3, 0]], ["a", "b"])
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -43,6 +43,7 @@ def test_it_predicts_the_label_whose_topics_have_the_largest_share(tagged):
     shares = tagged.transform(NEW)[:, :6].reshape(3, 3, 2).sum(axis=2)
     assert tagged.predict_proba(NEW) == pytest.approx(shares / shares.sum(axis=1, keepdims=True))
     assert tagged.predict(NEW).tolist() == ["hockey", "baking", "space"]
+    assert tagged.predict_proba([]).shape == (0, 3)
     assert tagged.score(NEW, [["hockey", "space"], "space", None]) == 0.5
     assert tagged.score(TEXTS) == -np.log(tagged.perplexity(TEXTS))
 
