@@ -76,17 +76,22 @@ class VariantLDA(LDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
 
 def in_step(X: Any, frame: Any, what: str) -> tuple[Any, Any]:
     """A corpus and its frame, which give their rows in one order however often they are read."""
-    if is_table(X) and is_lazy(X) and is_lazy(frame):
-        if X.ndim == 1 and _is_shuffled(X):
-            both = alignment.persisted(frame.assign(**{what + " documents": X}))
-            return both[what + " documents"].rename(X.name), both[list(frame.columns)]
-        frame = alignment.persisted(frame)
-        if X.npartitions == frame.npartitions:
-            pairs = zip(alignment.partitions(X.index), alignment.partitions(frame), strict=True)
-            compute(*(alignment.task(_check_order, *pair, what) for pair in pairs))
-    elif is_table(X) and not is_lazy(X) and not is_lazy(frame):
+    if _is_shuffled(X) and X.ndim == 1 and _is_shuffled(frame):
+        text = f"documents beside {what}"
+        both = alignment.persisted(frame.assign(**{text: X}))
+        return both[text].rename(X.name), both[list(frame.columns)]
+    if _is_shuffled(X) or _is_shuffled(frame):
+        raise InputError(
+            f"Dask shuffles the documents or their {what}, which gives the rows in another order "
+            "each time; persist() the frame, and take both from that"
+        )
+    frame = alignment.persisted(frame)
+    if is_table(X) and not is_lazy(X) and not is_lazy(frame):
         _check_order(X.index, frame, what)
-    return X, alignment.persisted(frame)
+    elif is_table(X) and is_lazy(X) and X.npartitions == getattr(frame, "npartitions", None):
+        pairs = zip(alignment.partitions(X.index), alignment.partitions(frame), strict=True)
+        compute(*(alignment.task(_check_order, *pair, what) for pair in pairs))
+    return X, frame
 
 
 def _check_order(labels: Any, frame: Any, what: str) -> None:
@@ -97,6 +102,8 @@ def _check_order(labels: Any, frame: Any, what: str) -> None:
 
 def _is_shuffled(collection: Any) -> bool:
     """A shuffle gives its rows in another order each time, and for each column."""
+    if not (is_table(collection) and is_lazy(collection)):
+        return False
     steps = (type(step).__name__ for step in collection.expr.lower_completely().walk())
     return any("Shuffle" in step or "P2P" in step for step in steps)
 

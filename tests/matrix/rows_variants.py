@@ -21,7 +21,7 @@ def labels(s):
 
 @row
 def labels_in_updates(s):
-    tags = s.frame["subject"].where(s.frame["score"] > -1)
+    tags = s.frame.map_partitions(lambda part: part["subject"].where(part["score"] > -1))
     tagged = s.lda(LabeledLDA).partial_fit(
         s.counts, tags, vocabulary=WORDS, classes=DOCUMENTS["subject"]
     )
@@ -52,6 +52,6 @@ def covariates_of_counts(s):
     return [
         varied,
         varied.transform(s.counts, covariates=DOCUMENTS),
-        varied.score(s.counts, None, covariates=s.frame),
-        varied.perplexity(s.counts, False, covariates=s.frame),
+        varied.score(s.counts, None, covariates=DOCUMENTS),
+        varied.perplexity(s.counts, False, covariates=DOCUMENTS),
     ]

@@ -139,6 +139,8 @@ def test_labels_stay_with_their_documents_through_a_shuffle():
     frame = frame.shuffle("key", ignore_index=True)
     lda = make().fit(frame["text"], frame["tag"])
     assert [len(words) for words in lda.top_words(20)] == [8, 8, 8]
+    with pytest.raises(InputError, match="shuffles the documents or their labels"):
+        make().fit(TEXTS, frame["tag"])
 
 
 @pytest.mark.parametrize(
