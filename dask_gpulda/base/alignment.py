@@ -92,22 +92,10 @@ def zipped(documents: Any, frames: Mapping[str, Any], labelled: bool = False) ->
             continue
         extents = extents or compute(*(task(_extent, part, labelled) for part in parts))
         n_rows, digests = zip(*extents, strict=True)
-        columns.append(cut(frame, n_rows, what))
+        columns.append(_cut(in_pandas(frame), n_rows, what))
         if labelled and frame.index.name != POSITION:
             _check_order(frame, n_rows, digests, what)
     return [task(_tuple, *row) for row in zip(parts, *columns, strict=True)]
-
-
-def cut(frame: Any, n_rows: Sequence[int], what: str = "columns") -> list[Any]:
-    """Delayed pandas frames of these numbers of rows, whatever the frame's own partitions."""
-    own = partitions(frame) if _is_lazy(frame) else []
-    own_rows = lengths(own) if own else [len(frame)]
-    if sum(n_rows) != sum(own_rows):
-        raise InputError(f"there are {sum(n_rows):,} documents, but {what} for {sum(own_rows):,}")
-    if own:
-        return _recut([task(in_pandas, part) for part in own], own_rows, n_rows)
-    frame = in_pandas(frame)
-    return [constant(frame.iloc[first:end], "columns") for first, end in _edges(n_rows)]
 
 
 def lengths(parts: Sequence[Any]) -> list[int]:
@@ -170,6 +158,12 @@ def paired(frame: Any, n_documents: int, labels: Any = None, what: str = "column
 def in_pandas(frame: Any) -> Any:
     """A frame, a Series or an index of cuDF as that of pandas; anything else unchanged."""
     return frame.to_pandas() if on_gpu(frame) else frame
+
+
+def _cut(frame: pd.DataFrame, n_rows: Sequence[int], what: str) -> list[Any]:
+    if sum(n_rows) != len(frame):
+        raise InputError(f"there are {sum(n_rows):,} documents, but {what} for {len(frame):,}")
+    return [constant(frame.iloc[first:end], "columns") for first, end in _edges(n_rows)]
 
 
 def _recut(parts: Sequence[Any], n_rows: Sequence[int], wanted: Sequence[int]) -> list[Any]:

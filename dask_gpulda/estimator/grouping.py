@@ -19,15 +19,13 @@ _UNNAMED = "group"
 def as_frame(argument: str, groups: Any, X: Any) -> Any:
     """An eager or lazy frame from a column, a frame, or the names of a corpus's kept columns."""
     kept = list(X.columns.columns) if is_corpus(X) and X.columns is not None else []
+    if names := names_among(kept, groups):
+        return X.columns[names]
     if isinstance(groups, str):
-        if groups not in kept:
-            raise InputError(
-                f"{argument}={groups!r} names no kept column of X; pass the column itself, or keep "
-                f"it with read_corpus(..., keep=[{groups!r}])"
-            )
-        return X.columns[[groups]]
-    if isinstance(groups, list | tuple) and groups and all(_among(kept, name) for name in groups):
-        return X.columns[list(groups)]
+        raise InputError(
+            f"{argument}={groups!r} names no kept column of X; pass the column itself, or keep it "
+            f"with read_corpus(..., keep=[{groups!r}])"
+        )
     if is_table(groups):
         if groups.ndim == 2:
             return groups
@@ -44,21 +42,17 @@ def as_frame(argument: str, groups: Any, X: Any) -> Any:
     return _by_position(pd.DataFrame({_UNNAMED: values}))
 
 
-def from_data(columns: Any, data: Any) -> Any:
-    """The columns of `data` that `columns` names; or if it is no such names, `columns` itself."""
-    names = [columns] if isinstance(columns, str) else columns
-    present = list(data) if isinstance(data, Mapping) else list(getattr(data, "columns", ()))
-    if not (isinstance(names, list | tuple) and names and all(_among(present, n) for n in names)):
-        return columns
-    return _of_mapping(data)[list(names)]
+def as_data(argument: str, data: Any, X: Any) -> Any:
+    """As `as_frame`, or from a mapping of names to columns."""
+    if isinstance(data, Mapping):
+        return _by_position(pd.DataFrame(data))
+    return as_frame(argument, data, X)
 
 
-def _of_mapping(data: Any) -> Any:
-    return _by_position(pd.DataFrame(data)) if isinstance(data, Mapping) else data
-
-
-def _among(names: list[str], value: Any) -> bool:
-    return isinstance(value, str) and value in names
+def names_among(present: list[Any], value: Any) -> list[str]:
+    """The names that `value` is or lists, if all of them are `present`; and otherwise none."""
+    names = list(value) if isinstance(value, list | tuple) else [value]
+    return names if all(isinstance(name, str) and name in present for name in names) else []
 
 
 def _by_position(frame: pd.DataFrame) -> pd.DataFrame:
@@ -81,7 +75,7 @@ def covariates(formula: str, data: Any, X: Any, argument: str = "data") -> Any:
             f"the formula's columns must be in a frame: pass {argument}=, or keep them with "
             f"read_corpus(..., keep={needed})"
         )
-    frame = X.columns if data is None else as_frame(argument, _of_mapping(data), X)
+    frame = X.columns if data is None else as_data(argument, data, X)
     if lacking := [name for name in needed if name not in frame.columns]:
         source = "the kept columns of X" if data is None else f"the columns of {argument}"
         raise InputError(

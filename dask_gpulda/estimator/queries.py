@@ -130,8 +130,9 @@ def likelihood(lda: BaseLDA, X: Any) -> completion.Likelihood:
     return ask(lda, X, [completion.Completion()])[0]
 
 
-def score(lda: BaseLDA, X: Any) -> float:
-    found = likelihood(lda, X)
+def score(lda: BaseLDA, X: Any, found: completion.Likelihood | None = None) -> float:
+    """From the likelihood of `X`, unless that was `found` under other priors."""
+    found = found or likelihood(lda, X)
     if not found.n_hidden:
         raise InputError("there is no token to score: X has too few words that the model knows")
     if found.n_without_topic >= _MANY_LEFT_OUT * found.n_documents:

@@ -39,7 +39,7 @@ def pooled(clusters: np.ndarray, most: int) -> np.ndarray:
 
 
 def warn_if_few(n_clusters: int) -> None:
-    if n_clusters < _FEW:
+    if 0 < n_clusters < _FEW:
         warnings.warn(
             f"there are only {n_clusters} cluster(s), so standard errors are rough and intervals "
             "wide",

@@ -123,9 +123,9 @@ class Design:
         matrix = sparse.hstack([own.as_sparse() for own in entries], format="csr")
         return matrix, ~np.any([own.missing for own in entries], axis=0)
 
-    def matrix(self, frame: pd.DataFrame, new_as_missing: bool = False) -> np.ndarray:
+    def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """Rows by `names`. Whatever depends on a missing value is NaN."""
-        entries = self._entries(frame, new_as_missing)
+        entries = self._entries(frame)
         return np.hstack(
             [np.where(own.missing[:, None], np.nan, own.as_sparse().toarray()) for own in entries]
         )
@@ -146,17 +146,12 @@ class Design:
         by_product = [own.moments() for own in self._entries(frame)]
         return Moments(*map(np.concatenate, zip(*by_product, strict=True)))
 
-    def standardized(self, frame: pd.DataFrame, new_as_missing: bool = False) -> np.ndarray:
-        """`matrix`, scaled, and centred if there is an intercept. A missing value is the mean."""
-        matrix = self.matrix(frame, new_as_missing)
-        return self.scaled(np.where(np.isnan(matrix), self.means, matrix))
-
     def scaled(self, matrix: np.ndarray) -> np.ndarray:
-        """Rows of `matrix` in the units of `standardized`."""
+        """Rows of `matrix` over their `scales`, and less their `means` if there is an intercept."""
         return (matrix - self.means * self.has_intercept) / self.scales
 
     def raw_coefficients(self, coefficients: np.ndarray) -> np.ndarray:
-        """The coefficients of `matrix` for those of `standardized`, a row for each of `names`."""
+        """The coefficients of `matrix` for those of `scaled`, a row for each of `names`."""
         raw = coefficients / self.scales[:, None]
         if self.has_intercept:
             raw[0] -= (self.means[:, None] * raw).sum(axis=0)

@@ -89,6 +89,7 @@ class Trends:
             )
         elif self.cluster is not None:
             clusters.warn_if_few(n_clusters)
+        scores *= squares.sum(axis=0) > n_documents * means**2  # A constant has only rounding.
         table = tested(model, change, scores / spread**2, support)
         table = table.rename(columns={"estimate": "change"}).drop(columns="std_error")
         return table.sort_values("change", ascending=False, kind="stable", ignore_index=True)

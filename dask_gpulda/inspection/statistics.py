@@ -19,6 +19,7 @@ from dask_gpulda.findings.prevalence import Prevalence
 from dask_gpulda.findings.trends import Trends
 from dask_gpulda.findings.words import WordsByGroup, candidates_of
 from dask_gpulda.lda import LDA
+from dask_gpulda.model.topic_model import TopicModel
 
 
 def effects(
@@ -56,12 +57,13 @@ def effects(
     >>> "rocket" in found["name"].item(), round(found["estimate"].item(), 1)
     (True, 0.8)
     """
-    fitted = inputs.as_model("model", model)
+    fitted = _fitted(model)
+    data = None if data is None else grouping.as_data("data", data, X)
     covariates = grouping.covariates(formula, data, X)
     if inputs.is_corpus(X):
         covariates = alignment.persisted(covariates)
-    if data is not None and cluster is not None:
-        cluster = grouping.from_data(cluster, data)
+    if data is not None and (names := grouping.names_among(list(data.columns), cluster)):
+        cluster = data[names]
     frames, cluster_name = _frames(X, "covariates", covariates, cluster)
     question = Effects(
         "covariates", learn_design(formula, covariates), fitted.n_topics, cluster_name
@@ -83,7 +85,7 @@ def prevalence(
     `groups`, `period` and `date_format` are as for `LDA.shares_by`; several columns of groups keep
     their names. With no groups, the shares are the corpus's. `cluster` is as for `effects`.
     """
-    fitted = inputs.as_model("model", model)
+    fitted = _fitted(model)
     if groups is None and (period is not None or date_format is not None):
         raise InputError("period and date_format are about dates, so groups must give those")
     frames, cluster_name = _frames(X, "groups", groups, cluster)
@@ -91,7 +93,10 @@ def prevalence(
     if groups is not None:
         by = timelines.grouping(frames["groups"], period, date_format)
         question = Prevalence("groups", by, cluster_name)
-    return question.frame(ask(model, X, [question], frames)[0], fitted)
+    (means,) = ask(model, X, [question], frames)
+    if means.keys.empty:
+        raise InputError("no document of X has a word that the model knows")
+    return question.frame(means, fitted)
 
 
 def trends(
@@ -103,7 +108,7 @@ def trends(
     topic's share, along a straight line from the first date to the last. `dates` may be plain
     numbers. Without `cluster`, the documents of one date are a cluster, from ten dates on.
     """
-    fitted = inputs.as_model("model", model)
+    fitted = _fitted(model)
     frames, cluster_name = _frames(X, "dates", dates, cluster)
     if "dates" not in frames or len(frames["dates"].columns) != 1:
         raise InputError("dates must be one column, with a date for each document")
@@ -126,7 +131,7 @@ def words_by(
     The columns are topic, group, rank, word, the word's probability in the group's topic, that
     probability in all groups (overall), and name. `topics` are numbers or names; None is all.
     """
-    fitted, n_words = inputs.as_model("model", model), whole("n_words", n_words)
+    fitted, n_words = _fitted(model), whole("n_words", n_words)
     chosen = None
     if topics is not None:
         listed = [topics] if isinstance(topics, str) or not isinstance(topics, Iterable) else topics
@@ -143,10 +148,16 @@ def correlations(model: LDA, X: Any) -> pd.DataFrame:
 
     The correlation is 0 for topics that meet as often as a Dirichlet prior would have them meet.
     """
-    fitted, question = inputs.as_model("model", model), Correlations()
+    fitted, question = _fitted(model), Correlations()
     if fitted.n_topics > MOST_TOPICS:
         raise InputError(f"correlations take at most {MOST_TOPICS:,} topics; see editing.reduce")
     return question.frame(ask(model, X, [question])[0], fitted)
+
+
+def _fitted(model: Any) -> TopicModel:
+    if not isinstance(model, LDA):
+        raise InputError(f"model must be a fitted LDA, not a {type(model).__name__}")
+    return inputs.as_model("model", model)
 
 
 def _frames(X: Any, name: str, columns: Any, cluster: Any) -> tuple[dict[str, Any], str | None]:

@@ -9,15 +9,12 @@ from dask_gpulda.errors import InputError
 FRAME = pd.DataFrame({"number": range(20)})
 
 
-@pytest.mark.parametrize("n_rows", [[20], [0, 3, 0, 12, 5, 0], [1] * 20])
-def test_a_frame_is_cut_as_asked_whatever_its_partitions(n_rows):
+def test_runs_are_the_same_whatever_the_partitions(monkeypatch):
+    monkeypatch.setattr(alignment, "RUN", 8)
     gapped = dd.from_pandas(pd.DataFrame({"number": [-1] * 10 + [*range(20)] + [-1] * 5}), 7)
     for frame in FRAME, dd.from_pandas(FRAME, 3), gapped[gapped.number >= 0]:
-        parts = dask.compute(*alignment.cut(frame, n_rows))
-        assert list(map(len, parts)) == n_rows
-        assert pd.concat(parts).number.tolist() == list(range(20))
-        with pytest.raises(InputError, match="21 documents, but labels for 20"):
-            alignment.cut(frame, [*n_rows, 1], "labels")
+        runs = alignment.fold(frame, lambda run: run.number.tolist(), list)
+        assert runs == [[*range(8)], [*range(8, 16)], [*range(16, 20)]]
 
 
 def test_an_eager_frame_in_another_order_is_refused_across_partitions():

@@ -57,7 +57,7 @@ def test_partitions_change_no_bit_and_json_loses_none(monkeypatch):
     lazy = dd.from_pandas(FRAME, 7)
     assert learn_design(formula, lazy).to_json() == design.to_json()
     loaded = Design.from_json(json.loads(json.dumps(design.to_json())))
-    assert np.array_equal(loaded.standardized(FRAME[5:9]), design.standardized(FRAME)[5:9])
+    assert np.array_equal(loaded.matrix(FRAME[5:9]), design.matrix(FRAME)[5:9])
 
 
 def test_dates_are_years_whether_typed_or_text():
@@ -90,15 +90,13 @@ def test_missing_values_and_new_categories():
     new = pd.DataFrame({"party": [None, " ", "R", "Green"], "age": [40, 40, None, 500]})
     with pytest.raises(InputError, match="new category 'Green'"):
         design.matrix(new)
-    missing = np.isnan(design.matrix(new, new_as_missing=True))
-    assert missing.sum(axis=1).tolist() == [2, 2, 4, 2]
-    standardized = design.standardized(new, new_as_missing=True)
-    assert not standardized[missing].any()
+    missing = np.isnan(design.matrix(new[:3]))
+    assert missing.sum(axis=1).tolist() == [2, 2, 4]
     matrix, complete = design.as_sparse(pd.concat([new, FRAME[:1]]), new_as_missing=True)
     assert complete.tolist() == [False] * 4 + [True]
-    assert not matrix[:4].toarray()[missing].any()
+    assert not matrix[:3].toarray()[missing].any()
     assert design.terms == [(range(1), False), (range(1, 3), True), (range(3, 7), True)]
-    assert np.array_equal(standardized[3, 3:], design.standardized(FRAME)[FRAME.age.argmax(), 3:])
+    assert np.array_equal(matrix.toarray()[3, 3:], design.matrix(FRAME)[FRAME.age.argmax(), 3:])
 
 
 def test_a_categorical_column_keeps_its_order():
@@ -112,7 +110,7 @@ def test_raw_coefficients_give_the_same_predictions(formula):
     design = learn_design(formula, FRAME)
     coefficients = np.random.default_rng(1).normal(size=(len(design.names), 3))
     raw = design.matrix(FRAME) @ design.raw_coefficients(coefficients)
-    np.testing.assert_allclose(raw, design.standardized(FRAME) @ coefficients)
+    np.testing.assert_allclose(raw, design.scaled(design.matrix(FRAME)) @ coefficients)
 
 
 def test_quantiles_of_many_distinct_values_are_close():

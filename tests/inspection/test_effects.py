@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from benchmarks.findings import Planted, of_term, on_transform
@@ -25,6 +26,7 @@ def test_intervals_cover_planted_effects_that_transform_shrinks(length, device):
         assert shares[1::2].mean() - shares[::2].mean() < 0.15 * 0.8
 
 
+@pytest.mark.filterwarnings("ignore:.* too few clusters")
 def test_clusters_keep_false_alarms_rare():
     planted, p_values = Planted(n_topics=10), {"speaker": [], None: []}
     for _ in range(30):
@@ -122,5 +124,14 @@ def test_bad_arguments_name_their_cause():
     ]:
         with pytest.raises(InputError, match=message):
             inspection.effects(planted.lda, *arguments)
-    with pytest.raises(InputError, match="must be a fitted LDA"):
-        inspection.effects(LDA(), counts, "treated", frame)
+    for model in LDA(), planted.lda.model_:
+        with pytest.raises(InputError, match="must be a fitted LDA"):
+            inspection.effects(model, counts, "treated", frame)
+
+
+def test_data_may_be_any_table_and_name_the_cluster():
+    planted = Planted()
+    counts, frame = planted.speakers(20, 10, mean_size=3)
+    expected = inspection.effects(planted.lda, counts, "treated", frame, frame["speaker"])
+    for data in pa.table(frame), frame.to_dict("list"):
+        assert inspection.effects(planted.lda, counts, "treated", data, "speaker").equals(expected)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.findings import Planted, of_term
-from dask_gpulda import LDA, inspection
+from dask_gpulda import LDA, CovariateLDA, LabeledLDA, editing, inspection
 from dask_gpulda.backend import twin
 from dask_gpulda.base import alignment
 from dask_gpulda.base.cells import as_cells
@@ -147,6 +147,18 @@ def test_partitions_change_no_bit(posts, device, monkeypatch):
         pd.testing.assert_frame_equal(found, same, check_exact=True, check_dtype=False)
 
 
+@pytest.mark.gpu
+def test_frames_on_the_gpu_change_no_bit(posts):
+    import cudf
+
+    lda = Planted().lda.set_params(device="cuda")
+    posts = posts.astype({"party": "category"})
+    expected, on_gpu = every_statistic(lda, posts), cudf.from_pandas(posts)
+    for frame in on_gpu, dd.from_pandas(on_gpu, 3):
+        for found, same in zip(every_statistic(lda, frame), expected, strict=True):
+            pd.testing.assert_frame_equal(found, same, check_exact=True, check_dtype=False)
+
+
 def test_a_cluster_changes_no_bit(posts, client):
     lda = Planted().lda.set_params(device="cpu")
     on_workers = every_statistic(lda, dd.from_pandas(posts, 3))
@@ -154,11 +166,21 @@ def test_a_cluster_changes_no_bit(posts, client):
         pd.testing.assert_frame_equal(found, same, check_exact=True, check_dtype=False)
 
 
+def test_variants_are_judged_without_their_own_priors(posts):
+    """A prior that follows the party would give the parties' effect to texts that have none."""
+    for lda in [
+        CovariateLDA(3, "party", max_iter=10, n_init=1).fit(posts["text"], covariates=posts),
+        LabeledLDA(max_iter=10, n_free=1).fit(posts["text"], posts["party"]),
+    ]:
+        same_texts = pd.concat([posts.assign(party=party) for party in "DR"], ignore_index=True)
+        found = inspection.effects(lda, same_texts["text"], "party", same_texts)
+        assert of_term(found, "party[T.R]")["estimate"].abs().max() < 1e-12
+
+
 def test_a_dropped_topic_takes_its_words_and_has_no_row(device):
     planted = Planted()
     counts, frame = planted.experiment(3000, 40, 0.15)
-    lda = planted.lda.set_params(device=device)
-    lda._revise(lda.model_.dropping(1))
+    lda = editing.drop(planted.lda.set_params(device=device), [4])
     found = of_term(inspection.effects(lda, counts, "treated", frame), "treated")
     truth = np.array([1, -1, 0, 0]) * 0.15 / 0.8
     assert (abs(found["estimate"] - truth) < 3 * found["std_error"]).all()
