@@ -168,6 +168,7 @@ PRINTS = {
     "from_gensim": r"bag of words: (\w+ \w+).*\nIn gensim: \1.*\nFrom a gensim model: \1",
     "seed_words": r"0 .*energy.*\n1 .*border",
     "own_tokenizer": r"Phrases: health care, middle class, social security\n.*topic: \w",
+    "findings": r"(?s)Rose most: .* by \d.*% \(.*q_value.*Republican words on jobs: \w",
     "html_report": r"topics\.html",
 }
 
