@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.utils import estimator_html_repr
 
 from dask_gpulda.errors import InputError
@@ -13,7 +14,7 @@ from dask_gpulda.estimator import grouping, timelines
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.checks import one_of
 from dask_gpulda.estimator.queries import ask
-from dask_gpulda.findings.prevalence import Prevalence
+from dask_gpulda.findings.prevalence import GroupMeans, Prevalence
 from dask_gpulda.findings.trends import Trends
 from dask_gpulda.findings.words import WordsByGroup, candidates_of
 from dask_gpulda.model import quality
@@ -27,6 +28,8 @@ from dask_gpulda.report.quotations import Quotations
 _COHERENCE_WORDS, _DIVERSITY_WORDS = 10, 25
 #: The words that are shown for each span of time, in a model of at most so many topics.
 _SPAN_WORDS, _MOST_TOPICS_FOR_SPANS = 8, 1000
+#: Intervals are worked out for this many groups at most, which is far more than the page shows.
+_MOST_GROUPS = 1000
 
 
 class _Columns(NamedTuple):
@@ -90,7 +93,8 @@ def _findings(lda: BaseLDA, X: Any, columns: _Columns, date_format: str | None) 
 
     by_group = over_time = coherence = trends = None
     if "groups" in frames:
-        by_group = ByGroups(table("groups"), table("overall"))
+        shares = asked["groups"].frame(_largest(answers["groups"]), model)
+        by_group = ByGroups(shares, table("overall"), len(answers["groups"].keys))
     if "dates" in frames:
         with suppress(InputError):  # The documents of a single date have no trend.
             trends = table("trends")
@@ -98,6 +102,17 @@ def _findings(lda: BaseLDA, X: Any, columns: _Columns, date_format: str | None) 
     if model.n_words > 1:
         coherence = quality.scores(answers["together"], top_columns, "c_npmi")
     return Findings(answers["quotations"], coherence, by_group, over_time, cluster is not None)
+
+
+def _largest(groups: GroupMeans) -> GroupMeans:
+    kept = np.sort(np.argsort(-groups.documents[:, 0], kind="stable")[:_MOST_GROUPS])
+    return groups._replace(
+        keys=groups.keys.iloc[kept],
+        documents=groups.documents[kept],
+        units=groups.units[kept],
+        means=groups.means[kept],
+        variances=groups.variances[kept],
+    )
 
 
 def _about_dates(

@@ -30,10 +30,11 @@ _MOST_TOPICS_IN_A_TREE = 2000
 
 
 class ByGroups(NamedTuple):
-    """Frames from `prevalence`."""
+    """Frames from `prevalence`, of the largest of `n_groups` and of the whole corpus."""
 
     shares: pd.DataFrame
     overall: pd.DataFrame
+    n_groups: int
 
 
 class OverTime(NamedTuple):

@@ -20,7 +20,7 @@ _PRESENT = 0.1
 _ESTIMATE_COLUMNS = ["topic", "name", "documents", "share", "low", "high"]
 
 
-def groups(by_group: pd.DataFrame, overall: pd.DataFrame) -> dict[str, Any] | None:
+def groups(by_group: pd.DataFrame, overall: pd.DataFrame, n_groups: int) -> dict[str, Any] | None:
     """The largest groups of a frame from `prevalence`, in its order; None if it has none."""
     if by_group.empty:
         return None
@@ -29,7 +29,7 @@ def groups(by_group: pd.DataFrame, overall: pd.DataFrame) -> dict[str, Any] | No
     combinations = keys.iloc[shown].itertuples(index=False)
     return {
         "labels": [" · ".join(map(_label, combination)) for combination in combinations],
-        "leftOut": len(sizes) - len(shown),
+        "leftOut": n_groups - len(shown),
         "overall": short(overall["share"], _DIGITS),
         **_figures(by_group, shown),
     }

@@ -60,7 +60,7 @@ def prevalence(groups, documents, shares):
 
 def by_groups(groups, documents, shares):
     overall = pd.DataFrame({"share": np.mean(shares, axis=0)})
-    return ByGroups(prevalence(groups, documents, shares), overall)
+    return ByGroups(prevalence(groups, documents, shares), overall, len(groups))
 
 
 def over_time(days, documents, shares, changes):

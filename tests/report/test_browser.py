@@ -1,9 +1,11 @@
 """Moving about in the report: the list, the history, the map, and small screens."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
+from dask_gpulda import CovariateLDA, LabeledLDA
 from dask_gpulda.model.topic_model import TopicModel
 from tests.report.pages import (
     MARKUP,
@@ -264,7 +266,7 @@ def test_time_has_trends_in_order_bands_gaps_and_no_headline_from_a_thin_day(sho
     assert page.locator("#trends .figure").all_text_contents() == ["+30", "+1", "+0", "−20"]
     page.click("#trend-2")
     course = page.text_content("#course")
-    assert course.startswith("Rose by 30 points (95% interval +25 to +35).")
+    assert course.startswith("Rose by 30 points along a straight line (95% interval +25 to +35).")
     assert f": {SHARES[:9, 2].max():.0%} (95%" in course and "03-12" not in course
 
     lines, bands = (
@@ -291,6 +293,24 @@ def test_the_page_says_which_topics_not_to_trust(show, full):
     assert (listed(page), chosen(page)) == ([2, 0, 1, 3], 2)
     assert page.locator("#list .badge").all_text_contents() == ["unstable", "doubtful"]
     assert page.inner_text("#doubt").startswith("Do not trust this topic")
+
+
+def test_a_variants_page_shows_its_labels_or_its_coefficients(show, texts):
+    desks = pd.DataFrame({"desk": ["space", "sport", "food", "law"] * 60})
+    options = {"max_iter": 20, "random_state": 0, "device": "cpu"}
+    tagged = LabeledLDA(n_free=1, **options).fit(texts[:240], desks["desk"])
+    page = show(tagged.report(X=texts), f"#topic={tagged.topic_names_.index('law')}")
+    assert found(page, "#origin") == "This topic was fitted to the documents with the label “law”."
+    assert page.locator("#trust").count() == 0
+    page.click("#option-4")
+    assert "belongs to no label" in page.text_content("#origin")
+
+    varied = CovariateLDA(4, "desk", **options).fit(texts[:240], covariates=desks)
+    topic = varied.top_words(1).index(["court"])
+    page.goto("about:blank")
+    page = show(varied.report(X=texts[:240], groups=desks), f"#topic={topic}")
+    term, _, value = page.locator("#covariates tbody tr").first.locator("> *").all_text_contents()
+    assert term == "desk[T.law]" and float(value) > 1
 
 
 def test_documents_are_in_sight_on_a_laptop_and_labels_are_unlike_rows(show, full):

@@ -52,8 +52,8 @@ def test_every_main_word_of_a_topic_is_in_one_of_its_passages(lda, documents):
         assert len(quotes) < len(said) / 2
 
 
-def test_words_have_the_topics_that_explain_gives_them(model, texts):
-    text = f"{texts[0].title()}, and then: {texts[1]}!"
+def test_words_have_the_topics_that_explain_gives_them(model):
+    text = "The Rocket left its orbit, and then: bread, flour and a jury!"
     ((quote, *_), *_) = data_of(model.report(X=[text]))["documents"]
     expected = inspection.explain(model, text).dropna(subset="topic")
     coloured = [part for part in quote["parts"] if isinstance(part, list)]

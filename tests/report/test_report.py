@@ -18,7 +18,7 @@ from dask_gpulda.estimator import timelines
 from dask_gpulda.model.identity import identity
 from dask_gpulda.report import periods, render_summary, topic_map
 from dask_gpulda.report.words import largest_in_rows
-from tests.report.pages import by_groups, data_of, model_of, page_of, ranked, text_of
+from tests.report.pages import data_of, model_of, text_of
 
 
 def test_the_page_has_the_models_own_topics_and_figures(model_on_device, texts, tmp_path):
@@ -155,11 +155,16 @@ def test_numbers_as_dates_leave_the_page_small(model, texts):
         assert 6 <= len(data_of(model.report(X=texts, dates=numbers))["dates"]["labels"]) <= 120
 
 
-def test_the_page_says_how_many_groups_it_leaves_out():
-    found = by_groups([*np.arange(1960.0, 2020), np.nan], np.arange(61), np.ones((61, 1)))
-    html = page_of(model_of(ranked("a")), by_group=found)
-    assert data_of(html)["groups"]["labels"] == [*map(str, range(1971, 2020)), "(none)"]
-    assert "leaves out 11 more" in html
+def test_the_page_shows_the_largest_groups_and_counts_the_rest(model, texts):
+    groups = [*np.arange(1190.0), *[7.5] * 4, *[np.nan] * 6]
+    html = model.report(X=texts[:240] * 5, groups=groups)
+    shown = data_of(html)["groups"]
+    assert dict(zip(shown["labels"], shown["documents"], strict=True)) == {
+        **dict.fromkeys(map(str, range(48)), 1),
+        "7.5": 4,
+        "(none)": 6,
+    }
+    assert "leaves out 1,142 more" in html
 
 
 def test_a_failed_report_leaves_the_old_one(model, tmp_path):

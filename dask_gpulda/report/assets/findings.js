@@ -74,7 +74,8 @@ function trendInWords(k) {
   const { change, low, high, clear } = data.trends;
   const interval = between(low[k], high[k], signed);
   if (!clear[k]) return `No clear rise or fall: ${signed(change[k])} points (${interval}).`;
-  return `${change[k] > 0 ? "Rose" : "Fell"} by ${points(change[k])} points (${interval}).`;
+  const verb = change[k] > 0 ? "Rose" : "Fell";
+  return `${verb} by ${points(change[k])} points along a straight line (${interval}).`;
 }
 
 function drawDates() {
