@@ -59,7 +59,7 @@ def report(
     columns = _Columns(groups, dates, cluster)
     return render_report(
         lda.model_,
-        None if X is None else partial(_findings, lda, X, columns, date_format),
+        Findings() if X is None else _findings(lda, X, columns, date_format),
         n_sweeps=lda.n_iter_,
         diversity=lda.model_.diversity(_DIVERSITY_WORDS),
         history=lda.history_,

@@ -6,8 +6,7 @@ import base64
 import functools
 import hashlib
 import math
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any
 
@@ -69,7 +68,7 @@ def _inline(*names: str) -> dict[str, str]:
 
 def render_report(
     model: TopicModel,
-    find: Callable[[], Findings] | Findings | None = None,
+    findings: Findings,
     *,
     n_sweeps: int,
     diversity: float,
@@ -81,8 +80,7 @@ def render_report(
     Parameters
     ----------
     model : TopicModel
-    find : callable, optional
-        Goes through a corpus. The model's part of the page is laid out while it waits for workers.
+    findings : Findings
     n_sweeps, diversity
         Shown in the heading.
     history : sequence of mappings
@@ -90,13 +88,10 @@ def render_report(
     spelling : {"python", "command"}
         How the page words its advice.
     """
-    with ThreadPoolExecutor(1) as pool:
-        model_part = pool.submit(of_model, model)
-        corpus_part = of_corpus(model, find() if callable(find) else find or Findings())
     curve = [(entry["sweep"], entry.get("log_likelihood")) for entry in history]
     data = {
-        **model_part.result(),
-        **corpus_part,
+        **of_model(model),
+        **of_corpus(model, findings),
         "curve": [(int(x), float(y)) for x, y in curve if y is not None and math.isfinite(y)],
         "applyEdits": _ADVICE[spelling]["edits"],
     }

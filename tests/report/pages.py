@@ -89,8 +89,7 @@ def full_page():
 
 
 def page_of(model, spelling="python", **findings):
-    find = functools.partial(Findings, **findings)
-    return render_report(model, find, n_sweeps=1, diversity=1, spelling=spelling)
+    return render_report(model, Findings(**findings), n_sweeps=1, diversity=1, spelling=spelling)
 
 
 def data_of(html):
