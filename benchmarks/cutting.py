@@ -20,18 +20,25 @@ from dask_gpulda.estimator.parameters import make_job
 from dask_gpulda.sampling.prior_values import Priors
 
 
-class CutShard:
-    """One chunk on the GPU, in so many blocks."""
+_COPIES = 3
 
-    def __init__(self, counts, n_topics, n_blocks):
+
+class CutShard:
+    """A shard of copies of one chunk, on the GPU, in so many blocks."""
+
+    def __init__(self, counts, n_topics, n_blocks, n_copies=_COPIES):
         corpus = ScannedCounts(Runner(), counts, "gibbs", "cuda")
         layout = make_layout(corpus, Schedule("diagonal", 1, lag=n_blocks), chunks_per_shard=1)
         job = make_job(LDA(n_topics, max_iter=1), "cuda")
         placed = Shards(Runner(), corpus, job, layout).place()
         self._priors = Priors(np.full(n_topics, 50 / n_topics), 0.01)
         state = with_counts(placed, State(0, [], [], self._priors), None, corpus.weight)
-        self._visit = Visit(placed.settings, placed.tokens[0], state.shards[0])
-        self._blocks, self._n_swept = [Counts.of(block) for block in state.blocks], 0
+        (tokens,), (shard,) = placed.tokens[0], state.shards
+        chunks = [tokens._replace(first_row=copy * corpus.n_docs) for copy in range(n_copies)]
+        shard = shard._replace(states=shard.states * n_copies, totals=shard.totals * n_copies)
+        self._visit, self._n_swept = Visit(placed.settings, chunks, shard), 0
+        self._visit.follow()
+        self._blocks = [Counts(*(array * n_copies for array in Counts.of(b))) for b in state.blocks]
 
     def sweep_seconds(self, n_sweeps):
         """The mean of so many more sweeps."""
@@ -47,7 +54,7 @@ class CutShard:
 
 
 def cutting(block_counts=(1, 2, 4, 8, 16, 64), topics=(128, 1024)):
-    """Sweeps 21 to 30 of one whole chunk, beside the cost model."""
+    """Sweeps 21 to 30 of a shard of three whole chunks, beside the cost model."""
     header("corpus", "K", "blocks", "G tokens/s", "times as long as one block", "model's")
     corpora = {"NYT-shaped": nyt().train[:200_000], "20 Newsgroups": newsgroups(28).train}
     for name, counts in corpora.items():
@@ -58,5 +65,9 @@ def cutting(block_counts=(1, 2, 4, 8, 16, 64), topics=(128, 1024)):
                 shard.sweep_seconds(20)
                 seconds = shard.sweep_seconds(10)
                 alone = alone or seconds
-                figures = work.n_tokens / seconds / 1e9, seconds / alone, work.slowing(n_blocks)
+                figures = (
+                    _COPIES * work.n_tokens / seconds / 1e9,
+                    seconds / alone,
+                    work.slowing(n_blocks),
+                )
                 row(name, n_topics, n_blocks, *(f"{figure:.2f}" for figure in figures))

@@ -62,6 +62,9 @@ class _Waiting:
     def __init__(self, settings):
         self._device = settings.device
 
+    def follow(self, chunk, state):
+        pass
+
     def sample(self, chunk, state, block, word_topic, sweep, **others):
         end = time.perf_counter() + chunk.epoch_seconds
         if chunk.shard in chunk.schedule.holders(block):

@@ -30,9 +30,15 @@ class Budget:
     #: Whether sums of late samples are kept beside the counts.
     averages: bool = False
 
-    def chunk_bytes(self, states: int = 3) -> int:
-        """Of a mean chunk. A pure task holds three states: its input, its output and a spare."""
-        return self.work.token_bytes(states) // (self.schedule.n_shards * self.n_chunks)
+    def chunk_bytes(self, states: int | None = None) -> int:
+        """Of a mean chunk with so many states, or by default of all that a resident one takes.
+
+        A pure task holds three states: its input, its output and a spare.
+        """
+        work = self.work
+        resident = work.token_bytes(3) + work.kept_bytes(self.schedule)
+        n_bytes = resident if states is None else work.token_bytes(states)
+        return n_bytes // (self.schedule.n_shards * self.n_chunks)
 
     @property
     def workspace_bytes(self) -> int:

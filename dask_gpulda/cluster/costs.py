@@ -17,6 +17,7 @@ from dask_gpulda.backend import twin
 from dask_gpulda.base.client import default_threads
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.cluster.schedule import Schedule
+from dask_gpulda.sampling import batches
 from dask_gpulda.sampling.methods import METHODS
 
 #: A chunk has about this many tokens at most, and fewer where its state would pass `CHUNK_BYTES`.
@@ -124,6 +125,12 @@ class Work:
         most = CHUNK_TOKENS * (2 if self.n_words * self.n_topics >= _LARGE_MODEL else 1)
         most = min(most, CHUNK_BYTES // METHODS[self.method].state_bytes(self.n_topics))
         return -(-self.n_items // (n_shards * most))
+
+    def kept_bytes(self, schedule: Schedule) -> int:
+        """Of the documents' counts, where a GPU keeps them between the blocks of a window."""
+        cut = self.device == "cuda" and self.method == "gibbs" and schedule.n_blocks > 1
+        keeps = cut and batches.keeps_counts(self.n_topics, self.n_tokens, self.n_docs)
+        return keeps * self.n_docs * batches.kept_bytes(self.n_topics)
 
     def token_bytes(self, n_states: int) -> int:
         """Of all the tokens, with so many copies of their state."""

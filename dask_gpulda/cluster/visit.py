@@ -119,6 +119,12 @@ class Visit:
         if hold:
             self.states = [s.copy() if on_gpu(s) else self._memory.upload(s) for s in self.states]
 
+    def follow(self) -> None:
+        """Let the sampler keep what it counts of the resident chunks, for many epochs to come."""
+        for tokens, state in zip(self.chunks, self.states, strict=True):
+            if self._memory.is_resident(tokens):
+                self._sampler.follow(tokens, state)
+
     def sample(self, block: int, counts: Counts, sweep: int, priors: Priors) -> None:
         """Sample the tokens of `block`, changing its `counts` in place."""
         if self.settings.n_blocks == 1:  # a small corpus would feel the sums below

@@ -6,9 +6,15 @@ import cupy
 import numpy as np
 
 from dask_gpulda.base import cuda
+from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu.launch import kernel, lanes_for
 from dask_gpulda.gpu.priors import as_struct
 from dask_gpulda.gpu.visit import Visit
+
+
+def room_for_counts(n_docs: int, n_topics: int) -> Array:
+    """Where the kernel can keep the documents' counts, of which it then has none."""
+    return cupy.full((n_docs, 16 * lanes_for(n_topics)), 0xFFFF, np.uint16)
 
 
 def sample_batches(visit: Visit) -> None:
@@ -48,6 +54,7 @@ def sample_batches(visit: Visit) -> None:
             all_factors=factors,
             long_frozen=long_frozen,
             long_counts=visit.long_counts,
+            kept=visit.kept_counts,
             word_topic=visit.word_topic,
             topic_total=visit.topic_total,
             first_word=visit.first_word,

@@ -11,7 +11,7 @@ from dask_gpulda.gpu import tokens as token_kernels
 from dask_gpulda.gpu.priors import PriorCache
 from dask_gpulda.gpu.tokens import count_long
 from dask_gpulda.gpu.visit import Visit
-from dask_gpulda.sampling.batches import FEW_TOPICS, Batched, BatchedTokens
+from dask_gpulda.sampling.batches import FEW_TOPICS, Batched, BatchedTokens, keeps_counts
 from dask_gpulda.sampling.protocol import Priors, Settings
 
 
@@ -29,6 +29,14 @@ class Gibbs(Batched):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._priors = PriorCache(settings.n_words)
+        #: By a chunk's first row, the counts of its long documents and those of the others.
+        self._kept: dict[int, tuple[Array, Array]] = {}
+
+    def follow(self, tokens: BatchedTokens, state: Array) -> None:
+        n_topics, n_docs = self.settings.n_topics, len(tokens.doc_start) - 1
+        if self.settings.n_blocks > 1 and keeps_counts(n_topics, len(state), n_docs):
+            of_long = count_long(tokens, state, n_topics)
+            self._kept[tokens.first_row] = of_long, dense.room_for_counts(n_docs, n_topics)
 
     def sample(
         self,
@@ -43,16 +51,20 @@ class Gibbs(Batched):
         settings = self.settings
         if not tokens.block_tokens[block]:
             return
+        long_counts, kept_counts = self._kept.get(tokens.first_row, (None, None))
+        if long_counts is None:
+            long_counts = count_long(tokens, state, settings.n_topics)
         visit = Visit(
             tokens=tokens,
             batches=tokens.batches(block),
             topics=state,
-            long_counts=count_long(tokens, state, settings.n_topics),
+            long_counts=long_counts,
             word_topic=word_topic,
             first_word=settings.block_edges[block],
             topic_total=topic_total,
             priors=self._priors.on_device(priors),
             key=settings.key(sweep),
+            kept_counts=kept_counts,
         )
         self.sample_visit(visit, block)
 

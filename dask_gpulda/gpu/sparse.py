@@ -35,10 +35,15 @@ def _topic_bits(n_topics: int) -> int:
     return (n_topics - 1).bit_length()
 
 
+def _mean_length(tokens: BatchedTokens) -> float:
+    return len(tokens.words) / tokens.n_pieces
+
+
 def _seat_bits(tokens: BatchedTokens, n_topics: int) -> int:
     """Two to this power of pieces share a thread block's 32 teams. The chunk alone decides it."""
-    mean_length = len(tokens.words) / tokens.n_pieces
-    wanted = min(32 * _STEPS / mean_length, _SEATED_BYTES / (2 << _topic_bits(n_topics)), 32)
+    wanted = min(
+        32 * _STEPS / _mean_length(tokens), _SEATED_BYTES / (2 << _topic_bits(n_topics)), 32
+    )
     return max(int(wanted).bit_length() - 1, 0)
 
 
@@ -139,8 +144,9 @@ def apply_draws(visit: Visit, pieces: Array, drawn: Array) -> None:
     """Take the pieces' new topics into the state, the totals and the long documents' counts."""
     n_topics = len(visit.topic_total)
     apply = kernel("heads.cu", "apply", HEAD=_head(n_topics))
+    lanes = 32 if _mean_length(visit.tokens) > 64 else 8
     apply.launch(
-        min(apply.blocks_for(len(pieces), threads_each=32), 4 * cuda.multiprocessors()),
+        min(apply.blocks_for(len(pieces), threads_each=lanes), 4 * cuda.multiprocessors()),
         pieces=pieces,
         n_pieces=len(pieces),
         all_topics=visit.topics,
@@ -149,6 +155,7 @@ def apply_draws(visit: Visit, pieces: Array, drawn: Array) -> None:
         topic_total=visit.topic_total,
         long_counts=visit.long_counts,
         n_topics=n_topics,
+        lanes=lanes,
     )
 
 

@@ -24,5 +24,7 @@ class Visit(NamedTuple):
     topic_total: Array
     priors: DevicePriors
     key: np.uint64
+    #: The other documents' counts, if the dense kernel keeps them between visits.
+    kept_counts: Array | None = None
     #: The documents' own priors. For the sparse kernel, none may pass `priors.alpha`.
     prior: RowPrior | None = None

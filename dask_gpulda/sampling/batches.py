@@ -64,6 +64,16 @@ class BatchedTokens(NamedTuple):
         return [(first, end) for first, end in zip(edges, edges[1:], strict=False) if end > first]
 
 
+def kept_bytes(n_topics: int) -> int:
+    """Of one document's counts, as a GPU's dense kernel keeps them between blocks."""
+    return 2 * max(16, 1 << (n_topics - 1).bit_length())
+
+
+def keeps_counts(n_topics: int, n_tokens: int, n_docs: int) -> bool:
+    """Whether it does so. Short documents are counted anew as quickly, and in less memory."""
+    return n_topics <= FEW_TOPICS and kept_bytes(n_topics) * n_docs <= 4 * n_tokens
+
+
 def batch_shape(n_tokens: int, n_blocks: int, n_topics: int) -> tuple[int, int]:
     """The number of batches in each block and the longest piece, for a chunk of `n_tokens`.
 

@@ -117,6 +117,13 @@ class Sampler(ABC, Generic[OwnTokens]):
     def doc_topic(self, tokens: OwnTokens, state: Array) -> Sparse:
         """Whole tokens by document and topic, as a CSR matrix."""
 
+    def follow(self, tokens: OwnTokens, state: Array) -> None:
+        """A promise that from now on only this sampler changes the chunk's state, or its copy.
+
+        So it may keep on the device what it derives from that. No draw may depend on it.
+        """
+        return
+
     @abstractmethod
     def sample(
         self,

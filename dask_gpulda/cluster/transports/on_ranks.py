@@ -168,6 +168,8 @@ def _sample_on_rank(
 ) -> tuple[dict[int, Shard], dict[int, Block]]:
     own = zip(seating.shards_of(links.rank), tokens, shards, strict=True)
     visits = {index: Visit(settings, chunks, shard, hold) for index, chunks, shard in own}
+    for visit in visits.values():
+        visit.follow()
     given = dict(zip(seating.blocks_of(links.rank), blocks, strict=True))
     resting = _Rank(links, seating, visits, given).run(sweeps, priors)
     return {index: visit.shard() for index, visit in visits.items()}, resting

@@ -23,6 +23,33 @@ struct Topics {
   }
 };
 
+// Threads of `rank` 0 to `n_threads` - 1 call add(topic) for each token from `start` to `end`. They
+// load aligned quads, several at once, so that a whole document takes one trip to memory.
+template <class T, class Add>
+__device__ __forceinline__ void each_topic(const T *topics, int start, int end, int rank,
+                                           int n_threads, Add add) {
+  constexpr int IN_QUAD = 16 / sizeof(T), IN_WORD = 4 / sizeof(T), AT_ONCE = 3;
+  int skipped = (unsigned long long)(topics + start) % 16 / sizeof(T), length = end - start;
+  const uint4 *quads = (const uint4 *)(topics + start - skipped);
+#pragma unroll 1
+  for (int first = rank; first * IN_QUAD - skipped < length; first += AT_ONCE * n_threads) {
+    uint4 loaded[AT_ONCE];
+#pragma unroll
+    for (int i = 0, quad = first; i < AT_ONCE; i++, quad += n_threads)
+      if (quad * IN_QUAD - skipped < length) loaded[i] = quads[quad];
+#pragma unroll
+    for (int i = 0, quad = first; i < AT_ONCE; i++, quad += n_threads) {
+      int position = quad * IN_QUAD - skipped;
+      if (position >= length) break;
+      unsigned words[] = {loaded[i].x, loaded[i].y, loaded[i].z, loaded[i].w};
+#pragma unroll
+      for (int j = 0; j < IN_QUAD; j++)
+        if ((unsigned)(position + j) < length)
+          add((T)(words[j / IN_WORD] >> j % IN_WORD * 8 * sizeof(T)));
+    }
+  }
+}
+
 struct alignas(16) Piece {
   int doc, start, end, long_row;
 };

@@ -108,62 +108,90 @@ __device__ __forceinline__ int draw(const Row &row, float beta, const float *wei
   return __shfl_sync(ALL, topic_of(lane, place), chosen, LANES);
 }
 
+// A document's counts may be kept between launches, in 16 bits and in the order of a snapshot's row.
+// Until it has first been sampled, all their bits are set.
+__device__ __forceinline__ bool is_counted(const Row &kept) { return kept.half[0].x != ~0u; }
+
+__device__ __forceinline__ void widen_counts(const Row &kept, int *doc_topic, int lane) {
+#pragma unroll
+  for (int four = 0; four < 4; four++) {
+    uint4 half = kept.half[four / 2];
+    unsigned low = four % 2 ? half.z : half.x, high = four % 2 ? half.w : half.y;
+    ((uint4 *)doc_topic)[four * LANES + lane] = {low & 0xffff, low >> 16, high & 0xffff, high >> 16};
+  }
+}
+
+__device__ __forceinline__ void keep_counts(const int *doc_topic, uint4 *kept, int lane) {
+#pragma unroll
+  for (int half = 0; half < 2; half++) {
+    uint4 a = ((const uint4 *)doc_topic)[2 * half * LANES + lane];
+    uint4 b = ((const uint4 *)doc_topic)[(2 * half + 1) * LANES + lane];
+    kept[half * LANES + lane] = {a.x | a.y << 16, a.z | a.w << 16, b.x | b.y << 16, b.z | b.w << 16};
+  }
+}
+
+// `kept` is null, or has a row for each document, which is used unless the document is long.
 extern "C" __global__ void __launch_bounds__(THREADS, 8)
 sample(const Piece *pieces, int first_piece, int end_piece, const int *__restrict__ words,
        const int *doc_start, Topic *topics, const unsigned short *rows, const Factors *all_factors,
-       const int *long_frozen, int *long_counts, int *word_topic, long long *topic_total,
-       int first_word, int n_topics, float beta, Key key, long long first_row,
-       const RowPrior prior) {
+       const int *long_frozen, int *long_counts, unsigned short *kept, int *word_topic,
+       long long *topic_total, int first_word, int n_topics, float beta, Key key,
+       long long first_row, const RowPrior prior) {
   // Without the padding, the groups that share a load would all start in the same bank.
   constexpr int STRIDE = WIDTH + (LANES < 8 ? 4 * LANES : 0);
-  __shared__ __align__(16) float all_weights[GROUPS * STRIDE];
-  __shared__ int all_doc_topic[GROUPS * STRIDE], total_change[WIDTH];
+  __shared__ __align__(16) float all_weights[GROUPS * STRIDE], scales[WIDTH];
+  __shared__ __align__(16) float all_alphas[ROWS ? GROUPS * STRIDE : WIDTH];
+  __shared__ __align__(16) int all_doc_topic[GROUPS * STRIDE];
+  __shared__ int total_change[WIDTH];
   __shared__ Factors factors[WIDTH];
-  __shared__ float all_alphas[ROWS ? GROUPS * STRIDE : 1];
 
   int group = threadIdx.x / LANES, lane = threadIdx.x % LANES;
-  float *weights = all_weights + group * STRIDE;
+  float *weights = all_weights + group * STRIDE, *alphas = all_alphas + ROWS * group * STRIDE;
   int *doc_topic = all_doc_topic + group * STRIDE;
   int index = first_piece + blockIdx.x * GROUPS + group;
   Piece piece = index < end_piece ? pieces[index] : Piece{0, 0, 0, -1};
   int first_token = doc_start[piece.doc];
   long long long_row = (long long)piece.long_row * n_topics;
-
-  for (int k = threadIdx.x; k < WIDTH; k += THREADS)
-    factors[k] = all_factors[k], total_change[k] = 0;
-  for (int k = lane; k < WIDTH; k += LANES)
-    doc_topic[k] = long_row >= 0 && k < n_topics ? long_frozen[long_row + k] : 0;
-  __syncthreads();
-  if (long_row < 0 && index < end_piece) {
-    int end = doc_start[piece.doc + 1];
-    for (int token = first_token + lane; token < end; token += 16 * LANES) {
-      int loaded[16];  // all in flight at once
-#pragma unroll
-      for (int i = 0; i < 16; i++)
-        loaded[i] = token + i * LANES < end ? topics[token + i * LANES] : -1;
-#pragma unroll
-      for (int topic : loaded)
-        if (topic >= 0) atomicAdd(doc_topic + topic, 1);
-    }
-  }
-  __syncwarp();
-  if (ROWS) {
-    Entries entries = prior.of(piece.doc);
-    for (int k = lane; k < WIDTH; k += LANES)
-      all_alphas[group * STRIDE + k] = k < n_topics ? prior.alpha(entries, k, n_topics) : 0.f;
-  }
-  auto alpha = [&](int k) { return ROWS ? all_alphas[group * STRIDE + k] : factors[k].alpha; };
-  for (int k = lane; k < WIDTH; k += LANES)
-    weights[k] = (doc_topic[k] + alpha(k)) * factors[k].scale;
-  __syncwarp();
+  bool is_short = long_row < 0 && index < end_piece;
 
   // The group takes LANES tokens at a time, one to a lane, and fetches the next lot meanwhile.
-  Key doc_key = subkey(key, first_row + piece.doc);
   int token = piece.start + lane;
   int word = token < piece.end ? words[token] - first_word : 0;
   int old = token < piece.end ? topics[token] : 0;
+
+  Row counts = kept && is_short ? load_row(kept, piece.doc, lane) : Row{};
+  bool counted = kept && is_counted(counts);
+  for (int k = threadIdx.x; k < WIDTH; k += THREADS) {
+    Factors topic = factors[k] = all_factors[k];
+    scales[k] = topic.scale, total_change[k] = 0;
+    if (!ROWS) alphas[k] = topic.alpha;
+  }
   int row_word = __shfl_sync(ALL, word, 0, LANES);
+  widen_counts(counted ? counts : Row{}, doc_topic, lane);
   Row row = load_row(rows, row_word, lane);
+  __syncthreads();
+  if (long_row >= 0)
+    for (int k = lane; k < n_topics; k += LANES) doc_topic[k] = long_frozen[long_row + k];
+  if (is_short && !counted)
+    each_topic(topics, first_token, doc_start[piece.doc + 1], lane, LANES,
+               [&](int topic) { atomicAdd(doc_topic + topic, 1); });
+  if (ROWS) {
+    Entries entries = prior.of(piece.doc);
+    for (int k = lane; k < WIDTH; k += LANES)
+      alphas[k] = k < n_topics ? prior.alpha(entries, k, n_topics) : 0.f;
+  }
+  __syncwarp();
+  auto alpha = [&](int k) { return ROWS ? alphas[k] : factors[k].alpha; };
+#pragma unroll
+  for (int four = lane; four < 4 * LANES; four += LANES) {
+    int4 n = ((const int4 *)doc_topic)[four];
+    float4 a = ((const float4 *)alphas)[four], s = ((const float4 *)scales)[four];
+    ((float4 *)weights)[four] = {(n.x + a.x) * s.x, (n.y + a.y) * s.y, (n.z + a.z) * s.z,
+                                 (n.w + a.w) * s.w};
+  }
+  __syncwarp();
+
+  Key doc_key = subkey(key, first_row + piece.doc);
   // The warp's first piece is its longest.
   for (int left = __shfl_sync(ALL, piece.end - piece.start, 0); left > 0;
        left -= LANES, token += LANES) {
@@ -212,6 +240,7 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
     word = next_word, old = next_old;
   }
 
+  if (kept && is_short) keep_counts(doc_topic, (uint4 *)(kept + (long long)piece.doc * WIDTH), lane);
   if (long_row >= 0)
     for (int k = lane; k < n_topics; k += LANES)
       if (int change = doc_topic[k] - long_frozen[long_row + k])

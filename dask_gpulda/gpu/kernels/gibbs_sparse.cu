@@ -31,27 +31,17 @@ __device__ __forceinline__ bool barrier(bool condition = false) {
 __device__ __forceinline__ void take_seat(const Documents &docs, const Seat &seat,
                                           unsigned first_place, const int *kept, int n_topics,
                                           int rank, int n_threads) {
-  constexpr int AT_ONCE = 4;
   if (kept) {
-#pragma unroll AT_ONCE
+#pragma unroll 4
     for (int k = rank; k < n_topics; k += n_threads)
       docs.counts[first_place / 2 + k] = __ldg(kept + k);
+  } else if (seat.piece_length) {
+    each_topic(docs.before, seat.doc_start, seat.doc_start + seat.doc_length, rank, n_threads,
+               [&](int topic) { docs.add(first_place + 2 * topic, 1); });
   }
-  int start = kept ? seat.piece_start : seat.doc_start;
-  int end = start + (kept ? seat.piece_length : seat.doc_length);
-#pragma unroll 1
-  for (int first = start + rank; first < end; first += AT_ONCE * n_threads) {
-    int loaded[AT_ONCE];
-#pragma unroll
-    for (int i = 0, token = first; i < AT_ONCE; i++, token += n_threads)
-      loaded[i] = token < end ? docs.before[token] : -1;
-#pragma unroll
-    for (int i = 0, token = first; i < AT_ONCE; i++, token += n_threads) {
-      if (loaded[i] >= 0 && !kept) docs.add(first_place + 2 * loaded[i], 1);
-      if ((unsigned)(token - seat.piece_start) < seat.piece_length)
-        docs.drawn[token] = loaded[i];
-    }
-  }
+#pragma unroll 4
+  for (int at = rank; at < seat.piece_length; at += n_threads)
+    docs.drawn[seat.piece_start + at] = __ldg(docs.before + seat.piece_start + at);
 }
 
 // A thread block takes `2 ^ seat_bits` pieces. Its counts take `count_quads` times 16 bytes.
@@ -87,7 +77,10 @@ sample(const Piece *pieces, int n_pieces, int seat_bits, const int *__restrict__
   Key piece_key = subkey(subkey(key, first_row + piece.doc), piece.start - seat.doc_start);
   Stream random = {subkey(piece_key, rank)};
   int n_teams = min(max(seat.doc_length / IN_FLIGHT, 1), (int)seat_threads / TEAM);
-  int end = rank / TEAM < n_teams ? piece.end : 0, next = piece.start + rank / TEAM;
+  // A word's tokens are neighbours, and tend to share a topic. Drawn at once, each would miss the
+  // others' moves, which costs 1 to 2% in perplexity. So a team takes a stretch of the piece.
+  int n_steps = (seat.piece_length + n_teams - 1) / n_teams;
+  int next = piece.start + rank / TEAM * n_steps, end = min(next + n_steps, piece.end);
 
   OwnPrior own_prior = {prior, ROWS ? prior.of(piece.doc) : Entries{}};
 
@@ -96,7 +89,7 @@ sample(const Piece *pieces, int n_pieces, int seat_bits, const int *__restrict__
   int next_old = next < end ? docs.before[next] : 0;
   while (barrier(next < end)) {
     Token token = {next, next_word - first_word, first_place + 2 * next_old};
-    next += n_teams;
+    next++;
     next_word = next < end ? words[next] : first_word;
     next_old = next < end ? docs.before[next] : 0;
 

@@ -146,20 +146,20 @@ find_heads(const int *word_topic, int n_words, int n_topics, unsigned topic_mask
   }
 }
 
-// Takes a batch's draws into what it read as frozen. A warp owns a piece, and a lane one token at a
-// time. Changes to the first topics' totals are summed in shared memory, since with few topics
+// Takes a batch's draws into what it read as frozen. A group of `lanes` owns a piece, and a lane one
+// token at a time. Changes to the first topics' totals are summed in shared memory, since with few topics
 // every thread would queue for the same addresses.
 extern "C" __global__ void __launch_bounds__(512)
 apply(const Piece *pieces, int n_pieces, void *all_topics, const void *all_drawn, int topic_bytes,
-      long long *topic_total, int *long_counts, int n_topics) {
+      long long *topic_total, int *long_counts, int n_topics, int lanes) {
   constexpr int NEAR = 10240, AT_ONCE = 4;
   __shared__ int near[NEAR];
   Topics topics = {all_topics, topic_bytes}, drawn = {(void *)all_drawn, topic_bytes};
-  int n_near = min(n_topics, NEAR), n_warps = blockDim.x / 32;
+  int n_near = min(n_topics, NEAR), n_groups = blockDim.x / lanes;
   for (int k = threadIdx.x; k < n_near; k += blockDim.x) near[k] = 0;
   __syncthreads();
-  for (int index = blockIdx.x * n_warps + threadIdx.x / 32; index < n_pieces;
-       index += gridDim.x * n_warps) {
+  for (int index = blockIdx.x * n_groups + threadIdx.x / lanes; index < n_pieces;
+       index += gridDim.x * n_groups) {
     Piece piece = pieces[index];
     auto move = [&](int k, int change) {
       if (k < NEAR) atomicAdd(near + k, change);
@@ -167,15 +167,16 @@ apply(const Piece *pieces, int n_pieces, void *all_topics, const void *all_drawn
       if (piece.long_row >= 0)
         atomicAdd(long_counts + (long long)piece.long_row * n_topics + k, change);
     };
-    for (int first = piece.start + threadIdx.x % 32; first < piece.end; first += 32 * AT_ONCE) {
+    for (int first = piece.start + threadIdx.x % lanes; first < piece.end;
+         first += lanes * AT_ONCE) {
       int before[AT_ONCE] = {}, after[AT_ONCE] = {};
 #pragma unroll
-      for (int i = 0, token = first; i < AT_ONCE; i++, token += 32)
+      for (int i = 0, token = first; i < AT_ONCE; i++, token += lanes)
         if (token < piece.end) before[i] = topics[token], after[i] = drawn[token];
 #pragma unroll
       for (int i = 0; i < AT_ONCE; i++) {
         if (before[i] == after[i]) continue;
-        topics.set(first + 32 * i, after[i]);
+        topics.set(first + lanes * i, after[i]);
         move(before[i], -1);
         move(after[i], 1);
       }

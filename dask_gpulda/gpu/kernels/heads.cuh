@@ -8,7 +8,7 @@
 // Most counts are 0, and the snapshot is far larger than the caches. So it has one more row, that
 // of a word with no counts, and the marks, a bit for each count that is not 0, say which to read.
 //
-// Variants: HEAD=64,128,256,512
+// Variants: HEAD=32,64,128,256,512
 
 #include "gibbs.cuh"
 
@@ -16,7 +16,7 @@
 // read a head together, each one section at a time. A section is two quads that lie one cache line
 // apart, so that each load of the readers takes one whole line. The second cache limits the number
 // of requests sooner than their bytes.
-constexpr int ENTRIES = 7, READERS = 8;
+constexpr int ENTRIES = 7, READERS = HEAD < 64 ? 4 : 8;
 constexpr int SECTIONS = HEAD / (ENTRIES + 1), HEAD_ENTRIES = SECTIONS * ENTRIES;
 
 struct Section {

@@ -14,7 +14,7 @@
 #include "prior_rows.cuh"
 
 // A warp always has the same number of sections to weigh, so a longer head means fewer tokens.
-constexpr int TEAM = HEAD / 64, WARP_TOKENS = 32 / TEAM;
+constexpr int TEAM = (HEAD + 63) / 64, WARP_TOKENS = 32 / TEAM;
 
 // Each lane makes so many trials at once. After so many rounds, a token's whole row is weighed.
 constexpr int FIRST_TRIALS = 2, LATER_TRIALS = 2, ROUNDS = 24;
