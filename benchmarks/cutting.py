@@ -19,7 +19,6 @@ from dask_gpulda.cluster.visit import Counts, Visit
 from dask_gpulda.estimator.parameters import make_job
 from dask_gpulda.sampling.prior_values import Priors
 
-
 _COPIES = 3
 
 

@@ -40,13 +40,14 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     learning_method : {"gibbs", "gibbs-strict", "cvb", "cvb0"}
         Only "cvb0" takes fractional counts. With scikit-learn's "batch" or "online", one of these
         is chosen, and `max_iter` counts passes of 50 sweeps.
-    max_iter : int
-        Sweeps over all tokens.
+    max_iter : "auto" or int
+        Sweeps over all tokens; "auto" is 200 from a consensus, and 500 for one chain.
     average : "auto" or bool
         Whether the topics are the mean of late samples; "auto" is yes for Gibbs sampling with
         learned priors.
-    n_init : int
-        Chains to run. With several, the model is fitted from their consensus.
+    n_init : "auto" or int
+        Short chains to run, from whose consensus the model is fitted. "auto" chooses by the
+        corpus's size, the topics and the device, and is 1 if `max_iter` is given.
     evaluate_every : int
         Record the log-likelihood and the speed in `history_` every so many sweeps; 0 is never.
     perp_tol : float, optional
@@ -97,13 +98,13 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     boilerplate_words_ : list of str
         Words that lead many topics, and so are candidates for the vectorizer's `extra_stop_words`.
     stability_ : ndarray or None
-        For each topic, the share of the chains that found it; None if `n_init` is 1.
+        For each topic, the share of the chains that found it; None if `n_init_` is 1.
     origins_ : list of list of int
         Only after `editing`: for each topic, the topics of the model before that are in it.
     vocabulary_, vectorizer_
         None if the model was fitted on bare counts.
     doc_topic_prior_, topic_word_prior_, n_iter_, n_tokens_, n_features_in_, history_, transport_
-    device_, n_shards_, seed_
+    device_, n_init_, n_shards_, seed_
         What the fit chose. With the data and the parameters, these fix the model bit for bit.
     balance_ : float
         The share of their time that shards and processors had tokens to sample.

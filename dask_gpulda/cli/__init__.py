@@ -12,7 +12,18 @@ from typing import Annotated
 
 import typer
 
-from dask_gpulda.cli import demo, doctor, edit, explain, findings, importing, questions, train, use
+from dask_gpulda.cli import (
+    demo,
+    doctor,
+    edit,
+    explain,
+    findings,
+    importing,
+    questions,
+    train,
+    use,
+    variants,
+)
 from dask_gpulda.cli.exits import Commands, handled
 from dask_gpulda.cli.groups import flattened
 from dask_gpulda.cli.startup import defer_imports
@@ -62,6 +73,8 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
     "Use it": {
         "topics": questions.topics,
         "transform": use.transform,
+        "predict": variants.predict,
+        "coefficients": variants.coefficients,
         "report": use.report,
         "shares-by": questions.shares_by,
         "explain": explain.explain,
