@@ -113,7 +113,7 @@ def test_so_does_one_of_a_word_that_is_in_too_many_topics_for_its_head(
 @pytest.mark.parametrize("n_topics", [40, 400])
 @pytest.mark.parametrize("beta", [1e-12, 1e6])
 def test_so_does_one_of_a_word_that_occurs_once(device, n_topics, beta, monkeypatch):
-    doc_topics, _, totals, (alpha, _) = situation(n_topics, 9, uneven=True, seed=5)
+    doc_topics, _, totals, (alpha, *_) = situation(n_topics, 9, uneven=True, seed=5)
     word_counts = np.bincount(doc_topics[:1], minlength=n_topics)
     case = doc_topics, word_counts, totals + 5, Priors(alpha, beta)
     assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
