@@ -1,29 +1,36 @@
-"""Lets a GPU worker, which runs one task at a time, read a partition while it counts another."""
+"""Lets a GPU worker, which runs one task at a time, read partitions while it counts another."""
 
 from __future__ import annotations
 
 import contextlib
+import re
 import sys
 import threading
 from collections.abc import Iterator
+from typing import Any
 
-_ONE_AT_A_TIME = threading.Lock()
+#: Two, so that one's threads parse while the other joins what its own have parsed.
+_READING = threading.Semaphore(2)
 
 
 @contextlib.contextmanager
-def beside_other_tasks(name: str) -> Iterator[None]:
-    """Give up the worker's thread, if that is running the task `name` and not a fusion with it.
+def beside_other_tasks(function: str) -> Iterator[None]:
+    """Give up the worker's one thread, if its task is a call of `function` and nothing more.
 
-    The next reading task waits here with the thread in hand, so reading is never far ahead.
+    A further reading task waits here with that thread in hand, so reading is never far ahead.
     """
-    distributed, worker = sys.modules.get("distributed"), None
-    if distributed and "cupy" in sys.modules:
+    worker = _gpu_worker()
+    if worker and re.fullmatch(rf"{function}-[0-9a-f-]{{36}}", str(worker.get_current_task())):
+        with _READING:
+            sys.modules["distributed"].secede()
+            yield
+    else:
+        yield
+
+
+def _gpu_worker() -> Any:
+    if "distributed" in sys.modules and "cupy" in sys.modules:
         with contextlib.suppress(ValueError):
-            worker = distributed.get_worker()
-    if not (distributed and worker and worker.state.nthreads == 1):
-        yield
-        return
-    with _ONE_AT_A_TIME:
-        if str(worker.get_current_task()).rsplit("-", 5)[0] == name:
-            distributed.secede()
-        yield
+            worker = sys.modules["distributed"].get_worker()
+            return worker if worker.state.nthreads == 1 else None
+    return None

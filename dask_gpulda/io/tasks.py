@@ -28,7 +28,7 @@ class _Reading(functools.partial):
     files: list[SourceFile]
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
-        with beside_other_tasks(_name(self)):
+        with beside_other_tasks(self.func.__name__):
             return super().__call__(*arguments, **named)
 
 
@@ -41,11 +41,7 @@ def reading(files: Iterable[SourceFile], function: Callable[..., Any], *fixed: A
 
 def _delayed(call: functools.partial) -> Any:
     # Not pure, whatever `delayed_pure` says: Dask would take all calls of one name for the same.
-    return dask.delayed(call, name=_name(call), traverse=False, pure=False)
-
-
-def _name(call: functools.partial) -> str:
-    return call.func.__name__.strip("_").replace("_", "-")
+    return dask.delayed(call, name=call.func.__name__, traverse=False, pure=False)
 
 
 def places_read(collection: Any) -> set[Place]:

@@ -1,9 +1,27 @@
+import sys
 import threading
 import time
 
+import dask
 import pytest
+from distributed import Client
 
 from dask_gpulda.io.files import in_threads
+from dask_gpulda.io.tasks import reading
+
+#: Met by tasks that are not copied, as a worker in this process takes them from the module.
+_BOTH = threading.Barrier(2, timeout=20)
+
+
+def meet():
+    return _BOTH.wait()
+
+
+def test_a_gpu_worker_with_one_thread_reads_beside_its_other_tasks(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", sys.modules.get("cupy", pytest))
+    options = {"processes": False, "dashboard_address": None, "protocol": "inproc://"}
+    with Client(n_workers=1, threads_per_worker=1, **options):
+        assert sorted(dask.compute(reading([], meet)(), reading([], meet)())) == [0, 1]
 
 
 @pytest.mark.parametrize("n_items", [0, 1, 5, 500])

@@ -95,16 +95,13 @@ def _continues_header(names: list[str], rows: list[list[str]]) -> bool:
         return False
     text = max(range(len(first)), key=lambda index: sum(map(len, columns[index])))
     later = columns[text]
-    asks = first[text].endswith(("?", ":")) and 10 * sum(c.endswith("?") for c in later) <= len(
-        later
-    )
-    worded = [cell for cell in coded if cell.lower() not in MISSING]
+    n_questions = sum(cell.endswith("?") for cell in later)
+    asks = first[text].endswith(("?", ":")) and 10 * n_questions <= len(later)
     if not coded:
         return asks and _is_code(names[text])
     is_label = count_words(first[text]) <= 3 < statistics.median(map(count_words, later)) / 2
-    return (
-        asks or is_label or len(worded) > 1 or bool(set(map(fold, worded)) & set(map(fold, names)))
-    )
+    worded = [fold(cell) for cell in coded if cell.lower() not in MISSING]
+    return asks or is_label or len(worded) > 1 or not set(worded).isdisjoint(map(fold, names))
 
 
 def _is_code(cell: str) -> bool:

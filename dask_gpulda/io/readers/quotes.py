@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_PIECE = 2**20
+
 
 class Dialect(NamedTuple):
     """The punctuation of a delimited file. "" stands for none."""
@@ -55,8 +57,16 @@ class Quotes:
         #: Where the fields start that have text after their closing quote, or never close.
         self.overrun, self.unclosed = fields[: len(is_sound)][~is_sound], fields[len(is_sound) :]
 
+    def _places(self, character: str) -> np.ndarray:
+        """In pieces, since threads queue for the fresh pages of large temporary arrays."""
+        found = [
+            start + np.flatnonzero(self._bytes[start : start + _PIECE] == ord(character))
+            for start in range(0, len(self._bytes) + 1, _PIECE)
+        ]
+        return np.concatenate(found)
+
     def _runs(self, character: str) -> tuple[np.ndarray, np.ndarray]:
-        found = np.flatnonzero(self._bytes == ord(character)) if character else np.zeros(0, int)
+        found = self._places(character) if character else np.zeros(0, int)
         return found[np.diff(found, prepend=-2) > 1], found[np.diff(found, append=2**62) > 1] + 1
 
     def _at(self, places: np.ndarray) -> np.ndarray:
@@ -69,7 +79,7 @@ class Quotes:
 
     def outside(self, character: str) -> np.ndarray:
         """Where `character` stands outside quotes."""
-        places = np.flatnonzero(self._bytes == ord(character))
+        places = self._places(character)
         return places[~self._is_open[np.searchsorted(self._starts, places)]]
 
     def row_end(self, starts_a_row: bool = True) -> int:
