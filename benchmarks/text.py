@@ -176,7 +176,8 @@ def beside_gensims_phrases():
     row("gensim's", len(theirs), f"{len(theirs & parts) / len(theirs):.1%}")
     share = len(common & parts) / len(common)
     row("gensim's in 5 documents or more", len(common), f"{share:.1%}")
-    return share >= OVERLAP_TARGET
+    # gensim's are not all wanted: it keeps the pieces of signatures and other stock sentences.
+    return len(pairs & theirs) >= OVERLAP_TARGET * len(pairs)
 
 
 def rare_terms(partition):

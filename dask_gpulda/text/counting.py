@@ -58,17 +58,8 @@ def _with_runs_tokenized(
 ) -> TermLists:
     if not is_run.any():
         return lists
-    runs = lists.terms.filter(is_run).to_pylist()
-    found = terms.from_lists([rules.run_tokens(run) for run in runs])
-    sizes = np.ones(len(is_run), np.int64)
-    sizes[is_run] = np.diff(found.starts)
-    from_run = np.repeat(is_run, sizes)
-    n_plain = len(is_run) - len(runs)
-    parts = np.empty(len(from_run), np.int32)
-    parts[~from_run] = np.arange(n_plain)
-    parts[from_run] = np.where(found.term == GAP, GAP, found.term + n_plain)
-    spelled = pa.concat_arrays([lists.terms.filter(~is_run), found.terms])
-    return twin.substitute(lists, TermLists(terms.starts_of(sizes), parts, spelled))
+    runs = lists.terms.take(np.flatnonzero(is_run)).to_pylist()
+    return twin.substitute(lists, is_run, terms.from_lists(list(map(rules.run_tokens, runs))))
 
 
 def _python_tokens(portion: Column, rules: Rules) -> TermLists:

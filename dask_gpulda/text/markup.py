@@ -42,7 +42,7 @@ _ALPHABETS = "\u00c0-\u07ff"
 _BROKEN_WORD = re.compile(
     rf"[-\xad\u2010](?<=[A-Za-z{_ALPHABETS}].)[ \t\r]*+\n[ \t\r]*+(?=[a-zß-žά-ώа-џ])"
 )
-_HYPHEN_AT_END = re.compile(r"-[ \t\r]*+\n")
+_HYPHEN_AT_END = re.compile(rf"-(?<=[A-Za-z{_ALPHABETS}]-)[ \t\r]*+\n")
 _LABEL = f"[A-Za-z0-9_%+{_ALPHABETS}-]"
 _REST_OF_LINK = f"[!#-;=?-~{_ALPHABETS}]*+"
 #: Of a bare "Amazon.com" only the ending goes, since the rest is a name.

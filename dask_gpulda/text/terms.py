@@ -96,6 +96,18 @@ def from_lists(lists: Sequence[Sequence[Any]]) -> TermLists:
     return TermLists(starts_of([len(tokens) for tokens in lists]), *encode(strings))
 
 
+def stacked(parts: Sequence[TermLists]) -> TermLists:
+    """The documents of all `parts`, which are on the host."""
+    firsts = starts_of([len(part.terms) for part in parts])
+    term = [
+        np.where(part.term == GAP, GAP, part.term + first).astype(np.int32)
+        for part, first in zip(parts, firsts[:-1], strict=True)
+    ]
+    sizes = np.concatenate([np.diff(part.starts) for part in parts])
+    spelled = pa.concat_arrays([part.terms for part in parts])
+    return TermLists(starts_of(sizes), np.concatenate(term), spelled)
+
+
 def ngrams(lists: TermLists, shortest: int, longest: int, barred: np.ndarray | None) -> TermLists:
     """Every sequence of `shortest` to `longest` tokens in a document, joined by spaces.
 

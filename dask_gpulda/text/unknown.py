@@ -90,19 +90,19 @@ def summed_terms(tables: Sequence[pa.Table]) -> pa.Table:
     return pa.table({"term": summed["term"], "tokens": summed["tokens_sum"]})
 
 
-def tokens_of_rows(portions: list[TermLists], rows: np.ndarray) -> pa.Array:
-    """The tokens of some of a partition's documents, as lists of strings with nulls for gaps."""
+def tokens_of_rows(portions: list[TermLists], rows: np.ndarray) -> TermLists:
+    """The tokens of some of a partition's documents, on the host, with only their own terms."""
     found = []
     sizes = [lists.n_documents for lists in portions]
     for lists, own in zip(portions, rows_by_part(rows, sizes), strict=True):
         offsets, places = places_of_rows(to_host(lists.starts), own)
         numbers = to_host(lists.term[array_module(lists.term).asarray(places)])
-        spelled = lists.terms.take(pa.array(numbers, mask=numbers == GAP))
-        found.append(pa.LargeListArray.from_arrays(offsets, spelled))
-    return pa.concat_arrays(found)
+        is_unused = np.ones(len(lists.terms) + 1, bool)
+        is_unused[numbers] = False  # A gap's -1 picks the last entry.
+        found.append(TermLists(offsets, numbers, lists.terms).without(is_unused[:-1]))
+    return terms.stacked(found)
 
 
-def unknown_in_rows(parts: list[pa.Array], familiar: Familiar, device: DeviceName) -> np.ndarray:
+def unknown_in_rows(parts: list[TermLists], familiar: Familiar, device: DeviceName) -> np.ndarray:
     """The new tokens of each document, from the `tokens_of_rows` of all partitions."""
-    lists = terms.from_arrow(pa.concat_arrays(parts))
-    return familiar.unknown(lists, twin_for(device)).by_document
+    return familiar.unknown(terms.stacked(parts), twin_for(device)).by_document

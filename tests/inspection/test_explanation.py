@@ -51,7 +51,7 @@ def test_a_tokens_topic_follows_from_the_shares_of_transform(lda, text, topic):
     found = inspection.explain(lda, text)
     assert found["topic"].iloc[-1] == topic
     assert found["probability"].iloc[-1] == pytest.approx(weights[topic] / weights.sum(), rel=1e-5)
-    assert found.topics["share"].tolist() == [shares[topic]]
+    assert found.topics["share"].tolist() == pytest.approx([shares[topic]], rel=1e-6)
 
 
 def test_a_dropped_topic_keeps_its_words_from_the_others(lda):

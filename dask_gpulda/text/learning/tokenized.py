@@ -169,7 +169,7 @@ def _table(read: _Read, n_documents: int) -> pa.Table:
     return _checked(read, n_documents).table
 
 
-def _tokens_of_rows(read: _Read, n_documents: int, rows: Array) -> pa.Array:
+def _tokens_of_rows(read: _Read, n_documents: int, rows: Array) -> TermLists:
     return unknown.tokens_of_rows(_checked(read, n_documents).portions, rows)
 
 

@@ -40,8 +40,8 @@ class TextTwin(Protocol):
     def split(self, texts: Column, rules: Rules) -> tuple[TermLists, np.ndarray]:
         """The tokens of some strings, and which of their terms are runs that are left to Python."""
 
-    def substitute(self, lists: TermLists, parts: TermLists) -> TermLists:
-        """Each token of term t replaced by the tokens of "document" t in `parts`, on the host."""
+    def substitute(self, lists: TermLists, is_run: np.ndarray, parts: TermLists) -> TermLists:
+        """With "document" r of `parts`, which is on the host, for each token of the r-th run."""
 
     def join(self, lists: TermLists, trie: Trie) -> Array:
         """Each token's term after `Phrases.matches`. Phrase p is term `len(lists.terms) + p`."""

@@ -123,14 +123,22 @@ def _abbreviating_dots(offsets: np.ndarray, data: np.ndarray, spaced: np.ndarray
     return dots[in_run(dots - 1) & (goes_on | follows_dot)]
 
 
-def substitute(lists: TermLists, parts: TermLists) -> TermLists:
-    # A gap's -1 picks the last entry, which is one gap.
-    part_starts = np.append(parts.starts[:-1], len(parts.term))[lists.term]
-    sizes = np.append(np.diff(parts.starts), 1)[lists.term]
+def substitute(lists: TermLists, is_run: np.ndarray, parts: TermLists) -> TermLists:
+    # Any other term is its own one part. A gap's -1 picks a last entry, whose part is a gap.
+    n_plain = len(is_run) - parts.n_documents
+    n_parts = np.ones(len(is_run) + 1, np.int64)
+    n_parts[np.flatnonzero(is_run)] = np.diff(parts.starts)
+    from_run = np.repeat(np.append(is_run, False), n_parts)
+    all_parts = np.empty(len(from_run), np.int32)
+    all_parts[~from_run] = np.append(np.arange(n_plain), GAP)
+    all_parts[from_run] = np.where(parts.term == GAP, GAP, parts.term + n_plain)
+
+    sizes = n_parts[lists.term]
     places = starts_of(sizes)
-    source = np.repeat(part_starts - places[:-1], sizes) + np.arange(places[-1])
-    term = np.append(parts.term, np.int32(GAP))[source]
-    return TermLists(places[lists.starts], term, parts.terms)
+    first_parts = starts_of(n_parts)[:-1][lists.term]
+    source = np.repeat(first_parts - places[:-1], sizes) + np.arange(places[-1])
+    spelled = pa.concat_arrays([lists.terms.filter(~is_run), parts.terms])
+    return TermLists(places[lists.starts], all_parts[source], spelled)
 
 
 def _words_and_next(lists: TermLists, words: pa.Array) -> tuple[np.ndarray, np.ndarray]:

@@ -24,7 +24,7 @@ from dask_gpulda.text.device_strings import DeviceStrings
 from dask_gpulda.text.documents import Column, to_arrow, unpack
 from dask_gpulda.text.phrases import WINDOW, WINDOW_BINS, PhraseMembers, Trie
 from dask_gpulda.text.rules import Rules
-from dask_gpulda.text.terms import TermLists
+from dask_gpulda.text.terms import GAP, TermLists
 from dask_gpulda.text.twins import characters, gpu_memory
 
 portion_bytes = gpu_memory.portion_bytes
@@ -169,7 +169,9 @@ def _find_tokens(texts: Column, rules: Rules) -> tuple[Array, _Strings]:
         _launch("mark_blank_lines", len(text), text=text, **documents)
     # A user's pattern may take in a full stop, and stripping to ASCII joins what is around one.
     at_punctuation = rules.has_default_pattern and not rules.fold.strip_accents
-    cuts = {"at_punctuation": at_punctuation, "at_scripts": at_punctuation and rules.cjk_bigrams}
+    # A Turkish ending goes on through any script.
+    at_scripts = at_punctuation and rules.cjk_bigrams and not rules.fold.turkish
+    cuts = {"at_punctuation": at_punctuation, "at_scripts": at_scripts}
     _launch("cut_snippets", n, text=text, **cuts, **documents, **snippets)
     if cleaning.markup:
         _launch("clean_snippets", n, text=text, **steps, **snippets, **_entities())
@@ -178,7 +180,7 @@ def _find_tokens(texts: Column, rules: Rules) -> tuple[Array, _Strings]:
     shortest = 2 if rules.has_default_pattern else 1
     common = {"folded": folded, "traits": traits, "shortest": shortest, **snippets}
     first_tokens, n_tokens = _starts_from(
-        "fold_snippets", n, sizes_as="n_tokens", text=text, spellings=spellings, **common
+        "fold_snippets", n, sizes_as="n_tokens", text=text, spellings=spellings, **cuts, **common
     )
     places, sizes = cupy.empty(n_tokens, np.uint32), cupy.empty(n_tokens, np.int32)
     _launch("split_snippets", n, first_tokens=first_tokens, places=places, sizes=sizes, **common)
@@ -219,14 +221,21 @@ class _DeviceTables(characters.Tables):
 _tables = functools.lru_cache(maxsize=8)(_DeviceTables)
 
 
-def substitute(lists: TermLists, parts: TermLists) -> TermLists:
-    old = {"term": lists.term, "part_starts": upload(parts.starts)}
+def substitute(lists: TermLists, is_run: np.ndarray, parts: TermLists) -> TermLists:
+    # The runs stay among the terms, with no token: they are few, and the terms are many.
+    run_of_term = np.full(len(is_run), GAP, np.int32)
+    run_of_term[is_run] = np.arange(parts.n_documents)
+    old = {
+        "term": lists.term,
+        "run_of_term": upload(run_of_term),
+        "part_starts": upload(parts.starts),
+    }
     places, n_tokens = _starts_from("size_parts", len(lists.term), sizes_as="sizes", **old)
     term, starts = cupy.empty(n_tokens, np.int32), cupy.empty_like(lists.starts)
     new = {"parts": upload(parts.term), "places": places, "result": term}
-    _launch("write_parts", len(lists.term), **old, **new)
+    _launch("write_parts", len(lists.term), first_part=len(lists.terms), **old, **new)
     _launch("move_starts", len(starts), starts=lists.starts, places=places, moved=starts)
-    return TermLists(starts, term, parts.terms)
+    return TermLists(starts, term, pa.concat_arrays([lists.terms, parts.terms]))
 
 
 def join(lists: TermLists, trie: Trie) -> Array:

@@ -69,20 +69,30 @@ add_values(const int* numbers, const unsigned long long* values, unsigned long l
   if (i < n) atomicAdd(sums + numbers[i], values[i]);
 }
 
-// The next three replace each token by the parts of its term. A gap stays one gap.
+// The next three replace each token whose term is a run by the parts of that run. Part p is the
+// term `first_part + p`.
 extern "C" __global__ void __launch_bounds__(256)
-size_parts(const int* term, const long long* part_starts, long long* sizes, long long n) {
+size_parts(const int* term, const int* run_of_term, const long long* part_starts, long long* sizes,
+           long long n) {
   const long long i = thread_index();
-  if (i < n) sizes[i] = term[i] == GAP ? 1 : part_starts[term[i] + 1] - part_starts[term[i]];
+  if (i >= n) return;
+  const int run = term[i] == GAP ? GAP : run_of_term[term[i]];
+  sizes[i] = run == GAP ? 1 : part_starts[run + 1] - part_starts[run];
 }
 
 extern "C" __global__ void __launch_bounds__(256)
-write_parts(const int* term, const long long* part_starts, const int* parts,
-            const long long* places, int* result, long long n) {
+write_parts(const int* term, const int* run_of_term, const long long* part_starts, const int* parts,
+            int first_part, const long long* places, int* result, long long n) {
   const long long i = thread_index();
   if (i >= n) return;
-  for (long long part = 0; part < places[i + 1] - places[i]; ++part) {
-    result[places[i] + part] = term[i] == GAP ? GAP : parts[part_starts[term[i]] + part];
+  const int run = term[i] == GAP ? GAP : run_of_term[term[i]];
+  if (run == GAP) {
+    result[places[i]] = term[i];
+    return;
+  }
+  for (long long step = 0; step < places[i + 1] - places[i]; ++step) {
+    const int part = parts[part_starts[run] + step];
+    result[places[i] + step] = part == GAP ? GAP : first_part + part;
   }
 }
 

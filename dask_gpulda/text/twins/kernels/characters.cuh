@@ -28,19 +28,35 @@ __device__ inline Character character_at(Text text, long long at) {
   return {code < UNLISTED ? code : UNLISTED, size};
 }
 
+// Where text without white space can be cut, with no change to its tokens.
+struct InnerCuts {
+  int at_punctuation, at_scripts;
+
+  __device__ bool has(Text text, long long at) const {
+    if (text[at - 3] < 0xE3) return false;
+    // The ideographic comma and full stop, and the comma of Chinese.
+    const bool after_punctuation = text.has(at - 3, "\xE3\x80\x81") ||
+                                   text.has(at - 3, "\xE3\x80\x82") ||
+                                   text.has(at - 3, "\xEF\xBC\x8C");
+    // The hiragana up to U+307F, and the ideographs from U+5000.
+    const bool after_hiragana = text.has(at - 3, "\xE3\x81") && text[at - 1] != 0x80;
+    const bool before_ideograph = text[at] >= 0xE5 && text[at] <= 0xE9;
+    return after_punctuation ? at_punctuation : at_scripts && after_hiragana && before_ideograph;
+  }
+};
+
 // Writes the folded text from `written` on, and returns its end. A spelling is up to eight bytes,
-// with the first one lowest. A run between white space that cannot be folded one character at a
-// time is copied as it is, after a line feed.
+// with the first one lowest. A run between white space or cuts that cannot be folded one character
+// at a time is copied as it is, after a line feed.
 __device__ long long fold(Text text, const unsigned long long* spellings, const int* traits,
-                          Byte* folded, long long written) {
-  long long run = text.begin, folded_run = written;
+                          InnerCuts cuts, Byte* folded, long long written) {
+  long long run = text.begin;
   int last_class = 0;
   bool after_tone = false;
   for (long long at = text.begin; at < text.end;) {
     if (is_space(text.bytes[at])) {
       folded[written++] = ' ';
       run = ++at;
-      folded_run = written;
       last_class = 0;
       after_tone = false;
       continue;
@@ -53,11 +69,19 @@ __device__ long long fold(Text text, const unsigned long long* spellings, const 
     const bool may_end_word = !is_letter(text[at + character.size]);
     const bool moves_tone = after_tone && trait & TAKES_TONE && may_end_word;
     if (trait & HARD || out_of_order || moves_tone) {
-      written = folded_run;
-      folded[written++] = '\n';
-      for (at = run; at < text.end && !is_space(text.bytes[at]);) {
-        folded[written++] = text.bytes[at++];
+      // Takes back what has been written of the run.
+      while (at > run && !cuts.has(text, at)) {
+        if (continues_character(text.bytes[--at])) continue;
+        for (auto rest = spellings[character_at(text, at).code]; rest; rest >>= 8) --written;
       }
+      folded[written++] = '\n';
+      do {
+        folded[written++] = text.bytes[at++];
+      } while (at < text.end && !is_space(text.bytes[at]) && !cuts.has(text, at));
+      if (cuts.has(text, at)) folded[written++] = ' ';
+      run = at;
+      last_class = 0;
+      after_tone = false;
       continue;
     }
     for (auto rest = spellings[character.code]; rest; rest >>= 8) folded[written++] = rest;

@@ -12,6 +12,7 @@ __device__ inline long long thread_index() {
 __device__ inline bool is_space(int byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
 __device__ inline bool is_lower(int byte) { return byte >= 'a' && byte <= 'z'; }
 __device__ inline bool is_letter(int byte) { return is_lower(byte | 0x20); }
+__device__ inline bool continues_character(int byte) { return (byte & 0xC0) == 0x80; }
 
 // The last of `n` places, from 0, whose `value` is at most `wanted`. The values ascend.
 template <class Value, class Wanted>

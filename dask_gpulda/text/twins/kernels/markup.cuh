@@ -18,7 +18,6 @@ __device__ inline bool in_tag(int byte) { return byte != '<' && byte != '>'; }
 __device__ inline bool in_link(int byte) {
   return (byte > ' ' && byte <= '~' && byte != '"' && in_tag(byte)) || in_alphabet(byte);
 }
-__device__ inline bool continues_character(int byte) { return (byte & 0xC0) == 0x80; }
 
 // `word` is of small letters, and the text may have capitals.
 __device__ long long word_end(Text text, long long at, const char* word) {

@@ -62,20 +62,8 @@ __device__ bool ends_space(Text text, long long at) {
   return !follows_hyphen(text, at);
 }
 
-// Whether `at` follows the ideographic comma or full stop, or the comma of Chinese.
-__device__ inline bool follows_wide_punctuation(Text text, long long at) {
-  return text.has(at - 3, "\xE3\x80\x81") || text.has(at - 3, "\xE3\x80\x82") ||
-         text.has(at - 3, "\xEF\xBC\x8C");
-}
-
-// Whether `at` lies between one of the hiragana up to U+307F and an ideograph from U+5000.
-__device__ inline bool ends_hiragana(Text text, long long at) {
-  const bool is_ideograph = text[at] >= 0xE5 && text[at] <= 0xE9;
-  return is_ideograph && text.has(at - 3, "\xE3\x81") && text[at - 1] != 0x80;
-}
-
-// Cuts after white space, and where the flags allow it within text that has none. A snippet with no
-// cut among its own bytes is empty, and the one before it goes on.
+// Cuts after white space, and at the `InnerCuts`. A snippet with no cut among its own bytes is
+// empty, and the one before it goes on.
 extern "C" __global__ void __launch_bounds__(256)
 cut_snippets(const unsigned char* text, const long long* offsets, long long n_documents,
              int at_punctuation, int at_scripts, long long* begins, long long* ends, long long n) {
@@ -87,12 +75,9 @@ cut_snippets(const unsigned char* text, const long long* offsets, long long n_do
   const long long line = (snippet - row) * SNIPPET_BYTES;
   const long long next_line = line + SNIPPET_BYTES;
   const long long own_end = next_line < document.end ? next_line : document.end;
+  const InnerCuts cuts{at_punctuation, at_scripts};
   const auto next_cut = [&](long long at, long long end) {
-    while (at < end && !ends_space(document, at) &&
-           !(at_punctuation && follows_wide_punctuation(document, at)) &&
-           !(at_scripts && ends_hiragana(document, at))) {
-      ++at;
-    }
+    while (at < end && !ends_space(document, at) && !cuts.has(document, at)) ++at;
     return at;
   };
   const long long begin = snippet == first_of(row) ? document.begin : next_cut(line, own_end);
@@ -128,12 +113,13 @@ note_characters(const unsigned char* text, const int* traits, unsigned char* wan
 extern "C" __global__ void __launch_bounds__(256)
 fold_snippets(const unsigned char* text, long long* begins, long long* ends,
               const unsigned long long* spellings, const int* traits, int shortest,
-              unsigned char* folded, long long* n_tokens, long long n) {
+              int at_punctuation, int at_scripts, unsigned char* folded, long long* n_tokens,
+              long long n) {
   const long long snippet = thread_index();
   if (snippet >= n) return;
   const Text own{text, begins[snippet], ends[snippet]};
   const long long begin = GROWTH * own.begin;
-  const long long end = fold(own, spellings, traits, folded, begin);
+  const long long end = fold(own, spellings, traits, {at_punctuation, at_scripts}, folded, begin);
   long long count = 0;
   split({folded, begin, end}, traits, shortest, [&](long long, int) { ++count; });
   begins[snippet] = begin;
