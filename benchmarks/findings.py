@@ -4,6 +4,7 @@ python -m benchmarks.findings [PART ...]
 """
 
 import sys
+import tempfile
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -101,14 +102,14 @@ def coverage(n_trials=200, n_documents=2000):
             row(name, length, *_held(ours, truth), *_held(theirs, truth))
 
 
-def coverage_of_fits(n_trials=100, n_documents=2000):
+def coverage_of_fits(n_trials=50, n_documents=2000):
     """The same, where each trial learns its own topics, whose error the intervals do not count."""
     header("fitted topics", "tokens", "covered", "size found")
     for length in 20, 200:
         planted, truth, trials = Planted(), np.array([0.15, -0.15]), []
         for trial in range(n_trials):
             counts, frame = planted.experiment(n_documents, length, truth[0])
-            lda = LDA(5, max_iter=100, n_init=4, random_state=trial).fit(counts)
+            lda = LDA(5, max_iter=60, n_init=2, random_state=trial).fit(counts)
             found = of_term(inspection.effects(lda, counts, "treated", frame), "treated")
             nearest = (np.sqrt(planted.topics[:2]) @ np.sqrt(lda.components_.T)).argmax(axis=1)
             trials.append(found.loc[nearest, ["estimate", "low", "high"]].to_numpy().T)
@@ -176,35 +177,38 @@ def long_documents():
         row(name, *(f"{one:.2%}" for one in largest))
 
 
-def speed(n_files=8):
+def speed():
     """On a gigabyte of Parquet, at 128 topics: the least of three runs."""
-    from benchmarks.jobs import tiled_text
+    with tempfile.TemporaryDirectory() as folder:
+        timings(*prepared(folder))
 
-    with tiled_text() as texts:
-        folder = texts.files(n_files)
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(_add_covariates, sorted(folder.iterdir()), range(n_files)))
-        lda = LDA(128, max_iter=200, n_init=1, random_state=0).fit(corpora.newsgroups()["text"])
-        corpus, formula = (
-            read_corpus(folder, keep=["party", "speaker", "day"]),
-            "party + bs(day, df=8)",
-        )
-        jobs = {
-            "transform": lambda: lda.transform(corpus).compute(),
-            "effects": lambda: inspection.effects(lda, corpus, formula),
-            "effects, clustered": lambda: inspection.effects(
-                lda, corpus, formula, cluster="speaker"
-            ),
-            "prevalence": lambda: inspection.prevalence(lda, corpus, "day", "month"),
-            "trends": lambda: inspection.trends(lda, corpus, "day"),
-            "words_by": lambda: inspection.words_by(lda, corpus, "party"),
-            "correlations": lambda: inspection.correlations(lda, corpus),
-        }
-        header(f"on {lda.device_}", "seconds", "times transform")
-        seconds = {}
-        for name, job in jobs.items():
-            seconds[name] = min(_seconds(job) for _ in range(3))
-            row(name, f"{seconds[name]:.2f}", f"{seconds[name] / seconds['transform']:.1f}")
+
+def prepared(folder, n_files=8):
+    """A model, and the files of a corpus with covariates."""
+    from benchmarks.jobs import Texts
+
+    files = Texts(folder).files(n_files)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(_add_covariates, sorted(files.iterdir()), range(n_files)))
+    return LDA(128, max_iter=200, n_init=1, random_state=0).fit(corpora.newsgroups()["text"]), files
+
+
+def timings(lda, files):
+    corpus, formula = read_corpus(files, keep=["party", "speaker", "day"]), "party + bs(day, df=8)"
+    jobs = {
+        "transform": lambda: lda.transform(corpus).compute(),
+        "effects": lambda: inspection.effects(lda, corpus, formula),
+        "effects, clustered": lambda: inspection.effects(lda, corpus, formula, cluster="speaker"),
+        "prevalence": lambda: inspection.prevalence(lda, corpus, "day", "month"),
+        "trends": lambda: inspection.trends(lda, corpus, "day"),
+        "words_by": lambda: inspection.words_by(lda, corpus, "party"),
+        "correlations": lambda: inspection.correlations(lda, corpus),
+    }
+    header("job", "seconds", "times transform")
+    seconds = {}
+    for name, job in jobs.items():
+        seconds[name] = min(_seconds(job) for _ in range(3))
+        row(name, f"{seconds[name]:.2f}", f"{seconds[name] / seconds['transform']:.1f}")
 
 
 def _add_covariates(path, seed):

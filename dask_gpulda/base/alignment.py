@@ -98,32 +98,52 @@ def zipped(documents: Any, frames: Mapping[str, Any], labelled: bool = False) ->
     return [task(_tuple, *row) for row in zip(parts, *columns, strict=True)]
 
 
-def lengths(parts: Sequence[Any]) -> list[int]:
-    """The rows of each delayed partition, for which it is computed."""
-    return list(compute(*(task(_n_rows, part) for part in parts)))
+class Runs:
+    """Rows in runs of `RUN`. These are the same for any partitions, and so are a fold's bits.
 
-
-def fold(
-    rows: Any,
-    summary: Callable[..., Any],
-    merge: Callable[[list[Any]], Any],
-    finish: Callable[..., Any] = identity,
-) -> Any:
-    """`finish` of the merged `summary` of each run of `rows`.
-
-    Those are an eager or lazy frame, which `summary` gets in pandas; a tuple of arrays and frames
-    side by side; or a list of such tuples, delayed. Runs and merges are the same for any
-    partitions, and so are the result's bits. Lazy rows are computed twice, so persist costly ones.
+    The rows are an eager or lazy frame; a tuple of arrays and frames side by side; or a list of
+    such tuples, delayed. Lazy ones are computed once, and stay on the workers as long as this does.
     """
-    if _is_lazy(rows):
-        rows = [task(in_pandas, part) for part in partitions(rows)]
-    if not isinstance(rows, list):
-        rows = in_pandas(rows)
-        edges = _edges(_runs(_n_rows(rows)))
-        return finish(tree(merge, [summary(_rows(rows, first, end)) for first, end in edges]))
-    n_rows, shared = lengths(rows), constant(summary, "summary")
-    summaries = [task(call, shared, run) for run in _recut(rows, n_rows, _runs(sum(n_rows)))]
-    return reduced(summaries, merge, finish)
+
+    def __init__(self, rows: Any) -> None:
+        rows = partitions(rows) if _is_lazy(rows) else rows
+        self._is_lazy = isinstance(rows, list)
+        self._parts = persisted(rows) if self._is_lazy else [rows]
+        lengths = [self._call(_n_rows, part) for part in self._parts]
+        lengths = list(compute(*lengths)) if self._is_lazy else lengths
+        self.n_rows = sum(lengths)
+        starts = list(accumulate(lengths, initial=0))
+        self._runs = [self._run(starts, first) for first in range(0, max(self.n_rows, 1), RUN)]
+
+    def fold(
+        self,
+        summary: Callable[..., Any],
+        merge: Callable[[list[Any]], Any],
+        finish: Callable[..., Any] = identity,
+    ) -> Any:
+        """`finish` of the merged `summary` of each run, whose frames are those of pandas."""
+        if not self._is_lazy:
+            return finish(tree(merge, [summary(run) for run in self._runs]))
+        shared = constant(summary, "summary")
+        return reduced([task(call, shared, run) for run in self._runs], merge, finish)
+
+    def _run(self, starts: list[int], first: int) -> Any:
+        end = min(first + RUN, self.n_rows)
+        first_part = min(bisect_right(starts, first), len(self._parts)) - 1
+        end_part = max(bisect_left(starts, end), first_part + 1)
+        pieces = [
+            self._call(_rows, self._parts[part], max(first - starts[part], 0), end - starts[part])
+            for part in range(first_part, end_part)
+        ]
+        return self._call(joined, pieces) if len(pieces) > 1 else pieces[0]
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return task(function, *arguments) if self._is_lazy else function(*arguments)
+
+
+def fold(frame: Any, summary: Callable[..., Any], merge: Callable[[list[Any]], Any]) -> Any:
+    """`Runs.fold`, for a frame that is read only once."""
+    return Runs(frame).fold(summary, merge)
 
 
 def joined(pieces: Sequence[Any]) -> Any:
@@ -164,25 +184,6 @@ def _cut(frame: pd.DataFrame, n_rows: Sequence[int], what: str) -> list[Any]:
     if sum(n_rows) != len(frame):
         raise InputError(f"there are {sum(n_rows):,} documents, but {what} for {len(frame):,}")
     return [constant(frame.iloc[first:end], "columns") for first, end in _edges(n_rows)]
-
-
-def _recut(parts: Sequence[Any], n_rows: Sequence[int], wanted: Sequence[int]) -> list[Any]:
-    """Delayed frames or arrays of `n_rows` rows each, cut anew into those of `wanted` rows."""
-    starts, results = list(accumulate(n_rows, initial=0)), []
-    for first, end in _edges(wanted):
-        first_part = min(bisect_right(starts, first), len(parts)) - 1
-        end_part = max(bisect_left(starts, end), first_part + 1)
-        pieces = [
-            task(_rows, parts[part], max(first - starts[part], 0), end - starts[part])
-            for part in range(first_part, end_part)
-        ]
-        results.append(task(joined, pieces) if len(pieces) > 1 else pieces[0])
-    return results
-
-
-def _runs(n_rows: int) -> list[int]:
-    """The lengths of the runs of `RUN` rows. There is always one."""
-    return [min(RUN, n_rows - first) for first in range(0, max(n_rows, 1), RUN)]
 
 
 def _is_lazy(frame: Any) -> bool:
@@ -233,4 +234,4 @@ def _n_rows(part: Any) -> int:
 def _rows(part: Any, first: int, end: int) -> Any:
     if isinstance(part, tuple):
         return tuple(_rows(one, first, end) for one in part)
-    return getattr(part, "iloc", part)[first:end]
+    return in_pandas(getattr(part, "iloc", part)[first:end])

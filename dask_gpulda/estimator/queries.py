@@ -70,18 +70,14 @@ def ask(
 def ask_in_place(
     lda: BaseLDA, X: Any, question: Question, frames: Mapping[str, Any], read: Callable[..., Any]
 ) -> Any:
-    """`read(rows, device)`, for a question whose answer has a row a document.
-
-    The rows stay where they were made, in the form that `alignment.fold` takes.
-    """
+    """`read(runs, device)` of an answer that has a row a document, and stays where it was made."""
     bound = bind(lda, X)
     asked = _Asked([question], list(frames), _is_labelled(bound, X), count_unknown=False)
     task = compose_left(partial(_answers, bound.scorer, asked), _only_answer)
-    read = partial(_unless_empty, read, bound.scorer.inference.device)
+    read = partial(_in_runs, read, bound.scorer.inference.device)
     if not inputs.is_lazy(bound.documents):
         return _fold(bound, task, alignment.joined, frames, read)
-    rows = estimator.partitions.summaries(bound, task, frames, asked.labelled)
-    return read(alignment.persisted(rows))
+    return read(estimator.partitions.summaries(bound, task, frames, asked.labelled))
 
 
 def _is_labelled(bound: Bound, X: Any) -> bool:
@@ -92,10 +88,11 @@ def _only_answer(answers: list[Any]) -> Any:
     return answers[0] if answers else ()
 
 
-def _unless_empty(read: Callable[..., Any], device: DeviceName, rows: Any) -> Any:
-    if not (sum(alignment.lengths(rows)) if isinstance(rows, list) else rows):
+def _in_runs(read: Callable[..., Any], device: DeviceName, rows: Any) -> Any:
+    runs = alignment.Runs(rows)
+    if not runs.n_rows:
         raise InputError(_NO_DOCUMENTS)
-    return read(rows, device)
+    return read(runs, device)
 
 
 def _fold(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,8 @@ class Correlations:
         )
 
     def merge(self, answers: Sequence[SharePairs]) -> SharePairs:
-        return SharePairs(*map(sum, zip(*answers, strict=True)))
+        n_documents, totals, products = zip(*answers, strict=True)
+        return SharePairs(sum(n_documents), reduce(np.add, totals), reduce(np.add, products))
 
     def frame(self, found: SharePairs, model: TopicModel) -> pd.DataFrame:
         """Each pair once, the closest first: topic, other_topic, correlation, name, other_name."""

@@ -133,7 +133,7 @@ class Design:
     def _entries(self, frame: pd.DataFrame, new_as_missing: bool = False) -> list[_Entries]:
         _require(self.columns, frame)
         frame, found = frame.reset_index(drop=True), {}
-        for text, reduced in dict.fromkeys(map(tuple, itertools.chain(*self.products))):
+        for text, reduced in dict.fromkeys(itertools.chain(*self.products)):
             with _blamed(text):
                 found[text, reduced] = _entries(self.factors[text], reduced, frame, new_as_missing)
         ones = _Entries(1, np.zeros((len(frame), 1), np.intp), np.ones((len(frame), 1)))
@@ -166,7 +166,8 @@ class Design:
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Design:
         arrays = {name: np.array(saved[name], np.float64) for name in ("means", "scales")}
-        return cls(**{**saved, **arrays})
+        products = [[(text, reduced) for text, reduced in own] for own in saved["products"]]
+        return cls(saved["formula"], saved["factors"], products, saved["names"], **arrays)
 
 
 def learn_design(formula: str, frame: Any) -> Design:
@@ -176,19 +177,19 @@ def learn_design(formula: str, frame: Any) -> Design:
     terms = terms_of(formula)
     factors = {text: factor for term in terms for text, factor in term.items()}
     _require(columns := _columns(factors), frame)
-    frame = alignment.persisted(frame[columns])
-    if not alignment.fold(frame, len, sum):
+    runs = alignment.Runs(frame[columns])
+    if not runs.n_rows:
         raise InputError("a formula cannot be learned from no documents")
-    factors = _with_categories(factors, frame)
+    factors = _with_categories(factors, frame, runs)
     while learners := list(_learners(factors)):
-        _learn(learners, frame)
+        _learn(learners, runs)
     is_category = {text: _is_category(factor) for text, factor in factors.items()}
     products = list(full_rank(terms, is_category))
     names = _names(factors, products)
     unscaled = Design(formula, factors, products, names, np.zeros(len(names)), np.ones(len(names)))
-    moments = alignment.fold(frame, unscaled._moments, Moments.merged)
-    if not moments.count.all():
-        raise InputError(f"{names[moments.count.argmin()]} has no value for any document")
+    moments = runs.fold(unscaled._moments, Moments.merged)
+    if not moments.n_values.all():
+        raise InputError(f"{names[moments.n_values.argmin()]} has no value for any document")
     means = np.append(0.0, moments.mean[1:]) if unscaled.has_intercept else moments.mean
     return dataclasses.replace(unscaled, means=means, scales=moments.scale)
 
@@ -233,11 +234,13 @@ def _entries(
     return _Entries(width, np.broadcast_to(np.arange(width), numbers.shape), numbers)
 
 
-def _with_categories(factors: dict[str, Expression], frame: Any) -> dict[str, Expression]:
+def _with_categories(
+    factors: dict[str, Expression], frame: Any, runs: alignment.Runs
+) -> dict[str, Expression]:
     """`factors`, with C around each bare column that holds neither numbers nor dates."""
     bare = [text for text, factor in factors.items() if "column" in factor]
-    is_category = alignment.fold(
-        frame, lambda run: [values.is_category(run[name]) for name in bare], partial(np.any, axis=0)
+    is_category = runs.fold(
+        lambda run: [values.is_category(run[name]) for name in bare], partial(np.any, axis=0)
     )
     factors = dict(factors)
     for text in itertools.compress(bare, is_category):
@@ -268,9 +271,9 @@ def _learners(factors: dict[str, Expression]) -> Iterator[tuple[str, Expression]
                 yield text, node
 
 
-def _learn(learners: list[tuple[str, Expression]], frame: Any) -> None:
+def _learn(learners: list[tuple[str, Expression]], runs: alignment.Runs) -> None:
     """Give each its state, from one pass."""
-    summaries = alignment.fold(frame, partial(_summaries, learners), partial(_merged, learners))
+    summaries = runs.fold(partial(_summaries, learners), partial(_merged, learners))
     for (text, node), summary in zip(learners, summaries, strict=True):
         with _blamed(text):
             node["state"] = _learning(node).state(summary, **node["options"])

@@ -111,13 +111,12 @@ class Effects:
     def merge(self, answers: Sequence[Rows]) -> Rows:
         return alignment.joined(answers)
 
-    def regress(self, rows: Any, device: DeviceName) -> Regression:
-        """From `Rows`, or a list of delayed ones."""
+    def regress(self, rows: alignment.Runs, device: DeviceName) -> Regression:
         with threadpool_limits(1, "blas"):  # The last bits of a product depend on its threads.
             return self._regress(rows, device)
 
-    def _regress(self, rows: Any, device: DeviceName) -> Regression:
-        found = _Products(*alignment.fold(rows, partial(self._products, device), _added))
+    def _regress(self, rows: alignment.Runs, device: DeviceName) -> Regression:
+        found = _Products(*rows.fold(partial(self._products, device), _added))
         n_documents, kept = found.n_documents, _independent(found.gram)
         if n_documents <= max(len(kept), 1):
             raise InputError(
@@ -128,12 +127,12 @@ class Effects:
         inverse[np.ix_(kept, kept)] = np.linalg.inv(found.gram[np.ix_(kept, kept)])
         fit = _Fit(device, inverse @ found.moments, inverse)
         if self.cluster is None:
-            scores, total, squares = alignment.fold(rows, partial(self._squares, fit), _added)
+            scores, total, squares = rows.fold(partial(self._squares, fit), _added)
             support = Support(effective_units(total, squares), np.ones(len(total)))
             n_clusters, correction = None, n_documents / (n_documents - len(kept))
         else:
             steps = partial(self._cluster_sums, fit), self._merged, partial(_over_clusters, inverse)
-            scores, support, n_clusters = alignment.fold(rows, *steps)
+            scores, support, n_clusters = rows.fold(*steps)
             correction = (n_documents - 1) / (n_documents - len(kept))
             correction *= n_clusters / max(n_clusters - 1, 1)
         estimates = self.design.raw_coefficients(fit.coefficients)

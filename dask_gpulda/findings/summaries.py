@@ -14,7 +14,7 @@ _MOST_VALUES = 1 << 14
 class Moments(NamedTuple):
     """For each column of a matrix, less its NaNs: the count, the mean and the squares about it."""
 
-    count: np.ndarray
+    n_values: np.ndarray
     mean: np.ndarray
     squares: np.ndarray
 
@@ -34,7 +34,7 @@ class Moments(NamedTuple):
     @property
     def scale(self) -> np.ndarray:
         """The standard deviation, or 1 for a column that is constant but for rounding."""
-        deviation = np.sqrt(self.squares / np.maximum(self.count - 1, 1))
+        deviation = np.sqrt(self.squares / np.maximum(self.n_values - 1, 1))
         return np.where(deviation > 1e-13 * np.abs(self.mean), deviation, 1.0)
 
 

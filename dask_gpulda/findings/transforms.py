@@ -58,7 +58,7 @@ def evaluate(expression: Expression, frame: pd.DataFrame) -> Any:
         return pd.Series(expression["value"], frame.index, name="the formula")
     if expression["transform"] not in TRANSFORMS:
         raise InputError(f"{expression['transform']!r} is not a transform that a formula may use")
-    keywords = expression.get("state", expression.get("options", {}))
+    keywords = expression.get("state") or expression.get("options", {})
     return TRANSFORMS[expression["transform"]].apply(*operands(expression, frame), **keywords)
 
 
@@ -182,7 +182,7 @@ def _polynomial_state(seen: Histogram, degree: Any = 1) -> dict[str, Any]:
     if len(seen.values) <= _whole("degree", degree, 1):
         raise InputError(f"it needs more than {degree} distinct values")
     norms, centres = [float(np.sqrt(seen.counts.sum()))], []
-    before, last = 0.0, np.full(len(seen.values), 1 / norms[0])
+    before, last = np.zeros_like(seen.values), np.full_like(seen.values, 1 / norms[0])
     for _ in range(degree):
         centres.append(float((seen.counts * seen.values * last**2).sum()))
         following = (seen.values - centres[-1]) * last - norms[-1] * before

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import infer_dtype
 
 from dask_gpulda.errors import InputError
@@ -61,7 +62,9 @@ def as_dates(values: pd.Series, date_format: str | None = None) -> pd.Series:
     if isinstance(values.dtype, pd.PeriodDtype):
         return values.dt.start_time
     if values.dtype.kind == "M":
-        return pd.to_datetime(values).dt.tz_localize(None)
+        # pandas would convert a column of Arrow's one value at a time.
+        dates = pa.array(values).to_pandas(date_as_object=False)
+        return dates.dt.tz_localize(None).rename(values.name)
     codes, labels = as_labels(values)
     text = pd.Series([*labels, None], dtype="string")
     text = text.mask(text.str.lower().isin(_MISSING))
