@@ -26,7 +26,7 @@ from tests.report.pages import (
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
-PHONE = {"width": 340, "height": 640, "touch": True}
+PHONE = {"width": 320, "height": 640, "touch": True}
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,8 @@ const NO_EDITS = JSON.stringify({ names: {}, merge: [], drop: [] });
 let edits = JSON.parse(NO_EDITS);
 // The edits as they were last downloaded.
 let downloaded = NO_EDITS;
+// The open topic's name before the typing that Escape would cancel.
+let nameBefore = "";
 
 const nameOf = (k) => edits.names[k] ?? topics[k].name;
 // Whether a person chose the name. Other names only repeat the topic's words.
@@ -91,7 +93,7 @@ function showEditor() {
   const k = state.topic;
   const partners = mergeOf(k)?.filter((other) => other !== k);
   const listed = partners?.map((other) => `${other} ${quoted(nameOf(other))}`).join(", ");
-  byId("name").value = nameOf(k);
+  byId("name").value = nameBefore = nameOf(k);
   byId("marked").hidden = !partners && !isDropped(k);
   byId("marked").firstChild.textContent = `Marked to ${partners ? `merge with ${listed}` : "drop"}.`;
   byId("merging").hidden = true;
@@ -116,7 +118,6 @@ function downloadEdits() {
 }
 
 function bindEditor() {
-  let nameBefore = "";
   byId("name").onfocus = () => (nameBefore = nameOf(state.topic));
   byId("name").oninput = (event) => {
     rename(state.topic, event.target.value);
@@ -126,11 +127,13 @@ function bindEditor() {
   };
   // A click may be what ends the typing, so nothing that can be clicked is replaced here.
   byId("name").onchange = () => {
-    byId("name").value = nameBefore = nameOf(state.topic);
+    byId("name").value = nameOf(state.topic);
     drawMap();
   };
   byId("name").onkeydown = (event) => {
-    if (event.key !== "Escape" || event.isComposing) return;
+    if (event.isComposing) return;
+    if (event.key === "Enter") nameBefore = nameOf(state.topic);
+    if (event.key !== "Escape") return;
     rename(state.topic, nameBefore);
     showEdits();
   };
