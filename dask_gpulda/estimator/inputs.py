@@ -77,32 +77,32 @@ def unwrap(
 
 def _text_of_rows(X: Any) -> Any:
     """The text of a database's rows of one column, which would pass for lists of one token."""
-    rows = X[:_JUDGED_ROWS] if isinstance(X, list | tuple) else []
-    is_row = (
-        isinstance(row, Sequence | Mapping) and not isinstance(row, str | bytes) for row in rows
-    )
-    if not rows or not all(is_row) or len(set(map(len, rows))) > 1:
+    if not isinstance(X, list | tuple) or not _are_rows(X[:_JUDGED_ROWS]):
         return X
-    cells = [cell for row in rows for cell in _cells(row)]
-    texts = [cell for cell in cells if isinstance(cell, str)]
-    if not texts:
+    if any(not isinstance(row, Sized) or len(row) != len(X[0]) for row in X):
         return X
-    # A token may be a phrase of a few words, and a list is less often a row than a tuple is.
-    most_words = 4 if isinstance(rows[0], list) or len(rows[0]) > 1 else 1
-    has_prose = any(
-        len(text.split()) > most_words or _UNSPACED_PROSE.search(text) for text in texts
-    )
-    has_others = any(not isinstance(cell, str | bytes | None) for cell in cells)
-    if not (has_prose or has_others or isinstance(rows[0], Mapping)):
-        return X
-    if any(not isinstance(row, Sized) or len(row) != len(rows[0]) for row in X):
-        return X
-    if len(rows[0]) == 1:
+    if len(X[0]) == 1:
         return [cell for row in X for cell in _cells(row)]
     raise InputError(
-        f"X looks like rows of a table, such as {rows[0]!r:.80}, and not like lists of tokens; "
+        f"X looks like rows of a table, such as {X[0]!r:.80}, and not like lists of tokens; "
         "pass the text of each, as in [row[1] for row in rows]"
     )
+
+
+def _are_rows(rows: Sequence[Any]) -> bool:
+    """Whether they are equally long, and hold text beside something that is no token."""
+    for row in rows:
+        is_sequence = isinstance(row, Sequence | Mapping) and not isinstance(row, str | bytes)
+        if not is_sequence or len(row) != len(rows[0]):
+            return False
+    cells = [cell for row in rows for cell in _cells(row)]
+    if not (texts := [cell for cell in cells if isinstance(cell, str)]):
+        return False
+    if isinstance(rows[0], Mapping) or not all(isinstance(c, str | bytes | None) for c in cells):
+        return True
+    # A token may be a phrase of a few words, but a tuple of one is seldom a list of tokens.
+    most_words = 4 if isinstance(rows[0], list) or len(rows[0]) > 1 else 1
+    return any(len(text.split()) > most_words or _UNSPACED_PROSE.search(text) for text in texts)
 
 
 def _cells(row: Any) -> Iterable[Any]:

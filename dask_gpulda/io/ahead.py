@@ -19,7 +19,7 @@ def beside_other_tasks(function: str) -> Iterator[None]:
 
     A further reading task waits here with that thread in hand, so reading is never far ahead.
     """
-    worker = _gpu_worker()
+    worker = gpu_worker()
     if worker and re.fullmatch(rf"{function}-[0-9a-f-]{{36}}", str(worker.get_current_task())):
         with _READING:
             sys.modules["distributed"].secede()
@@ -28,7 +28,8 @@ def beside_other_tasks(function: str) -> Iterator[None]:
         yield
 
 
-def _gpu_worker() -> Any:
+def gpu_worker() -> Any:
+    """The Dask worker of this task, if it uses a GPU and has one thread."""
     if "distributed" in sys.modules and "cupy" in sys.modules:
         with contextlib.suppress(ValueError):
             worker = sys.modules["distributed"].get_worker()

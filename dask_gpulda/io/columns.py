@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -10,7 +9,7 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.options import Options, option
+from dask_gpulda.io.options import ReadOptions, option
 
 TEXT = pa.large_string()
 TOKENS = pa.large_list(TEXT)
@@ -38,17 +37,12 @@ _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff"
 _WORD = re.compile(f"[{_UNSPACED}]{{1,2}}|[^\\W\\d_][^\\s{_UNSPACED}]*")
 
 
-@functools.lru_cache(2**12)
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
-
-
 def fold(name: str) -> str:
-    """A name less its letter case, spaces and underscores."""
-    return _folded(name[:1000])
+    """A name less its letter case, spaces and underscores. A document may be passed for one."""
+    return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", name[:1000])).casefold()
 
 
-def is_text_name(field: str, options: Options) -> bool:
+def is_text_name(field: str, options: ReadOptions) -> bool:
     """Whether `field` is what a text column is usually called, or what the user called it."""
     return fold(field) in TEXT_NAMES or fold(field) in map(fold, options.text_columns)
 

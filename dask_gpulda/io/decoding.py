@@ -18,7 +18,7 @@ from charset_normalizer import from_bytes
 from charset_normalizer.utils import identify_sig_or_bom
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.options import Options, option
+from dask_gpulda.io.options import ReadOptions, option
 
 #: A compressed file may expand to this much at any ratio.
 HARMLESS = 2**26
@@ -39,7 +39,7 @@ _NOT_TEXT = {
 class Decoder:
     """The text of an open file in UTF-8. What was stored as UTF-8 is checked later, by lines."""
 
-    def __init__(self, stored: Any, url: str, options: Options) -> None:
+    def __init__(self, stored: Any, url: str, options: ReadOptions) -> None:
         self._stored, self._url, self._options = stored, url, options
         source = _decompressed(stored, url)
         self._stream: Any = io.BufferedReader(source, _JUDGED_BYTES)
@@ -109,7 +109,7 @@ def _decompressed(stored: Any, url: str) -> Any:
     return archive.open(names[0])
 
 
-def _encoding(head: bytes, url: str, options: Options) -> str:
+def _encoding(head: bytes, url: str, options: ReadOptions) -> str:
     for pattern, what in _NOT_TEXT.items():
         if re.match(pattern, head):
             raise InputError(f"{url} is {what}")

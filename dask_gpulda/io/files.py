@@ -29,8 +29,6 @@ Result = TypeVar("Result")
 
 #: Up to this size a file is fetched whole, since simple web servers do not serve ranges.
 SMALL_FILE = 2**25
-#: The spans that a task reads at once, or the files that the client looks at.
-N_THREADS = 16
 #: More items than this are taken one by one, for as long as each takes no more than this.
 _MANY, _QUICK_SECONDS = 50, 0.002
 _COMPRESSED = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", ".lz4", ".zip")
@@ -134,7 +132,7 @@ def in_threads(function: Callable[[Item], Result], items: list[Item]) -> list[Re
             results.append(function(item))
             if time.monotonic() > (due := due + _QUICK_SECONDS):
                 break
-    with ThreadPoolExecutor(N_THREADS) as pool:
+    with ThreadPoolExecutor(16) as pool:
         return [*results, *pool.map(function, items[len(results) :])]
 
 

@@ -10,7 +10,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import TEXT_NAMES, fold, long_columns
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.lines import first_bytes
-from dask_gpulda.io.options import FORMATS, TABLE_FORMATS, Options, option
+from dask_gpulda.io.options import FORMATS, TABLE_FORMATS, ReadOptions, option
 
 _BY_EXTENSION = {
     ".parquet": "parquet", ".parq": "parquet", ".pq": "parquet",
@@ -39,7 +39,7 @@ _TAG = re.compile(
 
 
 def find_formats(
-    files: list[SourceFile], given: str | None, options: Options, lone: bool
+    files: list[SourceFile], given: str | None, options: ReadOptions, lone: bool
 ) -> list[str]:
     """The format of each file. A `lone` text file holds a document a line, as others hold one."""
     if given not in (None, *FORMATS):
@@ -72,7 +72,7 @@ def find_formats(
     return formats
 
 
-def _by_content(file: SourceFile, options: Options, lone: bool) -> str | None:
+def _by_content(file: SourceFile, options: ReadOptions, lone: bool) -> str | None:
     with file.open() as handle:
         start = handle.read(16)
     for name, magic in _BY_FIRST_BYTES.items():

@@ -25,7 +25,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.io.decoding import Decoder, as_string, is_utf8
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.filters import Filter
-from dask_gpulda.io.options import Options, option
+from dask_gpulda.io.options import ReadOptions, option
 from dask_gpulda.io.spans import Needed, Reader, Span
 from dask_gpulda.io.tasks import task
 
@@ -38,7 +38,7 @@ class Lines:
     """A run of whole lines of a file."""
 
     file: SourceFile
-    options: Options
+    options: ReadOptions
     raw: bytes
     #: Where they start in the file's text.
     offset: int = 0
@@ -92,7 +92,7 @@ RowEnd = Callable[[bytes, bool], int]
 
 
 def runs(
-    file: SourceFile, options: Options, size: int, start: int = 0, row_end: RowEnd | None = None
+    file: SourceFile, options: ReadOptions, size: int, start: int = 0, row_end: RowEnd | None = None
 ) -> Iterator[Lines]:
     """A file's rows from the offset `start`, in runs of about `size` bytes, reading it once."""
     with file.open(2**23 if size >= _RUN_SIZE else 2**19) as handle:
@@ -113,13 +113,13 @@ def runs(
                 rest = rest.after(end)
 
 
-def first_lines(file: SourceFile, options: Options, skip: int = 0, size: int = 2**19) -> Lines:
+def first_lines(file: SourceFile, options: ReadOptions, skip: int = 0, size: int = 2**19) -> Lines:
     """About `size` bytes of the lines that follow the first `skip`, and one line at least."""
     rest = (run.skip(max(skip + 1 - (run.first_line or 1), 0)) for run in runs(file, options, size))
     return next(run for run in rest if run.raw.strip() or run.is_last)
 
 
-def first_bytes(file: SourceFile, options: Options, size: int) -> Lines:
+def first_bytes(file: SourceFile, options: ReadOptions, size: int) -> Lines:
     """A whole file, or if it has more than `size` bytes, about so many, wherever that may end."""
     with file.open(min(size, 2**24)) as handle:
         text = Decoder(handle, file.url, options)

@@ -27,19 +27,19 @@ MOST = 2**24
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
-class Entries(NamedTuple):
+class Triplets(NamedTuple):
     """Cells of a matrix, numbered from 0."""
 
     doc: np.ndarray
     word: np.ndarray
     value: np.ndarray
 
-    def in_order(self) -> Entries:
+    def in_order(self) -> Triplets:
         """The entries sorted by document, as most files already have them."""
         if (self.doc[:-1] <= self.doc[1:]).all():
             return self
         order = np.argsort(self.doc, kind="stable")
-        return Entries(*(values[order] for values in self))
+        return Triplets(*(values[order] for values in self))
 
 
 class Tally(NamedTuple):
@@ -53,7 +53,7 @@ class Tally(NamedTuple):
     whole_numbers: bool
 
     @staticmethod
-    def of(entries: Entries) -> Tally:
+    def of(entries: Triplets) -> Tally:
         """The tally of one partition."""
         doc, word, value = entries
         if not len(doc):
@@ -136,12 +136,12 @@ def to_array(ranges: list[tuple[int, int, list[Delayed]]], width: int, dtype: ty
     return row_array(parts, [stop - start for start, stop, _ in ranges], width, csr_meta(dtype))
 
 
-def _csr_rows(start: int, stop: int, width: int, dtype: type, *parts: Entries) -> Any:
+def _csr_rows(start: int, stop: int, width: int, dtype: type, *parts: Triplets) -> Any:
     """Documents `start` to `stop`, from parts that are `in_order`. Entries of a cell are added."""
-    chosen = [Entries(*np.empty((3, 0), np.int32))]
+    chosen = [Triplets(*np.empty((3, 0), np.int32))]
     for part in parts:
         within = slice(*np.searchsorted(part.doc, [start, stop]))
-        chosen.append(Entries(*(values[within] for values in part)))
+        chosen.append(Triplets(*(values[within] for values in part)))
     doc, word, value = map(np.concatenate, zip(*chosen, strict=True))
     rows = scipy.sparse.csr_matrix((value, (doc - start, word)), (stop - start, width))
     rows.eliminate_zeros()

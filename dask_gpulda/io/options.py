@@ -51,7 +51,7 @@ def character(name: str, value: str | None) -> str | None:
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     """What the user settled. None leaves a matter to be found from the file."""
 
     text_columns: tuple[str, ...]

@@ -33,11 +33,11 @@ _PART = re.compile(r"(part[-.]|\.part-|\.?_SUCCESS)[^/]*")
 
 def check_output(out: Url, *, overwrite: bool = False, storage_options: Options = None) -> None:
     """Raise now, before any long work, if `write_shares` would refuse `out`."""
-    Output.at(out, storage_options).check_free(overwrite)
+    Destination.at(out, storage_options).check_free(overwrite)
 
 
 @dataclass(frozen=True)
-class Output:
+class Destination:
     """One attempt to write a file, or a folder of parts."""
 
     # Dask logs the arguments of a task that fails, and these three may hold credentials.
@@ -51,7 +51,7 @@ class Output:
     attempt: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
     @staticmethod
-    def at(out: Url, storage_options: Options) -> Output:
+    def at(out: Url, storage_options: Options) -> Destination:
         """The output that a path or a URL names, in the format that its extension says."""
         url = os.fspath(out)
         stem, extension = posixpath.splitext(without_credentials(url).lower())
@@ -67,7 +67,7 @@ class Output:
         with explained("written", url):
             fs, path = url_to_fs(url, **(storage_options or {}))
         delimiter = _DELIMITERS.get(extension)
-        return Output(fs, path.rstrip("/"), url, not extension, delimiter, compression)
+        return Destination(fs, path.rstrip("/"), url, not extension, delimiter, compression)
 
     def __str__(self) -> str:
         return without_credentials(self.url)

@@ -18,7 +18,7 @@ from dask_gpulda.io.documents import Selection
 from dask_gpulda.io.files import Paths, SourceFile, expand_all
 from dask_gpulda.io.filters import Filter
 from dask_gpulda.io.formats import find_formats
-from dask_gpulda.io.options import Options, character, option
+from dask_gpulda.io.options import ReadOptions, character, option
 from dask_gpulda.io.readers.arrow import ArrowReader
 from dask_gpulda.io.readers.delimited import DelimitedReader
 from dask_gpulda.io.readers.excel import ExcelReader
@@ -30,7 +30,7 @@ from dask_gpulda.io.readers.parquet import ParquetReader
 from dask_gpulda.io.readers.parquet_gpu import text_on_gpu
 from dask_gpulda.io.readers.plain import FilesReader, LinesReader
 from dask_gpulda.io.readers.triplets import read_triplets
-from dask_gpulda.io.samples import Sample
+from dask_gpulda.io.samples import ColumnSample
 from dask_gpulda.io.spans import Plan, Reader
 from dask_gpulda.io.splitting import checked_split
 from dask_gpulda.io.vocabulary import Vocabulary, given_vocabulary, vocabulary_beside
@@ -145,7 +145,7 @@ def read_corpus(
         raise InputError("every input file is excluded, so there is nothing to read")
     if format == "tsv" and delimiter is None:
         delimiter = "tab"
-    options = Options(
+    options = ReadOptions(
         text_columns=_names(text_column),
         encoding=encoding,
         delimiter=character("delimiter", delimiter),
@@ -173,7 +173,7 @@ def read_corpus(
     # Jobs often leave a file of no bytes for an empty partition. Only as a document does it count.
     read_as = zip(files, formats, strict=True)
     readers = [_READERS[name](f, options) for f, name in read_as if f.size or name == "files"]
-    if (sample := Sample.of(readers, only_text=not keep and filters is None)) is None:
+    if (sample := ColumnSample.of(readers, only_text=not keep and filters is None)) is None:
         others = f", and so are the other {len(files) - 1} files" if len(files) > 1 else ""
         raise InputError(f"{files[0].url} is empty{others}")
     kept = {sample.spelt(name, "keep"): name for name in keep}
@@ -226,7 +226,7 @@ def _partition_size(wanted: int | str | None, files: list[SourceFile]) -> int:
     return size
 
 
-def _long_roles(sample: Sample, format: str | None, options: Options) -> list[str] | None:
+def _long_roles(sample: ColumnSample, format: str | None, options: ReadOptions) -> list[str] | None:
     """The document, word and count columns, if the table is a long one."""
     names, url = sample.names, sample.first.url
     if format != "long":
@@ -241,7 +241,11 @@ def _long_roles(sample: Sample, format: str | None, options: Options) -> list[st
 
 
 def _plan(
-    readers: list[Reader], sample: Sample, names: list[str], where: Filter, options: Options
+    readers: list[Reader],
+    sample: ColumnSample,
+    names: list[str],
+    where: Filter,
+    options: ReadOptions,
 ) -> tuple[Plan, pa.Schema]:
     """How to read the columns `names`, each with a type that holds its values in every file."""
     sampled = pa.schema(map(sample.field, dict.fromkeys([*names, *where.names])))

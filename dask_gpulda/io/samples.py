@@ -18,7 +18,7 @@ from dask_gpulda.io.spans import FROM_PATH, Reader
 _OTHER_FILES = 7
 
 
-class Sample:
+class ColumnSample:
     """The columns of some files, as the first file that has each spells it."""
 
     def __init__(self, first: SourceFile) -> None:
@@ -34,11 +34,11 @@ class Sample:
         self.starts: dict[str, list[pa.ChunkedArray]] = {}
 
     @staticmethod
-    def of(readers: list[Reader], only_text: bool) -> Sample | None:
+    def of(readers: list[Reader], only_text: bool) -> ColumnSample | None:
         """None if no file has columns. With `only_text`, no other column's type is needed."""
         for position, reader in enumerate(readers):
             if (table := _first_rows(reader)).num_columns:
-                sample, later = Sample(reader.file), readers[position + 1 :]
+                sample, later = ColumnSample(reader.file), readers[position + 1 :]
                 sample._add(reader.file, table, may_add_names=True)
                 break
         else:

@@ -18,7 +18,7 @@ from dask_gpulda.base.client import compute
 from dask_gpulda.base.storage import Options, Url
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.origins import notes_on
-from dask_gpulda.io.output import Output
+from dask_gpulda.io.output import Destination
 from dask_gpulda.io.overlap import refuse_overlap
 from dask_gpulda.io.rows import arrow_columns, as_text, conformed, on_host, output_table, write_csv
 from dask_gpulda.io.tasks import places_read, task
@@ -74,7 +74,7 @@ def write_shares(
     >>> out.read_text().split()
     ['"id","top_topic","topic_0","topic_1"', '7,1,0.25,0.75']
     """
-    output = Output.at(out, storage_options)
+    output = Destination.at(out, storage_options)
     refuse_overlap(out, [*places_read(shares), *places_read(columns)], storage_options)
     output.check_free(overwrite)
     tables = _tables(shares, columns, notes_on(shares, model))
@@ -92,7 +92,7 @@ def write_table(
     frame: pd.DataFrame, out: Url, *, overwrite: bool = False, storage_options: Options = None
 ) -> None:
     """Write a small frame, less its index, from this process and by the rules of `write_shares`."""
-    output = Output.at(out, storage_options)
+    output = Destination.at(out, storage_options)
     output.check_free(overwrite)
     periods = frame.columns[[isinstance(kind, pd.PeriodDtype) for kind in frame.dtypes]]
     table = pa.table(arrow_columns(frame.astype(dict.fromkeys(periods, "string"))))
@@ -118,7 +118,7 @@ def _tables(shares: Any, columns: Any, notes: dict[str, Any]) -> list[Delayed]:
     return list(map(task(output_table, notes), alignment.zipped(shares, frames)))
 
 
-def _write_parts(output: Output, tables: list[Delayed]) -> int:
+def _write_parts(output: Destination, tables: list[Delayed]) -> int:
     """Write a file for each table, all with the same columns, and return the number of rows."""
     write = task(_write_part)
     results = compute(*(write(output, index, table) for index, table in enumerate(tables)))
@@ -136,7 +136,7 @@ def _write_parts(output: Output, tables: list[Delayed]) -> int:
 
 
 def _write_part(
-    output: Output, index: int, table: pa.Table, schema: pa.Schema | None = None
+    output: Destination, index: int, table: pa.Table, schema: pa.Schema | None = None
 ) -> tuple[int, pa.Schema]:
     """Write one partition, in `schema` if given. Returns its number of rows and its schema."""
     table = table if output.delimiter is None else as_text(table)
@@ -161,7 +161,7 @@ def _parquet_writer(sink: Any, schema: pa.Schema) -> pq.ParquetWriter:
     return pq.ParquetWriter(sink, schema, use_dictionary=repeating)
 
 
-def _join_parts(output: Output, n_parts: int) -> str:
+def _join_parts(output: Destination, n_parts: int) -> str:
     """Copy the parts into one file, with one of them in memory at a time. Returns its path."""
     fs, whole = output.fs, f"{output.staging}/whole"
     with output.writing(), fs.open(whole, "wb") as sink, contextlib.ExitStack() as stack:

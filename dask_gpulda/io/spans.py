@@ -18,10 +18,11 @@ from dask.delayed import Delayed
 from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.base.packing import packed
 from dask_gpulda.errors import InputError
+from dask_gpulda.io.ahead import gpu_worker
 from dask_gpulda.io.columns import TEXT, require
 from dask_gpulda.io.files import SourceFile, in_threads
 from dask_gpulda.io.filters import EVERY_ROW, Filter
-from dask_gpulda.io.options import Options
+from dask_gpulda.io.options import ReadOptions
 from dask_gpulda.io.tasks import reading, task
 
 #: The metadata of a field whose values come from a file's path, and not from inside the file.
@@ -57,7 +58,7 @@ class Reader(ABC):
     """One file of some format."""
 
     file: SourceFile
-    options: Options
+    options: ReadOptions
     #: Whether a file states the types of its columns, so that no others need be sampled for them.
     declares_types: ClassVar[bool] = True
 
@@ -75,11 +76,11 @@ class Plan:
     """The spans that each task reads."""
 
     groups: list[list[Span]]
-    options: Options
+    options: ReadOptions
 
     @staticmethod
     def of(
-        readers: list[Reader], schema: pa.Schema, options: Options, where: Filter = EVERY_ROW
+        readers: list[Reader], schema: pa.Schema, options: ReadOptions, where: Filter = EVERY_ROW
     ) -> Plan:
         """The plan for the rows that `where` keeps. `schema` has every column that is needed."""
         names = [field.name for field in schema if field.metadata != FROM_PATH]
@@ -141,11 +142,13 @@ def read_table(schema: pa.Schema, spans: list[Span], *needed: Any) -> pa.Table:
     items = chain(*needed)
     jobs = [(span, span.needs and next(items)) for span in spans]
     tables = in_threads(lambda job: _read_span(schema, *job), jobs)
-    return pa.concat_tables(tables or [schema.empty_table()]).combine_chunks()
+    table = pa.concat_tables(tables or [schema.empty_table()])
+    # A GPU takes text in one piece, and would otherwise wait for this copy.
+    return table.combine_chunks() if len(tables) > 64 or gpu_worker() else table
 
 
 def _read_span(schema: pa.Schema, span: Span, needed: Any) -> pa.Table:
-    file, fields = span.file, {field.name: field for field in (*schema, *span.tested, *schema)}
+    file, fields = span.file, {field.name: field for field in (*schema, *span.tested)}
     inside = pa.schema(field for field in fields.values() if field.metadata != FROM_PATH)
     with file.reading():
         table = span.read(inside) if needed is None else span.read(inside, needed)

@@ -22,7 +22,7 @@ def task(function: Callable[..., Any], *fixed: Any) -> Any:
     return _delayed(functools.partial(function, *fixed))
 
 
-class _Reading(functools.partial):
+class _FileCall(functools.partial):
     """A call that reads `files`."""
 
     files: list[SourceFile]
@@ -34,7 +34,7 @@ class _Reading(functools.partial):
 
 def reading(files: Iterable[SourceFile], function: Callable[..., Any], *fixed: Any) -> Any:
     """A `task` that reads `files`."""
-    call = _Reading(function, *fixed)
+    call = _FileCall(function, *fixed)
     call.files = list(files)
     return _delayed(call)
 
@@ -49,7 +49,7 @@ def places_read(collection: Any) -> set[Place]:
     if not dask.is_dask_collection(collection):
         return set()
     calls = [getattr(node, "func", None) for node in collection.__dask_graph__().values()]
-    files = [file for call in calls if isinstance(call, _Reading) for file in call.files]
+    files = [file for call in calls if isinstance(call, _FileCall) for file in call.files]
     paths = {(file.fs, path) for file in files for path in (file.path, file.found_by)}
     places = {Place.of(fs, path) for fs, path in paths}
     for step in collection.expr.walk() if isinstance(collection, dd.DataFrame | dd.Series) else ():

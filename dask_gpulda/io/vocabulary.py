@@ -13,13 +13,13 @@ from dask_gpulda.base.storage import Url
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.files import SourceFile, list_files, source_at
 from dask_gpulda.io.lines import runs
-from dask_gpulda.io.options import Options, option
+from dask_gpulda.io.options import ReadOptions, option
 
 Vocabulary = Url | Iterable[str] | Mapping[Any, Any]
 
 
 def given_vocabulary(
-    vocabulary: Vocabulary | None, options: Options, storage_options: dict[str, Any] | None
+    vocabulary: Vocabulary | None, options: ReadOptions, storage_options: dict[str, Any] | None
 ) -> tuple[list[str] | None, tuple[SourceFile, ...]]:
     """The words of the `vocabulary` option, and the file that they came from, if any."""
     if isinstance(vocabulary, str | os.PathLike):
@@ -35,7 +35,7 @@ def given_vocabulary(
 
 
 def vocabulary_beside(
-    files: list[SourceFile], options: Options
+    files: list[SourceFile], options: ReadOptions
 ) -> tuple[list[str] | None, tuple[SourceFile, ...]]:
     """The words of the file that UCI and gensim put beside a corpus, if it is there."""
     found = {}
@@ -57,7 +57,7 @@ def vocabulary_beside(
     return (lists[0] if lists else None), sources
 
 
-def _read_words(file: SourceFile, options: Options) -> list[str]:
+def _read_words(file: SourceFile, options: ReadOptions) -> list[str]:
     """One word a line, or what gensim's `Dictionary.save_as_text` writes."""
     text = b"".join(run.utf8() for run in runs(file, options, 2**22)).decode()
     lines = [line.strip() for line in text.split("\n")]

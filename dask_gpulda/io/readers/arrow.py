@@ -18,7 +18,7 @@ from dask_gpulda.io.readers.batches import HARMLESS, within_limit
 from dask_gpulda.io.spans import Reader, Span
 
 #: Where a message is in a file, and the bytes of its metadata and of its body.
-Block = tuple[int, int, int]
+MessagePlace = tuple[int, int, int]
 
 
 class ArrowReader(Reader):
@@ -139,7 +139,7 @@ class _Table:
         return list(struct.iter_unpack(form, self._data[start:end]))
 
 
-def _blocks(handle: Any) -> tuple[list[Block], list[Block]]:
+def _blocks(handle: Any) -> tuple[list[MessagePlace], list[MessagePlace]]:
     """The dictionaries and the record batches of a file, by the slots of Arrow's File.fbs."""
     handle.seek(-10, 2)
     size = int.from_bytes(handle.read(4), "little")

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_gpulda.io.columns import document_type
-from dask_gpulda.io.options import Options
+from dask_gpulda.io.options import ReadOptions
 
 #: A row group, a stripe or a record batch may expand to this much at any ratio.
 HARMLESS = 2**30
 
 
 def within_limit(
-    batches: Iterable[pa.RecordBatch], url: str, stored: int, options: Options
+    batches: Iterable[pa.RecordBatch], url: str, stored: int, options: ReadOptions
 ) -> Iterator[pa.RecordBatch]:
     """The batches, for as long as they are no bomb for their `stored` bytes."""
     expanded = 0

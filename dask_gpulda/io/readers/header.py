@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import MISSING, count_words, fold, is_text_name, listed, long_columns
-from dask_gpulda.io.options import Options, option
+from dask_gpulda.io.options import ReadOptions, option
 
 MOST_TITLE_ROWS = 30
 _NUMBER_OR_DATE = re.compile(r"[-+]?[$€£]?\d[\d\s.,:/TZ+%eE-]*")
@@ -45,7 +45,7 @@ def usual_width(rows: list[Row]) -> int:
     return max(tally, key=lambda width: (tally[width], width), default=0)
 
 
-def find_header(rows: list[Row], options: Options, place: LineNamer) -> tuple[int, list[str]]:
+def find_header(rows: list[Row], options: ReadOptions, place: LineNamer) -> tuple[int, list[str]]:
     """How many lines precede the data, and the names of the columns."""
     width = usual_width(rows)
     settled = options.skip_rows is not None or options.header is False
@@ -109,7 +109,7 @@ def _is_code(cell: str) -> bool:
     return bool(re.fullmatch(r"[^\s\d]*\d\S*", cell) or _NUMBER_OR_DATE.fullmatch(cell))
 
 
-def _table_top(rows: list[Row], width: int, options: Options, place: LineNamer) -> int:
+def _table_top(rows: list[Row], width: int, options: ReadOptions, place: LineNamer) -> int:
     """How many rows stand above the table: titles, comments, names of groups of columns."""
     full = [row.fields for row in rows if len(row.fields) == width]
     longest = max(range(width), key=lambda column: sum(len(fields[column]) for fields in full))
@@ -149,7 +149,7 @@ def _table_top(rows: list[Row], width: int, options: Options, place: LineNamer) 
 
 
 def _is_header(
-    fields: list[str], below: list[Row], options: Options, place: Callable[[], str]
+    fields: list[str], below: list[Row], options: ReadOptions, place: Callable[[], str]
 ) -> bool:
     """Whether `fields` are a header, by the strongest sign that there is."""
     # Files that were joined end to end repeat their whole header.

@@ -38,7 +38,7 @@ _ACCEPTED: dict[pa.DataType, set[type]] = {
     TOKENS: {list},
 }
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
 class JsonReader(LineReader):
@@ -54,7 +54,7 @@ class JsonReader(LineReader):
             head = first_bytes(self.file, self.options, 2**24)
         else:
             head = first_lines(self.file, self.options, size=2**20)
-        records = list[Record]()
+        records = list[JsonObject]()
         try:
             records.extend(itertools.islice(_records(head, multiline), 5000))
         except InputError:
@@ -138,7 +138,7 @@ def _is_complete(column: pa.ChunkedArray, name: str, data: bytes) -> bool:
     return True
 
 
-def _records(lines: Lines, in_arrays: bool) -> Iterator[Record]:
+def _records(lines: Lines, in_arrays: bool) -> Iterator[JsonObject]:
     """The values that follow one another in `lines`, or in the arrays that do."""
     text, end, is_open = lines.utf8().decode(), 0, False
     while (gap := _BETWEEN_VALUES.match(text, end)) and gap.end() < len(text):
@@ -156,7 +156,7 @@ def _records(lines: Lines, in_arrays: bool) -> Iterator[Record]:
         raise InputError(f"{lines.file.url}: the JSON array is never closed")
 
 
-def _sample(records: list[Record]) -> pa.Table:
+def _sample(records: list[JsonObject]) -> pa.Table:
     values = defaultdict[str, list[Any]](list)
     for record in records:
         for name, value in _entries(record):
@@ -182,7 +182,7 @@ def _sample(records: list[Record]) -> pa.Table:
     return pa.table(columns, names=list(fields)).cast(pa.schema(fields.values()))
 
 
-def _entries(record: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _entries(record: JsonObject, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """A record's values by name, with those of its objects as `user.name`."""
     for key, value in record.items():
         yield prefix + key, value
@@ -202,7 +202,7 @@ def _type_of(values: list[Any]) -> pa.DataType:
     return next((kind for kind, taken in _ACCEPTED.items() if kinds <= taken), TEXT)
 
 
-def _table(lines: Lines, records: list[Record], schema: pa.Schema) -> pa.Table:
+def _table(lines: Lines, records: list[JsonObject], schema: pa.Schema) -> pa.Table:
     url, columns = lines.file.url, []
     for field in schema:
         try:
@@ -222,7 +222,7 @@ def _table(lines: Lines, records: list[Record], schema: pa.Schema) -> pa.Table:
     return pa.table(columns, schema=schema)
 
 
-def _values(records: list[Record], name: str, url: str) -> list[Any]:
+def _values(records: list[JsonObject], name: str, url: str) -> list[Any]:
     """Each record's value for `name`, however the record spells it."""
     shapes = list(map(tuple, records))
     key_of: dict[Any, Any] = {shape: match(name, shape, url) for shape in set(shapes)}

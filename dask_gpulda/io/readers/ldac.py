@@ -12,8 +12,8 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.io import matrix
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.lines import Body, LineReader, Lines
-from dask_gpulda.io.matrix import Entries, Tally
-from dask_gpulda.io.options import Options
+from dask_gpulda.io.matrix import Tally, Triplets
+from dask_gpulda.io.options import ReadOptions
 from dask_gpulda.io.spans import Plan
 from dask_gpulda.io.tasks import task
 
@@ -25,7 +25,7 @@ class _LdaCReader(LineReader):
         return Body(0, _parse)
 
 
-def read_ldac(files: list[SourceFile], words: list[str] | None, options: Options) -> da.Array:
+def read_ldac(files: list[SourceFile], words: list[str] | None, options: ReadOptions) -> da.Array:
     """The documents of `files`, one after another."""
     plan = Plan.of([_LdaCReader(file, options) for file in files], _SCHEMA, options)
     tables = plan.partitions(_SCHEMA)
@@ -54,6 +54,6 @@ def _parse(lines: Lines, schema: pa.Schema) -> pa.Table:
     return pa.table(lists, schema=schema)
 
 
-def _entries(table: pa.Table) -> Entries:
+def _entries(table: pa.Table) -> Triplets:
     doc = np.repeat(np.arange(len(table)), pc.list_value_length(table["words"]).to_numpy())
-    return Entries(doc, *(pc.list_flatten(column).to_numpy() for column in table.columns))
+    return Triplets(doc, *(pc.list_flatten(column).to_numpy() for column in table.columns))

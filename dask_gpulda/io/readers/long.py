@@ -23,15 +23,15 @@ from dask_gpulda.base.client import compute
 from dask_gpulda.base.graphs import tree
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import TEXT
-from dask_gpulda.io.matrix import Entries, Tally, check_counts, to_array
+from dask_gpulda.io.matrix import Tally, Triplets, check_counts, to_array
 from dask_gpulda.io.spans import Plan, to_pandas
 from dask_gpulda.io.tasks import collection, task
 
 
-class _Part(NamedTuple):
+class _Numbered(NamedTuple):
     """A partition, with entries that index its own `docs` and `words`."""
 
-    entries: Entries
+    entries: Triplets
     #: The first row of each document, less the word and the count.
     docs: pa.Table
     words: pa.Array
@@ -76,7 +76,7 @@ def read_long(
     return to_array(ranges, width, total.dtype), words, collection(columns, meta)
 
 
-def _encode(place: str, table: pa.Table) -> _Part:
+def _encode(place: str, table: pa.Table) -> _Numbered:
     def entry(row: int) -> str:
         return f"{place}, document {table[0][row].as_py()!r}, word {table[1][row].as_py()!r}"
 
@@ -99,8 +99,8 @@ def _encode(place: str, table: pa.Table) -> _Part:
     docs, words = (column.combine_chunks().dictionary_encode() for column in table.columns[:2])
     doc = docs.indices.to_numpy()
     first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(doc), prepend=-1))
-    return _Part(
-        Entries(doc, words.indices.to_numpy(), counts),
+    return _Numbered(
+        Triplets(doc, words.indices.to_numpy(), counts),
         table.drop_columns(table.column_names[1:3]).take(first_rows),
         words.dictionary.cast(TEXT),
     )
@@ -123,7 +123,7 @@ def _with_thousands(count: pa.ChunkedArray) -> int:
     return row if row >= 0 and pc.all(pc.match_substring_regex(count, grouped)).as_py() else -1
 
 
-def _identifiers(part: _Part) -> pa.Array:
+def _identifiers(part: _Numbered) -> pa.Array:
     return part.docs[0].combine_chunks()
 
 
@@ -141,7 +141,7 @@ def _union(parts: list[pa.Array]) -> pa.Array:
     return pc.unique(pa.chunked_array(parts))
 
 
-def _renumber(part: _Part, rows: np.ndarray, names: pa.Array | int) -> Entries:
+def _renumber(part: _Numbered, rows: np.ndarray, names: pa.Array | int) -> Triplets:
     """The entries in the corpus's numbers. `names` is its words, or the first word's number."""
     if isinstance(names, int):
         columns = part.words.cast(pa.int64()).to_numpy() - names
@@ -149,8 +149,8 @@ def _renumber(part: _Part, rows: np.ndarray, names: pa.Array | int) -> Entries:
         columns = pc.index_in(part.words, names).fill_null(-1).to_numpy()
     doc, word, value = part.entries
     word = columns[word]
-    return Entries(rows[doc[word >= 0]], word[word >= 0], value[word >= 0]).in_order()
+    return Triplets(rows[doc[word >= 0]], word[word >= 0], value[word >= 0]).in_order()
 
 
-def _new_documents(start: int, part: _Part, rows: np.ndarray) -> pd.DataFrame:
+def _new_documents(start: int, part: _Numbered, rows: np.ndarray) -> pd.DataFrame:
     return to_pandas(part.docs.filter(rows >= start))

@@ -21,7 +21,7 @@ from dask_gpulda.base.devices import gpu_problem
 from dask_gpulda.base.packing import packed
 from dask_gpulda.io.columns import INNER, document_type
 from dask_gpulda.io.files import SMALL_FILE, SourceFile, in_threads
-from dask_gpulda.io.options import Options
+from dask_gpulda.io.options import ReadOptions
 from dask_gpulda.io.readers.batches import HARMLESS
 from dask_gpulda.io.readers.parquet import RowGroups, stored_columns
 from dask_gpulda.io.spans import Plan, read_table, take_rows, to_pandas
@@ -76,7 +76,7 @@ def _free_bytes() -> int:
     return twin("cuda").memory.free_bytes() or 0
 
 
-def _read_text(text: pa.Field, spans: list[RowGroups], options: Options, largest: int) -> Any:
+def _read_text(text: pa.Field, spans: list[RowGroups], options: ReadOptions, largest: int) -> Any:
     """More than `largest` bytes stay on the host, from which the tokeniser takes portions."""
     if all(_suits_cudf(span, text) for span in spans) and 0 < _size(spans) <= largest:
         try:
@@ -95,7 +95,7 @@ def _suits_cudf(span: RowGroups, text: pa.Field) -> bool:
     return document_type(field.type) == text.type and "string" in str(field.type)
 
 
-def _decode(text: str, spans: list[RowGroups], options: Options) -> Any:
+def _decode(text: str, spans: list[RowGroups], options: ReadOptions) -> Any:
     import cudf
     import pylibcudf
 

@@ -19,8 +19,8 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.io import matrix
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.lines import Body, LineReader, Lines, first_lines
-from dask_gpulda.io.matrix import Entries, Tally
-from dask_gpulda.io.options import Options, option
+from dask_gpulda.io.matrix import Tally, Triplets
+from dask_gpulda.io.options import ReadOptions, option
 from dask_gpulda.io.spans import Plan
 from dask_gpulda.io.tasks import task
 
@@ -49,7 +49,7 @@ class _TripletReader(LineReader):
     kinds: list[bytes]
 
     @staticmethod
-    def of(file: SourceFile, format: str, options: Options) -> _TripletReader:
+    def of(file: SourceFile, format: str, options: ReadOptions) -> _TripletReader:
         (pattern, expected), head = _HEADERS[format], first_lines(file, options)
         if not (found := re.match(pattern, head.raw)):
             raise InputError(
@@ -76,7 +76,7 @@ class _TripletReader(LineReader):
 
 
 def read_triplets(
-    files: list[SourceFile], words: list[str] | None, options: Options, format: str
+    files: list[SourceFile], words: list[str] | None, options: ReadOptions, format: str
 ) -> da.Array:
     """The documents of `files`, one after another."""
     readers = [_TripletReader.of(file, format, options) for file in files]
@@ -140,8 +140,8 @@ def _columns(lines: Lines, has_counts: bool) -> list[np.ndarray]:
     return [*rows.T[:2].astype(np.int64), rows[:, 2] if has_counts else np.ones(len(rows))]
 
 
-def _entries(symmetric: bool, table: pa.Table) -> Entries:
+def _entries(symmetric: bool, table: pa.Table) -> Triplets:
     if symmetric:  # The file has only one half.
         half = table.filter(pc.field("doc") != pc.field("word"))
         table = pa.concat_tables([table, half.select([1, 0, 2]).rename_columns(_SCHEMA.names)])
-    return Entries(*(column.to_numpy() for column in table.columns)).in_order()
+    return Triplets(*(column.to_numpy() for column in table.columns)).in_order()
