@@ -29,6 +29,9 @@ _UNIT = 1 << 15
 #: A topic keeps a document company if it has this share of its tokens.
 _COMPANY_SHARE = 0.01
 
+#: Made-up documents are at most so many, so long, and so many tokens times topics in all.
+_DRAWN_DOCUMENTS, _DRAWN_LENGTH, _DRAWN_ENTRIES = 2000, 100, 1 << 25
+
 
 class Moments(NamedTuple):
     """For each of some measures: the documents that have it, its sum, and the sum of squares."""
@@ -131,16 +134,38 @@ class Baseline:
             company=self.company * decay + new.company,
         )
 
-    def regrouped(self, membership: sparse.csr_matrix) -> Baseline:
-        """For topics that are sums of these. `membership` is old by new topics, 0 or 1."""
-        sums = self.topics.sums @ membership
-        # The squares lie between those of topics that never meet and of those that always do.
-        apart = self.topics.squares @ membership
-        together = (np.sqrt(self.topics.squares) @ membership) ** 2
-        squares = np.minimum(np.sqrt(apart * together), sums)
-        topics = Moments(np.full(len(sums), self.topics.documents[0]), sums, squares)
+    def regrouped(
+        self, membership: sparse.csr_matrix, before: TopicModel, after: TopicModel
+    ) -> Baseline:
+        """For the topics of `after`, which are sums of `before`'s. `membership` is old by new."""
+        topics = _summed(self.topics, membership)
+        if after.n_topics < before.n_topics:
+            # A merged topic is vaguer than its parts, and so loses some tokens to the others. The
+            # sample is gone, but documents drawn from the model show by how much.
+            drawn = self._drawn(before)
+            expected = _summed(_topic_moments(before, drawn), membership)
+            scale = (np.array(_topic_moments(after, drawn)) + 1) / (np.array(expected) + 1)
+            topics = Moments(*(np.array(topics) * scale))
         company = sparse.csr_matrix(membership.T @ self.company @ membership)
         return dataclasses.replace(self, topics=topics, company=company)
+
+    def _drawn(self, model: TopicModel) -> sparse.csr_matrix:
+        """Counts of made-up documents whose topics are as common, and as mixed, as the sample's."""
+        rng, means = np.random.default_rng(0), self.topics.means + 1e-9
+        purity = self.topics.squares.sum() / max(self.topics.documents[0], 1)
+        concentration = max(1 - purity, 1e-3) / max(purity - means @ means, 1e-3)
+        length = int(np.clip(model.topic_totals.sum() / self.weight, 2, _DRAWN_LENGTH))
+        n_documents = int(
+            np.clip(_DRAWN_ENTRIES // (length * model.n_topics), 20, _DRAWN_DOCUMENTS)
+        )
+        doc_topic = rng.multinomial(length, rng.dirichlet(means * concentration, n_documents))
+        by_topic, rows, words = model.word_topic.tocsc(), [], []
+        for topic in np.flatnonzero(doc_topic.any(axis=0)):
+            weights = by_topic[:, [topic]].toarray().ravel().astype(float) + model.topic_word_prior
+            rows.append(np.repeat(np.arange(n_documents), doc_topic[:, topic]))
+            words.append(rng.choice(model.n_words, len(rows[-1]), p=weights / weights.sum()))
+        entries = np.ones(n_documents * length), (np.concatenate(rows), np.concatenate(words))
+        return sparse.csr_matrix(entries, (n_documents, model.n_words))
 
     def with_split(self, parents: np.ndarray, measured: Baseline) -> Baseline:
         """For topics that are pieces of their `parents`, in the `measured` proportions."""
@@ -153,6 +178,18 @@ class Baseline:
         topics = Moments(self.topics.documents[parents], sums, squares)
         company = measured.company * (self.weight / measured.weight)
         return dataclasses.replace(self, topics=topics, company=company)
+
+
+def _summed(topics: Moments, membership: sparse.csr_matrix) -> Moments:
+    """As if a group's topics never met in a document."""
+    documents = np.full(membership.shape[1], topics.documents[0])
+    return Moments(documents, topics.sums @ membership, topics.squares @ membership)
+
+
+def _topic_moments(model: TopicModel, counts: sparse.csr_matrix) -> Moments:
+    inference = Inference(model, "cpu")
+    slices = inference.slices(inference.cells(counts))
+    return Moments.from_whole(np.sum([whole_moments(topic_fractions(one)) for one in slices], 0))
 
 
 class Sample(NamedTuple):

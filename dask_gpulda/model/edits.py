@@ -39,8 +39,9 @@ def regrouped(model: TopicModel, groups: Sequence[Sequence[int]]) -> TopicModel:
         given_names={topic: names[0] for topic, names in enumerate(named) if names},
         stability=None if stability is None else np.array([stability[g].min() for g in groups]),
     )
-    baseline = Baseline.of(model)
-    return result if baseline is None else baseline.regrouped(membership).kept_with(result)
+    if (baseline := Baseline.of(model)) is None:
+        return result
+    return baseline.regrouped(membership, model, result).kept_with(result)
 
 
 def _summed(counts: sparse.csr_matrix, membership: sparse.csr_matrix) -> sparse.csr_matrix:

@@ -4,6 +4,9 @@ Tokens have the log likelihood -N (H(word | topic) + H(topic | document)). Telli
 takes `_mixing(a, b)` nats among `a` tokens of one and `b` of the other. A merge loses that much for
 the two topics' totals, less what their words leave open, and less what their documents leave open.
 So topics are close if they have the same words, or occur together.
+
+The plain loss makes poor merges of two kinds: of small topics that have nothing in common, and of
+general topics with everything that they accompany. The constants below correct for both.
 """
 
 from __future__ import annotations
@@ -13,6 +16,7 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from dask_gpulda.errors import InputError
+from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.topic_model import TopicModel
 
 #: The losses of all pairs are held at once.
@@ -22,9 +26,17 @@ MOST_TOPICS = 10_000
 #: keeps only the topics that have most of it.
 _MOST_PAIRS = 50_000_000
 
+#: A loss is divided by this power of the most that two topics of those sizes could lose.
+_SIZE_POWER = 0.35
+
+#: What documents weigh beside words. They are pooled by leading topic, which overstates mixing.
+_COMPANY_WEIGHT = 0.7
+
 
 def linkage(model: TopicModel) -> np.ndarray:
-    """SciPy's linkage matrix of the topics. A height is the running total of the losses, in nats.
+    """SciPy's linkage matrix of the topics.
+
+    A height is the log likelihood of the model's words that all merges so far have lost, in nats.
 
     Examples
     --------
@@ -35,14 +47,12 @@ def linkage(model: TopicModel) -> np.ndarray:
     n_topics = model.n_topics
     if n_topics > MOST_TOPICS:
         raise InputError(f"a hierarchy takes at most {MOST_TOPICS:,} topics, not {n_topics:,}")
-    clusters = _Clusters(_leading_topics(model.counts))
+    clusters = _Clusters(_leading_topics(model.counts), _company(model))
     nodes, sizes = np.arange(n_topics), np.ones(n_topics)
     merges, height = np.empty((n_topics - 1, 4)), 0.0
     for step in range(n_topics - 1):
-        first, second, loss = clusters.closest()
-        clusters.merge(first, second)
-        # Two topics that fit worse than one would gain, but SciPy's heights may not fall.
-        height += max(loss, 0)
+        first, second = clusters.closest()
+        height += clusters.merge(first, second)
         sizes[first] += sizes[second]
         merges[step] = *sorted(nodes[[first, second]]), height, sizes[first]
         nodes[first] = n_topics + step
@@ -56,27 +66,40 @@ def _mixing(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _leading_topics(counts: sparse.csr_matrix) -> sparse.csr_matrix:
-    """`counts`, in which each word has as many of its largest entries as `_MOST_PAIRS` allows."""
+    """`counts`, in which each row has as many of its largest entries as `_MOST_PAIRS` allows."""
     counts = counts.astype(np.float64)
     counts.eliminate_zeros()
     sizes = np.diff(counts.indptr).astype(np.int64)
     width = sizes.max()
     while width > 2 and (np.minimum(sizes, width) ** 2).sum() > _MOST_PAIRS:
         width = width * 9 // 10
-    for word in np.flatnonzero(sizes > width):
-        own = counts.data[counts.indptr[word] : counts.indptr[word + 1]]
+    for row in np.flatnonzero(sizes > width):
+        own = counts.data[counts.indptr[row] : counts.indptr[row + 1]]
         own[np.argsort(-own, kind="stable")[width:]] = 0
     counts.eliminate_zeros()
     return counts
 
 
+def _company(model: TopicModel) -> sparse.csr_matrix:
+    """Kinds of document by topics, summing to 1. A topic counts less, the more documents have it."""
+    if (baseline := Baseline.of(model)) is None:
+        return sparse.csr_matrix((0, model.n_topics))
+    documents, sums, squares = (part[: model.n_topics] for part in baseline.topics)
+    # The share of the documents that a topic is in, if it were as large in each.
+    spread = ((sums**2 + 1) / (documents * squares + 1)).clip(max=1)
+    company = baseline.company[:, : model.n_topics] @ sparse.diags(np.log(spread) ** 2)
+    return _leading_topics(company / (company.sum() or 1))
+
+
 class _Clusters:
     """Sets of topics, each under the number of one member, and what merging any two would lose."""
 
-    def __init__(self, word_topic: sparse.csr_matrix) -> None:
+    def __init__(self, word_topic: sparse.csr_matrix, company: sparse.csr_matrix) -> None:
         self._totals = np.ones(word_topic.shape[0]) @ word_topic
-        #: Words by topics.
-        self._table = word_topic
+        self._n_words = word_topic.shape[0]
+        company = company * (_COMPANY_WEIGHT * self._totals.sum())
+        #: Words, and then kinds of document, by topics.
+        self._table = sparse.vstack([word_topic, company], format="csr")
         self._columns = list(self._table.T.tocsr())
         self._owners = np.arange(len(self._totals))
         self._losses = np.empty((len(self._totals),) * 2)
@@ -86,16 +109,20 @@ class _Clusters:
             self._losses[topic] = _mixing(self._totals[topic], self._totals)
             self._losses[topic] -= self._by_cluster(others, _mixing(own, others.data))
             self._losses[topic, topic] = np.inf
-        self._nearest = self._losses.argmin(axis=1)
+        #: Each cluster's best partner, and the cost. A pair is right in the row that changed last.
+        self._nearest, self._costs = np.zeros_like(self._owners), np.zeros_like(self._totals)
+        self._find_nearest(self._owners)
 
-    def closest(self) -> tuple[int, int, float]:
-        """The two clusters whose merge loses least, and the loss."""
-        least = self._losses[np.arange(len(self._nearest)), self._nearest]
-        first = int(least.argmin())
-        return first, int(self._nearest[first]), float(least[first])
+    def closest(self) -> tuple[int, int]:
+        """The two clusters whose merge costs least."""
+        first = int(self._costs.argmin())
+        return first, int(self._nearest[first])
 
-    def merge(self, first: int, second: int) -> None:
-        """The losses of the two add up, but for the totals and for the rows that both have."""
+    def merge(self, first: int, second: int) -> float:
+        """Returns the log likelihood of the words that is lost.
+
+        The two's losses with any third add up, but for the totals and for the rows that both have.
+        """
         one, other = self._columns[first], self._columns[second]
         shared, in_one, in_other = np.intersect1d(one.indices, other.indices, True, True)
         rest = self._table[shared]
@@ -109,6 +136,10 @@ class _Clusters:
         losses = self._losses[first] + self._losses[second] + self._by_cluster(rest, overlap)
         losses -= _overlap(self._totals[first], self._totals[second], self._totals)
 
+        is_word = shared < self._n_words
+        left_open = _mixing(one.data[in_one[is_word]], other.data[in_other[is_word]]).sum()
+        lost = _mixing(self._totals[first], self._totals[second]) - left_open
+
         self._columns[first] = one + other
         self._totals[first] += self._totals[second]
         self._owners[self._owners == second] = first
@@ -116,7 +147,15 @@ class _Clusters:
         self._losses[second] = self._losses[:, second] = np.inf
         stale = np.isfinite(losses) & np.isin(self._nearest, (first, second))
         stale[first] = True
-        self._nearest[stale] = self._losses[stale].argmin(axis=1)
+        self._costs[second] = np.inf
+        self._find_nearest(np.flatnonzero(stale))
+        return max(float(lost), 0)
+
+    def _find_nearest(self, clusters: np.ndarray) -> None:
+        for cluster in clusters:
+            most = _mixing(self._totals[cluster], self._totals).clip(min=1e-9)
+            costs = self._losses[cluster] / most**_SIZE_POWER
+            self._nearest[cluster], self._costs[cluster] = costs.argmin(), costs.min()
 
     def _by_cluster(self, rows: sparse.csr_matrix, values: np.ndarray) -> np.ndarray:
         return np.bincount(rows.indices, values, len(self._totals))
