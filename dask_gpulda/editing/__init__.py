@@ -127,7 +127,7 @@ def with_baseline(lda: Estimator, X: Any) -> Estimator:
 
     model, job = results.model_of(lda), fitting.make_job(results.plain(lda))
     corpus = fitting.counted_for_model(lda, job, X)
-    baseline = baselines.of_any_corpus(model, corpus.counts, corpus.sample, job)
+    baseline = baselines.measured(model, corpus.counts, corpus.sample, job)
     if baseline is None:
         raise InputError("X has too few words that the model knows to be its baseline")
     return copy.copy(lda)._revise(baseline.kept_with(model))

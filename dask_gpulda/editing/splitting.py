@@ -31,7 +31,7 @@ def split(lda: LDA, topic: int, X: Any, into: int, random_state: Any) -> LDA:
     pieces = _fitted_pieces(lda, _tokens_of(lda, topic, corpus.counts, into), into, random_state)
     whole, parents = edits.divided(model.with_dropped, topic, pieces)
     if (old := Baseline.of(model)) is not None:
-        measured = baselines.of_any_corpus(whole, corpus.counts, corpus.sample, job)
+        measured = baselines.measured(whole, corpus.counts, corpus.sample, job)
         if measured is None:
             raise InputError("X has too few documents with words that the model knows")
         whole = old.with_split(parents, measured).kept_with(whole)

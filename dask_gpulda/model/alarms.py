@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.special import betainc
+from scipy.stats import nbinom
 
-from dask_gpulda.model.baseline import OUTLIER, UNKNOWN, WITHOUT_WORDS, Baseline, Moments
+from dask_gpulda.model.baseline import Baseline
+from dask_gpulda.model.moments import OUTLIER, UNKNOWN, WITHOUT_WORDS, Moments
 from dask_gpulda.model.topic_model import TopicModel
 
 NO_BASELINE = (
@@ -17,19 +19,19 @@ NO_BASELINE = (
     "editing.with_baseline(lda, X), or with dask-gpulda edit MODEL INPUT --baseline."
 )
 
-#: The chance of a false alarm from each signal, and from all topics' rises or falls together.
-_SIGNAL_LEVEL, _RISE_LEVEL, _FALL_LEVEL = 0.005, 0.02, 0.002
+#: The chance of a false alarm from each signal, any word, any rise of a topic, and any fall.
+_SIGNAL_LEVEL, _WORD_LEVEL, _RISE_LEVEL, _FALL_LEVEL = 0.002, 0.03, 0.01, 0.001
 
 #: Cohen's h. It is 2% against 3.6%, or 30% against 35%. A large batch would show any difference.
 _LEAST_EFFECT = 0.1
+#: Words come and go more than topics. This is 0.1% of the documents against 1.7%.
+_LEAST_WORD_EFFECT = 0.2
 
 _LISTED_TOPICS, _LISTED_WORDS = 5, 5
 
 
-def alarms(
-    model: TopicModel, baseline: Baseline, signals: Moments, topics: Moments, unknown: list[str]
-) -> list[str]:
-    """A sentence for each way in which a batch with these moments is unlike the baseline."""
+def of_signals(baseline: Baseline, signals: Moments, unknown: list[str]) -> list[str]:
+    """A sentence for each of the signals that has risen. `unknown` are the commonest new words."""
     such_as = f" The commonest are {', '.join(unknown[:_LISTED_WORDS])}." if unknown else ""
     sentences = {
         WITHOUT_WORDS: ("of the documents have no word that the model knows", ""),
@@ -37,18 +39,63 @@ def alarms(
         OUTLIER: ("of the documents are outliers", ""),
     }
     risen = _is_higher(signals, baseline.signals, _SIGNAL_LEVEL)
-    found = [
+    return [
         f"{signals.means[signal]:.1%} {claim}, where {baseline.signals.means[signal]:.1%} is usual."
         f"{more}"
         for signal, (claim, more) in sentences.items()
         if risen[signal]
     ]
+
+
+def of_words(
+    baseline: Baseline, word_documents: np.ndarray, n_documents: float, model: TopicModel
+) -> list[str]:
+    """A sentence if some word is in far more documents than usual.
+
+    A new subject whose words the model knows spreads over many topics, and so shows here first.
+    """
+    usual = baseline.word_documents
+    # Longer documents have more of every word.
+    ratio = max(n_documents / baseline.n_documents, word_documents.sum() / usual.sum())
+    shares, usual_shares = word_documents / n_documents, usual / baseline.n_documents
+    is_junk = model.word_totals < model.with_dropped.word_totals / 2
+    (words,) = np.nonzero((_effects(shares, usual_shares) >= _LEAST_WORD_EFFECT) & ~is_junk)
+    if not len(words):
+        return []
+    # Given its usual count, a word's count in the batch is negative binomial.
+    chances = nbinom.sf(word_documents[words] - 1, usual[words] + 1, 1 / (1 + ratio))
+    order = np.argsort(chances, kind="stable")[:_LISTED_WORDS]
+    if _chance_of_any(chances[order[0]], usual, ratio) >= _WORD_LEVEL:
+        return []
+    word, *others = words[order[chances[order] <= max(1e-3, chances[order[0]])]]
+    also = f" Next come {', '.join(model.word_names[others])}." if others else ""
+    return [
+        f"The word {model.word_names[word]!r} is in {shares[word]:.1%} of the documents, where "
+        f"{usual_shares[word]:.1%} is usual.{also}"
+    ]
+
+
+def _chance_of_any(chance: float, usual: np.ndarray, ratio: float) -> float:
+    """A bound on how often any word has so unlikely a count.
+
+    Counts are whole, so most words can only be far less likely than `chance`. Bonferroni's product
+    would be several times too large.
+    """
+    if chance * len(usual) < _WORD_LEVEL:
+        return chance * len(usual)
+    counts, n_words = np.unique(np.rint(usual), return_counts=True)
+    usual_count = nbinom(counts + 1, 1 / (1 + ratio))
+    return float(n_words @ usual_count.sf(usual_count.isf(chance * (1 + 1e-9))))
+
+
+def of_topics(baseline: Baseline, topics: Moments, model: TopicModel) -> list[str]:
+    """A sentence for each of the topics that have risen or fallen most."""
     now, usual = _visible(topics, model), _visible(baseline.topics, model)
     rises = _is_higher(now, usual, _RISE_LEVEL / model.n_topics)
     falls = _is_higher(usual, now, _FALL_LEVEL / model.n_topics)
-    order = np.argsort(-np.abs(_effects(now, usual)), kind="stable")
+    order = np.argsort(-np.abs(_effects(now.means, usual.means)), kind="stable")
     changed = order[(rises | falls)[order]]
-    found += [
+    found = [
         f"Topic {topic} ({model.names[topic]}) has {'risen' if rises[topic] else 'fallen'} to "
         f"{now.means[topic]:.1%} of the average document, where {usual.means[topic]:.1%} is usual."
         for topic in changed[:_LISTED_TOPICS]
@@ -65,8 +112,8 @@ def _visible(topics: Moments, model: TopicModel) -> Moments:
     return Moments(documents, sums * scale, squares * scale**2)
 
 
-def _effects(one: Moments, other: Moments) -> np.ndarray:
-    angle, other_angle = (np.arcsin(np.sqrt(side.means.clip(0, 1))) for side in (one, other))
+def _effects(shares: np.ndarray, others: np.ndarray) -> np.ndarray:
+    angle, other_angle = (np.arcsin(np.sqrt(side.clip(0, 1))) for side in (shares, others))
     return 2 * (angle - other_angle)
 
 
@@ -77,7 +124,7 @@ def _is_higher(one: Moments, other: Moments, level: float) -> np.ndarray:
     scaled Poisson count of the same variance; given both sums, one of them is then binomial.
     """
     both = Moments(*(np.array(one) + np.array(other)))
-    tested = (_effects(one, other) >= _LEAST_EFFECT) & (other.documents > 0)
+    tested = (_effects(one.means, other.means) >= _LEAST_EFFECT) & (other.documents > 0)
     dispersion = (both.squares[tested] / both.sums[tested] - both.means[tested]).clip(1e-6)
     chance = betainc(
         one.sums[tested] / dispersion,

@@ -1,94 +1,36 @@
 """What unseen documents from a model's own source look like.
 
-A fit measures it on a sample of its documents, each scored as if the model had never counted it.
-Only sums are kept, in the annex "baseline". Its topics are those of `TopicModel.with_dropped`.
+A fit measures it (see `leave_one_out.py`), and updates and edits carry it on. Only sums are kept,
+in the annex "baseline". Its topics are those of `TopicModel.with_dropped`.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from dask_gpulda.base.cells import Cells
-from dask_gpulda.base.devices import Array, array_module, to_host
-from dask_gpulda.model.inference import Inference, Slice
-from dask_gpulda.model.outliers import Familiarity, OutlierRule
+from dask_gpulda.model.inference import Inference
+from dask_gpulda.model.moments import UNKNOWN, Moments, topic_fractions, whole_moments
+from dask_gpulda.model.outliers import OutlierRule
 from dask_gpulda.model.topic_model import TopicModel
 
 _ANNEX = "baseline"
-
-#: What is summed of a document beside its topics, each a number from 0 to 1.
-WITHOUT_WORDS, UNKNOWN, OUTLIER = range(3)
-
-#: Those numbers are summed as whole multiples of 1 / this, so that partitions change no bit.
-_UNIT = 1 << 15
-
-#: A topic keeps a document company if it has this share of its tokens.
-_COMPANY_SHARE = 0.01
 
 #: Made-up documents are at most so many, so long, and so many tokens times topics in all.
 _DRAWN_DOCUMENTS, _DRAWN_LENGTH, _DRAWN_ENTRIES = 2000, 100, 1 << 25
 
 
-class Moments(NamedTuple):
-    """For each of some measures: the documents that have it, its sum, and the sum of squares."""
-
-    documents: np.ndarray
-    sums: np.ndarray
-    squares: np.ndarray
-
-    @classmethod
-    def from_whole(cls, whole: np.ndarray) -> Moments:
-        """From the sum of some results of `whole_moments`."""
-        return cls(whole[0].astype(np.float64), whole[1] / _UNIT, whole[2] / _UNIT**2)
-
-    @property
-    def means(self) -> np.ndarray:
-        return np.divide(self.sums, self.documents, np.zeros(len(self.sums)), where=self.sums > 0)
-
-    def mixed(self, other: Moments, weight: float) -> Moments:
-        """Those of one sample that says as much of a mixture as these two say of its parts."""
-        mine, theirs = (
-            share / np.maximum(one.documents, 1) * (one.documents > 0)
-            for share, one in ((1 - weight, self), (weight, other))
-        )
-        # Kish's effective sample size, for documents that have these weights.
-        total = mine * self.documents + theirs * other.documents
-        scale = total / (mine**2 * self.documents + theirs**2 * other.documents).clip(1e-300)
-        return Moments(*(scale * (mine * np.array(self) + theirs * np.array(other))))
-
-
-def whole_moments(values: Array) -> np.ndarray:
-    """The `Moments` of documents by measures, as integers. NaN is no value."""
-    xp = array_module(values)
-    given = ~xp.isnan(values)
-    whole = xp.rint(xp.where(given, values, 0) * _UNIT).astype(np.int64)
-    return np.array([to_host(part.sum(axis=0)) for part in (given, whole, whole * whole)])
-
-
-def signals(familiarity: Familiarity, rule: OutlierRule) -> np.ndarray:
-    """Documents by `WITHOUT_WORDS`, `UNKNOWN` and `OUTLIER`."""
-    known_share = familiarity.known_share
-    return np.column_stack([~(known_share > 0), 1 - known_share, rule.flags(familiarity)])
-
-
-def topic_fractions(documents: Slice) -> Array:
-    """Each topic's part of each document's known tokens, dropped topics too; NaN if it has none."""
-    whole = documents.with_dropped
-    lengths = array_module(whole.lengths).where(whole.lengths > 0, whole.lengths, np.nan)
-    return whole.doc_topic / lengths[:, None]
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Baseline:
-    #: How many documents the sample stands for. Updates weigh it by this.
-    weight: float
+    #: Of the corpus, and not of its sample. They fade with `decay`.
+    n_documents: float
     rule: OutlierRule
     signals: Moments
     topics: Moments
+    #: How many of the `n_documents` each word is in.
+    word_documents: np.ndarray
     #: Topics by topics: the tokens of each, in the documents that the row's topic leads.
     company: sparse.csr_matrix
 
@@ -98,25 +40,27 @@ class Baseline:
         if (annex := model.annexes.get(_ANNEX)) is None:
             return None
         return cls(
-            weight=annex["weight"],
+            n_documents=annex["n_documents"],
             rule=OutlierRule(**annex["rule"]),
             signals=Moments(*annex["signals"]),
             topics=Moments(*annex["topics"]),
+            word_documents=annex["word_documents"],
             company=annex["company"],
         )
 
     def kept_with(self, model: TopicModel) -> TopicModel:
         annex = {
-            "weight": self.weight,
+            "n_documents": self.n_documents,
             "rule": self.rule._asdict(),
             "signals": np.array(self.signals),
             "topics": np.array(self.topics),
+            "word_documents": self.word_documents,
             "company": self.company,
         }
         return dataclasses.replace(model, annexes={**model.annexes, _ANNEX: annex})
 
     def updated(
-        self, new: Baseline, before: TopicModel, after: TopicModel, decay: float
+        self, new: Baseline | None, before: TopicModel, after: TopicModel, decay: float
     ) -> Baseline:
         """That of `before`'s documents, faded by `decay`, and the `new` ones that `after` has."""
         # The old documents are gone, but their words say how familiar they have now become.
@@ -124,10 +68,20 @@ class Baseline:
         new_totals = after.with_dropped.word_totals[: len(old_totals)]
         gain = np.average(np.log1p(new_totals) - np.log1p(old_totals), weights=old_totals)
         center = self.rule.center + float(gain * (1 - self.signals.means[UNKNOWN]))
-        weight = self.weight * decay + new.weight
-        share = new.weight / weight
+        if new is None:  # No sampled document had a word, so the new ones count for nothing.
+            nothing = np.zeros(after.n_words)
+            new = dataclasses.replace(
+                self, n_documents=0, word_documents=nothing, company=self.company * 0
+            )
+        n_documents = self.n_documents * decay + new.n_documents
+        share = new.n_documents / n_documents
+        # The old documents may have used a new word as often as the new ones do.
+        word_documents = new.word_documents / (share or 1)
+        old_words = slice(len(old_totals))
+        word_documents[old_words] = self.word_documents * decay + new.word_documents[old_words]
         return Baseline(
-            weight=weight,
+            n_documents=n_documents,
+            word_documents=word_documents,
             rule=self.rule._replace(center=center).mixed(new.rule, share),
             signals=self.signals.mixed(new.signals, share),
             topics=self.topics.mixed(new.topics, share),
@@ -154,7 +108,7 @@ class Baseline:
         rng, means = np.random.default_rng(0), self.topics.means + 1e-9
         purity = self.topics.squares.sum() / max(self.topics.documents[0], 1)
         concentration = max(1 - purity, 1e-3) / max(purity - means @ means, 1e-3)
-        length = int(np.clip(model.topic_totals.sum() / self.weight, 2, _DRAWN_LENGTH))
+        length = int(np.clip(model.topic_totals.sum() / self.n_documents, 2, _DRAWN_LENGTH))
         n_documents = int(
             np.clip(_DRAWN_ENTRIES // (length * model.n_topics), 20, _DRAWN_DOCUMENTS)
         )
@@ -176,7 +130,7 @@ class Baseline:
         sums[is_piece] = pieces.sums[is_piece] * scale
         squares[is_piece] = pieces.squares[is_piece] * scale
         topics = Moments(self.topics.documents[parents], sums, squares)
-        company = measured.company * (self.weight / measured.weight)
+        company = measured.company * (self.n_documents / measured.n_documents)
         return dataclasses.replace(self, topics=topics, company=company)
 
 
@@ -190,74 +144,3 @@ def _topic_moments(model: TopicModel, counts: sparse.csr_matrix) -> Moments:
     inference = Inference(model, "cpu")
     slices = inference.slices(inference.cells(counts))
     return Moments.from_whole(np.sum([whole_moments(topic_fractions(one)) for one in slices], 0))
-
-
-class Sample(NamedTuple):
-    """Some documents of a corpus, in host memory."""
-
-    counts: sparse.csr_matrix
-    #: Each document's tokens that are outside the vocabulary.
-    unknown: np.ndarray
-    #: The documents of the whole corpus.
-    n_documents: int
-
-
-def measure(
-    inference: Inference, sample: Sample, counted: bool, marginal: np.ndarray | None
-) -> Baseline | None:
-    """The baseline of a model with no dropped topic; None if the sample has no word of the model.
-
-    `counted` is whether the model's counts hold the sample. `marginal` is then whether each word
-    would be pruned if it were in one document fewer.
-    """
-    model, counts = inference.model, sample.counts
-    if not counts.nnz:
-        return None
-    totals = model.word_totals[counts.indices]
-    if counted:
-        totals = _left_out(totals, sample, model, marginal)
-    cells = Cells(counts.indptr, counts.indices, counts.data)
-    familiarity = Familiarity.of_cells(cells, totals, sample.unknown)
-    rule = OutlierRule.fitted(familiarity)
-
-    known = sparse.csr_matrix(
-        (counts.data * (totals > 0), counts.indices, counts.indptr), counts.shape
-    )
-    topics, company = np.zeros((3, model.n_topics), np.int64), []
-    for documents in inference.slices(inference.cells(known)):
-        fractions = to_host(topic_fractions(documents))
-        topics += whole_moments(fractions)
-        tokens = to_host(documents.lengths)[:, None] * fractions
-        company.append(sparse.csr_matrix(np.where(fractions >= _COMPANY_SHARE, tokens, 0)))
-    return Baseline(
-        weight=float(sample.n_documents),
-        rule=rule,
-        signals=Moments.from_whole(whole_moments(signals(familiarity, rule))),
-        topics=Moments.from_whole(topics),
-        company=_by_leading_topic(sparse.vstack(company, "csr"))
-        * (sample.n_documents / len(familiarity.tokens)),
-    )
-
-
-def _left_out(
-    totals: np.ndarray, sample: Sample, model: TopicModel, marginal: np.ndarray | None
-) -> np.ndarray:
-    """Each cell's word's `totals` had its document not been counted; 0 if the word were unknown."""
-    counts = sample.counts
-    others = totals - counts.data
-    # An average of counts is rounded.
-    others[others < 1e-3 * counts.data] = 0
-    if marginal is not None:
-        rarest = model.word_totals[model.word_totals > 0].min()
-        pruned = marginal[counts.indices] | (others < rarest * (1 - 1e-3))
-        # Words at a real threshold have fewer tokens than those below it, and those at none do not.
-        if counts.data[pruned].sum() <= sample.unknown.sum():
-            others[pruned] = 0
-    return others
-
-
-def _by_leading_topic(doc_topic: sparse.csr_matrix) -> sparse.csr_matrix:
-    n_documents, n_topics = doc_topic.shape
-    leading = np.asarray(doc_topic.argmax(axis=1)).ravel()
-    entries = np.ones(n_documents), (leading, np.arange(n_documents))
-    return sparse.csr_matrix(entries, (n_topics, n_documents)) @ doc_topic

@@ -12,10 +12,12 @@ import pandas as pd
 import pyarrow as pa
 
 from dask_gpulda.base.devices import array_module, to_host
-from dask_gpulda.model import alarms, baseline
-from dask_gpulda.model.baseline import Baseline, Moments
+from dask_gpulda.model import alarms, moments
+from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.completion import Likelihood
 from dask_gpulda.model.inference import Slice
+from dask_gpulda.model.leave_one_out import WordSums
+from dask_gpulda.model.moments import Moments
 from dask_gpulda.model.outliers import Familiarity
 from dask_gpulda.model.questions import Partition
 from dask_gpulda.model.topic_model import TopicModel
@@ -68,9 +70,10 @@ class Usage(NamedTuple):
 
     #: The tokens that each topic is expected to have, in `_UNIT`s.
     topic_tokens: np.ndarray
-    #: The `whole_moments` of what a baseline has; empty if the model has none.
+    #: The `whole_moments` of what a baseline has, and its `word_documents`; or empty.
     signals: np.ndarray
     topics: np.ndarray
+    word_documents: np.ndarray
     n_unknown: float
     #: The commonest unknown `term`s and their `tokens`, in order.
     unknown: pa.Table
@@ -86,13 +89,15 @@ class TokenUse:
         doc_topic = documents.with_dropped.doc_topic
         tokens = array_module(doc_topic).rint(doc_topic * _UNIT).astype(np.int64).sum(axis=0)
         terms = _commonest(by_term if documents.rows.start == 0 else by_term[:0])
-        usage = Usage(to_host(tokens), np.empty(0), np.empty(0), float(unknown.sum()), terms)
-        if (usual := Baseline.of(documents.inference.model)) is None:
+        nothing, model = np.empty(0), documents.inference.model
+        usage = Usage(to_host(tokens), nothing, nothing, nothing, float(unknown.sum()), terms)
+        if (usual := Baseline.of(model)) is None:
             return usage
-        signals = baseline.signals(Familiarity.of(documents, unknown), usual.rule)
+        signals = moments.signals(Familiarity.of(documents, unknown), usual.rule)
         return usage._replace(
-            signals=baseline.whole_moments(signals),
-            topics=baseline.whole_moments(baseline.topic_fractions(documents)),
+            signals=moments.whole_moments(signals),
+            topics=moments.whole_moments(moments.topic_fractions(documents)),
+            word_documents=WordSums.of(documents.cells, model.n_words).documents,
         )
 
     def merge(self, answers: Sequence[Usage]) -> Usage:
@@ -119,8 +124,11 @@ def drift(model: TopicModel, usage: Usage, likelihood: Likelihood) -> Drift:
     unknown_words = usage.unknown["term"][:_NAMED_TERMS].to_pylist()
     sentences = [alarms.NO_BASELINE]
     if (usual := Baseline.of(model)) is not None:
-        signals, fractions = Moments.from_whole(usage.signals), Moments.from_whole(usage.topics)
-        sentences = alarms.alarms(model, usual, signals, fractions, unknown_words)
+        sentences = [
+            *alarms.of_signals(usual, Moments.from_whole(usage.signals), unknown_words),
+            *alarms.of_words(usual, usage.word_documents, likelihood.n_documents, model),
+            *alarms.of_topics(usual, Moments.from_whole(usage.topics), model),
+        ]
     return Drift(
         alarms=sentences,
         has_baseline=usual is not None,

@@ -81,7 +81,7 @@ def _leading_topics(counts: sparse.csr_matrix) -> sparse.csr_matrix:
 
 
 def _company(model: TopicModel) -> sparse.csr_matrix:
-    """Kinds of document by topics, summing to 1. A topic counts less, the more documents have it."""
+    """Kinds of document by topics, summing to 1. A topic that is in many counts for less."""
     if (baseline := Baseline.of(model)) is None:
         return sparse.csr_matrix((0, model.n_topics))
     documents, sums, squares = (part[: model.n_topics] for part in baseline.topics)

@@ -12,8 +12,9 @@ from scipy import sparse
 from dask_gpulda import LDA, Corpus, editing, write_shares
 from dask_gpulda.base import sample
 from dask_gpulda.base.graphs import csr_meta, row_array
-from dask_gpulda.model.baseline import UNKNOWN, Baseline
+from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.identity import identity
+from dask_gpulda.model.moments import UNKNOWN
 from tests.corpora import lazy, zipfian
 
 SETTINGS = {"max_iter": 30, "n_init": 1, "n_shards": 1, "random_state": 0}
@@ -76,11 +77,19 @@ def test_alarms_allow_for_the_size_of_the_batch(lda, device):
     assert sum(bool(lda.drift(UNSEEN[i : i + 50]).alarms) for i in range(0, 2000, 50)) <= 2
     one_subject = articles(200, seed=3, subjects=[2])
     assert lda.drift(one_subject[:2]).alarms == []
-    risen, *fallen = lda.drift(one_subject).alarms
+    words, risen, *fallen = lda.drift(one_subject).alarms
+    assert words.startswith("The word 's2w")
     assert "s2w" in risen and "has risen to" in risen and "has fallen to" in fallen[0]
     alarms = " ".join(lda.drift(UNSEEN[:160] + articles(40, seed=2, subjects=[9])).alarms)
     assert "unknown to the model" in alarms and "s9w1," in alarms and "are outliers" in alarms
     assert "have no word" in lda.drift(UNSEEN[:100] + [None] * 20).alarms[0]
+
+
+def test_one_word_that_spreads_rings_unless_it_is_junk(lda):
+    batch = [text + " s0w40" * (i % 10 == 0) for i, text in enumerate(UNSEEN[:200])]
+    (alarm,) = lda.drift(batch).alarms
+    assert alarm.startswith("The word 's0w40' is in 1")
+    assert editing.drop(lda, [lda.transform(["s0w40"]).argmax()]).drift(batch).alarms == []
 
 
 def test_edits_and_updates_keep_the_baseline_true(lda):

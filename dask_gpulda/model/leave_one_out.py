@@ -1,0 +1,117 @@
+"""Measures a baseline on a sample, with each document scored as if the model had not counted it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from dask_gpulda.base.cells import Cells
+from dask_gpulda.base.devices import array_module, to_host
+from dask_gpulda.model.baseline import Baseline
+from dask_gpulda.model.inference import Inference
+from dask_gpulda.model.moments import Moments, signals, topic_fractions, whole_moments
+from dask_gpulda.model.outliers import Familiarity, OutlierRule
+
+#: With many topics a sample is thinned to this many cells times topics, but not under these rows.
+_MOST_ENTRIES, _FEWEST_DOCUMENTS = 1 << 28, 500
+
+#: A topic keeps a document company if it has this share of its tokens.
+_COMPANY_SHARE = 0.01
+
+#: A model's counts are averages or expectations, and so add up to the corpus's only this nearly.
+_ROUNDING = 1e-3
+
+#: Tokens are summed as whole multiples of 1 / this, which floats add exactly in any order.
+_UNIT = 1 << 12
+
+
+class WordSums(NamedTuple):
+    """Each word's tokens, and the documents that it is in."""
+
+    tokens: np.ndarray
+    documents: np.ndarray
+
+    @classmethod
+    def of(cls, cells: Cells, n_words: int) -> WordSums:
+        xp, sums = array_module(cells.words), np.zeros((2, n_words))
+        for _, some in cells.in_ranges(1 << 24):
+            if len(some.words):
+                tokens = xp.rint(some.counts.astype(np.float64) * _UNIT) / _UNIT
+                for row, weights in zip(sums, (tokens, xp.sign(tokens)), strict=True):
+                    row += to_host(xp.bincount(some.words, weights, minlength=n_words))
+        return cls(*sums)
+
+
+class CorpusSample(NamedTuple):
+    """Some documents of a corpus, in host memory."""
+
+    counts: sparse.csr_matrix
+    #: Each document's tokens that are outside the vocabulary.
+    unknown: np.ndarray
+    #: These two are of the whole corpus.
+    n_documents: int
+    words: WordSums
+
+
+def measure(inference: Inference, sample: CorpusSample) -> Baseline | None:
+    """The baseline of a model with no dropped topic; None if the sample has no word of it."""
+    model = inference.model
+    n_entries = sample.counts.nnz * model.n_topics
+    step = max(1, min(n_entries // _MOST_ENTRIES, len(sample.unknown) // _FEWEST_DOCUMENTS))
+    sample = sample._replace(counts=sample.counts[::step], unknown=sample.unknown[::step])
+    counts = sample.counts
+    if not counts.nnz:
+        return None
+    totals = _totals_without_own(model.word_totals, sample)
+    cells = Cells(counts.indptr, counts.indices, counts.data)
+    familiarity = Familiarity.of_cells(cells, totals, sample.unknown)
+    rule = OutlierRule.fitted(familiarity)
+
+    known = counts.copy()
+    known.data *= totals > 0
+    topics, doc_topic = np.zeros((3, model.n_topics), np.int64), []
+    for documents in inference.slices(inference.cells(known)):
+        fractions = to_host(topic_fractions(documents))
+        topics += whole_moments(fractions)
+        tokens = to_host(documents.lengths)[:, None] * fractions
+        doc_topic.append(sparse.csr_matrix(np.where(fractions >= _COMPANY_SHARE, tokens, 0)))
+    company = _by_leading_topic(sparse.vstack(doc_topic, format="csr"))
+    return Baseline(
+        n_documents=float(sample.n_documents),
+        rule=rule,
+        signals=Moments.from_whole(whole_moments(signals(familiarity, rule))),
+        topics=Moments.from_whole(topics),
+        word_documents=sample.words.documents,
+        company=company * (sample.n_documents / counts.shape[0]),
+    )
+
+
+def _totals_without_own(word_totals: np.ndarray, sample: CorpusSample) -> np.ndarray:
+    """For each cell, the model's tokens of its word had it not counted that document.
+
+    It is 0 where the word would then have been pruned.
+    """
+    counts, corpus = sample.counts, sample.words
+    totals = word_totals[counts.indices]
+    # Unseen documents soon use some rare word more often than the model has counted it.
+    if (corpus.tokens > word_totals * (1 + _ROUNDING) + _ROUNDING * corpus.documents).any():
+        return totals
+    others = totals - counts.data
+    others[others < _ROUNDING * counts.data] = 0
+    only_here = (corpus.tokens > 0) & (corpus.tokens >= word_totals * (1 - _ROUNDING))
+    in_fewest = only_here & (corpus.documents == corpus.documents[only_here].min(initial=np.inf))
+    rarest = word_totals[word_totals > 0].min() * (1 - _ROUNDING)
+    pruned = in_fewest[counts.indices] | (others < rarest)
+    # Where there was pruning, the words at its threshold have fewer tokens than those below it.
+    if counts.data[pruned].sum() <= sample.unknown.sum():
+        others[pruned] = 0
+    return others
+
+
+def _by_leading_topic(doc_topic: sparse.csr_matrix) -> sparse.csr_matrix:
+    n_documents, n_topics = doc_topic.shape
+    leading = np.asarray(doc_topic.argmax(axis=1)).ravel()
+    entries = np.ones(n_documents), (leading, np.arange(n_documents))
+    return sparse.csr_matrix(entries, (n_topics, n_documents)) @ doc_topic
