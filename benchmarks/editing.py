@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import normalized_mutual_info_score
 
-from benchmarks import corpora, text_corpora
+from benchmarks import corpora, jobs, text_corpora
 from benchmarks.timing import header, row
-from dask_gpulda import LDA, editing
+from dask_gpulda import LDA, editing, read_corpus
 from dask_gpulda.estimator import baselines
 from dask_gpulda.text.learning.tokenized import Tokenized
 
@@ -160,14 +160,7 @@ def changed_models():
 
 def cost():
     """The seconds that a fit of a gigabyte of text spends on its baseline."""
-    import dask
-    import dask.dataframe as dd
-
-    parts = [
-        pd.Series(part, dtype="string[pyarrow]")
-        for part in text_corpora.partitions("English", 16, 10**9 // 16)
-    ]
-    texts, spent = dd.from_delayed([dask.delayed(part) for part in parts], meta=parts[0][:0]), []
+    spent = []
 
     def timed(owner, name):
         function = getattr(owner, name)
@@ -180,9 +173,10 @@ def cost():
         return mock.patch.object(owner, name, call)
 
     header("fit, s", "sampling the text, s", "measuring, s")
-    with timed(Tokenized, "sample"), timed(baselines, "after_fit"):
+    with jobs.tiled_text() as texts, timed(Tokenized, "sample"), timed(baselines, "after_fit"):
         for _ in range(3):
-            whole = _seconds(LDA(128, random_state=0).fit, texts)
+            lda = LDA(128, max_iter=200, n_init=1, random_state=0)
+            whole = _seconds(lda.fit, read_corpus(texts.files(8)))
             row(*np.round([whole, *spent[-2:]], 2))
 
 
