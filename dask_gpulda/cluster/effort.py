@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from dask_gpulda.cluster.costs import Work
 from dask_gpulda.cluster.job import Job
-from dask_gpulda.sampling.batches import batch_shape
+from dask_gpulda.sampling.batches import FEW_TOPICS, batch_shape
 
 #: Of the only chain, unless they are given.
 SWEEPS_ALONE = 500
@@ -104,5 +104,5 @@ def _n_chains(work: Work, sample: Work) -> int:
 
 
 def _sweep_seconds(work: Work) -> float:
-    n_batches, _ = batch_shape(work.n_tokens, 1, work.n_topics)
+    n_batches, _ = batch_shape(work.n_tokens, 1, dense=work.n_topics <= FEW_TOPICS)
     return max(work.sampling_seconds(1), n_batches * _BATCH_SECONDS * (work.device == "cuda"))

@@ -11,14 +11,14 @@ from dask_gpulda.gpu import tokens as token_kernels
 from dask_gpulda.gpu.priors import PriorCache
 from dask_gpulda.gpu.tokens import count_long
 from dask_gpulda.gpu.visit import Visit
-from dask_gpulda.sampling.batches import FEW_TOPICS, Batched, BatchedTokens, keeps_counts
+from dask_gpulda.sampling.batches import Batched, BatchedTokens, keeps_counts
 from dask_gpulda.sampling.protocol import Priors, Settings
 
 
 def sample_batches(visit: Visit) -> None:
-    """Sample the visit's batches with the kernel that suits the number of topics."""
+    """Sample the visit's batches with the kernel that its chunk was cut for."""
     if visit.batches:
-        (dense if len(visit.topic_total) <= FEW_TOPICS else sparse).sample_batches(visit)
+        (dense if visit.tokens.dense else sparse).sample_batches(visit)
 
 
 class Gibbs(Batched):
@@ -34,7 +34,7 @@ class Gibbs(Batched):
 
     def follow(self, tokens: BatchedTokens, state: Array) -> None:
         n_topics, n_docs = self.settings.n_topics, len(tokens.doc_start) - 1
-        if self.settings.n_blocks > 1 and keeps_counts(n_topics, len(state), n_docs):
+        if tokens.dense and self.settings.n_blocks > 1 and keeps_counts(n_topics, len(state), n_docs):
             of_long = count_long(tokens, state, n_topics)
             self._kept[tokens.first_row] = of_long, dense.room_for_counts(n_docs, n_topics)
 

@@ -16,7 +16,7 @@ from dask_gpulda.sampling.batches import BatchedTokens
 
 #: The size of a word's head, for up to so many topics. A longer one takes longer to weigh, and
 #: leaves fewer trials to make.
-_HEADS = ((64, 1536), (128, 4096), (256, 14_000), (512, np.inf))
+_HEADS = ((32, 256), (64, 1536), (128, 4096), (256, 14_000), (512, np.inf))
 
 #: Shared memory that `sample` takes beside the documents' counts is less than this.
 _OTHER_SHARED_BYTES = 10 * 1024

@@ -31,8 +31,13 @@ FEW_TOPICS = 128
 
 #: The batches of a chunk, over all its blocks, if it has fewer than so many tokens.
 _BATCHES = ((32, 1 << 15), (8, 1 << 18), (2, np.inf))
-#: With more than a few topics, a chunk of this many tokens is one batch.
-_ONE_BATCH = 1 << 23
+#: A chunk of this many tokens is large. The sparse sampler takes it in one batch.
+_LARGE_CHUNK = 1 << 23
+#: In a large chunk that is cut into pieces this long, a GPU's sparse kernel is the faster for so
+#: many topics already.
+_LONG_PIECES, _FEWEST_SPARSE = 200, 33
+#: A piece may be as short as this, and as short as `_SHORTEST_ALONE` if it is a whole document's.
+_SHORTEST_CUT, _SHORTEST_ALONE = 64, 256
 
 #: The most tokens that are counted in one go, so a document with more is long.
 _SPAN = 4096
@@ -54,6 +59,8 @@ class BatchedTokens(NamedTuple):
     batch_edges: tuple[tuple[int, ...], ...]
     block_tokens: tuple[int, ...]
     first_row: int
+    #: Whether every topic is weighed for every token.
+    dense: bool
     #: What each document's own prior is made from, if documents have their own.
     rows: DocumentRows | None = None
 
@@ -74,7 +81,14 @@ def keeps_counts(n_topics: int, n_tokens: int, n_docs: int) -> bool:
     return n_topics <= FEW_TOPICS and kept_bytes(n_topics) * n_docs <= 4 * n_tokens
 
 
-def batch_shape(n_tokens: int, n_blocks: int, n_topics: int) -> tuple[int, int]:
+def is_dense(settings: Settings, n_tokens: int, n_docs: int) -> bool:
+    """Whether a chunk of this size goes to the dense sampler."""
+    plain_on_gpu = settings.device == "cuda" and settings.prior.module is None
+    long_pieces = n_tokens >= max(_LARGE_CHUNK, _LONG_PIECES * n_docs * settings.n_blocks)
+    return settings.n_topics < (_FEWEST_SPARSE if plain_on_gpu and long_pieces else FEW_TOPICS + 1)
+
+
+def batch_shape(n_tokens: int, n_blocks: int, dense: bool) -> tuple[int, int]:
     """The number of batches in each block and the longest piece, for a chunk of `n_tokens`.
 
     A small corpus needs many batches, or its few documents swap topics back and forth. A larger
@@ -83,9 +97,11 @@ def batch_shape(n_tokens: int, n_blocks: int, n_topics: int) -> tuple[int, int]:
     batch lasts as long as its longest piece.
     """
     n_batches = max(1, next(n for n, below in _BATCHES if n_tokens < below) // n_blocks)
-    if n_topics > FEW_TOPICS and n_tokens >= _ONE_BATCH:
+    if not dense and n_tokens >= _LARGE_CHUNK:
         n_batches = 1
-    return n_batches, int(np.clip(n_tokens // (n_blocks * n_batches * 32768), 256, LONGEST_PIECE))
+    filling = n_tokens // (n_blocks * n_batches * 32768 * (1 if n_blocks == 1 else 2))
+    shortest = max(_SHORTEST_ALONE // n_blocks, _SHORTEST_CUT)
+    return n_batches, int(np.clip(filling, shortest, LONGEST_PIECE))
 
 
 def _split(rows: np.ndarray, longest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -122,10 +138,11 @@ def cut(
     doc_start = np.zeros(len(doc_lengths) + 1, np.int32)
     np.cumsum(doc_lengths, out=doc_start[1:])
     n_blocks = settings.n_blocks
-    n_batches, longest = batch_shape(int(doc_start[-1]), n_blocks, settings.n_topics)
+    dense = is_dense(settings, int(doc_start[-1]), len(doc_lengths))
+    n_batches, longest = batch_shape(int(doc_start[-1]), n_blocks, dense)
 
     long_docs = np.flatnonzero(doc_lengths > _SPAN)
-    if settings.n_topics <= FEW_TOPICS:  # the dense kernel overwrites topics within a batch
+    if dense:  # the dense kernel overwrites topics within a batch
         long_docs = np.union1d(long_docs, docs[lengths > n_batches * longest])
     long_row = np.full(len(doc_lengths), -1, np.int32)
     long_row[long_docs] = np.arange(len(long_docs))
@@ -158,6 +175,7 @@ def cut(
         ),
         block_tokens=tuple(np.bincount(blocks, lengths, n_blocks).astype(np.int64).tolist()),
         first_row=chunk.first_row,
+        dense=dense,
     )
 
 

@@ -94,8 +94,8 @@ def test_a_large_corpus_with_many_topics_is_one_batch_and_a_small_one_never():
     assert (
         work.chunks_per_shard(1) == 1 < dataclasses.replace(work, n_topics=128).chunks_per_shard(1)
     )
-    assert batches.batch_shape(10**8, 1, 10_000) == (1, batches.LONGEST_PIECE)
-    assert batches.batch_shape(10**6, 1, 10_000)[0] > 1
+    assert batches.batch_shape(10**8, 1, dense=False) == (1, batches.LONGEST_PIECE)
+    assert batches.batch_shape(10**6, 1, dense=False)[0] > 1
 
 
 @seeded

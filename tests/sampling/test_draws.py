@@ -126,6 +126,29 @@ def test_so_does_one_from_counts_in_the_millions(device, n_topics, monkeypatch):
     assert p_value(first_draws(device, *case, monkeypatch), conditional(*case)) > 1e-4
 
 
+@pytest.mark.parametrize("n_topics", [64, 200, 1024])
+def test_a_words_repeats_settle_as_if_they_were_drawn_in_turn(device, n_topics):
+    """Each draw can be exact and the chain still be wrong, if tokens that agree are drawn at once.
+
+    A word is in two topics alone, so its four tokens in a document follow a beta-binomial law.
+    """
+    xp, n_docs, n_words, alpha = twin(device).xp, 200, 32, 0.3
+    settings = Settings(device, "gibbs", n_topics, n_words, seed=1, block_edges=(0, n_words))
+    cells, sampler = as_cells(np.full((n_docs, n_words), 4)), make_sampler(settings)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "batch_shape", lambda *sizes: (1, 1024))
+        tokens = sampler.prepare(make_chunk(cells, np.full(n_docs, 128), 0, None, (0, n_words)))
+    topics = 2 * to_host(tokens.words) + np.arange(len(tokens.words)) % 2
+    state = xp.asarray(topics.astype(sampler.start(tokens).dtype))
+    counts = np.zeros((n_words, n_topics), np.int32)
+    counts[np.arange(2 * n_words) // 2, np.arange(2 * n_words)] = 10**7
+    totals, priors = xp.full(n_topics, 10**7, np.int64), Priors(np.full(n_topics, alpha), 1e-6)
+    for sweep in range(1, 16):
+        sampler.sample(tokens, state, 0, xp.asarray(counts.copy()), totals, priors, sweep)
+    in_second_topic = (to_host(state).reshape(-1, 4) % 2).sum(axis=1, dtype=int)
+    assert p_value(in_second_topic, stats.betabinom(4, alpha, alpha).pmf(range(5))) > 1e-4
+
+
 def test_the_test_notices_a_token_that_is_left_in_its_own_counts(device, monkeypatch):
     doc_topics, word_counts, totals, priors = case = situation(7, 9, uneven=False, seed=7)
     own = np.arange(7) == doc_topics[0]

@@ -17,7 +17,7 @@
 constexpr int TEAM = (HEAD + 63) / 64, WARP_TOKENS = 32 / TEAM;
 
 // Each lane makes so many trials at once. After so many rounds, a token's whole row is weighed.
-constexpr int FIRST_TRIALS = 2, LATER_TRIALS = 2, ROUNDS = 24;
+constexpr int FIRST_TRIALS = TEAM > 1 ? 2 : 1, LATER_TRIALS = 2, ROUNDS = 24;
 
 // After so many draws under the envelope, a token's whole row is weighed.
 constexpr int ENVELOPE_DRAWS = 6;
