@@ -31,21 +31,32 @@ Batches = list[tuple[int, int]]
 _TOKEN_WORK = 128
 
 #: How many changes are listed before they are applied, and how far ahead their counts are fetched.
-_LISTED, _AHEAD = 4096, 8
+_LISTED, _AHEAD = 2048, 16
 
 
 @inlined
-def _move(moves: Vector, n_moves: int, counts: Vector, shared: bool) -> None:
-    """Each row of `moves` is the offsets of a count that loses one and of a count that gains it."""
-    for i in range(n_moves):
-        prefetch(counts, moves[i + _AHEAD, 0], to_write=True)
-        prefetch(counts, moves[i + _AHEAD, 1], to_write=True)
+def _move(
+    moved: Vector, n_moved: int, corpus: Corpus, model: Model, changes: Vector, shared: bool
+) -> None:
+    """Move each of these tokens from its topic to the one that it drew."""
+    words, topics, drawn, counts = corpus.words, corpus.topics, corpus.drawn, model.word_topic
+    n_topics, first_word = len(changes), model.first_word
+    for i in range(U64(n_moved)):
+        ahead = moved[i + U64(_AHEAD)]
+        row = (words[ahead] - first_word) * n_topics
+        prefetch(counts, row + topics[ahead], to_write=True)
+        prefetch(counts, row + drawn[ahead], to_write=True)
+        token = moved[i]
+        row, old, new = (words[token] - first_word) * n_topics, topics[token], drawn[token]
         if shared:
-            atomic_add(counts, moves[i, 0], -1)
-            atomic_add(counts, moves[i, 1], 1)
+            atomic_add(counts, row + old, -1)
+            atomic_add(counts, row + new, 1)
         else:
-            counts.flat[U64(moves[i, 0])] -= 1
-            counts.flat[U64(moves[i, 1])] += 1
+            counts.flat[U64(row + old)] -= 1
+            counts.flat[U64(row + new)] += 1
+        changes[old] -= 1
+        changes[new] += 1
+        topics[token] = new
 
 
 @njit(nogil=True, cache=True)
@@ -53,28 +64,28 @@ def _apply(
     thread: int, n_threads: int, batch: Vector, corpus: Corpus, model: Model, topic_total: Vector
 ) -> None:
     """Take the batch's draws into the topics and the counts."""
-    words, _, topics, drawn, long_counts, _ = corpus
-    word_topic, first_word, _ = model
+    _, _, topics, drawn, long_counts, _ = corpus
     n_topics = len(topic_total)
     changes = np.zeros(n_topics, np.int64)
     longest = batch[0, 2] - batch[0, 1]
-    moves, n_moves = np.zeros((_LISTED + longest + _AHEAD, 2), np.int64), 0
+    moved, n_moved = np.zeros(_LISTED + longest + _AHEAD, np.uint32), 0
     for piece in range(thread, len(batch), n_threads):
         start, end, long_row = batch[piece, 1], batch[piece, 2], batch[piece, 3]
+        # Pieces are in order of length, so the next ones lie anywhere.
+        later = batch[min(piece + 2 * n_threads, len(batch) - 1), 1]
+        prefetch(topics, later, to_write=True)
+        prefetch(drawn, later, to_write=False)
+        first_moved = n_moved
+        for token in range(U64(start), U64(end)):
+            moved[U64(n_moved)] = token
+            n_moved += topics[token] != drawn[token]
         if long_row >= 0:
-            for token in range(U64(start), U64(end)):
+            for token in moved[first_moved:n_moved]:
                 atomic_add(long_counts, long_row * n_topics + topics[token], -1)
                 atomic_add(long_counts, long_row * n_topics + drawn[token], 1)
-        for token in range(U64(start), U64(end)):
-            row, old, new = (words[token] - first_word) * n_topics, topics[token], drawn[token]
-            moves[U64(n_moves), 0], moves[U64(n_moves), 1] = row + old, row + new
-            n_moves += old != new
-            changes[old] -= 1
-            changes[new] += 1
-            topics[token] = new
-        if n_moves > _LISTED or piece + n_threads >= len(batch):
-            _move(moves, n_moves, word_topic, n_threads > 1)
-            n_moves = 0
+        if n_moved > _LISTED or piece + n_threads >= len(batch):
+            _move(moved, n_moved, corpus, model, changes, n_threads > 1)
+            n_moved = 0
     for k in range(n_topics):
         atomic_add(topic_total, k, changes[k])
 
