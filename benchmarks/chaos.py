@@ -99,7 +99,8 @@ class Chaos:
         documents = [" ".join(found) for found in rng.choice(words, (900, 30))]
         frame = pd.DataFrame({"text": documents})
         frame.to_parquet(self._folder / "in.parquet", row_group_size=300)
-        self._expected["diagonal"] = self._job("diagonal", self.transports[0], None)
+        for schedule in ("diagonal", "2x2"):
+            self._expected[schedule] = self._job(schedule, self.transports[0], None)
         began = []
         with steps.listening(lambda phase: began.append((phase, time.monotonic()))):
             self._expected["allreduce"] = self._job("allreduce", self.transports[0], None)
@@ -109,7 +110,7 @@ class Chaos:
     def _job(self, schedule, transport, checkpoints):
         steps.begin("opening the input")
         corpus = read_corpus(self._folder / "in.parquet", partition_size="40kB")
-        lda = LDA(6, max_iter=4, n_shards=3, random_state=0, device="cpu", checkpoint_every=2)
+        lda = LDA(6, max_iter=4, n_shards=4, random_state=0, device="cpu", checkpoint_every=2)
         lda.set_params(schedule=schedule, transport=transport, checkpoint_dir=checkpoints)
         lda.fit(corpus)
         steps.begin("transforming")
@@ -162,7 +163,7 @@ class NcclChaos(Chaos):
         self.phases = {name: self.phases[name] for name in ("sampling", "compiling and setting up")}
 
     def _job(self, schedule, transport, checkpoints):
-        lda = LDA(50, max_iter=30, n_shards=3, random_state=0, device="cuda", checkpoint_every=15)
+        lda = LDA(50, max_iter=30, n_shards=4, random_state=0, device="cuda", checkpoint_every=15)
         lda.set_params(schedule=schedule, transport=transport, checkpoint_dir=checkpoints)
         return (lda.fit(np.random.default_rng(0).poisson(0.2, (900, 500))).components_,)
 

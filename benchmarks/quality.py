@@ -41,14 +41,16 @@ def of_tomotopy():
     _table("tomotopy", perplexity)
 
 
-def of_shards(device=None):
+def of_shards(device=None, schedules=("diagonal", "4x4", "allreduce"), n_seeds=4):
+    """One shard against sixteen, with learned priors and the average, as means over seeds."""
     device = device or ("cpu" if gpu_problem() else "cuda")
     split = heldout.split(corpora.newsgroups_counts())
-    header("20 Newsgroups, K = 128", "schedule", "shards", "perplexity", "balance")
-    for schedule, n_shards in (("diagonal", 1), ("diagonal", 4), ("diagonal", 8), ("allreduce", 8)):
-        options = {"device": device, "schedule": schedule, "n_shards": n_shards}
-        lda = timed_fit(split.train, 128, SWEEPS, False, **options).lda
-        row(device, schedule, n_shards, round(split.perplexity(lda)), f"{lda.balance_:.3f}")
+    header("20 Newsgroups, K = 128", "schedule", "shards", "perplexity", "least to most")
+    for schedule, n_shards in [("auto", 1), *((name, 16) for name in schedules)]:
+        options = {"max_iter": SWEEPS, "device": device, "schedule": schedule, "n_shards": n_shards}
+        fits = (LDA(128, random_state=seed, **options).fit(split.train) for seed in range(n_seeds))
+        found = sorted(round(split.perplexity(lda, lda.doc_topic_prior_)) for lda in fits)
+        row(device, schedule, n_shards, round(sum(found) / n_seeds), f"{found[0]} to {found[-1]}")
 
 
 def seeding():

@@ -34,7 +34,11 @@ class Gibbs(Batched):
 
     def follow(self, tokens: BatchedTokens, state: Array) -> None:
         n_topics, n_docs = self.settings.n_topics, len(tokens.doc_start) - 1
-        if tokens.dense and self.settings.n_blocks > 1 and keeps_counts(n_topics, len(state), n_docs):
+        if (
+            tokens.dense
+            and self.settings.n_blocks > 1
+            and keeps_counts(n_topics, len(state), n_docs)
+        ):
             of_long = count_long(tokens, state, n_topics)
             self._kept[tokens.first_row] = of_long, dense.room_for_counts(n_docs, n_topics)
 

@@ -1,5 +1,6 @@
 """Checkpoints, on disk and in a bucket."""
 
+import json
 import os
 import shutil
 import socket
@@ -249,3 +250,19 @@ def test_a_resumed_fit_stops_by_its_own_tolerance(earlier, tmp_path):
     assert 4 < straight.n_iter_ < 30
     assert same_model(make(tmp_path, **own).fit(counts), straight)
     assert first_sweep(make(tmp_path, **own), counts) is None
+
+
+@pytest.mark.parametrize(
+    ("fixture", "schedule"), [("checkpoints-2-allreduce", "allreduce"), ("checkpoints-3", "2x2")]
+)
+def test_a_checkpoint_resumes_under_the_schedule_that_wrote_it(fixture, schedule, tmp_path):
+    """The first has its average in more parts than it has blocks."""
+    shutil.copytree(FIXTURES / fixture, tmp_path, dirs_exist_ok=True)
+    counts = [[3, 0, 1, 2], [0, 2, 2, 0], [1, 1, 0, 4], [2, 0, 3, 1]]
+    lda = LDA(2, checkpoint_dir=tmp_path, max_iter=166, device="cpu")
+    assert (first_sweep(lda, counts), lda.schedule_) == (None, schedule)
+    assert lda.model_.average.toarray().tolist() == json.loads(
+        (tmp_path / "average.json").read_text()
+    )
+    assert first_sweep(lda.set_params(max_iter=167), counts) == 167
+    assert first_sweep(lda.set_params(schedule="diagonal", max_iter=166), counts) == 1

@@ -63,7 +63,13 @@ def at_sweep(sweep, action, reports=None):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"n_shards": 1}, {"schedule": "allreduce", "transport": "dask"}]
+    "options",
+    [
+        {},
+        {"n_shards": 1},
+        {"schedule": "allreduce", "transport": "dask"},
+        {"schedule": "2x2", "n_shards": 4},
+    ],
 )
 def test_a_killed_worker_costs_only_the_sweeps_since_the_last_saved_state(
     client, options, monkeypatch
