@@ -14,11 +14,12 @@ from dask_gpulda.base import alignment
 from dask_gpulda.base.client import gather
 from dask_gpulda.base.graphs import row_array
 from dask_gpulda.estimator.inputs import is_table
-from dask_gpulda.estimator.outputs import Output
-from dask_gpulda.estimator.scoring import Bound
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from dask_gpulda.estimator.outputs import ShareForm
+    from dask_gpulda.estimator.scoring import Bound
 
 Task = Callable[..., Any]
 
@@ -32,7 +33,7 @@ def on_worker(client: Client, task: Task) -> Any:
 
 
 def mapped(
-    bound: Bound, task: Task, output: Output, frames: Mapping[str, Any] | None = None
+    bound: Bound, task: Task, output: ShareForm, frames: Mapping[str, Any] | None = None
 ) -> Any:
     """The lazy array or frame of `task(partition, *its rows of each of frames)`."""
     documents, frames = bound.documents, frames or {}
