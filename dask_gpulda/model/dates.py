@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from dateutil import parser
 
 from dask_gpulda.errors import InputError
@@ -65,7 +66,9 @@ class DistinctValues:
             column = pd.Series(np.asarray(column))
         self._date_format = date_format
         if column.dtype.kind == "M":
-            column = pd.to_datetime(column).dt.tz_localize(None).dt.normalize()
+            # pandas would convert Arrow's timestamps one at a time.
+            moments = pa.array(column).to_pandas(date_as_object=False)
+            column = moments.dt.tz_localize(None).dt.normalize()
             column = column.mask(column.dt.year.isin([1, 9999]))
         elif column.dtype.kind not in "iuf" or date_format is not None:
             column = _text(column, keep_time=date_format is not None)

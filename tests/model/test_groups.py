@@ -49,6 +49,9 @@ def sizes(table):
         ["15.1.2024", "2024-02-05"],
         [datetime(2024, 1, 15, 1, tzinfo=EAST), datetime(2024, 2, 5, 23, tzinfo=WEST)],
         pd.array([date(2024, 1, 15), date(2024, 2, 5)], pd.ArrowDtype(pa.date32())),
+        pd.array(
+            pd.to_datetime(DAYS).tz_localize("Asia/Tokyo"), "timestamp[us, tz=Asia/Tokyo][pyarrow]"
+        ),
         pd.Categorical(pd.to_datetime(DAYS)),
     ],
     ids=lambda values: str(values[0]),
