@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from scipy import sparse
 
 from dask_gpulda.base import steps
-from dask_gpulda.base.client import WorkerLost, clear_frames
+from dask_gpulda.base.client import WorkerLost, clear_frames, default_threads
 from dask_gpulda.base.runner import Runner, make_runner
 from dask_gpulda.cluster import checkpoints, tasks, trial_checkpoints
 from dask_gpulda.cluster.chain import Chain
@@ -211,9 +211,10 @@ class _Driver:
         effort = self._effort
         topics = self._chains_in_turn() if effort.in_turn else self._trials()
         steps.begin("finding the consensus")
-        chains = Chains(topics)
+        chains = Chains(topics, self._job.sampler.n_threads or default_threads())
         job = _with_sweeps(self._job, effort.max_iter)
-        job = replace(job, guides=replace(job.guides, start_from=chains.consensus()))
+        consensus = chains.consensus(job.sampler.n_topics)
+        job = replace(job, guides=replace(job.guides, start_from=consensus))
         if self._stopped:
             # The last chain ends after its first window, and is not the one that a retry needs.
             job = replace(job, saving=replace(job.saving, folder=None))

@@ -13,6 +13,8 @@ from dask_gpulda.sampling import consensus
 
 #: A topic has changed its meaning when it has lost over half of this many top words.
 _TELLING_WORDS = 10
+#: A subject lasts while its leading words come and go, so a retrained topic is compared by many.
+_COMPARED_WORDS = 100
 
 
 def similarity(word_topic: sparse.csr_matrix, other: sparse.csr_matrix) -> np.ndarray:
@@ -34,7 +36,9 @@ def _in_the_same_words(
 
 def similarity_by_number(model: TopicModel, other: TopicModel) -> np.ndarray:
     """The similarity of each topic's strongest words to those of the same number in `other`."""
-    own, theirs = map(consensus.roots, _in_the_same_words(model, other))
+    own, theirs = (
+        consensus.roots(side, _COMPARED_WORDS) for side in _in_the_same_words(model, other)
+    )
     return np.asarray(own.multiply(theirs[: model.n_topics]).sum(axis=1)).ravel()
 
 

@@ -10,6 +10,9 @@ from __future__ import annotations
 import heapq
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,11 +20,11 @@ from scipy import sparse
 #: A chain keeps only its strong words: those with at least this share of their topic.
 LEAST_SHARE = 1 / 2000
 #: A topic is compared by this many of its words.
-_STRONGEST = 100
+_STRONGEST = 30
 #: Two topics that are at least this similar are the same topic.
-_SAME = 0.67
-#: The most similarities that are held at once.
-_AT_ONCE = 1 << 22
+_SAME = 0.6
+#: The most similarities that a thread holds at once.
+_AT_ONCE = 1 << 20
 
 
 def strong_words(word_topic: sparse.csr_matrix) -> sparse.csr_matrix:
@@ -33,27 +36,24 @@ def strong_words(word_topic: sparse.csr_matrix) -> sparse.csr_matrix:
     return strong
 
 
-def roots(word_topic: sparse.csr_matrix) -> sparse.csr_matrix:
+def roots(word_topic: sparse.csr_matrix, n_words: int = _STRONGEST) -> sparse.csr_matrix:
     """A row for each topic: the square roots of its strongest words' shares among themselves."""
-    roots = word_topic.T.tocsr().astype(np.float64)
-    for first, end in zip(roots.indptr, roots.indptr[1:], strict=False):
-        weights = roots.data[first:end]
-        if len(weights) > _STRONGEST:
-            weights[weights < np.partition(weights, -_STRONGEST)[-_STRONGEST]] = 0
+    shares = word_topic.T.tocsr().astype(np.float64)
+    for first, end in pairwise(shares.indptr):
+        weights = shares.data[first:end]
+        weights[np.argsort(-weights, kind="stable")[n_words:]] = 0
         weights /= weights.sum() or 1
-    roots.eliminate_zeros()
-    return roots.sqrt()
+    shares.eliminate_zeros()
+    return shares.sqrt()
 
 
-def _nearest(roots: sparse.csr_matrix, others: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of `roots`, the most similar row of `others`, and their similarity."""
-    by_word, step = others.T.tocsr(), max(1, _AT_ONCE // others.shape[0])
-    nearest, similarity = [], []
-    for first in range(0, roots.shape[0], step):
-        pairs = (roots[first : first + step] @ by_word).toarray()
-        nearest.append(pairs.argmax(axis=1))
-        similarity.append(pairs.max(axis=1))
-    return np.concatenate(nearest), np.concatenate(similarity)
+class _Matches(NamedTuple):
+    """For some topics by the chains: the most similar topic there, if it is the same topic."""
+
+    #: Numbered chain after chain.
+    topic: np.ndarray
+    #: 0 where there is none.
+    similarity: np.ndarray
 
 
 def duplicates(word_topic: sparse.csr_matrix) -> np.ndarray:
@@ -69,76 +69,91 @@ class Chains:
     --------
     >>> one = sparse.csr_matrix([[8, 0], [2, 0], [0, 10]])
     >>> chains = Chains([one, one[:, ::-1], one])
-    >>> chains.consensus().toarray().round().tolist()
+    >>> chains.consensus(2).toarray().round().tolist()
     [[8.0, 0.0], [2.0, 0.0], [0.0, 10.0]]
     >>> chains.stability(sparse.csr_matrix([[7, 0], [3, 10], [0, 0]])).tolist()
     [1.0, 0.0]
     """
 
-    def __init__(self, chains: Sequence[sparse.csr_matrix]) -> None:
-        self._chains, self._n_topics = chains, chains[0].shape[1]
-        self._roots = [roots(chain) for chain in chains]
+    def __init__(self, chains: Sequence[sparse.csr_matrix], n_threads: int = 1) -> None:
+        self._n_threads = n_threads
+        self._chains, self._width = chains, chains[0].shape[1]
+        self._pooled = sparse.vstack([roots(chain) for chain in chains], format="csr")
+        self._by_word = self._pooled.T.tocsr()
 
     def stability(self, word_topic: sparse.csr_matrix) -> np.ndarray:
         """For each of these topics, the share of the chains that found it."""
-        own = roots(word_topic)
-        return np.mean([_nearest(own, chain)[1] >= _SAME for chain in self._roots], axis=0)
+        return (self._matches(roots(word_topic)).similarity > 0).mean(axis=1)
 
-    def consensus(self) -> sparse.csr_matrix:
-        """The mean counts of each of the topics that most chains found."""
-        groups, n_topics = self._groups(), self._n_topics
-        weights = sparse.lil_matrix((len(self._chains) * n_topics, n_topics))
-        for group, number in zip(groups, self._numbers(groups), strict=True):
-            weights[group, number] = 1 / len(group)
-        mean = sparse.hstack(self._chains, format="csr") @ weights.tocsr()
+    def consensus(self, n_topics: int) -> sparse.csr_matrix:
+        """The mean counts of each of the `n_topics` topics that most chains found."""
+        groups = self._groups(n_topics)
+        weights = sparse.lil_matrix((n_topics, self._pooled.shape[0]))
+        for group, number in zip(groups, self._numbers(groups, n_topics), strict=True):
+            weights[number, group] = 1 / len(group)
+        mean = sparse.hstack(self._chains, format="csr") @ weights.T.tocsr()
         return mean.sorted_indices()
 
-    def _groups(self) -> list[np.ndarray]:
+    def _matches(self, own: sparse.csr_matrix) -> _Matches:
+        step = max(1, _AT_ONCE // self._pooled.shape[0])
+        parts = [own[first : first + step] for first in range(0, own.shape[0], step)]
+        with ThreadPoolExecutor(self._n_threads) as pool:  # SciPy's products release the GIL
+            found = list(pool.map(self._matches_of_few, parts))
+        return _Matches(*map(np.concatenate, zip(*found, strict=True)))
+
+    def _matches_of_few(self, own: sparse.csr_matrix) -> _Matches:
+        pairs = own @ self._by_word
+        same = np.flatnonzero(pairs.data >= _SAME)
+        same = same[np.lexsort((pairs.indices[same], -pairs.data[same]))]
+        rows = np.searchsorted(pairs.indptr, same, side="right") - 1
+        shape = own.shape[0], len(self._chains)
+        places = np.ravel_multi_index((rows, pairs.indices[same] // self._width), shape)
+        places, best = np.unique(places, return_index=True)
+        found = _Matches(np.zeros(shape, np.intp), np.zeros(shape))
+        found.topic.flat[places] = pairs.indices[same[best]]
+        found.similarity.flat[places] = pairs.data[same[best]]
+        return found
+
+    def _groups(self, n_topics: int) -> list[np.ndarray]:
         """At most `n_topics` groups of the chains' topics, which are numbered chain after chain.
 
-        A topic's group is itself and its nearest in each other chain, where that is the same topic
-        and in no group yet. The group with the greatest sum of similarities is taken first. Other
-        topics that are the same as a group are dropped, or they would form a copy of it.
+        A topic's group is itself and its match in each other chain, where that is in no group yet.
+        The group with the greatest sum of similarities is taken first. Other topics that are the
+        same as a group are dropped, or they would form a copy of it.
         """
-        pooled = sparse.vstack(self._roots, format="csr")
-        by_word = pooled.T.tocsr()
-        found = [_nearest(pooled, chain) for chain in self._roots]
-        nearest = np.stack([row + i * self._n_topics for i, (row, _) in enumerate(found)], axis=1)
-        similarity = np.stack([values for _, values in found], axis=1)
-        tokens = np.concatenate([np.asarray(chain.sum(axis=0)).ravel() for chain in self._chains])
+        matches = self._matches(self._pooled)
+        # In whole numbers, a sum has one value in whatever order it is taken.
+        scores = np.rint(matches.similarity * 1e5).astype(np.int64)
+        tokens = np.concatenate([np.ones(chain.shape[0]) @ chain for chain in self._chains])
         free = tokens > 0
-
-        def rank(topic: int) -> tuple[float, float, int]:
-            members = (similarity[topic] >= _SAME) & free[nearest[topic]]
-            return -round(similarity[topic, members].sum(), 5), -tokens[topic], topic
-
-        queue = sorted(rank(int(topic)) for topic in np.flatnonzero(free))
+        queue = sorted(zip((-scores.sum(axis=1)).tolist(), (-tokens).tolist(), count()))
         groups: list[np.ndarray] = []
-        while queue and len(groups) < self._n_topics:
-            queued = heapq.heappop(queue)
-            if not free[topic := queued[-1]]:
+        while queue and len(groups) < n_topics:
+            queued_score, size, topic = heapq.heappop(queue)
+            if not free[topic]:
                 continue
-            if (now := rank(topic)) != queued:  # it has lost members to another group
-                heapq.heappush(queue, now)
+            members = (scores[topic] > 0) & free[matches.topic[topic]]
+            if (score := -int(scores[topic, members].sum())) != queued_score:
+                heapq.heappush(queue, (score, size, topic))  # it has lost members to another group
                 continue
-            members = nearest[topic, (similarity[topic] >= _SAME) & free[nearest[topic]]]
-            groups.append(group := np.union1d(members, [topic]))
-            free &= (pooled[group] @ by_word).toarray().mean(axis=0) < _SAME
+            groups.append(group := np.union1d(matches.topic[topic, members], [topic]))
+            total = sparse.csr_matrix(np.ones(len(group))) @ self._pooled[group]
+            free &= (total @ self._by_word).toarray().ravel() < _SAME * len(group)
             free[group] = False
         return groups
 
-    def _numbers(self, groups: list[np.ndarray]) -> list[int]:
+    def _numbers(self, groups: list[np.ndarray], n_topics: int) -> list[int]:
         """A topic number for each group: where it is free, the one that most of its members had.
 
         Seed words and `start_from` give a topic the same number in every chain, which it keeps.
         """
         votes = Counter(
-            (index, int(topic) % self._n_topics)
+            (index, number)
             for index, group in enumerate(groups)
-            for topic in group
+            for number in (group % self._width).tolist()
         )
         numbers: dict[int, int] = {}
-        unused = set(range(self._n_topics))
+        unused = set(range(n_topics))
         for (index, number), _ in votes.most_common():
             if index not in numbers and number in unused:
                 numbers[index] = number

@@ -139,7 +139,7 @@ def test_the_consensus_takes_each_common_topic_once_at_the_number_that_it_had():
     chains = Chains(
         [chain(0, 1, 1), chain(0, 1, 1), chain(0, 1, 2), chain(4, 5, 2), chain(3, 0, 2)]
     )
-    np.testing.assert_allclose(chains.consensus().toarray(), chain(0, 1, 2).toarray())
+    np.testing.assert_allclose(chains.consensus(3).toarray(), chain(0, 1, 2).toarray())
     assert chains.stability(chain(0, 1, 5)).tolist() == [0.8, 0.6, 0.2]
 
 
