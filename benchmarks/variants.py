@@ -16,6 +16,8 @@ from benchmarks.timing import Watcher, header, row
 from dask_gpulda import LDA, CovariateLDA, LabeledLDA
 
 SWEEPS = 500
+#: tomotopy's threads, where only the quality is compared.
+THREADS = 4
 
 
 def _labelled(name):
@@ -45,13 +47,11 @@ def _peer(kind, counts, labels, **options):
 
 
 def _peer_accuracy(model, counts, labels):
-    names, n_right = list(model.topic_label_dict), 0
-    for words, label in zip(_documents(counts), labels, strict=True):
-        if words:
-            shares = model.infer(model.make_doc(words), workers=1)[0]
-            owned = shares[: len(names) * model.topics_per_label].reshape(len(names), -1)
-            n_right += names[owned.sum(axis=1).argmax()] == label
-    return n_right
+    names = np.array(list(model.topic_label_dict))
+    shares = model.infer(list(map(model.make_doc, _documents(counts))), workers=THREADS)[0]
+    owned = np.array(shares)[:, : len(names) * model.topics_per_label]
+    by_label = owned.reshape(len(labels), len(names), -1).sum(axis=2)
+    return np.mean(names[by_label.argmax(axis=1)] == labels)
 
 
 def accuracy(names=("banking77", "20newsgroups"), shapes=((1, 0), (1, 5), (3, 5))):
@@ -65,8 +65,8 @@ def accuracy(names=("banking77", "20newsgroups"), shapes=((1, 0), (1, 5), (3, 5)
             ours = LabeledLDA(each, n_free, random_state=0).fit(split.train, labels)
             options = {"topics_per_label": each, "latent_topics": n_free}
             peer = _peer("PLDAModel", split.train, labels, **options)
-            peer.train(SWEEPS, workers=1)
-            theirs = _peer_accuracy(peer, test, truth) / len(truth)
+            peer.train(SWEEPS, workers=THREADS)
+            theirs = _peer_accuracy(peer, test, truth)
             row(name, each, n_free, f"{ours.score(test, truth):.1%}", f"{theirs:.1%}")
 
 
@@ -104,7 +104,7 @@ def perplexity(topic_numbers=(50, 128)):
         varied.fit(split.train, covariates={"group": labels})
         plain = LDA(n_topics, random_state=0).fit(split.train)
         peer = _peer("DMRModel", split.train, labels, k=n_topics)
-        peer.train(SWEEPS, workers=1)
+        peer.train(SWEEPS, workers=THREADS)
         found = [
             _our_perplexity(split, groups, varied),
             split.perplexity(plain, plain.doc_topic_prior_),
@@ -144,9 +144,9 @@ def _tokens_per_second(lda, counts, **given):
     return lda.n_tokens_ * lda.n_iter_ / reports[-1].seconds
 
 
-def gpu_speed():
+def gpu_speed(counts=None):
     """On the NYT-shaped corpus, with covariates and labels that are drawn at random."""
-    counts, rng = corpora.nyt_shaped(), np.random.default_rng(0)
+    counts, rng = corpora.nyt_shaped() if counts is None else counts, np.random.default_rng(0)
     n_docs, options = counts.shape[0], {"max_iter": SWEEPS, "device": "cuda"}
     frame = pd.DataFrame({"desk": rng.integers(20, size=n_docs), "day": rng.random(n_docs)})
 

@@ -5,15 +5,24 @@ A document's allowed topics are listed in order, and a *place* is an index into 
 
 from __future__ import annotations
 
-from typing import final
+from typing import NamedTuple, final
 
 import numpy as np
 from numba import njit
 
+from dask_gpulda.cpu.draw import padded, topic_in_lane
 from dask_gpulda.cpu.frozen import Corpus, Factors, Model
 from dask_gpulda.cpu.gibbs import BlockSweep, Gibbs
 from dask_gpulda.cpu.prior_rows import Prior, count_tables, fixed_point
-from dask_gpulda.cpu.simd import U64, atomic_add, inlined, prefetch
+from dask_gpulda.cpu.simd import (
+    LANES,
+    U64,
+    aligned_zeros,
+    atomic_add,
+    inlined,
+    lane_sums,
+    pick_lane,
+)
 from dask_gpulda.cpu.threads import Threads
 from dask_gpulda.sampling.batches import BatchedTokens
 from dask_gpulda.sampling.labels import DocumentKind, Labeled, Labels
@@ -24,8 +33,19 @@ from dask_gpulda.sampling.random import below, subkey, uniform
 F32 = np.float32
 Vector = np.ndarray
 
-#: How many tokens ahead a word's counts are fetched, at the first place and at the last.
-_AHEAD = 4
+#: The pieces that a thread samples side by side, as in `dense.py`.
+_SEATS = 8
+
+
+class _Listed(NamedTuple):
+    """The seats' documents, each with a stretch of the first three, by place."""
+
+    topics: Vector
+    doc_topic: Vector
+    weights: Vector
+    #: By topic.
+    alpha: Vector
+    scale: Vector
 
 
 @inlined
@@ -39,6 +59,38 @@ def _list_topics(allowed: Vector, labels: Labels, doc: int) -> int:
         for topic in range(first, first + n_topics):
             allowed[size] = topic
             size += 1
+    return size
+
+
+@inlined
+def _reweigh(seats: _Listed, at: int) -> None:
+    topic = seats.topics[at]
+    seats.weights[at] = (F32(seats.doc_topic[at]) + seats.alpha[topic]) * seats.scale[topic]
+
+
+@inlined
+def _take_seat(
+    seats: _Listed, first: int, piece: Vector, corpus: Corpus, labels: Labels, place_of: Vector
+) -> int:
+    """List and count a document's topics from `first` on, and return their number.
+
+    Until a token of the piece is drawn, `drawn` holds the place of its old topic.
+    """
+    doc, start, end, long_row = piece[0], piece[1], piece[2], piece[3]
+    size = _list_topics(seats.topics[first:], labels, doc)
+    for place in range(U64(size)):
+        topic = seats.topics[first + place]
+        place_of[topic] = place
+        seats.doc_topic[first + place] = corpus.long_counts[long_row, topic] if long_row >= 0 else 0
+    if long_row < 0:
+        for token in range(U64(corpus.doc_start[doc]), U64(corpus.doc_start[doc + 1])):
+            seats.doc_topic[first + place_of[corpus.topics[token]]] += 1
+    for token in range(U64(start), U64(end)):
+        corpus.drawn[token] = place_of[corpus.topics[token]]
+    for place in range(U64(size)):
+        _reweigh(seats, first + place)
+    for place in range(U64(size), U64(padded(size))):
+        seats.weights[first + place] = 0
     return size
 
 
@@ -66,51 +118,69 @@ def _sample_pieces(
     key: np.uint64,
     labels: Labels,
     alpha: Vector,
+    most_allowed: int,
 ) -> None:
     """Draw a topic for each token of the pieces that this thread takes, by way of `taken`."""
-    words, doc_start, topics, drawn, long_counts, first_row = corpus
+    words, doc_start, _, drawn, _, first_row = corpus
     word_topic, first_word, beta = model
-    n_topics, scale = labels.n_topics, factors.scale
-    # The list and the running sums are by place; the counts and their weights are by topic.
-    allowed, sums = np.empty(n_topics, np.uint32), np.empty(n_topics, F32)
-    doc_topic, weights = np.empty(n_topics, np.int32), np.empty(n_topics, F32)
-    while True:
-        piece = atomic_add(taken, 0, 1)
-        if piece >= len(pieces):
-            return
-        doc, start, end, long_row = pieces[piece]
-        size = U64(_list_topics(allowed, labels, doc))
-        for k in allowed[:size]:
-            doc_topic[k] = long_counts[long_row, k] if long_row >= 0 else 0
-        if long_row < 0:
-            for token in range(U64(doc_start[doc]), U64(doc_start[doc + 1])):
-                doc_topic[topics[token]] += 1
-        for k in allowed[:size]:
-            weights[k] = (F32(doc_topic[k]) + alpha[k]) * scale[k]
+    width, room = U64(padded(most_allowed)), _SEATS * padded(most_allowed)
+    seats = _Listed(
+        topics=np.empty(room, np.uint32),
+        doc_topic=np.empty(room, np.int32),
+        weights=aligned_zeros(room),
+        alpha=alpha,
+        scale=factors.scale,
+    )
+    counts, sums = np.empty(room, np.int32), aligned_zeros(room)
+    place_of = np.empty(labels.n_topics, np.uint16)
+    keys, starts, lengths = np.empty(_SEATS, U64), np.empty(_SEATS, U64), np.empty(_SEATS, U64)
+    sizes, lanes, rests = (
+        np.empty(_SEATS, np.int64),
+        np.empty(_SEATS, np.int32),
+        np.empty(_SEATS, F32),
+    )
 
-        piece_key = subkey(subkey(key, first_row + doc), start - doc_start[doc])
-        for token in range(start, end):
-            ahead = (words[min(token + _AHEAD, end - 1)] - first_word) * n_topics
-            prefetch(word_topic, ahead + allowed[0], to_write=False)
-            prefetch(word_topic, ahead + allowed[size - U64(1)], to_write=False)
-            # The word's row is shared, so the token leaves it by way of its topic's weight.
-            word, old = U64(words[token] - first_word), topics[token]
-            count = word_topic[word, old]
-            without = (F32(count - 1) + beta) / (F32(count) + beta) * factors.scale_without[old]
-            doc_topic[old] -= 1
-            weights[old] = (F32(doc_topic[old]) + alpha[old]) * without
-            total = F32(0)
-            for place in range(size):
-                total += (F32(word_topic[word, allowed[place]]) + beta) * weights[allowed[place]]
-                sums[place] = total
-            # The last sum is left out, so a target that rounds past it falls on the last place.
-            target, n_passed = uniform(subkey(piece_key, token - start)) * total, 0
-            for place in range(size - U64(1)):
-                n_passed += sums[place] <= target
-            drawn[token] = new = allowed[U64(n_passed)]
-            doc_topic[new] += 1
-            weights[old] = (F32(doc_topic[old]) + alpha[old]) * scale[old]
-            weights[new] = (F32(doc_topic[new]) + alpha[new]) * scale[new]
+    while True:
+        first_piece = atomic_add(taken, 0, _SEATS)
+        n_seats = min(_SEATS, len(pieces) - first_piece)
+        if n_seats <= 0:
+            return
+        for seat in range(U64(n_seats)):
+            piece = pieces[first_piece + np.int64(seat)]
+            doc, start, end, _ = piece
+            keys[seat] = subkey(subkey(key, first_row + doc), start - doc_start[doc])
+            starts[seat], lengths[seat] = start, end - start
+            sizes[seat] = _take_seat(seats, seat * width, piece, corpus, labels, place_of)
+
+        for step in range(lengths[0]):
+            while lengths[n_seats - 1] == step:  # the longest come first
+                n_seats -= 1
+            for seat in range(U64(n_seats)):
+                word, first = U64(words[starts[seat] + step] - first_word), seat * width
+                for at in range(first, first + U64(sizes[seat])):
+                    counts[at] = word_topic[word, seats.topics[at]]
+            for seat in range(U64(n_seats)):
+                old = seat * width + drawn[starts[seat] + step]
+                topic = seats.topics[old]
+                counts[old] -= 1
+                seats.doc_topic[old] -= 1
+                in_document = F32(seats.doc_topic[old]) + alpha[topic]
+                seats.weights[old] = in_document * factors.scale_without[topic]
+            for seat in range(U64(n_seats)):
+                first = seat * width
+                lane_sums(counts, first, seats.weights, first, sums, first, sizes[seat], beta)
+            for seat in range(U64(n_seats)):
+                totals = seat * width + U64(padded(sizes[seat]) - LANES)
+                u = uniform(subkey(keys[seat], step))
+                lanes[seat], rests[seat], _ = pick_lane(sums, totals, u, 0)
+            for seat in range(U64(n_seats)):
+                token, first, size = starts[seat] + step, seat * width, sizes[seat]
+                place = topic_in_lane(sums, first, padded(size), lanes[seat], rests[seat])
+                new = first + min(place, U64(size - 1))  # rounding can pass the last place
+                seats.doc_topic[new] += 1
+                _reweigh(seats, first + drawn[token])
+                _reweigh(seats, new)
+                drawn[token] = seats.topics[new]
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
@@ -144,8 +214,6 @@ def _table_sums(
 
 @final
 class Sampler(Labeled, Gibbs):
-    most_listed = 12
-
     def start(self, tokens: BatchedTokens) -> Vector:
         topics: Vector = np.empty(len(tokens.words), topic_type(self.settings.n_topics))
         key = self.settings.key(0)
@@ -159,7 +227,13 @@ class Sampler(Labeled, Gibbs):
             visit.sample(self.row_prior(tokens, priors), whole)
         listed = self.batches(tokens, block, DocumentKind.LISTED)
         labels, alpha = self.labels(tokens), self.prior.alpha(priors)
-        visit.sample_with(_sample_pieces, listed, labels=labels, alpha=alpha)
+        visit.sample_with(
+            _sample_pieces,
+            listed,
+            labels=labels,
+            alpha=alpha,
+            most_allowed=self.most_allowed(tokens),
+        )
 
     def table_sums(self, tokens: BatchedTokens, state: Vector, priors: Priors) -> Vector:
         threads = Threads(self.settings.n_threads, 16 * len(state))

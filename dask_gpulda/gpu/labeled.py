@@ -24,8 +24,6 @@ _SLOT_BYTES = 16
 
 @final
 class Sampler(Labeled, Gibbs):
-    most_listed = 0
-
     def start(self, tokens: BatchedTokens) -> Array:
         topics = cupy.empty(len(tokens.words), topic_type(self.settings.n_topics))
         draw = kernel("labeled.cu", "first_topics")
@@ -69,14 +67,12 @@ class Sampler(Labeled, Gibbs):
         self, name: str, n_items: int, tokens: Any, priors: Priors, state: Array, /, **more: Any
     ) -> None:
         """One of the kernels that count a document's topics in slots."""
-        prior = self.prior
-        most_allowed = max(tokens.rows.longest - 1, 0) * prior.topics_per_label + prior.n_free
         launch_with_rooms(
             kernel("labeled.cu", name),
             n_items,
-            _SLOT_BYTES * most_allowed,
+            _SLOT_BYTES * self.most_allowed(tokens),
             labels=self.labels(tokens)._asdict(),
-            alpha=cupy.asarray(prior.alpha(priors)),
+            alpha=cupy.asarray(self.prior.alpha(priors)),
             doc_start=tokens.doc_start,
             topics=state,
             topic_bytes=state.itemsize,

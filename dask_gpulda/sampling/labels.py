@@ -105,9 +105,6 @@ class Labeled(Batched):
     Their `table_sums` has a row of tables and one of exposure, over the documents with a choice.
     """
 
-    #: With few topics, a document that is allowed more than this is quicker to weigh whole.
-    most_listed: int
-
     @property
     def prior(self) -> LabelPrior:
         assert isinstance(self.settings.prior, LabelPrior)
@@ -117,9 +114,9 @@ class Labeled(Batched):
         prior, rows = self.prior, sparse.csr_matrix(chunk.columns[ROWS])
         n_labels = np.diff(rows.indptr) - 1
         n_allowed = n_labels * prior.topics_per_label + prior.n_free
-        kinds = np.full(len(n_labels), DocumentKind.LISTED, np.int32)
-        if self.settings.n_topics <= FEW_TOPICS:
-            kinds[n_allowed > self.most_listed] = DocumentKind.WHOLE
+        # A few topics are weighed as quickly as some of them are gathered.
+        usual = DocumentKind.WHOLE if self.settings.n_topics <= FEW_TOPICS else DocumentKind.LISTED
+        kinds = np.full(len(n_labels), usual, np.int32)
         kinds[n_allowed == 1] = DocumentKind.FIXED
         kinds[n_labels < 0] = DocumentKind.WHOLE
         tokens = cut(chunk, self.settings, self.token_kernels, kinds, len(DocumentKind))
@@ -127,6 +124,10 @@ class Labeled(Batched):
 
     def batches(self, tokens: Any, block: int, kind: DocumentKind) -> list[tuple[int, int]]:
         return tokens.batches(block, kind, len(DocumentKind))
+
+    def most_allowed(self, tokens: Any) -> int:
+        """The most topics that one of the chunk's labelled documents may use."""
+        return max(tokens.rows.longest - 1, 0) * self.prior.topics_per_label + self.prior.n_free
 
     def labels(self, tokens: Any) -> Labels:
         prior = self.prior

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from dask_gpulda.base.devices import Array, to_host
+from dask_gpulda.sampling.averaging import Averaging
 from dask_gpulda.sampling.document_prior import DocumentPrior
 from dask_gpulda.sampling.hooks import Evidence, PriorUpdate, Survey
 from dask_gpulda.sampling.prior_rows import FRACTION_BITS
@@ -26,8 +27,6 @@ from dask_gpulda.sampling.priors import COOLING_SWEEPS, JointLikelihood
 
 #: The name of the column that holds the documents' rows.
 ROWS = "labels or covariates"
-
-_LEARN_EVERY = 10
 
 
 class _TableSurvey(Survey):
@@ -41,10 +40,15 @@ class _TableSurvey(Survey):
 
 
 class TableUpdate(_TableSurvey, PriorUpdate):
-    """One step of learning, every few sweeps after the cooling."""
+    """One step of learning, when the cooling ends and then whenever a sample is averaged.
+
+    The chain pauses there anyway, and each pause copies the counts.
+    """
 
     def next_sweep(self, sweep: int) -> int | None:
-        return max(COOLING_SWEEPS, (sweep // _LEARN_EVERY + 1) * _LEARN_EVERY)
+        if sweep < COOLING_SWEEPS:
+            return COOLING_SWEEPS
+        return Averaging(COOLING_SWEEPS).next_sweep(sweep)
 
 
 class _RowLikelihood(_TableSurvey, JointLikelihood):

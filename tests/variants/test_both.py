@@ -45,8 +45,7 @@ def fit(lda, counts=COUNTS, frame=FRAME):
 @pytest.fixture
 def learning_early(monkeypatch):
     """For this process, and for workers that are forked from it."""
-    monkeypatch.setattr(row_learning, "COOLING_SWEEPS", 2)
-    monkeypatch.setattr(row_learning, "_LEARN_EVERY", 2)
+    monkeypatch.setattr(row_learning.TableUpdate, "next_sweep", lambda _, sweep: sweep // 4 * 4 + 4)
 
 
 @both

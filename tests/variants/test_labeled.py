@@ -84,9 +84,9 @@ def test_a_few_labels_lead_the_unlabelled_documents_to_their_topics():
 
 def test_the_prior_of_labelled_documents_is_learned(device, monkeypatch):
     """Each label has one word. Most documents have both labels, in shares from Beta(2, 0.5)."""
-    rng, learned = np.random.default_rng(0), []
-    monkeypatch.setattr(row_learning, "_LEARN_EVERY", 1)
-    monkeypatch.setattr(labeled, "_finished", lambda *given: learned.append(given[-1]) or given[-2])
+    rng, learned, finish = np.random.default_rng(0), [], labeled._finished
+    monkeypatch.setattr(row_learning.TableUpdate, "next_sweep", lambda _, sweep: sweep + 1)
+    monkeypatch.setattr(labeled, "_finished", lambda *a: learned.append(a[-1]) or finish(*a))
     counts = np.vstack(
         [np.eye(2, dtype=int) * 900, rng.multinomial(9, rng.dirichlet([2, 0.5], 600))]
     )
