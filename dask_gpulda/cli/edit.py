@@ -120,7 +120,7 @@ def _print_origins(lda: "LDA") -> None:
 
 
 def hierarchy(*, model: flags.Model, output: tables.Output, common: flags.Common) -> None:
-    """List the merges that --reduce would make, from the one that loses least."""
+    """List the merges that --reduce would make, in order, with the log likelihood each loses."""
     import numpy as np
     import pandas as pd
 

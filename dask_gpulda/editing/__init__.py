@@ -80,8 +80,8 @@ def split(lda: LDA, topic: Topic, X: Any, into: int = 2, *, random_state: Any = 
 def hierarchy(lda: LDA) -> np.ndarray:
     """The topics' tree as a linkage matrix, for ``scipy.cluster.hierarchy.dendrogram``.
 
-    Each row joins the two nodes whose merge loses least log likelihood. Its height is the running
-    total of those losses.
+    Each row joins the two nodes whose merge loses least log likelihood for their size. Its height
+    is what the model's words have lost by then, in nats.
     """
     return linkage(results.model_of(lda))
 

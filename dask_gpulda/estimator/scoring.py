@@ -153,17 +153,15 @@ def transform(
     # scikit-learn answers a frame of counts with an array.
     eager_counts = not (inputs.is_lazy(documents) or bound.scorer.is_text)
     as_array = eager_counts and getattr(lda, "_counts_give_arrays", False)
+    keeps_index = inputs.is_table(documents) and not as_array
     output = Output(
         identity=_identities[model],
-        prior_shares=bound.scorer.inference.prior_shares,
+        prior_shares=bound.scorer.inference.prior_row(normalize),
         top=top,
         names=(model.names if top else model.column_names(named=True)) if names else None,
         details=details,
         has_baseline=Baseline.of(model) is not None,
-        as_frame=names
-        or details
-        or library != "default"
-        or (inputs.is_table(documents) and not as_array),
+        as_frame=names or details or keeps_index or library != "default",
         # A partition may be decoded on the GPU for a client that has none.
         in_cudf=library == "default" and on_gpu(getattr(documents, "_meta", documents)),
     )

@@ -11,7 +11,7 @@ from scipy.special import betainc
 from scipy.stats import nbinom
 
 from dask_gpulda.model.baseline import Baseline
-from dask_gpulda.model.moments import OUTLIER, UNKNOWN, WITHOUT_WORDS, Moments
+from dask_gpulda.model.moments import OUTLIER, UNKNOWN, WITHOUT_WORDS, DocumentMoments
 from dask_gpulda.model.topic_model import TopicModel
 
 NO_BASELINE = (
@@ -30,7 +30,7 @@ _LEAST_WORD_EFFECT = 0.2
 _LISTED_TOPICS, _LISTED_WORDS = 5, 5
 
 
-def of_signals(baseline: Baseline, signals: Moments, unknown: list[str]) -> list[str]:
+def of_signals(baseline: Baseline, signals: DocumentMoments, unknown: list[str]) -> list[str]:
     """A sentence for each of the signals that has risen. `unknown` are the commonest new words."""
     such_as = f" The commonest are {', '.join(unknown[:_LISTED_WORDS])}." if unknown else ""
     sentences = {
@@ -88,7 +88,7 @@ def _chance_of_any(chance: float, usual: np.ndarray, ratio: float) -> float:
     return float(n_words @ usual_count.sf(usual_count.isf(chance * (1 + 1e-9))))
 
 
-def of_topics(baseline: Baseline, topics: Moments, model: TopicModel) -> list[str]:
+def of_topics(baseline: Baseline, topics: DocumentMoments, model: TopicModel) -> list[str]:
     """A sentence for each of the topics that have risen or fallen most."""
     now, usual = _visible(topics, model), _visible(baseline.topics, model)
     rises = _is_higher(now, usual, _RISE_LEVEL / model.n_topics)
@@ -105,11 +105,11 @@ def of_topics(baseline: Baseline, topics: Moments, model: TopicModel) -> list[st
     return found
 
 
-def _visible(topics: Moments, model: TopicModel) -> Moments:
+def _visible(topics: DocumentMoments, model: TopicModel) -> DocumentMoments:
     """Without the dropped topics, as parts of what those leave."""
     documents, sums, squares = (part[: model.n_topics] for part in topics)
     scale = topics.sums.sum() / (sums.sum() or 1)
-    return Moments(documents, sums * scale, squares * scale**2)
+    return DocumentMoments(documents, sums * scale, squares * scale**2)
 
 
 def _effects(shares: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -117,13 +117,13 @@ def _effects(shares: np.ndarray, others: np.ndarray) -> np.ndarray:
     return 2 * (angle - other_angle)
 
 
-def _is_higher(one: Moments, other: Moments, level: float) -> np.ndarray:
+def _is_higher(one: DocumentMoments, other: DocumentMoments, level: float) -> np.ndarray:
     """Whether each mean of `one` is clearly above `other`'s.
 
     A rare topic is near 0 in most documents, so its mean is far from normal. Its sum is taken for a
     scaled Poisson count of the same variance; given both sums, one of them is then binomial.
     """
-    both = Moments(*(np.array(one) + np.array(other)))
+    both = DocumentMoments(*(np.array(one) + np.array(other)))
     tested = (_effects(one.means, other.means) >= _LEAST_EFFECT) & (other.documents > 0)
     dispersion = (both.squares[tested] / both.sums[tested] - both.means[tested]).clip(1e-6)
     chance = betainc(

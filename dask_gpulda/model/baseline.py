@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from dask_gpulda.model.inference import Inference
-from dask_gpulda.model.moments import UNKNOWN, Moments, topic_fractions, whole_moments
+from dask_gpulda.model.moments import UNKNOWN, DocumentMoments, topic_fractions, whole_moments
 from dask_gpulda.model.outliers import OutlierRule
 from dask_gpulda.model.topic_model import TopicModel
 
@@ -27,8 +27,8 @@ class Baseline:
     #: Of the corpus, and not of its sample. They fade with `decay`.
     n_documents: float
     rule: OutlierRule
-    signals: Moments
-    topics: Moments
+    signals: DocumentMoments
+    topics: DocumentMoments
     #: How many of the `n_documents` each word is in.
     word_documents: np.ndarray
     #: Topics by topics: the tokens of each, in the documents that the row's topic leads.
@@ -42,8 +42,8 @@ class Baseline:
         return cls(
             n_documents=annex["n_documents"],
             rule=OutlierRule(**annex["rule"]),
-            signals=Moments(*annex["signals"]),
-            topics=Moments(*annex["topics"]),
+            signals=DocumentMoments(*annex["signals"]),
+            topics=DocumentMoments(*annex["topics"]),
             word_documents=annex["word_documents"],
             company=annex["company"],
         )
@@ -99,7 +99,7 @@ class Baseline:
             drawn = self._drawn(before)
             expected = _summed(_topic_moments(before, drawn), membership)
             scale = (np.array(_topic_moments(after, drawn)) + 1) / (np.array(expected) + 1)
-            topics = Moments(*(np.array(topics) * scale))
+            topics = DocumentMoments(*(np.array(topics) * scale))
         company = sparse.csr_matrix(membership.T @ self.company @ membership)
         return dataclasses.replace(self, topics=topics, company=company)
 
@@ -129,18 +129,20 @@ class Baseline:
         scale = sums[is_piece] / (pieces.sums[is_piece].sum() or 1)
         sums[is_piece] = pieces.sums[is_piece] * scale
         squares[is_piece] = pieces.squares[is_piece] * scale
-        topics = Moments(self.topics.documents[parents], sums, squares)
+        topics = DocumentMoments(self.topics.documents[parents], sums, squares)
         company = measured.company * (self.n_documents / measured.n_documents)
         return dataclasses.replace(self, topics=topics, company=company)
 
 
-def _summed(topics: Moments, membership: sparse.csr_matrix) -> Moments:
+def _summed(topics: DocumentMoments, membership: sparse.csr_matrix) -> DocumentMoments:
     """As if a group's topics never met in a document."""
     documents = np.full(membership.shape[1], topics.documents[0])
-    return Moments(documents, topics.sums @ membership, topics.squares @ membership)
+    return DocumentMoments(documents, topics.sums @ membership, topics.squares @ membership)
 
 
-def _topic_moments(model: TopicModel, counts: sparse.csr_matrix) -> Moments:
+def _topic_moments(model: TopicModel, counts: sparse.csr_matrix) -> DocumentMoments:
     inference = Inference(model, "cpu")
     slices = inference.slices(inference.cells(counts))
-    return Moments.from_whole(np.sum([whole_moments(topic_fractions(one)) for one in slices], 0))
+    return DocumentMoments.from_whole(
+        np.sum([whole_moments(topic_fractions(one)) for one in slices], 0)
+    )

@@ -39,7 +39,7 @@ class Completion:
             log_likelihood=float((np.log(probs, dtype=np.float64) * hidden).sum()),
             n_hidden=float(hidden.sum(dtype=np.float64)),
             n_documents=cells.n_docs,
-            n_without_topic=int((to_host(documents.lengths) == 0).sum()),
+            n_without_topic=int((to_host(documents.with_dropped.lengths) == 0).sum()),
         )
 
     def merge(self, answers: Sequence[Likelihood]) -> Likelihood:

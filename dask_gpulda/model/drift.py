@@ -17,7 +17,7 @@ from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.completion import Likelihood
 from dask_gpulda.model.inference import Slice
 from dask_gpulda.model.leave_one_out import WordSums
-from dask_gpulda.model.moments import Moments
+from dask_gpulda.model.moments import DocumentMoments
 from dask_gpulda.model.outliers import Familiarity
 from dask_gpulda.model.questions import Partition
 from dask_gpulda.model.topic_model import TopicModel
@@ -125,9 +125,9 @@ def drift(model: TopicModel, usage: Usage, likelihood: Likelihood) -> Drift:
     sentences = [alarms.NO_BASELINE]
     if (usual := Baseline.of(model)) is not None:
         sentences = [
-            *alarms.of_signals(usual, Moments.from_whole(usage.signals), unknown_words),
+            *alarms.of_signals(usual, DocumentMoments.from_whole(usage.signals), unknown_words),
             *alarms.of_words(usual, usage.word_documents, likelihood.n_documents, model),
-            *alarms.of_topics(usual, Moments.from_whole(usage.topics), model),
+            *alarms.of_topics(usual, DocumentMoments.from_whole(usage.topics), model),
         ]
     return Drift(
         alarms=sentences,

@@ -172,10 +172,14 @@ class Inference:
         for documents in self.slices(self.cells(counts)):
             lengths, own = to_host(documents.lengths), shares[documents.rows]
             own[...] = to_host(documents.shares)
-            own[lengths == 0] = self.prior_shares
             if not normalize:
                 own *= (lengths + self.alpha_of(documents.rows).sum(axis=-1))[:, None]
+            own[lengths == 0] = self.prior_row(normalize)
         return shares
+
+    def prior_row(self, normalize: bool) -> np.ndarray:
+        """What `shares` gives a document that has no topic."""
+        return self.prior_shares if normalize else self.alpha
 
     def top_shares(self, counts: Any, top: int) -> sparse.csr_matrix:
         """Each document's `top` shares, largest first. With no known word, its row is empty."""

@@ -11,7 +11,7 @@ from dask_gpulda.base.cells import Cells
 from dask_gpulda.base.devices import array_module, to_host
 from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.inference import Inference
-from dask_gpulda.model.moments import Moments, signals, topic_fractions, whole_moments
+from dask_gpulda.model.moments import DocumentMoments, signals, topic_fractions, whole_moments
 from dask_gpulda.model.outliers import Familiarity, OutlierRule
 
 #: With many topics a sample is thinned to this many cells times topics, but not under these rows.
@@ -81,8 +81,8 @@ def measure(inference: Inference, sample: CorpusSample) -> Baseline | None:
     return Baseline(
         n_documents=float(sample.n_documents),
         rule=rule,
-        signals=Moments.from_whole(whole_moments(signals(familiarity, rule))),
-        topics=Moments.from_whole(topics),
+        signals=DocumentMoments.from_whole(whole_moments(signals(familiarity, rule))),
+        topics=DocumentMoments.from_whole(topics),
         word_documents=sample.words.documents,
         company=company * (sample.n_documents / counts.shape[0]),
     )

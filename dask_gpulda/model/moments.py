@@ -17,7 +17,7 @@ WITHOUT_WORDS, UNKNOWN, OUTLIER = range(3)
 _UNIT = 1 << 15
 
 
-class Moments(NamedTuple):
+class DocumentMoments(NamedTuple):
     """For each of some measures: the documents that have it, its sum, and the sum of squares."""
 
     documents: np.ndarray
@@ -25,7 +25,7 @@ class Moments(NamedTuple):
     squares: np.ndarray
 
     @classmethod
-    def from_whole(cls, whole: np.ndarray) -> Moments:
+    def from_whole(cls, whole: np.ndarray) -> DocumentMoments:
         """From the sum of some results of `whole_moments`."""
         return cls(whole[0].astype(np.float64), whole[1] / _UNIT, whole[2] / _UNIT**2)
 
@@ -33,7 +33,7 @@ class Moments(NamedTuple):
     def means(self) -> np.ndarray:
         return np.divide(self.sums, self.documents, np.zeros(len(self.sums)), where=self.sums > 0)
 
-    def mixed(self, other: Moments, weight: float) -> Moments:
+    def mixed(self, other: DocumentMoments, weight: float) -> DocumentMoments:
         """Those of one sample that says as much of a mixture as these two say of its parts."""
         mine, theirs = (
             share / np.maximum(one.documents, 1) * (one.documents > 0)
@@ -42,11 +42,11 @@ class Moments(NamedTuple):
         # Kish's effective sample size, for documents that have these weights.
         total = mine * self.documents + theirs * other.documents
         scale = total / (mine**2 * self.documents + theirs**2 * other.documents).clip(1e-300)
-        return Moments(*(scale * (mine * np.array(self) + theirs * np.array(other))))
+        return DocumentMoments(*(scale * (mine * np.array(self) + theirs * np.array(other))))
 
 
 def whole_moments(values: Array) -> np.ndarray:
-    """The `Moments` of documents by measures, as integers. NaN is no value."""
+    """The `DocumentMoments` of documents by measures, as integers. NaN is no value."""
     xp = array_module(values)
     given = ~xp.isnan(values)
     whole = xp.rint(xp.where(given, values, 0) * _UNIT).astype(np.int64)

@@ -46,6 +46,12 @@ def test_a_dropped_topic_is_in_no_output_and_spills_nothing(fitted, device):
     assert editing.drop(lda, [0]).model_.n_dropped == 2
 
 
+def test_exports_have_only_the_visible_topics(fitted):
+    pyldavis = pytest.importorskip("pyLDAvis")
+    prepared = pyldavis.prepare(**editing.drop(fitted, [3]).to_pyldavis(NEW), n_jobs=1)
+    assert len(prepared.topic_coordinates) == 3 and "NaN" not in prepared.to_json()
+
+
 def test_a_split_undoes_a_merge_and_changes_no_other_topic(fitted, device):
     merged = editing.drop(editing.merge(fitted, [[0, 2]]), ["footer"]).set_params(device=device)
     lda = editing.split(merged, "space", mails())

@@ -66,6 +66,11 @@ def test_details_follow_the_shares(lda, device, tmp_path):
     assert lda.transform(counts, details=True).compute()["known_share"].tolist() == [0.75]
 
 
+def test_expected_counts_of_no_known_word_are_written_as_nulls(lda, tmp_path):
+    write_shares(lda.transform(["s0w1", "parsnip"], normalize=False)[::-1], tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv")["topic_0"].isna().tolist() == [True, False]
+
+
 def test_outliers_are_few_of_the_source_and_most_of_another(lda):
     assert 0 < flagged(lda, UNSEEN) <= 0.02
     assert flagged(lda, articles(200, seed=2, subjects=[9])) >= 0.9
