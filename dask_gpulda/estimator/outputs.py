@@ -18,7 +18,7 @@ DETAILS = ("tokens", "known_share", "outlier")
 
 
 @dataclass(frozen=True, eq=False)
-class Output:
+class ShareForm:
     """An array, a CSR matrix of the `top` shares, or a frame of either."""
 
     identity: str

@@ -22,7 +22,7 @@ from dask_gpulda.base.devices import gpu_problem, on_gpu, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import checks, grouping, inputs
 from dask_gpulda.estimator.base import BaseLDA
-from dask_gpulda.estimator.outputs import DETAILS, Output
+from dask_gpulda.estimator.outputs import DETAILS, ShareForm
 from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.identity import identity
 from dask_gpulda.model.inference import Inference
@@ -154,7 +154,7 @@ def transform(
     eager_counts = not (inputs.is_lazy(documents) or bound.scorer.is_text)
     as_array = eager_counts and getattr(lda, "_counts_give_arrays", False)
     keeps_index = inputs.is_table(documents) and not as_array
-    output = Output(
+    form = ShareForm(
         identity=_identities[model],
         prior_shares=bound.scorer.inference.prior_row(normalize),
         top=top,
@@ -166,14 +166,14 @@ def transform(
         in_cudf=library == "default" and on_gpu(getattr(documents, "_meta", documents)),
     )
     if details:
-        _check_details(output)
-    task, frames = partial(_transform, bound.scorer, output, normalize), {}
+        _check_details(form)
+    task, frames = partial(_transform, bound.scorer, form, normalize), {}
     if own is not None:
         labelled = inputs.is_table(documents) and not inputs.is_corpus(X)
-        task = partial(_under_own_priors, bound.scorer, output, normalize, own.alpha, labelled)
+        task = partial(_under_own_priors, bound.scorer, form, normalize, own.alpha, labelled)
         frames = {"covariates": own.covariates}
     if inputs.is_lazy(documents):
-        return output.described(estimator.partitions.mapped(bound, task, output, frames))
+        return form.described(estimator.partitions.mapped(bound, task, form, frames))
     shares = bound.at_once(task, *map(grouping.eager, frames.values()))
     if library == "polars":
         import polars
@@ -182,23 +182,23 @@ def transform(
     return shares
 
 
-def _transform(scorer: Scorer, output: Output, normalize: bool, documents: Any) -> Any:
+def _transform(scorer: Scorer, form: ShareForm, normalize: bool, documents: Any) -> Any:
     inference, details = scorer.inference, None
-    if output.details:
+    if form.details:
         counts, unknown = scorer.counts_and_unknown(documents)
         details = _details(inference, counts, unknown.by_document)
     else:
         counts = scorer.counts(documents)
-    if output.top is None:
+    if form.top is None:
         shares = inference.shares(counts, normalize)
     else:
-        shares = inference.top_shares(counts, output.top)
-    return output.described(output.shaped(shares, documents, details))
+        shares = inference.top_shares(counts, form.top)
+    return form.described(form.shaped(shares, documents, details))
 
 
 def _under_own_priors(
     scorer: Scorer,
-    output: Output,
+    form: ShareForm,
     normalize: bool,
     alpha: Callable[[Any], np.ndarray],
     labelled: bool,
@@ -210,13 +210,13 @@ def _under_own_priors(
     frame = alignment.paired(covariates, n_documents, labels, "covariates")
     inference = scorer.inference.under(lambda rows: alpha(frame.iloc[rows]))
     scorer = dataclasses.replace(scorer, inference=inference)
-    return _transform(scorer, output, normalize, documents)
+    return _transform(scorer, form, normalize, documents)
 
 
-def _check_details(output: Output) -> None:
-    if output.top is None and (clashes := set(DETAILS).intersection(output.names or ())):
+def _check_details(form: ShareForm) -> None:
+    if form.top is None and (clashes := set(DETAILS).intersection(form.names or ())):
         raise InputError(f"a topic is named {min(clashes)!r}, as a column of the details is")
-    if not output.has_baseline:
+    if not form.has_baseline:
         warnings.warn(
             "outlier is null, since the model has no baseline: give it one with "
             "editing.with_baseline(lda, X), or with dask-gpulda edit MODEL INPUT --baseline",
