@@ -1,4 +1,4 @@
-// The documents that are quoted for the open topic: typical ones, or those that hold what is sought.
+// The open topic's quotations: typical documents, or those that hold what is sought.
 
 const SHOWN_DOCUMENTS = 3;
 const OTHER_COLOURS = 3;
@@ -22,7 +22,7 @@ function foldLetter(letter) {
   return foldedLetters.get(letter);
 }
 
-// Text as words between spaces, and for each of its characters the place of its letter in `letters`.
+// Text as words between spaces, and for each of its characters the place in `letters`.
 function folded(letters) {
   const pieces = letters.map(foldLetter);
   const places = pieces.flatMap((piece, place) => Array(piece.length).fill(place));
@@ -34,7 +34,8 @@ function patternsOf(sought) {
   const wanted = new Set(sought);
   const forms = data.forms.filter(([, w]) => wanted.has(w)).map(([form]) => form);
   const all = [...sought.map((w) => words[w]), ...forms];
-  return all.map((word) => ` ${[...word].map(foldLetter).join("").trim()} `).filter((p) => p.trim());
+  const spellings = all.map((word) => [...word].map(foldLetter).join("").trim());
+  return spellings.filter(Boolean).map((spelling) => ` ${spelling} `);
 }
 
 function holds(quote, patterns) {
@@ -122,7 +123,7 @@ function source(k, { label, row, share, copies }) {
   const parts = [html("span", { title: "Rows count from 0" }, `Row ${row}`)];
   if (label !== undefined) parts.push(", labelled ", html("bdi", { class: "tag" }, label));
   parts.push(` · ${percent(share)} ${k === state.topic ? "this topic" : `topic ${k}`}`);
-  if (copies) parts.push(` · ${thousands(copies)} near-${copies > 1 ? "copies" : "copy"} left out`);
+  if (copies) parts.push(` · ${copies} near-${copies > 1 ? "copies" : "copy"} left out`);
   return html("p", { class: "note" }, ...parts);
 }
 
@@ -151,7 +152,8 @@ function showDocuments() {
   const remark = (text) => html("li", { class: "note" }, text);
   if (!items.length) items.push(remark("The corpus has none."));
   if (terms.length && !holding.length) {
-    items.unshift(remark(`None of the documents that this page quotes holds ${quoted(searched())}.`));
+    const lacking = `None of the documents that this page quotes holds ${quoted(searched())}.`;
+    items.unshift(remark(lacking));
   }
   const heading = holding.length ? `Documents with ${quoted(searched())}` : "Typical documents";
   byId("documents-name").textContent = heading;

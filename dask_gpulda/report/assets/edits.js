@@ -95,7 +95,8 @@ function showEditor() {
   const listed = partners?.map((other) => `${other} ${quoted(nameOf(other))}`).join(", ");
   byId("name").value = nameBefore = nameOf(k);
   byId("marked").hidden = !partners && !isDropped(k);
-  byId("marked").firstChild.textContent = `Marked to ${partners ? `merge with ${listed}` : "drop"}.`;
+  const fate = partners ? `merge with ${listed}` : "drop";
+  byId("marked").firstChild.textContent = `Marked to ${fate}.`;
   byId("merging").hidden = true;
   byId("merge")?.setAttribute("aria-expanded", false);
 }

@@ -32,7 +32,8 @@ function moversInWords() {
   const fell = order.filter((k) => clear[k] && change[k] < 0).reverse();
   const told = (verb, moved) => {
     const most = `${moved[0]} ${quoted(nameOf(moved[0]))}`;
-    return moved.length > 1 ? `${moved.length} topics ${verb}, most of all ${most}.` : `Topic ${most} ${verb}.`;
+    if (moved.length === 1) return `Topic ${most} ${verb}.`;
+    return `${moved.length} topics ${verb}, most of all ${most}.`;
   };
   const sentences = [rose.length && told("rose", rose), fell.length && told("fell", fell)];
   return sentences.filter(Boolean).join(" ") || "No topic rose or fell by more than chance.";
@@ -126,7 +127,8 @@ function drawDates() {
   const headline = solid.length > 1 ? `Most clearly high in ${told(peak)}.` : "";
   byId("course").textContent = `${trendInWords(state.topic)} ${headline}`.trim();
   const rings = ` A ring has under ${enough} documents, and may lie above the scale.`;
-  byId("reading").textContent = `Point at a period to read it.${solid.length < places.length ? rings : ""}`;
+  const hasRings = solid.length < places.length;
+  byId("reading").textContent = `Point at a period to read it.${hasRings ? rings : ""}`;
   chart.onpointermove = chart.onpointerdown = ({ clientX }) => {
     const distance = (i) => Math.abs(at(shares)(i)[0] + chart.getBoundingClientRect().x - clientX);
     const [nearest] = [...places.keys()].sort((a, b) => distance(a) - distance(b));

@@ -52,7 +52,8 @@ function fillRowsInView() {
 function showList() {
   const query = searched();
   const { listed, hits, terms, report } = query ? find(query) : allTopics();
-  Object.assign(state, { listed, hits, terms, matched: new Set(terms.flatMap((term) => term.words)) });
+  const matched = new Set(terms.flatMap((term) => term.words));
+  Object.assign(state, { listed, hits, terms, matched });
   byId("list").replaceChildren(...listed.map((k) => rows[k]));
   byId("list").scrollTop = 0;
   byId("list").hidden = !listed.length;
