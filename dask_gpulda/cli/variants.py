@@ -189,7 +189,7 @@ def coefficients(
     if at:
         if wrong := [text for text in at if "=" not in text]:
             raise InputError(f"--at must look like party=D, not {wrong[0]!r}")
-        row = {column: [value] for column, _, value in (text.partition("=") for text in at)}
+        row = {column: value for column, _, value in (text.partition("=") for text in at)}
         table["share"] = lda.prior(row).to_numpy()[0]
     else:
         table = table.merge(lda.coef_.index.to_frame(index=False), how="cross")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, NoReturn, Self
 
@@ -20,7 +20,8 @@ from dask_gpulda.estimator.variant import Variant
 from dask_gpulda.lda import LDA, Words
 from dask_gpulda.sampling.row_learning import ROWS
 from dask_gpulda.variants import design_rows
-from dask_gpulda.variants.base import VariantLDA, in_step, matrix_of, with_shared_parameters
+from dask_gpulda.variants.base import VariantLDA, with_shared_parameters
+from dask_gpulda.variants.columns import in_step, matrix_of
 from dask_gpulda.variants.fitted_prior import ANNEX, FittedPrior, OwnCompletion, with_coefficients
 
 
@@ -149,8 +150,10 @@ class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call
     def prior(self, frame: Any, *, names: bool = False) -> Any:
         """The topics' expected shares for each row of covariates, as a frame. Lazy if `frame` is.
 
-        `frame` may be a dict of columns. A category that the fit did not see is an error here.
+        `frame` may be a dict of columns or of single values. A new category is an error here.
         """
+        if isinstance(frame, Mapping) and not any(map(np.ndim, frame.values())):
+            frame = {column: [value] for column, value in frame.items()}
         prior, columns = FittedPrior.of(self.model_), self.model_.column_names(named=names)
         frame = grouping.covariates(prior.scaled.design.formula, frame, None, "frame")
         if not is_lazy(frame):

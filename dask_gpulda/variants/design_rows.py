@@ -20,6 +20,9 @@ from dask_gpulda.sampling.regression import Regression
 #: The most sums that a step of learning takes: pairs of columns that meet, times topics.
 _MOST_SUMS = 1 << 25
 
+#: A new value counts as at most this many units from its centre, so that float32 holds it.
+_FARTHEST = 1e6
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class ScaledDesign:
@@ -34,6 +37,7 @@ class ScaledDesign:
         matrix, complete = self.design.as_sparse(frame, new_as_missing)
         matrix = matrix - matrix[:, [0]] @ sparse.csr_matrix(self.centres)
         matrix = sparse.diags(complete.astype(np.float64)) @ matrix @ sparse.diags(1 / self.units)
+        matrix.data = matrix.data.clip(-_FARTHEST, _FARTHEST)
         matrix = sparse.csr_matrix(matrix, dtype=np.float32)
         matrix.eliminate_zeros()
         return matrix.sorted_indices()

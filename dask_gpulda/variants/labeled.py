@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import ClassifierTags, Tags, column_or_1d
+from sklearn.utils import ClassifierTags, Tags
 
 from dask_gpulda import estimator
 from dask_gpulda.errors import InputError
@@ -20,8 +20,9 @@ from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.sampling.labels import LabelPrior
 from dask_gpulda.sampling.prior_values import Priors
 from dask_gpulda.sampling.row_learning import ROWS
-from dask_gpulda.variants.base import VariantLDA, in_step, matrix_of, with_shared_parameters
-from dask_gpulda.variants.labels import Label, classes_of, label_rows
+from dask_gpulda.variants.base import VariantLDA, with_shared_parameters
+from dask_gpulda.variants.columns import in_step, matrix_of
+from dask_gpulda.variants.labels import Label, classes_of, label_frame, label_rows
 from dask_gpulda.variants.prediction import Predictor, accuracy, predicted
 
 #: It has `classes`, and `topic_labels`: each topic's index into those, or -1 if it is free.
@@ -134,7 +135,7 @@ class LabeledLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call-a
         """
         if y is None:
             return super().score(X)
-        return accuracy(self, X, _labels(X, y), self._predictor)
+        return accuracy(self, X, label_frame(X, y), self._predictor)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -187,22 +188,8 @@ class LabeledLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call-a
         return tags
 
 
-def _labels(X: Any, y: Any) -> Any:
-    if y is None:
-        raise InputError("LabeledLDA requires y to be passed, but the target y is None")
-    if isinstance(y, np.ndarray) or (hasattr(y, "__array__") and not isinstance(y, Iterable)):
-        y = column_or_1d(y, warn=True)
-    frame = grouping.as_frame("y", y, X)
-    if len(frame.columns) != 1:
-        raise InputError(
-            f"y must be one column, with a label or a list of labels for each document, but it has "
-            f"{len(frame.columns)}"
-        )
-    return frame
-
-
 def _with_labels(X: Any, y: Any) -> tuple[Any, Any]:
-    return in_step(X, _labels(X, y), "labels")
+    return in_step(X, label_frame(X, y), "labels")
 
 
 def _finished(

@@ -2,20 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils import column_or_1d
 
 from dask_gpulda.base import alignment
 from dask_gpulda.errors import InputError
+from dask_gpulda.estimator import grouping
 from dask_gpulda.estimator.checks import MOST_TOPICS
 from dask_gpulda.model.groups import BLANK, items_of
 
 Label = str | int | bool
+
+
+def _is_matrix(y: Any) -> bool:
+    """As lists, indicators would pass for the labels 0 and 1."""
+    if isinstance(y, list) and y and isinstance(y[0], list):
+        return len(y[0]) > 2 and all(isinstance(item, Real) and item in (0, 1) for item in y[0])
+    return getattr(y, "ndim", 1) == 2 and y.shape[1] > 1
+
+
+def label_frame(X: Any, y: Any) -> Any:
+    """`y` as an eager or lazy frame of one column."""
+    if y is None:
+        raise InputError("LabeledLDA requires y to be passed, but the target y is None")
+    if _is_matrix(y):
+        raise InputError(
+            "y must be one column, with a label or a list of labels for each document, and not a "
+            "matrix; MultiLabelBinarizer.inverse_transform turns indicators into such lists"
+        )
+    if isinstance(y, np.ndarray) or (hasattr(y, "__array__") and not isinstance(y, Iterable)):
+        y = column_or_1d(y, warn=True)
+    frame = grouping.as_frame("y", y, X)
+    if len(frame.columns) > 1:
+        raise InputError(f"y must name one column of labels, not {list(frame.columns)}")
+    return frame
 
 
 def _label(value: Any) -> Label:

@@ -1,8 +1,6 @@
 """Both variants work with the rest: clusters, losses, checkpoints, files and scikit-learn."""
 
-import os
 import pickle
-import signal
 
 import dask.dataframe as dd
 import numpy as np
@@ -21,7 +19,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import inputs
 from dask_gpulda.model.identity import identity
 from dask_gpulda.sampling import row_learning
-from tests.cluster.test_recovery import at_sweep
+from tests.cluster.test_recovery import at_sweep, kill
 from tests.corpora import lazy, zipfian
 
 COUNTS = zipfian(120, 60, 15)
@@ -56,17 +54,23 @@ def test_threads_and_partitions_change_no_bit(kind, device, learning_early):
     assert identity(cut.model_) == identity(whole.model_)
 
 
-@both
-def test_each_schedule_gives_the_same_model_on_a_cluster_that_loses_a_worker(kind, learning_early):
-    schedules = {"diagonal": 2, "allreduce": 2, "2x2": 4}
-    models = [make(kind, schedule=s, n_shards=n, checkpoint_every=3) for s, n in schedules.items()]
+def test_each_schedule_gives_the_same_model_on_a_cluster_that_loses_a_worker(learning_early):
+    options = {"max_iter": 6, "checkpoint_every": 2}
+    models = [
+        make(LabeledLDA, schedule="allreduce", n_shards=2, **options),
+        make(CovariateLDA, schedule="2x2", **options),
+        make(LabeledLDA, schedule="2x2", **options),
+        make(CovariateLDA, schedule="diagonal", n_shards=2, **options),
+    ]
     expected = [identity(fit(clone(lda)).model_) for lda in models]
     with forked_workers(2) as client:
-        reports, victim = [], min(client.run(os.getpid).values())
-        models[-1].set_callbacks(at_sweep(7, lambda: os.kill(victim, signal.SIGKILL), reports))
-        found = [fit(lda, lazy(COUNTS, [50]), dd.from_pandas(FRAME, 3)) for lda in models]
-    assert reports[-1].recoveries
-    assert [identity(lda.model_) for lda in found] == expected
+        for lda, alone in zip(models, expected, strict=True):
+            reports = []
+            if lda.n_shards:
+                lda.set_callbacks(at_sweep(5, lambda: kill(client), reports))
+            fit(lda, lazy(COUNTS, [50]), dd.from_pandas(FRAME, 3))
+            assert identity(lda.model_) == alone
+            assert not lda.n_shards or reports[-1].recoveries
 
 
 @pytest.mark.gpu
@@ -125,12 +129,21 @@ def test_topics_from_elsewhere_are_left_to_lda(kind):
         kind.from_topic_word([[1, 2], [3, 0]], ["a", "b"])
 
 
+class WithRowParity(CovariateLDA):
+    """scikit-learn's checks pass no covariates."""
+
+    def fit(self, X, y=None, **given):
+        n_docs = inputs.as_matrix(X).shape[0]
+        return super().fit(X, covariates={"odd": np.arange(max(n_docs, 1)) % 2})
+
+
 @pytest.mark.filterwarnings("ignore")
-def test_labeled_passes_scikit_learns_checks_once_their_input_is_rounded(monkeypatch):
+@pytest.mark.parametrize("lda", [LabeledLDA(), WithRowParity(3, "odd", n_init=1)], ids=type)
+def test_scikit_learns_checks_pass_once_their_input_is_rounded(lda, monkeypatch):
     as_matrix = inputs.as_matrix
     monkeypatch.setattr(
         inputs, "as_matrix", lambda X: sparse.csr_matrix(as_matrix(X), dtype=float).rint()
     )
-    results = check_estimator(LabeledLDA(max_iter=2, device="cpu"), on_skip=None, on_fail=None)
+    results = check_estimator(lda.set_params(max_iter=2, device="cpu"), on_skip=None, on_fail=None)
     assert len(results) > 40
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}

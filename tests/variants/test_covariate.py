@@ -92,7 +92,7 @@ def test_the_prior_is_the_exponential_of_the_design_times_the_coefficients(varie
     assert prior.to_numpy() == pytest.approx(alpha / alpha.sum(axis=1, keepdims=True), rel=1e-4)
     assert varied.prior(dd.from_pandas(asked, 2)).compute().to_numpy() == pytest.approx(prior)
     with pytest.raises(InputError, match="'Whig'"):
-        varied.prior({"party": ["Whig"], "age": [30]})
+        varied.prior({"party": "Whig", "age": 30})
 
 
 def inferred(lda, counts, alpha):

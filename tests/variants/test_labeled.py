@@ -153,6 +153,7 @@ def test_labels_stay_with_their_documents_through_a_shuffle():
         ([0.5] * 90, {}, "whole number"),
         (["a", 1] * 45, {}, "mix text and numbers"),
         (pd.get_dummies(LABELS), {}, "one column"),
+        (pd.get_dummies(LABELS, dtype=int).to_numpy().tolist(), {}, "not a matrix"),
         ("tags", {}, "no kept column"),
         (LABELS, {"topics_per_label": 20_000}, "60,000 topics"),
         (LABELS, {"n_free": -1}, "n_free"),
