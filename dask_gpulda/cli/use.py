@@ -83,7 +83,7 @@ def report(
     else:
         opened = models.opened(model, inputs, tokenizer, reading, placement, common, keep)
         with opened as (lda, corpus):
-            columns = {"groups": groups, "dates": dates, "cluster": cluster}
+            columns: dict[str, Any] = {"groups": groups, "dates": dates, "cluster": cluster}
             lda.report(out, corpus, date_format=date_format, **columns, **page)
     event("written", f"Wrote {out}")
 
