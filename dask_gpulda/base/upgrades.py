@@ -40,7 +40,7 @@ def estimator_state(state: Stored) -> Stored:
         state["_encoded"] = _release_1_model(state)
         state["transport_"] = None
     elif "_model" in state:
-        vars(state["_model"])["annexes"] = _annexes(state["metadata_"])
+        state["_model"].__dict__["annexes"] = _annexes(state["metadata_"])
     if "n_iter_" in state:
         state |= {"n_init_": state["n_init"], "schedule_": state["schedule"]}
     return state

@@ -230,12 +230,12 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
     def __copy__(self) -> Self:
         """Shares the model, which going by way of `__getstate__` would rebuild."""
         twin = type(self).__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = type(self).__new__(type(self))
-        vars(twin).update(copy.deepcopy(vars(self), memo))
+        twin.__dict__.update(copy.deepcopy(vars(self), memo))
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
