@@ -17,7 +17,7 @@ from scipy import sparse
 from dask_gpulda.base import alignment
 from dask_gpulda.errors import InputError
 from dask_gpulda.findings import values
-from dask_gpulda.findings.summaries import Moments
+from dask_gpulda.findings.summaries import ColumnMoments
 from dask_gpulda.findings.transforms import (
     MOST_COLUMNS,
     TRANSFORMS,
@@ -61,12 +61,14 @@ class _Entries(NamedTuple):
         matrix.eliminate_zeros()
         return matrix
 
-    def moments(self) -> Moments:
+    def moments(self) -> ColumnMoments:
         matrix, count = self.as_sparse(), np.full(self.width, (~self.missing).sum())
         by_column = partial(np.bincount, matrix.indices, minlength=self.width)
         mean = by_column(matrix.data) / np.maximum(count, 1)
         of_zeros = (count - by_column()) * mean**2
-        return Moments(count, mean, by_column((matrix.data - mean[matrix.indices]) ** 2) + of_zeros)
+        return ColumnMoments(
+            count, mean, by_column((matrix.data - mean[matrix.indices]) ** 2) + of_zeros
+        )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -142,9 +144,9 @@ class Design:
             for product in self.products
         ]
 
-    def _moments(self, frame: pd.DataFrame) -> Moments:
+    def _moments(self, frame: pd.DataFrame) -> ColumnMoments:
         by_product = [own.moments() for own in self._entries(frame)]
-        return Moments(*map(np.concatenate, zip(*by_product, strict=True)))
+        return ColumnMoments(*map(np.concatenate, zip(*by_product, strict=True)))
 
     def scaled(self, matrix: np.ndarray) -> np.ndarray:
         """Rows of `matrix` over their `scales`, and less their `means` if there is an intercept."""
@@ -187,7 +189,7 @@ def learn_design(formula: str, frame: Any) -> Design:
     products = list(full_rank(terms, is_category))
     names = _names(factors, products)
     unscaled = Design(formula, factors, products, names, np.zeros(len(names)), np.ones(len(names)))
-    moments = runs.fold(unscaled._moments, Moments.merged)
+    moments = runs.fold(unscaled._moments, ColumnMoments.merged)
     if not moments.n_values.all():
         raise InputError(f"{names[moments.n_values.argmin()]} has no value for any document")
     means = np.append(0.0, moments.mean[1:]) if unscaled.has_intercept else moments.mean
@@ -262,7 +264,7 @@ def _learners(factors: dict[str, Expression]) -> Iterator[tuple[str, Expression]
     """The transforms that have yet to learn, and whose operands have no more to learn."""
 
     def waits(node: Expression) -> bool:
-        learns = "transform" in node and TRANSFORMS[node["transform"]].learning is not None
+        learns = "transform" in node and TRANSFORMS[node["transform"]].learner is not None
         return learns and "state" not in node
 
     for text, factor in factors.items():
@@ -276,18 +278,18 @@ def _learn(learners: list[tuple[str, Expression]], runs: alignment.Runs) -> None
     summaries = runs.fold(partial(_summaries, learners), partial(_merged, learners))
     for (text, node), summary in zip(learners, summaries, strict=True):
         with _blamed(text):
-            node["state"] = _learning(node).state(summary, **node["options"])
+            node["state"] = _learner(node).state(summary, **node["options"])
 
 
-def _learning(node: Expression) -> Any:
-    return TRANSFORMS[node["transform"]].learning
+def _learner(node: Expression) -> Any:
+    return TRANSFORMS[node["transform"]].learner
 
 
 def _summaries(learners: list[tuple[str, Expression]], run: pd.DataFrame) -> list[Any]:
     found = []
     for text, node in learners:
         with _blamed(text):
-            found.append(_learning(node).summary(*operands(node, run.reset_index(drop=True))))
+            found.append(_learner(node).summary(*operands(node, run.reset_index(drop=True))))
     return found
 
 
@@ -295,7 +297,7 @@ def _merged(learners: list[tuple[str, Expression]], parts: Sequence[list[Any]]) 
     found = []
     for (text, node), own in zip(learners, zip(*parts, strict=True), strict=True):
         with _blamed(text):
-            found.append(_learning(node).merge(own))
+            found.append(_learner(node).merge(own))
     return found
 
 

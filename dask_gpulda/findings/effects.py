@@ -45,7 +45,7 @@ _ROUNDING = 1e-11
 Rows = tuple[np.ndarray, pd.DataFrame, np.ndarray]
 
 
-class _Products(NamedTuple):
+class _CrossProducts(NamedTuple):
     n_documents: int
     n_incomplete: int
     #: X'X and X'Y.
@@ -53,7 +53,7 @@ class _Products(NamedTuple):
     moments: np.ndarray
 
 
-class _Fit(NamedTuple):
+class _Solution(NamedTuple):
     """In the units of `Design.scaled`."""
 
     device: DeviceName
@@ -70,7 +70,7 @@ class _ClusterSums(NamedTuple):
     sums: np.ndarray
 
 
-class Regression(NamedTuple):
+class LeastSquares(NamedTuple):
     n_incomplete: int
     n_clusters: int | None
     #: Terms by topics. A term that the others determine has NaN.
@@ -111,12 +111,12 @@ class Effects:
     def merge(self, answers: Sequence[Rows]) -> Rows:
         return alignment.joined(answers)
 
-    def regress(self, rows: alignment.Runs, device: DeviceName) -> Regression:
+    def regress(self, rows: alignment.Runs, device: DeviceName) -> LeastSquares:
         with threadpool_limits(1, "blas"):  # The last bits of a product depend on its threads.
             return self._regress(rows, device)
 
-    def _regress(self, rows: alignment.Runs, device: DeviceName) -> Regression:
-        found = _Products(*rows.fold(partial(self._products, device), _added))
+    def _regress(self, rows: alignment.Runs, device: DeviceName) -> LeastSquares:
+        found = _CrossProducts(*rows.fold(partial(self._products, device), _added))
         n_documents, kept = found.n_documents, _independent(found.gram)
         if n_documents <= max(len(kept), 1):
             raise InputError(
@@ -125,7 +125,7 @@ class Effects:
             )
         inverse = np.zeros_like(found.gram)
         inverse[np.ix_(kept, kept)] = np.linalg.inv(found.gram[np.ix_(kept, kept)])
-        fit = _Fit(device, inverse @ found.moments, inverse)
+        fit = _Solution(device, inverse @ found.moments, inverse)
         if self.cluster is None:
             scores, total, squares = rows.fold(partial(self._squares, fit), _added)
             support = Support(effective_units(total, squares), np.ones(len(total)))
@@ -137,9 +137,9 @@ class Effects:
             correction *= n_clusters / max(n_clusters - 1, 1)
         estimates = self.design.raw_coefficients(fit.coefficients)
         estimates[np.setdiff1d(np.arange(len(estimates)), kept)] = np.nan
-        return Regression(found.n_incomplete, n_clusters, estimates, scores, support, correction)
+        return LeastSquares(found.n_incomplete, n_clusters, estimates, scores, support, correction)
 
-    def frame(self, found: Regression, model: TopicModel) -> pd.DataFrame:
+    def frame(self, found: LeastSquares, model: TopicModel) -> pd.DataFrame:
         """topic, name, term, estimate, std_error, low, high, p_value and q_value."""
         _warn(found, np.array(self.design.names))
         by_term = zip(found.estimates, found.scores, map(Support, *found.support), strict=True)
@@ -157,12 +157,12 @@ class Effects:
         shares = shares[xp.asarray(usable)].astype(np.float64)
         return xp.asarray(matrix[usable]), shares, numbers[usable], int((~complete).sum())
 
-    def _products(self, device: DeviceName, rows: Rows) -> _Products:
+    def _products(self, device: DeviceName, rows: Rows) -> _CrossProducts:
         matrix, shares, _, n_incomplete = self._usable(device, rows)
         gram, moments = to_host(matrix.T @ matrix), to_host(matrix.T @ shares)
-        return _Products(len(matrix), n_incomplete, gram, moments)
+        return _CrossProducts(len(matrix), n_incomplete, gram, moments)
 
-    def _residuals(self, fit: _Fit, rows: Rows) -> tuple[Array, Array, Array, np.ndarray]:
+    def _residuals(self, fit: _Solution, rows: Rows) -> tuple[Array, Array, Array, np.ndarray]:
         """X, each document's weight in each term's estimate, its residuals and its cluster."""
         matrix, residuals, numbers, _ = self._usable(fit.device, rows)
         xp = array_module(matrix)
@@ -171,14 +171,14 @@ class Effects:
         weights = matrix @ xp.asarray(self.design.raw_coefficients(fit.inverse).T)
         return matrix, weights, residuals, numbers
 
-    def _squares(self, fit: _Fit, rows: Rows) -> tuple[np.ndarray, ...]:
+    def _squares(self, fit: _Solution, rows: Rows) -> tuple[np.ndarray, ...]:
         """For independent documents: the sums of (h e)^2, h^2 and h^4."""
         _, weights, residuals, _ = self._residuals(fit, rows)
         weights *= weights
         sums = weights.T @ residuals**2, weights.sum(axis=0), (weights**2).sum(axis=0)
         return tuple(map(to_host, sums))
 
-    def _cluster_sums(self, fit: _Fit, rows: Rows) -> _ClusterSums:
+    def _cluster_sums(self, fit: _Solution, rows: Rows) -> _ClusterSums:
         matrix, weights, residuals, numbers = self._residuals(fit, rows)
         xp, pools = array_module(matrix), clusters.pooled(numbers, self._most_clusters)
         order = np.argsort(pools, kind="stable")
@@ -219,7 +219,7 @@ def _added(parts: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
 
 
 def _over_clusters(inverse: np.ndarray, found: _ClusterSums) -> tuple[np.ndarray, Support, int]:
-    """`Regression.scores`, `Regression.support` and the number of clusters."""
+    """`LeastSquares.scores`, `LeastSquares.support` and the number of clusters."""
     sizes, values, weights, squares = np.moveaxis(found.sums[:, :, :4], 2, 0)
     leverages = (values @ inverse * values).sum(axis=1, keepdims=True) / sizes
     scores = (found.sums[:, :, 4:] ** 2).sum(axis=0)
@@ -241,7 +241,7 @@ def _independent(gram: np.ndarray) -> list[int]:
     return kept
 
 
-def _warn(found: Regression, terms: np.ndarray) -> None:
+def _warn(found: LeastSquares, terms: np.ndarray) -> None:
     if found.n_incomplete:
         message = f"{found.n_incomplete:,} documents lack a value of the formula, and are left out"
         warnings.warn(message, stacklevel=2)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-#: A histogram holds values exactly up to this many distinct ones, and past that rounds them.
+#: Values are counted exactly up to this many distinct ones, and past that are rounded.
 _MOST_VALUES = 1 << 14
 
 
-class Moments(NamedTuple):
+class ColumnMoments(NamedTuple):
     """For each column of a matrix, less its NaNs: the count, the mean and the squares about it."""
 
     n_values: np.ndarray
@@ -19,13 +19,13 @@ class Moments(NamedTuple):
     squares: np.ndarray
 
     @classmethod
-    def of(cls, matrix: np.ndarray) -> Moments:
+    def of(cls, matrix: np.ndarray) -> ColumnMoments:
         count = (~np.isnan(matrix)).sum(axis=0)
         mean = np.nansum(matrix, axis=0) / np.maximum(count, 1)
         return cls(count, mean, np.nansum((matrix - mean) ** 2, axis=0))
 
     @classmethod
-    def merged(cls, parts: Sequence[Moments]) -> Moments:
+    def merged(cls, parts: Sequence[ColumnMoments]) -> ColumnMoments:
         counts, means, squares = map(np.array, zip(*parts, strict=True))
         count = counts.sum(axis=0)
         mean = (counts * means).sum(axis=0) / np.maximum(count, 1)
@@ -38,7 +38,7 @@ class Moments(NamedTuple):
         return np.where(deviation > 1e-13 * np.abs(self.mean), deviation, 1.0)
 
 
-class Histogram(NamedTuple):
+class ValueCounts(NamedTuple):
     """The ascending distinct values of a column, less `dropped_bits`, and their counts."""
 
     values: np.ndarray
@@ -49,13 +49,13 @@ class Histogram(NamedTuple):
     highest: float
 
     @classmethod
-    def of(cls, column: np.ndarray) -> Histogram:
+    def of(cls, column: np.ndarray) -> ValueCounts:
         values = column[~np.isnan(column)]
         ends = values.min(initial=np.inf), values.max(initial=-np.inf)
         return cls.merged([cls(values, np.ones(len(values)), 0, *ends)])
 
     @classmethod
-    def merged(cls, parts: Sequence[Histogram]) -> Histogram:
+    def merged(cls, parts: Sequence[ValueCounts]) -> ValueCounts:
         values = np.concatenate([part.values for part in parts])
         counts = np.concatenate([part.counts for part in parts])
         dropped_bits = max(part.dropped_bits for part in parts)

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.interpolate import BSpline, CubicSpline
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.findings.summaries import Histogram, Moments
+from dask_gpulda.findings.summaries import ColumnMoments, ValueCounts
 from dask_gpulda.findings.values import as_dates, as_labels, as_numbers, is_dates, label
 
 #: JSON: a {"column"}, a {"value"}, or a {"transform"} "of" other expressions, with any "options"
@@ -21,7 +21,7 @@ Expression = dict[str, Any]
 MOST_COLUMNS, _MOST_CURVES = 10_000, 100
 
 
-class Learning(NamedTuple):
+class Learner(NamedTuple):
     summary: Callable[[pd.Series], Any]
     merge: Callable[[Sequence[Any]], Any]
     #: From the merged summary and the options, the keywords of `Transform.apply`.
@@ -33,7 +33,7 @@ class Transform(NamedTuple):
     apply: Callable[..., Any]
     #: The names of its options, in the order in which they may follow the column.
     options: tuple[str, ...] = ()
-    learning: Learning | None = None
+    learner: Learner | None = None
 
 
 def within(expression: Expression) -> Iterator[Expression]:
@@ -143,7 +143,7 @@ def _places(column: pd.Series, levels: list[str], new_as_missing: bool = False) 
     return np.append(places, -1)[codes]
 
 
-def _knots(seen: Histogram, n_inner: int, knots: Any) -> list[float]:
+def _knots(seen: ValueCounts, n_inner: int, knots: Any) -> list[float]:
     """The ends, and between them the given knots or else distinct quantiles."""
     if not seen.lowest < seen.highest:
         raise InputError("a curve needs at least two distinct values")
@@ -157,7 +157,7 @@ def _knots(seen: Histogram, n_inner: int, knots: Any) -> list[float]:
     return [float(seen.lowest), *np.unique(inner[inside]).tolist(), float(seen.highest)]
 
 
-def _b_spline_state(seen: Histogram, df: Any = None, knots: Any = None, degree: Any = 3) -> dict:
+def _b_spline_state(seen: ValueCounts, df: Any = None, knots: Any = None, degree: Any = 3) -> dict:
     degree = _whole("degree", degree, 1)
     n_inner = 0 if df is None else _whole("df", df, degree) - degree
     return {"knots": _knots(seen, n_inner, knots), "degree": degree}
@@ -168,7 +168,7 @@ def _b_spline(column: pd.Series, knots: list[float], degree: int) -> np.ndarray:
     return curves(np.clip(as_numbers(column), knots[0], knots[-1]))
 
 
-def _natural_spline_state(seen: Histogram, df: Any = 3, knots: Any = None) -> dict[str, Any]:
+def _natural_spline_state(seen: ValueCounts, df: Any = 3, knots: Any = None) -> dict[str, Any]:
     return {"knots": _knots(seen, _whole("df", df, 1) - 1, knots)}
 
 
@@ -177,7 +177,7 @@ def _natural_spline(column: pd.Series, knots: list[float]) -> np.ndarray:
     return curves(np.clip(as_numbers(column), knots[0], knots[-1]))
 
 
-def _polynomial_state(seen: Histogram, degree: Any = 1) -> dict[str, Any]:
+def _polynomial_state(seen: ValueCounts, degree: Any = 1) -> dict[str, Any]:
     """The three-term recurrence of polynomials that are orthonormal over the column."""
     if len(seen.values) <= _whole("degree", degree, 1):
         raise InputError(f"it needs more than {degree} distinct values")
@@ -200,19 +200,21 @@ def _polynomial(column: pd.Series, centres: list[float], norms: list[float]) -> 
     return np.column_stack(found[2:])
 
 
-def _from_histogram(state: Callable[..., dict[str, Any]]) -> Learning:
-    return Learning(lambda column: Histogram.of(as_numbers(column)), Histogram.merged, state)
+def _from_counts(state: Callable[..., dict[str, Any]]) -> Learner:
+    return Learner(lambda column: ValueCounts.of(as_numbers(column)), ValueCounts.merged, state)
 
 
 def _centring(scaled: bool) -> Transform:
-    def state(seen: Moments) -> dict[str, Any]:
+    def state(seen: ColumnMoments) -> dict[str, Any]:
         return {"mean": float(seen.mean), "scale": float(seen.scale) if scaled else 1.0}
 
     def apply(column: pd.Series, mean: float, scale: float) -> pd.Series:
         return pd.Series((as_numbers(column) - mean) / scale, name=column.name)
 
-    learning = Learning(lambda column: Moments.of(as_numbers(column)), Moments.merged, state)
-    return Transform(apply, learning=learning)
+    learner = Learner(
+        lambda column: ColumnMoments.of(as_numbers(column)), ColumnMoments.merged, state
+    )
+    return Transform(apply, learner=learner)
 
 
 _ARITHMETIC: dict[str, Callable[..., np.ndarray]] = {
@@ -241,11 +243,11 @@ _ARITHMETIC: dict[str, Callable[..., np.ndarray]] = {
 
 TRANSFORMS: dict[str, Transform] = {
     "C": Transform(
-        _places, ("reference", "levels"), Learning(_levels_in, _all_levels, _chosen_levels)
+        _places, ("reference", "levels"), Learner(_levels_in, _all_levels, _chosen_levels)
     ),
-    "bs": Transform(_b_spline, ("df", "knots", "degree"), _from_histogram(_b_spline_state)),
-    "cr": Transform(_natural_spline, ("df", "knots"), _from_histogram(_natural_spline_state)),
-    "poly": Transform(_polynomial, ("degree",), _from_histogram(_polynomial_state)),
+    "bs": Transform(_b_spline, ("df", "knots", "degree"), _from_counts(_b_spline_state)),
+    "cr": Transform(_natural_spline, ("df", "knots"), _from_counts(_natural_spline_state)),
+    "poly": Transform(_polynomial, ("degree",), _from_counts(_polynomial_state)),
     "center": _centring(scaled=False),
     "scale": _centring(scaled=True),
     "I": Transform(lambda column: column),

@@ -9,7 +9,7 @@ import pytest
 from dask_gpulda.base import alignment
 from dask_gpulda.errors import InputError
 from dask_gpulda.findings.design import Design, learn_design
-from dask_gpulda.findings.summaries import Histogram
+from dask_gpulda.findings.summaries import ValueCounts
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -115,7 +115,7 @@ def test_raw_coefficients_give_the_same_predictions(formula):
 
 def test_quantiles_of_many_distinct_values_are_close():
     column = np.random.default_rng(2).lognormal(0, 3, 60_000)
-    seen = Histogram.merged([Histogram.of(part) for part in np.split(column, 3)])
+    seen = ValueCounts.merged([ValueCounts.of(part) for part in np.split(column, 3)])
     fractions = np.array([0.1, 0.5, 0.9])
     assert len(seen.values) <= 1 << 14
     np.testing.assert_allclose(seen.quantiles(fractions), np.quantile(column, fractions), 0.01)
