@@ -84,10 +84,13 @@ def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
 
 @contextlib.contextmanager
 def _logging_steps() -> Iterator[None]:
-    began = time.monotonic()
+    began, latest = time.monotonic(), ""
 
     def log(step: str) -> None:
-        seconds = round(time.monotonic() - began, 2)
+        nonlocal latest
+        if step == latest:  # Each chain begins to sample.
+            return
+        latest, seconds = step, round(time.monotonic() - began, 2)
         event("step", f"Step: {step}", step=step, seconds=seconds)
 
     with steps.listening(log):
