@@ -21,7 +21,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.io import write_shares
-from dask_gpulda.io.readers.quotes import Dialect, Quotes
+from dask_gpulda.io.readers.quotes import Dialect, Quotes, are_sound
 from tests.io.samples import as_csv, dense, texts
 
 quick = settings(
@@ -59,6 +59,14 @@ def test_rows_end_and_quotes_are_refused_where_python_finds_them(text):
     for start in (at + 1 for at, character in enumerate(text) if character == "\n"):
         end = Quotes(text[start:].encode(), Dialect(",")).row_end(starts_a_row=False)
         assert end in (0, quotes.row_end() - start)
+
+
+@settings(quick, max_examples=300)
+@given(st.text(st.sampled_from('é "",\n\\'), max_size=12), st.sampled_from(["", "\\"]))
+def test_the_quick_check_of_quotes_is_the_full_one(text, escape):
+    data, dialect = f"{text}\n".encode(), Dialect(",", escape=escape)
+    quotes = Quotes(data, dialect)
+    assert are_sound(data, dialect) == (not len(quotes.overrun) + len(quotes.unclosed))
 
 
 @quick

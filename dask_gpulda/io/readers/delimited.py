@@ -15,7 +15,7 @@ from dask_gpulda.io.lines import Body, LineReader, Lines, first_lines, runs
 from dask_gpulda.io.options import option
 from dask_gpulda.io.readers.dialect import NO_DELIMITER, find_dialect, first_rows
 from dask_gpulda.io.readers.header import find_header
-from dask_gpulda.io.readers.quotes import Dialect, Quotes
+from dask_gpulda.io.readers.quotes import Dialect, Quotes, are_sound
 
 #: Lines of a lone column that are no documents, unless they are quoted. The last ends a DOS file.
 _BLANK_LINES = [*(" " * n for n in range(1, 80)), "\t", "\u00a0", "\x1a"]
@@ -52,7 +52,15 @@ def _row_end(dialect: Dialect, data: bytes, starts_a_row: bool) -> int:
 
 def _checked(lines: Lines, dialect: Dialect) -> bytes:
     """The rows as Arrow is to get them, if their quotes are sound."""
-    quotes = Quotes(data := lines.utf8(), dialect)
+    data = lines.utf8()
+    if dialect.padded or not are_sound(data, dialect):
+        _refuse_faults(lines, quotes := Quotes(data, dialect))
+        data = quotes.unpadded() if dialect.padded else data
+    # The line end keeps Arrow from refusing empty input, or dropping a leading U+FEFF.
+    return b"\n" + data if data[:1] in b"\xef" else data
+
+
+def _refuse_faults(lines: Lines, quotes: Quotes) -> None:
     for starts, fault in (
         (quotes.overrun, "a quoted field has more text after its closing quote"),
         (quotes.unclosed, "a quote is never closed, or the file is cut short"),
@@ -63,9 +71,6 @@ def _checked(lines: Lines, dialect: Dialect) -> bytes:
                 f"set {option('quote')} to 'none'; if a backslash protects them, set "
                 f"{option('escape')} to it"
             )
-    data = quotes.unpadded() if dialect.padded else data
-    # The line end keeps Arrow from refusing empty input, or dropping a leading U+FEFF.
-    return b"\n" + data if data[:1] in b"\xef" else data
 
 
 def _parse(dialect: Dialect, names: list[str], lines: Lines, schema: pa.Schema) -> pa.Table:

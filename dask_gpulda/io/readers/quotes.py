@@ -1,4 +1,4 @@
-"""Which parts of a delimited file are in quotes, found by NumPy without holding the GIL.
+"""Which parts of a delimited file are in quotes.
 
 Arrow would read past a misplaced quote without a word, and cannot say where a file may be cut.
 A run of an even number of quotes changes nothing. An odd run at the start of a field opens it, or
@@ -12,8 +12,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-_PIECE = 2**20
+from dask_gpulda.io.decoding import as_string
 
 
 class Dialect(NamedTuple):
@@ -24,6 +26,21 @@ class Dialect(NamedTuple):
     escape: str = ""
     #: Whether a space follows each delimiter.
     padded: bool = False
+
+
+def are_sound(data: bytes, dialect: Dialect) -> bool:
+    """Whether `Quotes` would find no fault in rows that are not padded.
+
+    It is one call, where the many steps of `Quotes` have a task's threads queue for the GIL.
+    """
+    d, q, e = (f"\\x{ord(mark):02x}" if mark else "" for mark in dialect[:3])
+    or_escaped = f"|{e}." if e else ""
+    bare = rf"(?:[^{q}{d}{e}\r\n]{or_escaped})(?:[^{d}{e}\r\n]{or_escaped})*"
+    field = f"(?:{q}(?:[^{q}{e}]|{q}{q}{or_escaped})*{q} ?|{bare})?"
+    rows = rf"(?s)^(?:{field}[{d}\r\n])*{field}$"
+    return (
+        not q or pc.match_substring_regex(as_string(data).view(pa.large_binary()), rows)[0].as_py()
+    )
 
 
 class Quotes:
@@ -58,12 +75,7 @@ class Quotes:
         self.overrun, self.unclosed = fields[: len(is_sound)][~is_sound], fields[len(is_sound) :]
 
     def _places(self, character: str) -> np.ndarray:
-        """In pieces, since threads queue for the fresh pages of large temporary arrays."""
-        found = [
-            start + np.flatnonzero(self._bytes[start : start + _PIECE] == ord(character))
-            for start in range(0, len(self._bytes) + 1, _PIECE)
-        ]
-        return np.concatenate(found)
+        return np.flatnonzero(self._bytes == ord(character))
 
     def _runs(self, character: str) -> tuple[np.ndarray, np.ndarray]:
         found = self._places(character) if character else np.zeros(0, int)
