@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
-from scipy.special import xlogy
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.model.baseline import Baseline
@@ -24,7 +23,7 @@ MOST_TOPICS = 10_000
 
 #: The work is a few logarithms for each pair of topics that share a word. Past this many, each word
 #: keeps only the topics that have most of it.
-_MOST_PAIRS = 50_000_000
+_MOST_PAIRS = 30_000_000
 
 #: A loss is divided by this power of the most that two topics of those sizes could lose.
 _SIZE_POWER = 0.35
@@ -61,8 +60,12 @@ def linkage(model: TopicModel) -> np.ndarray:
 
 def _mixing(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The entropy of which topic a token has, times the tokens."""
-    both = a + b
-    return xlogy(both, both) - xlogy(a, a) - xlogy(b, b)
+    return _x_log_x(a + b) - _x_log_x(a) - _x_log_x(b)
+
+
+def _x_log_x(x: np.ndarray) -> np.ndarray:
+    """Several times faster than SciPy's `xlogy`."""
+    return x * np.log(x + 1e-300)
 
 
 def _leading_topics(counts: sparse.csr_matrix) -> sparse.csr_matrix:
@@ -163,4 +166,5 @@ class _Clusters:
 
 def _overlap(a: np.ndarray, b: np.ndarray, others: np.ndarray) -> np.ndarray:
     """By how much `a` and `b` mix less with `others` together than they do one by one."""
-    return _mixing(a, others) + _mixing(b, others) - _mixing(a + b, others)
+    apart = _x_log_x(a + others) + _x_log_x(b + others) - _x_log_x(others)
+    return apart - _x_log_x(a + b + others) + _mixing(a, b)

@@ -37,10 +37,14 @@ class WordSums(NamedTuple):
     def of(cls, cells: Cells, n_words: int) -> WordSums:
         xp, sums = array_module(cells.words), np.zeros((2, n_words))
         for _, some in cells.in_ranges(1 << 24):
-            if len(some.words):
-                tokens = xp.rint(some.counts.astype(np.float64) * _UNIT) / _UNIT
-                for row, weights in zip(sums, (tokens, xp.sign(tokens)), strict=True):
-                    row += to_host(xp.bincount(some.words, weights, minlength=n_words))
+            words, counts = some.words, some.counts
+            if counts.dtype.kind == "f":
+                counts = xp.rint(counts * _UNIT) / _UNIT
+            if not counts.all():
+                words, counts = words[counts > 0], counts[counts > 0]
+            if len(words):
+                sums[0] += to_host(xp.bincount(words, counts, minlength=n_words))
+                sums[1] += to_host(xp.bincount(words, minlength=n_words))
         return cls(*sums)
 
 
@@ -71,13 +75,12 @@ def measure(inference: Inference, sample: CorpusSample) -> Baseline | None:
 
     known = counts.copy()
     known.data *= totals > 0
-    topics, doc_topic = np.zeros((3, model.n_topics), np.int64), []
+    topics = np.zeros((3, model.n_topics), np.int64)
+    company = sparse.csr_matrix((model.n_topics, model.n_topics))
     for documents in inference.slices(inference.cells(known)):
-        fractions = to_host(topic_fractions(documents))
+        fractions = topic_fractions(documents)
         topics += whole_moments(fractions)
-        tokens = to_host(documents.lengths)[:, None] * fractions
-        doc_topic.append(sparse.csr_matrix(np.where(fractions >= _COMPANY_SHARE, tokens, 0)))
-    company = _by_leading_topic(sparse.vstack(doc_topic, format="csr"))
+        company += _company(to_host(fractions), to_host(documents.lengths))
     return Baseline(
         n_documents=float(sample.n_documents),
         rule=rule,
@@ -110,8 +113,9 @@ def _totals_without_own(word_totals: np.ndarray, sample: CorpusSample) -> np.nda
     return others
 
 
-def _by_leading_topic(doc_topic: sparse.csr_matrix) -> sparse.csr_matrix:
-    n_documents, n_topics = doc_topic.shape
-    leading = np.asarray(doc_topic.argmax(axis=1)).ravel()
-    entries = np.ones(n_documents), (leading, np.arange(n_documents))
-    return sparse.csr_matrix(entries, (n_topics, n_documents)) @ doc_topic
+def _company(fractions: np.ndarray, lengths: np.ndarray) -> sparse.csr_matrix:
+    """The documents' tokens of each topic, summed by the topic that leads them."""
+    documents, topics = np.nonzero(fractions >= _COMPANY_SHARE)
+    tokens = fractions[documents, topics] * lengths[documents]
+    leading, n_topics = fractions.argmax(axis=1)[documents], fractions.shape[1]
+    return sparse.csr_matrix((tokens, (leading, topics)), (n_topics, n_topics))
