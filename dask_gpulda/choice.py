@@ -3,15 +3,16 @@
 With too few topics, chains merge subjects in different ways. With too many, the spare topics hold
 noise or copy another. Perplexity cannot tell: on real text it falls long after topics have stopped
 making sense, and spare topics help a chain to find the true ones.
+
+On real text no measure has a peak that stands out from its noise. But the share of sound topics
+falls steadily with their number, so the place where it passes a level is well defined.
 """
 
 from __future__ import annotations
 
-import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from scipy import sparse
 
 from dask_gpulda.base import client, graphs, steps
 from dask_gpulda.base.devices import to_host
-from dask_gpulda.cluster.effort import SETTLED_SWEEPS
+from dask_gpulda.cluster.effort import chain_seed
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import fitting, inputs
 from dask_gpulda.estimator.checks import whole
@@ -33,17 +34,27 @@ from dask_gpulda.sampling import consensus
 #: One document in this many is held out.
 _HELD_OUT = 10
 
-#: A number is not chosen if its perplexity is this much above a smaller number's. Where subjects
+#: Each number is fitted by so many chains of so many sweeps, and the first few are also scored.
+_CHAINS, _SWEEPS, _SCORED = 4, 100, 2
+
+#: A number is trusted if this share of its topics is sound, on a curve that is smoothed over so
+#: many doublings. A sharp peak may stand above the curve by `_PEAK`, and still count.
+_TRUSTED, _SMOOTHING, _PEAK = 2 / 3, 0.6, 0.1
+
+#: A number is not trusted if its perplexity is this much above a smaller number's. Where subjects
 #: have few words, the splinters of one resemble another seed's by chance, and so pass for sound.
 _MOST_LOSS = 0.05
 
-#: The search doubles the topics for as long as perplexity falls by this fraction, up to the most.
+#: A number is as good as another if it falls short by no more than this.
+_AS_GOOD = 0.95
+
+#: The search doubles the topics while they are trusted or perplexity falls by this fraction.
 _LEAST_GAIN, _MOST_SEARCHED = 0.005, 4096
 #: It also ends at this many times a good choice, but not below so many topics: a corpus of many
 #: subjects may have a few broad topics that are sound, and then nothing sound for a long way.
 _BEYOND, _FEWEST_SEARCHED = 4, 256
-#: It then tries numbers beside the choice, until its neighbours are within this ratio.
-_CLOSE = 1.2
+#: It then tries those of these numbers, four in a doubling, that are within a ratio of the choice.
+_GRID, _NEAR = sorted({round(2 ** (step / 4)) for step in range(4, 49)}), 1.5
 
 
 class Choice(NamedTuple):
@@ -52,16 +63,22 @@ class Choice(NamedTuple):
     Attributes
     ----------
     table : DataFrame
-        A row for each number of `topics` that was tried, each figure the mean of two fits:
-        held-out `perplexity`; NPMI `coherence`; `stability`, the share of the topics that the other
-        fit found too; `duplicates`, the topics that repeat another; `sound`, those that are stable
-        and no duplicate; and whether it is `chosen`.
+        A row for each number of `topics` that was tried, each figure a mean over short chains:
+        held-out `perplexity`; NPMI `coherence`; `stability`, the share of the topics that another
+        chain found too; `duplicates`, the topics that repeat another; `sound`, those that are
+        stable and no duplicate; whether it is `chosen`; and whether it is `in_range`.
     best : LDA
         A fit of all the documents, with the chosen number of topics.
     """
 
     table: pd.DataFrame
     best: LDA
+
+    @property
+    def range(self) -> tuple[int, int]:
+        """The chosen number, and the largest that the evidence does not tell from it."""
+        numbers = self.table.index[self.table["in_range"]]
+        return int(numbers.min()), int(numbers.max())
 
 
 class _Scores(NamedTuple):
@@ -80,9 +97,10 @@ def choose_topics(
     callbacks: Sequence[Any] = (),
     **lda_parameters: Any,
 ) -> Choice:
-    """Fit several numbers of topics, and choose that whose sound topics most outnumber the others.
+    """Fit several numbers of topics, and choose the most of which two in three come back.
 
-    Text is tokenised once. A warning says so if the choice is the least or the greatest tried.
+    Of numbers that have as many such topics, the smallest is chosen. Text is tokenised once.
+    A warning says so if the choice is the least or the greatest tried.
 
     Parameters
     ----------
@@ -92,7 +110,7 @@ def choose_topics(
     callbacks : sequence, optional
         Set on every fit.
     **lda_parameters
-        Any of `LDA`'s but `n_components`. Trials are single chains of at most 200 sweeps.
+        Any of `LDA`'s but `n_components`. Each number is tried by four chains of 100 sweeps.
 
     Examples
     --------
@@ -108,17 +126,18 @@ def choose_topics(
         )
     numbers = None if candidates is None else _checked(candidates)
     lda = LDA(numbers[0] if numbers else _MOST_SEARCHED, **lda_parameters)
-    trials = _Trials(lda, X, vocabulary, callbacks)
+    fits = _Candidates(lda, X, vocabulary, callbacks)
     if numbers is None:
         fewest = max(2, fewest_topics(lda.seed_words))
-        scores = _searched(trials.score, fewest)
+        scores = _searched(fits.score, fewest)
     else:
-        scores = {number: trials.score(number) for number in numbers}
+        scores = {number: fits.score(number) for number in numbers}
     chosen = _chosen(scores)
     _warn_of_doubts(scores, chosen)
     table = pd.DataFrame(scores.values(), index=pd.Index(scores, name="topics")).sort_index()
-    best = trials.estimator(n_components=chosen).fit(trials.corpus)
-    return Choice(table.assign(chosen=table.index == chosen), best)
+    table["chosen"] = table.index == chosen
+    table["in_range"] = (table.index >= chosen) & (table.index <= _range_end(scores, chosen))
+    return Choice(table, fits.estimator(n_components=chosen).fit(fits.corpus))
 
 
 def _checked(candidates: Any) -> list[int]:
@@ -130,42 +149,73 @@ def _checked(candidates: Any) -> list[int]:
     return sorted({whole("a candidate", number, 1, MOST_TOPICS) for number in numbers})
 
 
-def _margin(scores: dict[int, _Scores], n_topics: int) -> float:
-    """By how many the sound topics outnumber the others."""
-    return 2 * scores[n_topics].sound - n_topics
+def _smoothed(values: dict[int, float]) -> dict[int, float]:
+    """Each number's value on a straight line through its neighbours', by the logarithm."""
+    places, heights = np.log2(list(values)), list(values.values())
+
+    def at(place: float) -> float:
+        weights = np.exp(-(((places - place) / _SMOOTHING) ** 2) / 4)
+        terms = np.stack([weights, weights * (places - place)], axis=1)
+        return float(np.linalg.lstsq(terms, weights * heights, rcond=None)[0][0])
+
+    return dict(zip(values, map(at, places), strict=True))
+
+
+def _sound_shares(scores: dict[int, _Scores]) -> dict[int, float]:
+    """The share of sound topics at each number that does not overfit."""
+    shares = {number: score.sound / number for number, score in scores.items()}
+    curve = _smoothed(shares)
+    return {
+        number: max(curve[number], shares[number] - _PEAK)
+        for number in sorted(scores)
+        if scores[number].perplexity
+        <= (1 + _MOST_LOSS) * min(scores[n].perplexity for n in scores if n <= number)
+    }
+
+
+def _trusted(scores: dict[int, _Scores]) -> list[int]:
+    return [number for number, share in _sound_shares(scores).items() if share >= _TRUSTED]
 
 
 def _chosen(scores: dict[int, _Scores]) -> int:
-    def overfits(n_topics: int) -> bool:
-        least = min(scores[n].perplexity for n in scores if n <= n_topics)
-        return scores[n_topics].perplexity > (1 + _MOST_LOSS) * least
+    if not (trusted := _trusted(scores)):
+        shares = _sound_shares(scores)
+        return max(shares, key=shares.__getitem__)
+    most = max(scores[number].sound for number in trusted)
+    return next(number for number in trusted if scores[number].sound >= _AS_GOOD * most)
 
-    return max(itertools.filterfalse(overfits, sorted(scores)), key=partial(_margin, scores))
+
+def _range_end(scores: dict[int, _Scores], chosen: int) -> int:
+    """The largest number whose sound topics outnumber its others by as many as the choice's."""
+    margins = {n: (2 * share - 1) * n for n, share in _sound_shares(scores).items()}
+    least = max(_AS_GOOD * margins[chosen], 0)
+    return max([chosen, *(number for number, margin in margins.items() if margin > least)])
 
 
 def _searched(score: Callable[[int], _Scores], fewest: int) -> dict[int, _Scores]:
     scores, last = {fewest: score(fewest)}, fewest
-    while (number := 2 * last) <= _MOST_SEARCHED:
+    while (number := 2 ** last.bit_length()) <= _MOST_SEARCHED:
         scores[number] = score(number)
-        best = _chosen(scores)
-        far_beyond = _margin(scores, best) > 0 and number >= max(_BEYOND * best, _FEWEST_SEARCHED)
-        if far_beyond or scores[number].perplexity > (1 - _LEAST_GAIN) * scores[last].perplexity:
+        trusted = _trusted(scores)
+        far_beyond = trusted and number >= max(_BEYOND * trusted[-1], _FEWEST_SEARCHED)
+        gains = scores[number].perplexity <= (1 - _LEAST_GAIN) * scores[last].perplexity
+        if far_beyond or not (gains or number in trusted):
             break
         last = number
     while True:
-        tried = sorted(scores)
-        at = tried.index(best := _chosen(scores))
-        far = [n for n in tried[max(at - 1, 0) : at + 2] if max(n / best, best / n) > _CLOSE]
-        if not (between := {round(math.sqrt(best * n)) for n in far} - set(tried)):
+        best = _chosen(scores)
+        near = (n for n in _GRID if n > fewest and abs(math.log(n / best)) <= math.log(_NEAR))
+        if not (untried := [number for number in near if number not in scores]):
             return scores
-        scores |= {number: score(number) for number in sorted(between)}
+        scores |= {number: score(number) for number in untried}
 
 
 def _warn_of_doubts(scores: dict[int, _Scores], chosen: int) -> None:
-    if _margin(scores, chosen) <= 0:
+    if not _trusted(scores):
         warnings.warn(
-            f"at no number tried, from {min(scores)} to {max(scores)}, did most topics come back "
-            f"under another seed, so the choice of {chosen} means little; try other candidates",
+            f"at no number tried, from {min(scores)} to {max(scores)}, did two in three topics "
+            f"come back under another seed, so the choice of {chosen} means little; try other "
+            "candidates",
             stacklevel=3,
         )
     if chosen == max(scores) or chosen == min(scores) > 2:
@@ -209,7 +259,7 @@ def _split(counts: Any) -> tuple[Any, Any]:
     return counts, counts
 
 
-class _Trials:
+class _Candidates:
     """Fits of one corpus, which is counted once."""
 
     def __init__(
@@ -217,9 +267,9 @@ class _Trials:
     ) -> None:
         job = fitting.make_job(lda)
         self._parameters, self._callbacks = lda.get_params(deep=False), callbacks
-        # Unset seeds would not do: both fits of a trial would resume one checkpoint.
-        self._seeds = job.seed or 0, (job.seed or 0) ^ 1
-        self._max_iter = min(job.sweeps.max_iter, SETTLED_SWEEPS)
+        # Unset seeds would not do: all chains of a number would resume one checkpoint.
+        self._seeds = [chain_seed(job.seed or 0, chain) for chain in range(_CHAINS)]
+        self._max_iter = min(job.sweeps.max_iter, _SWEEPS)
         corpus = fitting.counted(lda, job, X, vocabulary)
         counts = corpus.counts.persist() if inputs.is_lazy(corpus.counts) else corpus.counts
         self.corpus = corpus._replace(counts=counts)
@@ -232,26 +282,27 @@ class _Trials:
     def score(self, n_topics: int) -> _Scores:
         steps.begin(f"trying {n_topics:,} topics")
         with warnings.catch_warnings():
-            # Trials are meant to overshoot, and a corpus may hold empty documents.
+            # Candidates are meant to overshoot, and a corpus may hold empty documents.
             warnings.filterwarnings("ignore", ".* (topics are empty|left out of the score)")
-            first, second = (self._fit(n_topics, seed) for seed in self._seeds)
-            both = self._scores(first, second), self._scores(second, first)
-        return _Scores(*np.mean(both, axis=0).tolist())
+            fits = [self._fit(n_topics, seed) for seed in self._seeds]
+            perplexity = np.mean([lda.perplexity(self._test) for lda in fits[:_SCORED]])
+            coherence = np.nanmean([lda.coherence(self._train) for lda in fits[:_SCORED]])
+        topics = [consensus.strong_words(lda.model_.word_topic) for lda in fits]
+        chains = consensus.Chains(topics)
+        # Each chain finds its own topics, which is no evidence.
+        found = np.array([chains.stability(own) for own in topics]) * _CHAINS
+        stable = (found - 1).clip(min=0) / (_CHAINS - 1)
+        duplicate = np.array([consensus.duplicates(own) for own in topics])
+        return _Scores(
+            perplexity=float(perplexity),
+            coherence=float(coherence),
+            stability=stable.mean(),
+            duplicates=duplicate.sum() / _CHAINS,
+            sound=stable[~duplicate].sum() / _CHAINS,
+        )
 
     def _fit(self, n_topics: int, seed: int) -> LDA:
         lda = self.estimator(
             n_components=n_topics, max_iter=self._max_iter, n_init=1, random_state=seed
         )
         return lda.fit(self.corpus._replace(counts=self._train, sample=None))
-
-    def _scores(self, lda: LDA, other: LDA) -> _Scores:
-        word_topic = lda.model_.word_topic
-        stable = consensus.Chains([other.model_.word_topic]).stability(word_topic) > 0
-        duplicate = consensus.duplicates(word_topic)
-        return _Scores(
-            perplexity=lda.perplexity(self._test),
-            coherence=float(np.nanmean(lda.coherence(self._train))),
-            stability=stable.mean(),
-            duplicates=duplicate.sum(),
-            sound=(stable & ~duplicate).sum(),
-        )

@@ -17,6 +17,7 @@ def test_the_search_finds_the_planted_number_and_fits_all_documents(device):
     counts = planted(150, n_topics=6)
     found = choose_topics(counts, device=device, random_state=0)
     assert found.table.index[found.table["chosen"]].tolist() == [6]
+    assert found.range == (6, 6)
     assert found.table.loc[6, ["stability", "duplicates", "sound"]].tolist() == [1, 0, 6]
     assert 12 < found.table.loc[6, "perplexity"] < 18 < found.table.loc[2, "perplexity"]
     assert found.table.loc[6, "coherence"] > found.table.loc[2, "coherence"]
@@ -29,7 +30,7 @@ def test_text_is_counted_once_and_the_best_model_reads_text(monkeypatch):
     heard = []
     found = choose_topics(texts(), [6, 2, 3], n_init=2, callbacks=[Watcher(heard.append)], **QUICK)
     assert (len(calls), found.table.index.tolist()) == (1, [2, 3, 6])
-    assert sum(progress.sweep == 1 for progress in heard) == 3 * 2 + 3
+    assert sum(p.sweep == 1 and p.n_chains == 1 for p in heard) == 3 * 4
     topic = found.best.transform(["puck goalie"]).argmax()
     assert set(found.best.top_words(8)[topic]) == set(SUBJECTS["hockey"].split())
     assert found.best.stability_.shape == (3,)
@@ -68,7 +69,22 @@ def test_the_search_is_not_misled_by_a_few_broad_topics(planted_number):
 
     scores = choice._searched(score, 2)
     assert choice._chosen(scores) == pytest.approx(planted_number, rel=0.15)
-    assert len(scores) < 18
+    assert len(scores) < 20
+
+
+def test_where_the_evidence_is_flat_noise_moves_the_choice_little_and_the_range_is_wide():
+    """As on real text, the share of sound topics falls slowly, and perplexity never rises."""
+    rng, chosen = np.random.default_rng(0), []
+
+    def score(n_topics):
+        share = 0.5 + 0.5 / (1 + n_topics / 16) + rng.normal(scale=0.15 / n_topics**0.5)
+        return choice._Scores(n_topics**-0.2, 0, 0, 0, min(share, 1) * n_topics)
+
+    for _ in range(20):
+        scores = choice._searched(score, 2)
+        chosen.append(choice._chosen(scores))
+        assert choice._range_end(scores, chosen[-1]) >= 64
+    assert np.mean(np.abs(np.array(chosen) / 32 - 1) <= 0.3) >= 0.9
 
 
 @pytest.mark.parametrize(

@@ -17,22 +17,36 @@ from dask_gpulda.sampling.batches import FEW_TOPICS, batch_shape
 
 #: Of the only chain, unless they are given.
 SWEEPS_ALONE = 500
-#: By this sweep a chain's topics are what they will be. One that starts from a consensus ends here.
-SETTLED_SWEEPS = 200
+#: By this sweep a whole chain's topics are what they will be, so one that is only compared ends.
+_SETTLED_SWEEPS = 200
 
-_TRIAL_SWEEPS = {"cpu": 35, "cuda": 50}
-_FEWEST_CHAINS, _MOST_CHAINS = 8, 48
+#: A trial has more topics than the model, so that it tells apart subjects that a chain might merge.
+_SPARE_TOPICS, _MOST_SPARE_TOPICS = 0.4, 400
+_FEWEST_TRIAL_SWEEPS, _MOST_TRIAL_SWEEPS = 40, 90
+#: More time goes to longer trials once there are `_ENOUGH_CHAINS`, and then to more of them.
+_FEWEST_CHAINS, _ENOUGH_CHAINS, _MOST_CHAINS = 8, 16, 32
 
 #: A sample has at least so many tokens and documents for each topic. Chains on less find less.
 _TOKENS_PER_TOPIC, _DOCUMENTS_PER_TOPIC = 80_000, 100
 
-#: A larger model may not fit one worker.
+#: A larger model, in bytes, may not fit one worker.
 _LARGEST_TRIAL_MODEL = 1 << 29
+#: Comparing more topics than this takes longer than sampling them, so it is done only on request.
+_MOST_COMPARED_TOPICS = 4096
 
-#: The trials may cost what this many sweeps over the corpus do. A GPU has time to spare where those
-#: take less than so many seconds, by `Work`'s figures and the launch of each batch.
-_SWEEPS_FOR_TRIALS = {"cpu": 420, "cuda": 240}
-_SPARE_GPU_SECONDS, _BATCH_SECONDS = 0.6, 60e-6
+
+class _Allowance(NamedTuple):
+    """What a default fit may spend, in sweeps over the whole corpus."""
+
+    trials: int
+    last_chain: int
+
+
+_ALLOWANCES = {"cpu": _Allowance(360, 250), "cuda": _Allowance(170, _SETTLED_SWEEPS)}
+
+#: A GPU may always take so many seconds for the trials and for the last chain, by `Work`'s figures
+#: and the time to launch a batch.
+_TRIAL_SECONDS, _LAST_CHAIN_SECONDS, _BATCH_SECONDS = 0.9, 0.25, 150e-6
 
 
 class Effort(NamedTuple):
@@ -41,7 +55,7 @@ class Effort(NamedTuple):
     n_init: int
     #: Of the last chain, which is on the whole corpus.
     max_iter: int
-    #: Of each trial chain: its sweeps, its share of the documents, and the size of that.
+    #: Of each trial chain: its sweeps, its share of the documents, and the size of its work.
     trial_sweeps: int
     share: float
     sample: Work
@@ -63,44 +77,55 @@ def chosen_effort(job: Job, work: Work, with_trials: bool = True) -> Effort:
         n_tokens=math.ceil(work.n_tokens * share),
         n_cells=math.ceil(work.n_cells * share),
         n_docs=math.ceil(work.n_docs * share),
+        n_topics=_trial_topics(work.n_topics),
         prior_bytes=0,
     )
     has_documents = share == 1 or sample.n_docs >= work.n_topics
     with_trials = with_trials and has_documents and work.count_bytes <= _LARGEST_TRIAL_MODEL
+    n_chains, trial_sweeps, last_sweeps = _affordable(work, sample)
     if job.guides.earlier is not None:
         n_init = 1  # an update keeps the model's topics
-    elif job.n_init is not None:
-        n_init = job.n_init
-    elif with_trials and _gains_by_chains(job):
-        n_init = _n_chains(work, sample)
     else:
-        n_init = 1
+        n_init = job.n_init or (n_chains if with_trials and _gains_by_chains(job) else 1)
     max_iter = job.sweeps.max_iter
-    if n_init > 1 and with_trials and job.sweeps.may_shorten:
-        max_iter = SETTLED_SWEEPS
-    trial_sweeps = _TRIAL_SWEEPS[work.device] if with_trials else SETTLED_SWEEPS
+    if not with_trials:
+        trial_sweeps = _SETTLED_SWEEPS
+    elif n_init > 1 and job.sweeps.may_shorten:
+        max_iter = last_sweeps
     return Effort(n_init, max_iter, min(trial_sweeps, max_iter), share, sample, not with_trials)
 
 
 def _gains_by_chains(job: Job) -> bool:
     """A model to start from is a consensus already, and the other methods are too slow."""
-    sampler = job.sampler
-    return sampler.method == "gibbs" and sampler.n_topics > 1 and job.guides.start_from is None
+    compares = 1 < job.sampler.n_topics <= _MOST_COMPARED_TOPICS
+    return compares and job.sampler.method == "gibbs" and job.guides.start_from is None
+
+
+def _trial_topics(n_topics: int) -> int:
+    if n_topics > _MOST_COMPARED_TOPICS:
+        return n_topics
+    return n_topics + min(int(_SPARE_TOPICS * n_topics), _MOST_SPARE_TOPICS)
 
 
 def _share(work: Work) -> float:
     """Of the documents in a trial's sample, which is one chunk."""
     by_tokens = _TOKENS_PER_TOPIC * work.n_topics / work.n_tokens
     by_documents = _DOCUMENTS_PER_TOPIC * work.n_topics / work.n_docs
-    return min(max(by_tokens, by_documents), 1 / work.chunks_per_shard(1), 1)
+    one_chunk = 1 / replace(work, n_topics=_trial_topics(work.n_topics)).chunks_per_shard(1)
+    return min(max(by_tokens, by_documents), one_chunk)
 
 
-def _n_chains(work: Work, sample: Work) -> int:
-    seconds = _SWEEPS_FOR_TRIALS[work.device] * _sweep_seconds(work)
+def _affordable(work: Work, sample: Work) -> tuple[int, int, int]:
+    """The trials, the sweeps of each, and the sweeps of the last chain."""
+    allowance, sweep_seconds = _ALLOWANCES[work.device], _sweep_seconds(work)
+    seconds, last_sweeps = allowance.trials * sweep_seconds, allowance.last_chain
     if work.device == "cuda":
-        seconds = max(seconds, _SPARE_GPU_SECONDS)
-    n_chains = round(seconds / (_TRIAL_SWEEPS[work.device] * _sweep_seconds(sample)))
-    return min(max(n_chains, _FEWEST_CHAINS), _MOST_CHAINS)
+        seconds = max(seconds, _TRIAL_SECONDS)
+        if SWEEPS_ALONE * sweep_seconds <= _LAST_CHAIN_SECONDS:
+            last_sweeps = SWEEPS_ALONE
+    n_sweeps = round(seconds / _sweep_seconds(sample))
+    each = min(max(n_sweeps // _ENOUGH_CHAINS, _FEWEST_TRIAL_SWEEPS), _MOST_TRIAL_SWEEPS)
+    return min(max(n_sweeps // each, _FEWEST_CHAINS), _MOST_CHAINS), each, last_sweeps
 
 
 def _sweep_seconds(work: Work) -> float:

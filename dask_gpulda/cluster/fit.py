@@ -141,7 +141,8 @@ class _Driver:
         return _with_sweeps(self._job, self._effort.trial_sweeps) if in_turn else self._job
 
     def _trials_fingerprint(self) -> str:
-        trials = f"trials of {self._effort.trial_sweeps} sweeps on {self._effort.share}"
+        effort = self._effort
+        trials = f"trials {effort.sample.n_topics} {effort.trial_sweeps} {effort.share}"
         return self._job.fingerprint(self._corpus.identity, trials)
 
     def _unfinished(self, chain: int, job: Job, seed: int | None) -> checkpoints.Unfinished | None:

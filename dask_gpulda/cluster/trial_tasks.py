@@ -11,7 +11,7 @@ from scipy import sparse
 
 from dask_gpulda.backend import twin
 from dask_gpulda.base.cells import Cells
-from dask_gpulda.base.devices import array_module
+from dask_gpulda.base.devices import array_module, on_gpu
 from dask_gpulda.cluster import tasks, wire
 from dask_gpulda.cluster.visit import Block, Counts, Shard, Visit
 from dask_gpulda.sampling.consensus import LEAST_SHARE
@@ -47,8 +47,12 @@ class TrialGroup:
 def sampled(stretch: Stretch, first_row: int, sample: Sample) -> Stretch:
     """The documents of a stretch that are in the sample, on the side where they are."""
     cells, lengths = stretch
-    rows = np.arange(first_row, first_row + cells.n_docs, dtype=np.uint64)
-    kept = np.flatnonzero(rows * np.uint64(GOLDEN) - np.uint64(sample.start) < sample.width)
+    hashes = np.arange(first_row, first_row + cells.n_docs, dtype=np.uint64) * np.uint64(GOLDEN)
+    kept = np.flatnonzero(hashes - np.uint64(sample.start) < sample.width)
+    if not on_gpu(cells.words):  # SciPy copies whole rows, which is several times as fast
+        shape = cells.n_docs, 2**31 - 1
+        rows = sparse.csr_matrix((cells.counts, cells.words, cells.starts), shape)[kept]
+        return Cells(rows.indptr.astype(np.int64), rows.indices, rows.data), lengths[kept]
     sizes = np.diff(cells.starts)[kept]
     starts = np.append(0, np.cumsum(sizes))
     where = np.repeat(cells.starts[kept] - starts[:-1], sizes) + np.arange(starts[-1])

@@ -38,6 +38,9 @@ _WINDOW_SECONDS = 1.0
 #: A GPU runs chains together until they have this many tokens, which fill it, or are this many.
 _FILLING_TOKENS, _MOST_TOGETHER = 1 << 24, 8
 
+#: Building a sample takes as long as many sweeps over it, so this many chains in a row share one.
+_CHAINS_PER_SAMPLE = 4
+
 
 class _Room(NamedTuple):
     """How many chains a worker runs together, and whether their tokens stay on its device."""
@@ -63,7 +66,7 @@ class Trials:
         self._runner, self._corpus, self._job, self._effort = runner, corpus, job, effort
         self._seed, self._checkpoints, self._report = seed, checkpoints, report
         # A variant's prior changes the topics little, and is left to the last chain.
-        plain = replace(job.sampler, prior=DocumentPrior())
+        plain = replace(job.sampler, n_topics=effort.sample.n_topics, prior=DocumentPrior())
         self._settings = Settings(
             **vars(plain), n_words=corpus.n_words, seed=0, block_edges=(0, corpus.n_words)
         )
@@ -71,10 +74,13 @@ class Trials:
         start = priors.starting_priors(work.n_topics, work.n_tokens, work.n_docs, work.n_words)
         self._priors = tuple(priors.of_a_trial(start, job.priors, effort.trial_sweeps))
         frequency = np.ceil(corpus.frequency * effort.share).astype(np.int64)
-        self._guide = job.guides.counts(frequency, work.n_topics)
+        self._guide = job.guides.counts(frequency, job.sampler.n_topics)
+        if self._guide is not None:
+            self._guide.resize(work.n_words, work.n_topics)
         self._found = [] if checkpoints is None else checkpoints.load()[: effort.n_init]
         self._rooms: dict[str, _Room] = {}
-        self._whole: dict[str, Ref] = {}
+        #: The chunks in use, by worker and sample.
+        self._chunks: dict[tuple[str, int], Ref] = {}
         self._window_sweeps, self._stopped = 1, False
         self.seconds = 0.0
 
@@ -84,7 +90,7 @@ class Trials:
         It may be called again after a loss, and then repeats only the chains that had not ended.
         """
         steps.begin("compiling and setting up")
-        self._whole = {}
+        self._chunks = {}
         unsaved_sweeps, saved_at = 0, time.monotonic()
         unfinished: list[sparse.csr_matrix] = []
         while len(self._found) < self._effort.n_init and not (self._stopped and self._found):
@@ -98,7 +104,7 @@ class Trials:
                 self._save()
                 unsaved_sweeps, saved_at = 0, time.monotonic()
         self._save()
-        self._whole = {}
+        self._chunks = {}
         return self._found or unfinished
 
     def _save_due(self, sweeps_since: int, seconds_since: float) -> bool:
@@ -130,7 +136,7 @@ class Trials:
     def _run_together(self, dealt: dict[str, list[int]]) -> tuple[list[sparse.csr_matrix], int]:
         """The chains' strong words in their order, and the sweep at which they ended."""
         runner, task, workers = self._runner, self._runner.task, list(dealt)
-        groups, chunks = {}, {}
+        groups = {}
         for worker, chains in dealt.items():
             seeds = tuple(chain_seed(self._seed, chain) for chain in chains)
             groups[worker] = TrialGroup(self._settings, seeds, self._priors)
@@ -158,28 +164,30 @@ class Trials:
         return [found[chain] for chain in sorted(order)], sweep
 
     def _tokens(self, dealt: dict[str, list[int]]) -> dict[str, list[Ref]]:
-        """Each chain's chunk on its worker. Chains on the whole corpus share one."""
-        if self._effort.share < 1:
-            wanted = [(worker, chain) for worker, chains in dealt.items() for chain in chains]
-            built = iter(self._build(wanted))
-            return {worker: [next(built) for _ in chains] for worker, chains in dealt.items()}
-        if lacking := [worker for worker in dealt if worker not in self._whole]:
-            built = self._build([(worker, 0) for worker in lacking])
-            self._whole.update(zip(lacking, built, strict=True))
-        return {worker: [self._whole[worker]] * len(chains) for worker, chains in dealt.items()}
+        """Each chain's chunk on its worker."""
+        sampling = self._effort.share < 1
+        keys = {
+            worker: [(worker, chain // _CHAINS_PER_SAMPLE if sampling else 0) for chain in chains]
+            for worker, chains in dealt.items()
+        }
+        needed = set(chained(*keys.values()))
+        self._chunks = {key: chunk for key, chunk in self._chunks.items() if key in needed}
+        if lacking := sorted(needed - self._chunks.keys()):
+            self._chunks.update(zip(lacking, self._build(lacking), strict=True))
+        return {worker: [self._chunks[key] for key in own] for worker, own in keys.items()}
 
     def _build(self, wanted: list[tuple[str, int]]) -> list[Ref]:
-        """A chunk for each pair of a worker and a chain."""
+        """A chunk for each pair of a worker and a sample's number."""
         runner, corpus, share = self._runner, self._corpus, self._effort.share
         ((stretches, _),) = corpus.rows([(0, corpus.n_docs)])
         first_rows = sorted(set(corpus.first_rows))[:-1]  # an empty part has no stretch
         planned = []
-        for worker, chain in wanted:
+        for worker, number in wanted:
             own = stretches
             if share < 1:
-                # The chains' samples follow each other, so that together they see the most.
+                # The samples follow each other, so that together they see the most.
                 width = int(share * 2**64)
-                sample = Sample((chain_seed(self._seed, -1) + chain * width) % 2**64, width)
+                sample = Sample((chain_seed(self._seed, -1) + number * width) % 2**64, width)
                 own = [
                     runner.task(trial_tasks.sampled, stretch, first_row, sample)
                     for stretch, first_row in zip(stretches, first_rows, strict=True)

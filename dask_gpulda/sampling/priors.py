@@ -25,7 +25,7 @@ from dask_gpulda.sampling.prior_values import GivenPriors, Priors
 COOLING_SWEEPS, _COOLING, _COOL_EVERY = 160, 0.92, 5
 
 #: A trial chain cools to this share of the document prior, in so many steps.
-_TRIAL_END, _TRIAL_STEPS = 0.15, 12
+_TRIAL_END, _TRIAL_STEPS = 0.2, 12
 
 #: An update leaves at least this share of the word prior. Set at once to what is learned, it would
 #: freeze the topics' words early, which costs coherence and perplexity.
@@ -96,6 +96,8 @@ class JointLikelihood(Survey):
 
 def of_a_trial(start: Priors, given: GivenPriors, n_sweeps: int) -> list[Priors]:
     """The priors of each sweep of a short chain, which cools fast and learns nothing."""
+    if given.doc_topic is not None:  # a trial may have more topics than the model
+        given = given._replace(doc_topic=np.resize(given.doc_topic, len(start.doc_topic)))
     factors = [_TRIAL_END ** (step / (_TRIAL_STEPS - 1)) for step in range(_TRIAL_STEPS)]
     # Rounding hides the last bits, in which two machines' powers may differ.
     alphas = (start.doc_topic * round(factor, 4) for factor in factors)
