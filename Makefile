@@ -10,7 +10,7 @@ ifneq ($(filter-out 12 13,$(CUDA)),)
 $(error CUDA must be 12 or 13, not '$(CUDA)')
 endif
 
-.PHONY: help install demo test lint test-install test-firefox test-k8s pins clean
+.PHONY: help install demo test lint test-install test-lowest test-firefox test-k8s pins clean
 .DELETE_ON_ERROR:
 
 help:  ## List the targets
@@ -32,6 +32,9 @@ lint: .venv/test$(GPU).installed  ## Check style, format, types and layers
 
 test-install: $(BIN)/python  ## Install a wheel and a git URL, and train with each outside the checkout
 	.ci/test-install $(BIN)/python
+
+test-lowest: .tools/python.installed  ## Run the tests with the lowest versions that pyproject.toml allows
+	.ci/test-lowest .tools/python/bin/uv -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 # Later versions of Playwright send Debian's Firefox commands that it does not know.
 test-firefox: .venv/test$(GPU).installed  ## Run the report's browser tests in firefox-esr
