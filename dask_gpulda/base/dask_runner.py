@@ -133,7 +133,7 @@ class DaskRunner(GraphRunner):
     def reset(self) -> None:
         self._end_leases()
         for future in self._running:
-            if self._name in str(future.key) and not future.done():
+            if self._name in str(future.key) and future.status != "finished":
                 future.release()
         self.start([])
         self._running, self._watched = [], set()

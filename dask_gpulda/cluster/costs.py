@@ -31,9 +31,9 @@ EPOCH_SECONDS, HOP_SECONDS = 0.0005, 0.0015
 #: Between two workers over TCP. The planner assumes no more of NCCL, so that the transport has no
 #: say in the number of shards, and so none in the model.
 BYTES_PER_SECOND = 1e9
-#: What each further block adds to the sampling, since it cuts every document once more. A CPU gains
-#: as much from its cache.
-_BLOCK_SHARE = {"cpu": 0.0, "cuda": 0.05}
+#: A GPU takes as long to begin a document's piece as to sample so many tokens, with few topics and
+#: with more. What a CPU loses so, it gains from its cache.
+_PIECE_TOKENS = 5, 11
 #: Each of several shards handles the whole model once a sweep, however few its tokens.
 _COUNTS_PER_SECOND = {"cpu": 8e7, "cuda": 4e9}
 #: With fewer tokens in an epoch, halving the blocks costs more than it hides.
@@ -158,12 +158,21 @@ class Work:
 
     def slowing(self, n_blocks: int) -> float:
         """How many times as long the sampling takes in `n_blocks` as in one."""
-        return 1 + _BLOCK_SHARE[self.device] * (n_blocks - 1)
+        if self.device == "cpu":
+            return 1.0
+        length, n_distinct = self.n_tokens / self.n_docs, max(self.n_cells / self.n_docs, 1)
+        n_pieces = n_blocks * (1 - (1 - 1 / n_blocks) ** n_distinct)
+        each = _PIECE_TOKENS[self.n_topics > batches.FEW_TOPICS]
+        return float((length + each * n_pieces) / (length + each))
+
+    @property
+    def handling_seconds(self) -> float:
+        """For one of several shards to copy, pack and unpack the whole model."""
+        return self.n_words * self.n_topics / _COUNTS_PER_SECOND[self.device]
 
     def busy_seconds(self, sampling: float, n_blocks: int) -> float:
         """Of one of several shards in a sweep, whose tokens as one block would take `sampling`."""
-        handling = self.n_words * self.n_topics / _COUNTS_PER_SECOND[self.device]
-        return sampling * self.slowing(n_blocks) + n_blocks * EPOCH_SECONDS + handling
+        return sampling * self.slowing(n_blocks) + n_blocks * EPOCH_SECONDS + self.handling_seconds
 
     def moving_seconds(self, network: float) -> float:
         """For all the counts to cross the network once, packed."""

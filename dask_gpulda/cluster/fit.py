@@ -103,6 +103,7 @@ class _Driver:
                 return step()
             except WorkerLost as loss:
                 self._runner.reset()
+                clear_frames(loss)  # one that a task raised is in a cycle with the chain's futures
                 self._recoveries, self._losses = self._recoveries + 1, self._losses + 1
                 if self._losses > _MOST_LOSSES:
                     raise ClusterError(

@@ -18,7 +18,7 @@ def room_for_counts(n_docs: int, n_topics: int) -> Array:
 
 
 def sample_batches(visit: Visit) -> None:
-    tokens, priors = visit.tokens, visit.priors
+    tokens, priors, hot = visit.tokens, visit.priors, visit.hot_rows
     n_words, n_topics = visit.word_topic.shape
     lanes = lanes_for(n_topics)
     macros = {"LANES": lanes, "ROWS": int(visit.prior is not None)}
@@ -55,6 +55,8 @@ def sample_batches(visit: Visit) -> None:
             long_frozen=long_frozen,
             long_counts=visit.long_counts,
             kept=visit.kept_counts,
+            hot_places=hot and hot.places,
+            hot_changes=hot and hot.changes,
             word_topic=visit.word_topic,
             topic_total=visit.topic_total,
             first_word=visit.first_word,
@@ -64,3 +66,5 @@ def sample_batches(visit: Visit) -> None:
             first_row=tokens.first_row,
             prior=as_struct(visit.prior),
         )
+        if hot:
+            hot.add_to(visit.word_topic)

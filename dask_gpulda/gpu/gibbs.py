@@ -8,11 +8,15 @@ from typing import final
 from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu import dense, sparse
 from dask_gpulda.gpu import tokens as token_kernels
+from dask_gpulda.gpu.hot_rows import HotRows
 from dask_gpulda.gpu.priors import PriorCache
 from dask_gpulda.gpu.tokens import count_long
 from dask_gpulda.gpu.visit import Visit
 from dask_gpulda.sampling.batches import Batched, BatchedTokens, keeps_counts
 from dask_gpulda.sampling.protocol import Priors, Settings
+
+#: From so many blocks on, the commonest words of each need `HotRows`.
+_CROWDED_BLOCKS = 6
 
 
 def sample_batches(visit: Visit) -> None:
@@ -31,6 +35,7 @@ class Gibbs(Batched):
         self._priors = PriorCache(settings.n_words)
         #: By a chunk's first row, the counts of its long documents and those of the others.
         self._kept: dict[int, tuple[Array, Array]] = {}
+        self._hot_rows: dict[int, HotRows] = {}
 
     def follow(self, tokens: BatchedTokens, state: Array) -> None:
         n_topics, n_docs = self.settings.n_topics, len(tokens.doc_start) - 1
@@ -58,6 +63,9 @@ class Gibbs(Batched):
         long_counts, kept_counts = self._kept.get(tokens.first_row, (None, None))
         if long_counts is None:
             long_counts = count_long(tokens, state, settings.n_topics)
+        crowded = settings.n_blocks >= _CROWDED_BLOCKS and kept_counts is not None
+        if crowded and block not in self._hot_rows:
+            self._hot_rows[block] = HotRows(word_topic)
         visit = Visit(
             tokens=tokens,
             batches=tokens.batches(block),
@@ -69,6 +77,7 @@ class Gibbs(Batched):
             priors=self._priors.on_device(priors),
             key=settings.key(sweep),
             kept_counts=kept_counts,
+            hot_rows=self._hot_rows.get(block),
         )
         self.sample_visit(visit, block)
 

@@ -21,8 +21,9 @@ _HEADS = ((32, 256), (64, 1536), (128, 4096), (256, 14_000), (512, np.inf))
 #: Shared memory that `sample` takes beside the documents' counts is less than this.
 _OTHER_SHARED_BYTES = 10 * 1024
 
-#: Documents share a thread block as long as their 16-bit counts take no more than this.
-_SEATED_BYTES = 8 * 1024
+#: Documents share a thread block as long as their 16-bit counts take no more than this, or twice
+#: this if they are too short to keep half of its teams busy. More would leave it few neighbours.
+_SEATED_BYTES, _SHORT_DOCUMENT = 4 * 1024, 64
 #: They share it until a piece of the mean length has about this many steps.
 _STEPS = 8
 
@@ -41,9 +42,9 @@ def _mean_length(tokens: BatchedTokens) -> float:
 
 def _seat_bits(tokens: BatchedTokens, n_topics: int) -> int:
     """Two to this power of pieces share a thread block's 32 teams. The chunk alone decides it."""
-    wanted = min(
-        32 * _STEPS / _mean_length(tokens), _SEATED_BYTES / (2 << _topic_bits(n_topics)), 32
-    )
+    is_short = len(tokens.words) < _SHORT_DOCUMENT * (len(tokens.doc_start) - 1)
+    room = 2 * _SEATED_BYTES if is_short else _SEATED_BYTES
+    wanted = min(32 * _STEPS / _mean_length(tokens), room / (2 << _topic_bits(n_topics)), 32)
     return max(int(wanted).bit_length() - 1, 0)
 
 

@@ -35,9 +35,10 @@ _BATCHES = ((32, 1 << 15), (8, 1 << 18), (2, np.inf))
 _LARGE_CHUNK = 1 << 23
 #: In a large chunk that is cut into pieces this long, a GPU's sparse kernel is the faster for so
 #: many topics already.
-_LONG_PIECES, _FEWEST_SPARSE = 200, 33
-#: A piece may be as short as this, and as short as `_SHORTEST_ALONE` if it is a whole document's.
-_SHORTEST_CUT, _SHORTEST_ALONE = 64, 256
+_LONG_PIECES, _FEWEST_SPARSE = 200, 65
+
+#: So many of a block's commonest words have so many copies of their row (see `gpu/hot_rows.py`).
+HOT_WORDS, HOT_COPIES = 64, 16
 
 #: The most tokens that are counted in one go, so a document with more is long.
 _SPAN = 4096
@@ -99,9 +100,8 @@ def batch_shape(n_tokens: int, n_blocks: int, dense: bool) -> tuple[int, int]:
     n_batches = max(1, next(n for n, below in _BATCHES if n_tokens < below) // n_blocks)
     if not dense and n_tokens >= _LARGE_CHUNK:
         n_batches = 1
-    filling = n_tokens // (n_blocks * n_batches * 32768 * (1 if n_blocks == 1 else 2))
-    shortest = max(_SHORTEST_ALONE // n_blocks, _SHORTEST_CUT)
-    return n_batches, int(np.clip(filling, shortest, LONGEST_PIECE))
+    filling = n_tokens // (n_blocks * n_batches * 32768)
+    return n_batches, int(np.clip(filling, 256 if n_blocks < 8 else 128, LONGEST_PIECE))
 
 
 def _split(rows: np.ndarray, longest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

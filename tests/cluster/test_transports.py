@@ -1,5 +1,6 @@
 """Every transport gives the same model, and a ring ends however its fit does."""
 
+import gc
 import logging
 import shutil
 import subprocess
@@ -168,6 +169,19 @@ def test_an_error_on_one_worker_ends_the_window_on_all(client, schedule, monkeyp
     at_visit(monkeypatch, 4, lambda: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         quick(n_shards=3, schedule=schedule).fit(COUNTS)
+
+
+def test_a_link_that_broke_leaves_no_results_on_the_workers(client, monkeypatch):
+    def broken():
+        raise WorkerLost("a link broke")
+
+    at_visit(monkeypatch, 4, broken)
+    gc.disable()  # which may not come round before a GPU is full
+    try:
+        quick(n_shards=3).fit(COUNTS)
+        assert eventually(lambda: not client.cluster.scheduler.tasks, 5)
+    finally:
+        gc.enable()
 
 
 def test_an_interrupt_ends_a_window_that_would_run_for_minutes(client, monkeypatch):

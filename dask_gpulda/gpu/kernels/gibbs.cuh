@@ -4,6 +4,8 @@
 #include "random.cuh"
 #include "warp.cuh"
 
+#pragma constants dask_gpulda.sampling.batches: HOT_COPIES
+
 typedef unsigned char uint8;
 typedef unsigned short uint16;
 typedef unsigned uint32;

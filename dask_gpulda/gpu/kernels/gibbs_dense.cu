@@ -131,12 +131,13 @@ __device__ __forceinline__ void keep_counts(const int *doc_topic, uint4 *kept, i
 }
 
 // `kept` is null, or has a row for each document, which is used unless the document is long.
+// `hot_places` is null, or as in hot_rows.py.
 extern "C" __global__ void __launch_bounds__(THREADS, 8)
 sample(const Piece *pieces, int first_piece, int end_piece, const int *__restrict__ words,
        const int *doc_start, Topic *topics, const unsigned short *rows, const Factors *all_factors,
        const int *long_frozen, int *long_counts, unsigned short *kept, int *word_topic,
-       long long *topic_total, int first_word, int n_topics, float beta, Key key,
-       long long first_row, const RowPrior prior) {
+       const unsigned char *hot_places, int *hot_changes, long long *topic_total, int first_word,
+       int n_topics, float beta, Key key, long long first_row, const RowPrior prior) {
   // Without the padding, the groups that share a load would all start in the same bank.
   constexpr int STRIDE = WIDTH + (LANES < 8 ? 4 * LANES : 0);
   __shared__ __align__(16) float all_weights[GROUPS * STRIDE], scales[WIDTH];
@@ -232,8 +233,11 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
     }
     if (topic != old) {
       topics[token] = topic;
-      atomicAdd(word_topic + (long long)word * n_topics + old, -1);
-      atomicAdd(word_topic + (long long)word * n_topics + topic, 1);
+      int *changed = word_topic + (long long)word * n_topics;
+      if (int place = hot_places ? __ldg(hot_places + word) : 0)
+        changed = hot_changes + ((place - 1) * HOT_COPIES + blockIdx.x % HOT_COPIES) * n_topics;
+      atomicAdd(changed + old, -1);
+      atomicAdd(changed + topic, 1);
       atomicAdd(total_change + old, -1);
       atomicAdd(total_change + topic, 1);
     }

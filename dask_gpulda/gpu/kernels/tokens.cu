@@ -76,3 +76,17 @@ count_long(const Piece *spans, void *topics, int topic_bytes, int n_topics, int 
   for (int k = threadIdx.x; k < NEAR; k += blockDim.x)
     if (near[k]) atomicAdd(row + k, near[k]);
 }
+
+// Moves the changes to hot words (see hot_rows.py) into word_topic. A thread block owns a word, and
+// a thread a topic at a time.
+extern "C" __global__ void __launch_bounds__(128)
+add_hot_rows(const int *hot_words, int *changes, int n_topics, int *word_topic) {
+  for (int k = threadIdx.x; k < n_topics; k += blockDim.x) {
+    int *copies = changes + blockIdx.x * HOT_COPIES * n_topics + k, sum = 0;
+#pragma unroll
+    for (int copy = 0; copy < HOT_COPIES; copy++) sum += copies[copy * n_topics];
+#pragma unroll
+    for (int copy = 0; copy < HOT_COPIES; copy++) copies[copy * n_topics] = 0;
+    word_topic[(long long)hot_words[blockIdx.x] * n_topics + k] += sum;
+  }
+}
