@@ -17,15 +17,18 @@ from dask_gpulda.text.locating import Located
 _MOST_ENTRIES = 1 << 24
 
 
-def token_topics(model: TopicModel, texts: Sequence[str]) -> list[pd.DataFrame]:
+def token_topics(
+    model: TopicModel, texts: Sequence[str], wholes: Sequence[str] | None = None
+) -> list[pd.DataFrame]:
     """For each text, a row for each of `CountVectorizer.locate`'s terms.
 
     A "known" term has the `topic` with the largest share times probability of the term, and that
     topic's `probability` for this token. If that topic was dropped, so is the term's `status`.
+    If the texts are passages, the shares are those of the `wholes` that they come from.
     """
     if model.vectorizer is None:
         raise InputError("the model was fitted on counts, and has no vectorizer to read text with")
-    counts = model.vectorizer.count_partition(list(texts), "cpu")
+    counts = model.vectorizer.count_partition(list(texts if wholes is None else wholes), "cpu")
     inference = Inference(model, "cpu", trusted=True).with_dropped
     frames = []
     for text, shares in zip(texts, inference.shares(counts), strict=True):
