@@ -19,12 +19,20 @@ from dask_gpulda.report import estimates, passages, topic_map, trust
 from dask_gpulda.report.numbers import short
 from dask_gpulda.report.periods import Spans
 from dask_gpulda.report.quotations import Quoted
-from dask_gpulda.report.words import SHOWN_WORDS, carried_counts, carried_words, topic_word_of
+from dask_gpulda.report.words import (
+    SHOWN_WORDS,
+    carried_counts,
+    carried_words,
+    forms_by_word,
+    topic_word_of,
+)
 
 _SIMILAR_TOPICS = 3
 #: Counts that are averaged over sweeps have fractions, and make up most of the page.
 _COUNT_DIGITS = 4
 _SHOWN_COEFFICIENTS = 8
+#: The words of this many passages get their topics, and each topic's best passage comes first.
+_MOST_COLOURED = 1000
 #: Past this many topics, the hierarchy would take longer than all the rest of the page.
 _MOST_TOPICS_IN_A_TREE = 2000
 
@@ -65,7 +73,7 @@ def of_model(model: TopicModel) -> dict[str, Any]:
     carried = carried_counts(topic_word, model.word_totals)
     columns = carried_words(carried, model.word_totals)
     words = model.word_names[columns].tolist()
-    places = {word: place for place, word in enumerate(words)}
+    forms = forms_by_word(model)
     return {
         "identity": identity(model),
         "words": words,
@@ -75,7 +83,9 @@ def of_model(model: TopicModel) -> dict[str, Any]:
         # The number of topics that hold each word, and whether the page has all of those counts.
         "spread": topic_word.getnnz(axis=0)[columns].tolist(),
         "complete": carried.nnz == topic_word.nnz,
-        "forms": [(form, places[word]) for form, word in _forms(model) if word in places],
+        "forms": [
+            (form, place) for place, word in enumerate(words) for form in forms.get(word, ())
+        ],
         "topics": _topics(model, topic_word, carried[:, columns]),
         "stability": None if model.stability is None else short(model.stability),
         "tree": _tree(model),
@@ -136,11 +146,6 @@ def _covariates(model: TopicModel) -> list[list[tuple[str, float]]] | None:
     return shown
 
 
-def _forms(model: TopicModel) -> list[tuple[str, str]]:
-    """The inflected forms that the vectorizer folds, each with its lemma."""
-    return [] if model.vectorizer is None else list(model.vectorizer.lemmas_.items())
-
-
 def _topics(model: TopicModel, topic_word: Sparse, carried: Sparse) -> list[dict[str, Any]]:
     """Each topic's name, place on the map, and carried words, commonest first."""
     shares, profile = model.shares, topic_map.profiles(topic_word)
@@ -171,21 +176,30 @@ def _documents(model: TopicModel, quoted: Quoted) -> list[list[dict[str, Any]]]:
     """Each topic's quotations. The typical ones come first, and have a number of `copies`."""
     typical, examples = quoted
     documents: list[list[dict[str, Any]]] = [[] for _ in range(model.n_topics)]
-    texts = typical["text"].tolist()
-    can_colour = examples is not None and model.vectorizer is not None
-    tokens = map(_placed, token_topics(model, texts)) if can_colour else [[]] * len(texts)
-    for quote, own in zip(typical.itertuples(), tokens, strict=True):
-        parts = passages.coloured(quote.text, own, quote.topic)
+    forms = forms_by_word(model)
+    leading = [
+        [[word, *forms.get(word, ())] for word in words] for words in model.top_words(SHOWN_WORDS)
+    ]
+    quotes = list(typical.itertuples())
+    shown = [passages.best_passage(quote.text, leading[quote.topic]) for quote in quotes]
+    tokens = {}
+    if examples is not None and model.vectorizer is not None:
+        ranks = typical.groupby("topic").cumcount().to_numpy()
+        chosen = np.argsort(ranks, kind="stable")[:_MOST_COLOURED].tolist()
+        texts, wholes = [shown[i].text for i in chosen], [quotes[i].text for i in chosen]
+        tokens = dict(zip(chosen, map(_known, token_topics(model, texts, wholes)), strict=True))
+    for place, quote in enumerate(quotes):
+        parts = passages.coloured(shown[place], tokens.get(place, ()))
         documents[quote.topic].append({**_source(quote), "copies": quote.copies, "parts": parts})
     for quote in () if examples is None else examples.itertuples():
         documents[quote.topic].append({**_source(quote), "parts": [quote.text]})
     return documents
 
 
-def _placed(tokens: pd.DataFrame) -> list[passages.PlacedToken]:
-    known = tokens["status"] == "known"
-    columns = (tokens[name][known].tolist() for name in passages.PlacedToken._fields)
-    return list(map(passages.PlacedToken, *columns))
+def _known(tokens: pd.DataFrame) -> list[tuple[int, int, int]]:
+    """The start, end and topic of each token that has one."""
+    columns = (tokens[name].tolist() for name in ("start", "end", "topic"))
+    return [token for token in zip(*columns, strict=True) if token[2] is not pd.NA]
 
 
 def _source(quote: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -18,54 +18,66 @@ _CONTEXT = 75
 _SPACES = re.compile(r"\s+")
 
 
-class PlacedToken(NamedTuple):
-    start: int
-    end: int
-    term: str
-    topic: int
+class Passage(NamedTuple):
+    text: str
+    #: An ellipsis if the document goes on at that end, and otherwise empty.
+    before: str
+    after: str
 
 
-def coloured(text: str, tokens: Sequence[PlacedToken], topic: int) -> list[str | tuple[str, int]]:
-    """The part of `text` with most distinct words of `topic`: plain parts, and words with topics.
+def best_passage(text: str, words: Iterable[Sequence[str]]) -> Passage:
+    """The earliest passage with most of some words, each given by its spellings."""
+    plain = folded(text)
+    found = sorted(
+        (start, word)
+        for word, spellings in enumerate(words)
+        for start, _ in places_of(spellings, plain)
+    )
+    start, stop = _window(text, found)
+    return Passage(text[start:stop], "…" * (start > 0), "…" * (stop < len(text)))
 
-    >>> coloured("The Moon  rose.", [PlacedToken(4, 8, "moon", 3)], 3)
-    ['The ', ('Moon', 3), ' rose.']
+
+def coloured(
+    passage: Passage, tokens: Iterable[tuple[int, int, int]]
+) -> list[str | tuple[str, int]]:
+    """Plain parts, and words with their topics, from each token's start, end and topic.
+
+    >>> coloured(Passage("The Moon  rose", "", "…"), [(4, 8, 3)])
+    ['The ', ('Moon', 3), ' rose', '…']
     """
-    start, stop = _window(text, [token for token in tokens if token.topic == topic])
-    parts: list[str | tuple[str, int]] = []
-    done = start
-    for token in tokens:
-        first = max(token.start, done)  # Pairs of ideographs overlap, as n-grams do.
-        if token.start >= start and first < token.end <= stop:
-            parts += [_spaced(text[done:first]), (_spaced(text[first : token.end]), token.topic)]
-            done = token.end
-    parts = ["…" * (start > 0), *parts, _spaced(text[done:stop]), "…" * (stop < len(text))]
-    return [part for part in parts if part]
+    text, done = passage.text, 0
+    parts: list[str | tuple[str, int]] = [passage.before]
+    for start, end, topic in tokens:
+        first = max(start, done)  # Pairs of ideographs overlap, as n-grams do.
+        if first < end:
+            parts += [_spaced(text[done:first]), (_spaced(text[first:end]), topic)]
+            done = end
+    return [part for part in [*parts, _spaced(text[done:]), passage.after] if part]
 
 
 def around(text: str, words: Iterable[Sequence[str]]) -> list[str | None]:
     """For each word, given by its spellings, the passage where it first comes, if it is found."""
-    text = _spaced(text)
     plain = folded(text)
-    places = (place_of(spellings, plain) for spellings in words)
+    places = (next(places_of(spellings, plain), None) for spellings in words)
     return [None if place is None else _context(text, *place) for place in places]
 
 
 def folded(text: str) -> str:
-    """`text` without case, accents or width, and with every character still in its place."""
-    return text.lower() if text.isascii() else "".join(map(_folded_character, text))
+    """`text` without case, accents, width or lines, and with every character in its place."""
+    plain = text.lower() if text.isascii() else "".join(map(_folded_character, text))
+    return plain.replace("\n", " ")
 
 
-def place_of(spellings: Iterable[str], plain: str) -> tuple[int, int] | None:
-    """Where in `folded` text one of a word's spellings stands by itself."""
+def places_of(spellings: Iterable[str], plain: str) -> Iterator[tuple[int, int]]:
+    """Where in `folded` text a word's spellings stand by themselves."""
     for spelling in map(folded, spellings):
         start = -1
         while (start := plain.find(spelling, start + 1)) >= 0:
             end = start + len(spelling)
-            edges = plain[start - 1 : start] + plain[end : end + 1]
-            if not any(map(str.isalnum, edges)) or UNSPACED_RUN.search(spelling + edges):
-                return start, end
-    return None
+            before, after = plain[start - 1 : start], plain[end : end + 1]
+            is_apart = not (before.isalnum() or after.isalnum())
+            if is_apart or (not plain.isascii() and UNSPACED_RUN.search(before + spelling + after)):
+                yield start, end
 
 
 @cache
@@ -84,17 +96,17 @@ def _context(text: str, start: int, end: int) -> str:
         first = max(first, text.find(" ", first, start) + 1)
     if last < len(text) and " " in text[end:last]:
         last = text.rfind(" ", end, last)
-    return "…" * (first > 0) + text[first:last].strip() + "…" * (last < len(text))
+    return "…" * (first > 0) + " ".join(text[first:last].split()) + "…" * (last < len(text))
 
 
-def _window(text: str, tokens: Sequence[PlacedToken]) -> tuple[int, int]:
-    """Where the earliest passage with most distinct terms starts and stops, between words."""
+def _window(text: str, found: Sequence[tuple[int, int]]) -> tuple[int, int]:
+    """Where the passage starts and stops, between words, from the start of each word found."""
     start = 0
-    if tokens and len(text) > _CHARACTERS:
-        starts, _, terms, _ = zip(*tokens, strict=True)
+    if found and len(text) > _CHARACTERS:
+        starts, words = zip(*found, strict=True)
         ends = [bisect_right(starts, first + _CHARACTERS - 2 * _LEAD) for first in starts]
-        n_terms = [len(set(terms[first:end])) for first, end in enumerate(ends)]
-        best = starts[n_terms.index(max(n_terms))]
+        n_words = [len(set(words[first:end])) for first, end in enumerate(ends)]
+        best = starts[n_words.index(max(n_words))]
         start = max(min(best - _LEAD, len(text) - _CHARACTERS), 0)
         # It begins with a sentence if one begins near enough, or else with a word.
         lead = text[start : min(start + _LEAD, best)] if start else ""

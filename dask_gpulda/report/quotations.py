@@ -15,7 +15,7 @@ from dask_gpulda.model.questions import Partition
 from dask_gpulda.model.ranking import Leaders, Typical, scrambled
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.report import excerpts, passages
-from dask_gpulda.report.words import exemplified
+from dask_gpulda.report.words import exemplified, forms_by_word
 from dask_gpulda.text.documents import is_text
 
 #: Quotations come from this many documents, which the topics share equally within these bounds.
@@ -23,7 +23,7 @@ _CANDIDATES, _CANDIDATES_A_TOPIC = 20_000, (12, 1000)
 #: Each topic has three typical documents, or one past this many topics, to keep the page small.
 _FEW_TOPICS = 2000
 #: The characters of all typical documents in which passages are sought, and the bounds for one.
-_CHARACTERS, _CHARACTERS_A_DOCUMENT = 1_000_000, (1000, 10_000)
+_CHARACTERS, _CHARACTERS_A_DOCUMENT = 10_000_000, (1000, 10_000)
 #: A partition sends more texts than are shown, since another may hold near-copies of some.
 _SPARE_TEXTS = 5
 #: Documents are near-copies if they share this part of the distinct words that either has.
@@ -62,16 +62,13 @@ class Quotations:
         n_typical = 3 if model.n_topics <= _FEW_TOPICS else 1
         n_candidates = np.clip(_CANDIDATES // model.n_topics, *_CANDIDATES_A_TOPIC)
         n_characters = np.clip(_CHARACTERS // (n_typical * model.n_topics), *_CHARACTERS_A_DOCUMENT)
-        forms: dict[str, list[str]] = {}
-        for form, word in model.vectorizer.lemmas_.items() if model.vectorizer else ():
-            forms.setdefault(word, []).append(form)
         return cls(
             candidates=Typical(int(n_candidates), None),
             n_typical=n_typical,
             n_characters=int(n_characters),
             wanted=exemplified(model),
             words=model.word_names,
-            forms=forms,
+            forms=forms_by_word(model),
         )
 
     def answer(self, documents: Slice, partition: Partition) -> Leaders:
@@ -134,8 +131,8 @@ class Quotations:
             said = ""
             for place, examples in zip(own, frame["examples"].iloc[own], strict=True):
                 for column, text in examples.items():
-                    if passages.place_of(self._spellings(column), said) is None:
-                        said += f"\n{passages.folded(text)}"
+                    if not any(passages.places_of(self._spellings(column), said)):
+                        said += f" | {passages.folded(text)}"
                         yield place, text
 
     @property

@@ -30,6 +30,14 @@ def topic_word_of(model: TopicModel) -> Sparse:
     return topic_word
 
 
+def forms_by_word(model: TopicModel) -> dict[str, list[str]]:
+    """The inflected forms that the vectorizer counts as each word."""
+    forms: dict[str, list[str]] = {}
+    for form, word in () if model.vectorizer is None else model.vectorizer.lemmas_.items():
+        forms.setdefault(word, []).append(form)
+    return forms
+
+
 def exemplified(model: TopicModel) -> list[np.ndarray]:
     """For each topic, the columns of the words that a reader is likeliest to look for in it.
 

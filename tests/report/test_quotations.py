@@ -76,7 +76,9 @@ def test_a_document_of_counts_shows_its_commonest_words():
 def test_a_long_document_is_cut_between_words_if_it_has_any():
     texts = quoted(["lengthy words " * 999, "語" * 99_999], np.arange(2), None)
     assert list(map(len, texts)) == [10_001] * 2
-    spaced, unspaced = ("".join(passages.coloured(text, [], 0)) for text in texts)
+    spaced, unspaced = (
+        "".join(passages.coloured(passages.best_passage(text, []), [])) for text in texts
+    )
     assert re.fullmatch("(lengthy words ){20,25}lengthy( words)?…", spaced)
     assert unspaced == "語" * 360 + "…"
 
@@ -84,15 +86,14 @@ def test_a_long_document_is_cut_between_words_if_it_has_any():
 def test_the_passage_is_that_with_most_of_the_topics_words():
     filler = "Nothing of note is said here. " * 30
     text = f"tide, tide, tide and tide. {filler}The ferry waits for the tide. {filler}"
-    tokens = [passages.PlacedToken(*m.span(), m[0], 0) for m in re.finditer("tide|ferry", text)]
-    parts = passages.coloured(text, tokens, 0)
-    assert [part for part in parts if isinstance(part, tuple)] == [("ferry", 0), ("tide", 0)]
-    assert re.fullmatch("…Nothing.*…", text_of({"parts": parts}))
+    passage = passages.best_passage(text, [["tide"], ["ferry"]])
+    assert re.fullmatch("Nothing.*The ferry waits for the tide.*", passage.text)
+    assert passage.before == passage.after == "…"
 
 
 def test_pairs_of_ideographs_that_overlap_are_shown_once():
-    tokens = [passages.PlacedToken(1, 3, "共産", 0), passages.PlacedToken(2, 4, "産党", 0)]
-    assert passages.coloured("と共産党の", tokens, 0) == ["と", ("共産", 0), ("党", 0), "の"]
+    parts = passages.coloured(passages.Passage("と共産党の", "", ""), [(1, 3, 0), (2, 4, 0)])
+    assert parts == ["と", ("共産", 0), ("党", 0), "の"]
 
 
 def test_an_example_is_found_whatever_its_case_accents_or_form():
