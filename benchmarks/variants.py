@@ -170,41 +170,27 @@ def gpu_speed(counts=None):
         row(name, lda.n_components, f"{speed / 1e9:.1f}", f"{speed / plain:.0%}")
 
 
-def cpu_speed(sweeps=300):
-    """One thread, on 20 Newsgroups with its groups."""
+def cpu_speed(shapes=(None, (6, 8), (1, 4)), sweeps=200, peer_sweeps=40):
+    """One thread, on 20 Newsgroups with its groups. tomotopy weighs every topic in every sweep.
+
+    A shape is the topics of a label and the free ones, or None for covariates.
+    """
     header("model", "topics", "M tokens/s", "tomotopy's", "ratio")
     split, labels, _ = _labelled("20newsgroups")
     options = {"max_iter": sweeps, "device": "cpu", "n_jobs": 1}
-    covariates = {"covariates": pd.DataFrame({"group": labels})}
-    for lda, given, kind, theirs in [
-        (CovariateLDA(128, "group", **options), covariates, "DMRModel", {"k": 128}),
-        (
-            LabeledLDA(6, 8, **options),
-            {"y": labels},
-            "PLDAModel",
-            {"topics_per_label": 6, "latent_topics": 8},
-        ),
-        (
-            LabeledLDA(1, 4, **options),
-            {"y": labels},
-            "PLDAModel",
-            {"topics_per_label": 1, "latent_topics": 4},
-        ),
-    ]:
-        ours, peer = (
-            _tokens_per_second(lda, split.train, **given),
-            _peer(kind, split.train, labels, **theirs),
-        )
-        began = time.perf_counter()
-        peer.train(sweeps, workers=1)
-        speed = lda.n_tokens_ * sweeps / (time.perf_counter() - began)
-        row(
-            type(lda).__name__,
-            peer.k,
-            f"{ours / 1e6:.1f}",
-            f"{speed / 1e6:.1f}",
-            f"{ours / speed:.1f}",
-        )
+    for shape in shapes:
+        if shape is None:
+            lda, peer = CovariateLDA(128, "group", **options), {"kind": "DMRModel", "k": 128}
+            ours = _tokens_per_second(lda, split.train, covariates=pd.DataFrame({"group": labels}))
+        else:
+            lda = LabeledLDA(*shape, **options)
+            peer = {"kind": "PLDAModel", "topics_per_label": shape[0], "latent_topics": shape[1]}
+            ours = _tokens_per_second(lda, split.train, y=labels)
+        model, began = _peer(counts=split.train, labels=labels, **peer), time.perf_counter()
+        model.train(peer_sweeps, workers=1)
+        theirs = lda.n_tokens_ * peer_sweeps / (time.perf_counter() - began)
+        speeds = f"{ours / 1e6:.1f}", f"{theirs / 1e6:.1f}", f"{ours / theirs:.1f}"
+        row(type(lda).__name__, model.k, *speeds)
 
 
 PARTS = {part.__name__: part for part in (accuracy, perplexity, planted, cpu_speed, gpu_speed)}
