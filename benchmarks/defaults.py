@@ -37,13 +37,15 @@ def fit_ours(train: sparse.csr_matrix, n_topics: int, seed: int, device: str) ->
     return Fitted(lda.components_, lda.doc_topic_prior_, lambda: lda.transform(train))
 
 
-def fit_tomotopy(train: sparse.csr_matrix, n_topics: int, seed: int) -> Fitted:
+def fit_tomotopy(
+    train: sparse.csr_matrix, n_topics: int, seed: int, sweeps: int = SWEEPS
+) -> Fitted:
     import tomotopy
 
     model = tomotopy.LDAModel(k=n_topics, seed=seed)
     for row in train:
         model.add_doc([str(column) for column in np.repeat(row.indices, row.data)])
-    model.train(SWEEPS, workers=1)
+    model.train(sweeps, workers=1)
     topic_word = np.full((n_topics, train.shape[1]), model.eta)
     columns = [int(word) for word in model.used_vocabs]
     topic_word[:, columns] = [model.get_topic_word_dist(k, False) for k in range(n_topics)]

@@ -1,81 +1,127 @@
-"""What averaging, a consensus, `start_from`, `partial_fit` and `choose_topics` give.
+"""What the default chains, `start_from`, `partial_fit` and `choose_topics` give.
 
 Every fit has default settings, and perplexity is by `heldout` under the model's own document prior.
 """
 
 import functools
+import itertools
 import time
 import warnings
 
 import numpy as np
+import pandas as pd
+from distributed import Client, LocalCluster
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
-from benchmarks import corpora, heldout
+from benchmarks import corpora, defaults, heldout
 from benchmarks.timing import Watcher, header, row
-from dask_gpulda import LDA, choose_topics
+from dask_gpulda import LDA, choose_topics, default_vectorizer
+
+
+def _banking():
+    return corpora.count_texts(pd.read_parquet(corpora.corpus_file("banking77.parquet"))["text"])[0]
+
+
+def _german_news():
+    path = corpora.corpus_file("de_10kgnad.csv.gz")
+    texts = pd.read_csv(path, sep=";", quotechar="'", header=None)[1]
+    return default_vectorizer(device="cpu").fit_transform(texts.tolist())
+
 
 CORPORA = {
     "20 Newsgroups": corpora.newsgroups_counts,
     "KOS": functools.partial(corpora.uci, "kos"),
     "NIPS": functools.partial(corpora.uci, "nips"),
 }
+MORE_CORPORA = {"German news": _german_news, "banking": _banking, "NYT-shaped": corpora.nyt_shaped}
 CASES = (("20 Newsgroups", 128), ("20 Newsgroups", 50), ("KOS", 50), ("NIPS", 50))
+MORE_CASES = (("German news", 30), ("banking", 50), ("NYT-shaped", 128))
 SEEDS = (0, 1, 2)
 
 
 @functools.cache
 def _split(name):
-    return heldout.split(CORPORA[name]())
+    return heldout.split((CORPORA | MORE_CORPORA)[name]())
 
 
 def _perplexity(name, lda):
     return _split(name).perplexity(lda, lda.doc_topic_prior_)
 
 
-def _shared_words(lda, other):
+def _top_ten(lda):
+    return lda.model_.top_columns(10)
+
+
+def _shared_words(ours, theirs):
     """For each pair of topics, how many of their top ten words agree."""
-    ours, theirs = lda.model_.top_columns(10), other.model_.top_columns(10)
-    return ((ours[:, None, :, None] == theirs[None, :, None, :]) & (theirs[:, None] >= 0)).sum(
-        (2, 3)
-    )
+    agree = (ours[:, None, :, None] == theirs[None, :, None, :]) & (theirs[:, None] >= 0)
+    return agree.sum(axis=(2, 3))
 
 
-def _found_again(lda, other):
-    """The share of topics with seven of ten top words in common, after pairing them one to one."""
-    shared = _shared_words(lda, other)
-    return np.mean(shared[linear_sum_assignment(shared, maximize=True)] >= 7)
+def _found_again(tops):
+    """The share of topics with seven of ten top words in common, after pairing two fits' topics."""
+    shared = [_shared_words(*pair) for pair in itertools.combinations(tops, 2)]
+    return np.mean([pair[linear_sum_assignment(pair, maximize=True)] >= 7 for pair in shared])
 
 
-def better_models(cases=CASES):
-    """The last sample, the average and the consensus, each as the mean of three seeds."""
-    header("corpus", "K", "settings", "perplexity", "NPMI", "found again")
-    for name, n_topics in cases:
+def _timed(lda, counts):
+    began = time.perf_counter()
+    return lda.fit(counts), time.perf_counter() - began
+
+
+def better_models(cases=CASES + MORE_CASES, n_inits=(1, "auto"), **parameters):
+    """One chain and the default, as the mean of three seeds, with the median time of a fit."""
+    header("corpus", "K", "chains", "sweeps", "perplexity", "NPMI", "found again", "s")
+    for (name, n_topics), n_init in itertools.product(cases, n_inits):
         train = _split(name).train
-        for settings in ({"average": False}, {}, {"n_init": 8}):
-            fits = [LDA(n_topics, random_state=seed, **settings).fit(train) for seed in SEEDS]
-            row(
-                name,
-                n_topics,
-                ", ".join(f"`{key}={value}`" for key, value in settings.items()) or "defaults",
-                f"{np.mean([_perplexity(name, lda) for lda in fits]):,.0f}",
-                f"{np.mean([lda.coherence(train) for lda in fits]):.3f}",
-                f"{np.mean([_found_again(fits[i - 1], fits[i]) for i in range(len(fits))]):.0%}",
-            )
+        make = functools.partial(LDA, n_topics, n_init=n_init, **parameters)
+        fits, seconds = zip(*(_timed(make(random_state=s), train) for s in SEEDS), strict=True)
+        row(
+            name,
+            n_topics,
+            fits[0].n_init_,
+            fits[0].n_iter_,
+            f"{np.mean([_perplexity(name, lda) for lda in fits]):,.0f}",
+            f"{np.mean([np.nanmean(lda.coherence(train)) for lda in fits]):.3f}",
+            f"{_found_again(map(_top_ten, fits)):.0%}",
+            f"{np.median(seconds):.2f}",
+        )
 
 
-def cost(n_topics=128):
-    """What averaging and a consensus add to a fit, as the least of three runs."""
-    train = _split("20 Newsgroups").train
-    header("20 Newsgroups, K = 128", "sampling, s", "whole fit, s")
-    for settings in ({"average": False}, {}, {"n_init": 8}):
-        runs = []
-        for seed in SEEDS:
-            heard, began = [], time.perf_counter()
-            lda = LDA(n_topics, random_state=seed, **settings)
-            lda.set_callbacks(Watcher(heard.append)).fit(train)
-            runs.append((heard[-1].seconds, time.perf_counter() - began))
-        row(settings or "defaults", *(f"{seconds:.3f}" for seconds in np.min(runs, axis=0)))
+def tomotopy_again(n_topics=128, sweeps=500):
+    """tomotopy's defaults on 20 Newsgroups, measured as `better_models` does."""
+    split = _split("20 Newsgroups")
+    fits = [defaults.fit_tomotopy(split.train, n_topics, seed, sweeps) for seed in SEEDS]
+    perplexity = np.mean([split.perplexity(*fitted[:2]) for fitted in fits])
+    models = [LDA.from_topic_word(fitted.topic_word, None) for fitted in fits]
+    npmi = np.mean([lda.coherence(split.train) for lda in models])
+    header("perplexity", "NPMI", "found again")
+    row(f"{perplexity:,.0f}", f"{npmi:.3f}", f"{_found_again(map(_top_ten, models)):.0%}")
+
+
+def _trials_and_all(train, n_topics, n_shards):
+    """A fit of eight chains, the seconds until its last chain began, and its seconds in all."""
+    heard, began = [], time.perf_counter()
+    watcher = Watcher(lambda progress: heard.append((progress.chain, time.perf_counter())))
+    lda = LDA(n_topics, n_init=8, n_shards=n_shards, device="cpu", random_state=0)
+    lda, seconds = _timed(lda.set_callbacks(watcher), train)
+    return lda, max(moment for chain, moment in heard if chain < 8) - began, seconds
+
+
+def side_by_side(name="20 Newsgroups", n_topics=50):
+    """Eight chains on one CPU worker of one thread, and on two."""
+    header("workers", "shards of the last chain", "trials, s", "whole fit, s", "the same model")
+    train, first = _split(name).train, None
+    local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    for n_workers, shard_numbers in ((1, [1]), (2, [1, None])):
+        with LocalCluster(n_workers=n_workers, **local) as cluster, Client(cluster):
+            LDA(n_topics, n_init=2, max_iter=2, n_shards=n_workers, device="cpu").fit(train)
+            for n_shards in shard_numbers:
+                lda, trials, seconds = _trials_and_all(train, n_topics, n_shards)
+                first = first or lda
+                same = np.array_equal(lda.components_, first.components_)
+                row(n_workers, lda.n_shards_, f"{trials:.1f}", f"{seconds:.1f}", same)
 
 
 def retraining(n_topics=20):
@@ -91,7 +137,9 @@ def retraining(n_topics=20):
             old = LDA(n_topics, random_state=2 * seed).fit(train[:-fifth])
             new = functools.partial(LDA, n_topics, random_state=2 * seed + 1)
             fits = [new().fit(train[fifth:], start_from=start) for start in (None, old)]
-            kept = [(_shared_words(old, lda).diagonal() >= 7).sum() for lda in fits]
+            kept = [
+                (_shared_words(_top_ten(old), _top_ten(lda)).diagonal() >= 7).sum() for lda in fits
+            ]
             runs.append([*kept, *(_perplexity(name, lda) for lda in fits)])
         means = np.mean(runs, axis=0)
         row(name, *(f"{n:.1f}" for n in means[:2]), *(f"{p:,.0f}" for p in means[2:]))
@@ -122,12 +170,13 @@ def planted(n_topics, seed=0, length=100):
     return sparse.csr_matrix((np.ones_like(docs), (docs, words)), shape=(n_docs, n_words))
 
 
-def choosing(names=(12, 40, 150, *CORPORA)):
+def choosing(names=(12, 40, 150, *CORPORA), seeds=SEEDS, **parameters):
     """The search of `choose_topics`, on planted topics and on real text."""
-    header("corpus", "chosen", "numbers tried", "seconds")
-    for name in names:
+    header("corpus", "seed", "chosen", "range", "numbers tried", "seconds")
+    for name, seed in itertools.product(names, seeds):
         counts = CORPORA[name]() if name in CORPORA else planted(name)
         began = time.perf_counter()
-        table, best = choose_topics(counts, random_state=0)
+        found = choose_topics(counts, random_state=seed, **parameters)
+        seconds = f"{time.perf_counter() - began:.0f}"
         label = name if name in CORPORA else f"{name} planted topics"
-        row(label, best.n_components, len(table), f"{time.perf_counter() - began:.0f}")
+        row(label, seed, found.best.n_components, found.range, len(found.table), seconds)
