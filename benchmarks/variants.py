@@ -134,14 +134,16 @@ def planted(n_docs=5000, n_topics=20, n_words=2000):
         row(length, f"{np.corrcoef(truth.ravel(), found)[0, 1]:.3f}", f"{slope:.2f}")
 
 
-def _tokens_per_second(lda, counts, **given):
-    """Over one chain's sweeps and all that is learned between them, after a fit that compiles."""
+def _timed(lda, counts, **given):
+    """Tokens a second: over one chain's sweeps and learning, and over the whole fit's CPU time."""
     reports, sweeps = [], lda.max_iter
     lda.set_params(random_state=0, **{"n_init": 1} if "n_init" in lda.get_params() else {})
-    few = {name: value[:3000] for name, value in given.items()}
-    lda.set_params(max_iter=171).fit(counts[:3000], **few)
+    few = {name: value[:300] for name, value in given.items()}
+    lda.set_params(max_iter=166).fit(counts[:300], **few)  # compiles
+    began = time.process_time()
     lda.set_params(max_iter=sweeps).set_callbacks(Watcher(reports.append)).fit(counts, **given)
-    return lda.n_tokens_ * lda.n_iter_ / reports[-1].seconds
+    n_sampled = lda.n_tokens_ * lda.n_iter_
+    return n_sampled / reports[-1].seconds, n_sampled / (time.process_time() - began)
 
 
 def gpu_speed(counts=None):
@@ -150,28 +152,24 @@ def gpu_speed(counts=None):
     n_docs, options = counts.shape[0], {"max_iter": SWEEPS, "device": "cuda"}
     frame = pd.DataFrame({"desk": rng.integers(20, size=n_docs), "day": rng.random(n_docs)})
 
-    def tags(n_labels):
-        return {"y": pd.Series(rng.integers(n_labels, size=(n_docs, 3)).tolist())}
-
-    header("model", "topics", "G tokens/s", "of LDA's")
-    plain = _tokens_per_second(LDA(128, **options), counts)
-    row("LDA", 128, f"{plain / 1e9:.1f}", "")
-    for name, lda, given in [
-        ("20 categories", CovariateLDA(128, "C(desk)", **options), {"covariates": frame}),
-        (
-            "those and a spline",
-            CovariateLDA(128, "C(desk) + bs(day, df=8)", **options),
-            {"covariates": frame},
-        ),
-        ("3 of 120 labels, 8 free topics", LabeledLDA(1, 8, **options), tags(120)),
-        ("3 of 10,000 labels, 8 free topics", LabeledLDA(1, 8, **options), tags(10_000)),
-    ]:
-        speed = _tokens_per_second(lda, counts, **given)
+    def show(name, lda, **given):
+        speed = _timed(lda, counts, **given)[0]
         row(name, lda.n_components, f"{speed / 1e9:.1f}", f"{speed / plain:.0%}")
 
+    def tags(n_labels):
+        return pd.Series(rng.integers(n_labels, size=(n_docs, 3)).tolist())
 
-def cpu_speed(shapes=(None, (6, 8), (1, 4)), sweeps=200, peer_sweeps=40):
-    """One thread, on 20 Newsgroups with its groups. tomotopy weighs every topic in every sweep.
+    header("model", "topics", "G tokens/s", "of LDA's")
+    plain = _timed(LDA(128, **options), counts)[0]
+    row("LDA", 128, f"{plain / 1e9:.1f}", "")
+    for formula in ("C(desk) + bs(day, df=8)", "C(desk)"):
+        show(formula, CovariateLDA(128, formula, **options), covariates=frame)
+    for n_labels in (120, 10_000):
+        show(f"3 of {n_labels:,} labels", LabeledLDA(1, 8, **options), y=tags(n_labels))
+
+
+def cpu_speed(shapes=(None, (6, 8), (1, 4)), sweeps=200, peer_sweeps=30):
+    """One thread's CPU time, on 20 Newsgroups: our whole fit, and tomotopy's sweeps alone.
 
     A shape is the topics of a label and the free ones, or None for covariates.
     """
@@ -181,14 +179,14 @@ def cpu_speed(shapes=(None, (6, 8), (1, 4)), sweeps=200, peer_sweeps=40):
     for shape in shapes:
         if shape is None:
             lda, peer = CovariateLDA(128, "group", **options), {"kind": "DMRModel", "k": 128}
-            ours = _tokens_per_second(lda, split.train, covariates=pd.DataFrame({"group": labels}))
+            ours = _timed(lda, split.train, covariates=pd.DataFrame({"group": labels}))[1]
         else:
             lda = LabeledLDA(*shape, **options)
             peer = {"kind": "PLDAModel", "topics_per_label": shape[0], "latent_topics": shape[1]}
-            ours = _tokens_per_second(lda, split.train, y=labels)
-        model, began = _peer(counts=split.train, labels=labels, **peer), time.perf_counter()
+            ours = _timed(lda, split.train, y=labels)[1]
+        model, began = _peer(counts=split.train, labels=labels, **peer), time.process_time()
         model.train(peer_sweeps, workers=1)
-        theirs = lda.n_tokens_ * peer_sweeps / (time.perf_counter() - began)
+        theirs = lda.n_tokens_ * peer_sweeps / (time.process_time() - began)
         speeds = f"{ours / 1e6:.1f}", f"{theirs / 1e6:.1f}", f"{ours / theirs:.1f}"
         row(type(lda).__name__, model.k, *speeds)
 
