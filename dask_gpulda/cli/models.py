@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import uuid
 from collections.abc import Iterator
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 
 Options = dict[str, Any]
 
+#: Arrow decodes less Parquet than this before a new process has imported cuDF.
+_WORTH_CUDF_BYTES = 2**28
+
 
 def load(url: str, tokenizer: str | None, storage: Options) -> LDA:
     """The model at `url`, with the tokenizer that `--tokenizer` names."""
@@ -28,19 +32,27 @@ def load(url: str, tokenizer: str | None, storage: Options) -> LDA:
     return LDA.load(url, tokenizer=values.tokenizer(tokenizer), storage_options=storage)
 
 
+def read(inputs: list[str], reading: Reading, storage: Options, **more: Any) -> Corpus:
+    """The corpus that the flags describe."""
+    from dask_gpulda import read_corpus
+    from dask_gpulda.base.client import current_client
+
+    corpus = read_corpus(inputs, **{**reading.arguments(), **more}, storage_options=storage)
+    if current_client() is None and sum(file.size for file in corpus.files) < _WORTH_CUDF_BYTES:
+        return dataclasses.replace(corpus)  # A copy has only the CPU's reader.
+    return corpus
+
+
 def read_for(
     lda: LDA, inputs: list[str], reading: Reading, storage: Options, **more: Any
 ) -> Corpus:
     """A corpus for a fitted model. Counts without words are taken to be in the model's columns."""
-    from dask_gpulda import read_corpus
-
-    arguments = {**reading.arguments(), **more, "storage_options": storage}
-    corpus = read_corpus(inputs, **arguments)
+    corpus = read(inputs, reading, storage, **more)
     bare_counts = corpus.text_column is None and corpus.vocabulary is None
     # Such a file may be as narrow as the last word that it happens to use.
     if bare_counts and corpus.documents.shape[1] < lda.n_features_in_:
         words = lda.vocabulary_ or list(map(str, range(lda.n_features_in_)))
-        corpus = read_corpus(inputs, **arguments, vocabulary=words)
+        corpus = read(inputs, reading, storage, **more, vocabulary=words)
     return corpus
 
 

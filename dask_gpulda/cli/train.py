@@ -52,7 +52,6 @@ def fit(
         raise InputError("--scores is for --topics auto")
     variant.check(modelling)
 
-    from dask_gpulda import read_corpus
     from dask_gpulda.cli.ledger import Ledger, digests
     from dask_gpulda.cli.rehearsal import rehearsing
     from dask_gpulda.cli.watch import Watcher
@@ -94,9 +93,7 @@ def fit(
         parameters |= {"vectorizer": vectorizer, **_for_this_run(placement, running, common)}
         with running_on(placement), watcher.deferring_sigterm():
             began = time.monotonic()
-            corpus = read_corpus(
-                inputs, **reading.arguments(), keep=variant.keep, storage_options=storage
-            )
+            corpus = models.read(inputs, reading, storage, keep=variant.keep)
             # Files may have arrived while the workers were starting.
             runs = record.extended([], settings, record.stamps(corpus.files))
             _announce(corpus)
