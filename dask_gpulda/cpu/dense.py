@@ -43,6 +43,19 @@ def _count_document(doc_topic: Vector, corpus: Corpus, doc: int, long_row: int) 
 
 
 @inlined
+def _prefetch_row(word_topic: Vector, row: int, n_topics: int) -> None:
+    """Loops of a fixed length are written out by the compiler."""
+    for line in range(3):
+        prefetch(word_topic, row + LANES * line, to_write=False)
+    if n_topics > 2 * LANES:
+        for line in range(3, 5):
+            prefetch(word_topic, row + LANES * line, to_write=False)
+    if n_topics > 4 * LANES:
+        for line in range(5, 9):
+            prefetch(word_topic, row + LANES * line, to_write=False)
+
+
+@inlined
 def _reweigh(
     weights: Vector, doc_topic: Vector, alpha: Vector, first: int, k: int, factors: Factors
 ) -> None:
@@ -92,8 +105,7 @@ def sample_pieces(
             for seat in range(U64(n_seats)):
                 token, first = starts[seat] + step, seat * width
                 next_row = (words[min(token + U64(1), last_token)] - first_word) * n_topics
-                for column in range(0, n_topics + LANES - 1, LANES):
-                    prefetch(word_topic, next_row + column, to_write=False)
+                _prefetch_row(word_topic, next_row, n_topics)
                 # The word's row is shared, so the token leaves it by way of its topic's weight.
                 old = topics[token]
                 count = word_topic[U64(words[token] - first_word), old]

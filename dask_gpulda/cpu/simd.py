@@ -8,6 +8,7 @@ Offsets count an array's items from its start, whatever its shape.
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from numba import extending, njit, types
 from numba.core import cgutils
 
 LANES = 16
+_WRITTEN_OUT = 8 * LANES
 
 #: An unsigned index spares Numba its test for a negative one.
 U64: Any = np.uint64
@@ -111,8 +113,14 @@ def lane_sums(
             _accumulate(builder, total, terms, out, at)
 
         last = builder.and_(builder.sub(size, size.type(1)), size.type(-LANES))
-        with cgutils.for_range_slice(builder, size.type(0), last, size.type(LANES)) as (at, _):
-            add(_load(builder, count, at, _INTS), at)
+        # A short row is written out, since a loop's own instructions would be a third of its work.
+        with ExitStack() as nested:
+            for at in map(size.type, range(0, _WRITTEN_OUT, LANES)):
+                nested.enter_context(builder.if_then(builder.icmp_signed("<", at, last)))
+                add(_load(builder, count, at, _INTS), at)
+            first, step = size.type(_WRITTEN_OUT), size.type(LANES)
+            with cgutils.for_range_slice(builder, first, last, step) as (at, _):
+                add(_load(builder, count, at, _INTS), at)
         add(_load_first(builder, count, last, builder.sub(size, last)), last)
         return context.get_dummy_value()
 
