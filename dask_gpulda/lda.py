@@ -78,7 +78,8 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     vectorizer : CountVectorizer, optional
         Turns text into counts; None is `default_vectorizer()`. A copy of it is fitted.
     seed_words : dict, optional
-        Words to pull topics towards, by topic number.
+        Words to pull topics towards, by a topic's number or by the name that it is to have, as
+        in ``{"Oil": ["crude", "opec"]}``.
     random_state : int or RandomState, optional
     verbose : int
         Whether to show progress, speed and time left on standard error.
