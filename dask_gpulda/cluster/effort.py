@@ -42,7 +42,7 @@ class _Allowance(NamedTuple):
     last_chain: int
 
 
-_ALLOWANCES = {"cpu": _Allowance(360, 250), "cuda": _Allowance(170, _SETTLED_SWEEPS)}
+_ALLOWANCES = {"cpu": _Allowance(320, 250), "cuda": _Allowance(170, _SETTLED_SWEEPS)}
 
 #: A GPU may always take so many seconds for the trials and for the last chain, by `Work`'s figures
 #: and the time to launch a batch.
@@ -77,7 +77,7 @@ def chosen_effort(job: Job, work: Work, with_trials: bool = True) -> Effort:
         n_tokens=math.ceil(work.n_tokens * share),
         n_cells=math.ceil(work.n_cells * share),
         n_docs=math.ceil(work.n_docs * share),
-        n_topics=_trial_topics(work.n_topics),
+        n_topics=_trial_topics(work),
         prior_bytes=0,
     )
     has_documents = share == 1 or sample.n_docs >= work.n_topics
@@ -101,17 +101,18 @@ def _gains_by_chains(job: Job) -> bool:
     return compares and job.sampler.method == "gibbs" and job.guides.start_from is None
 
 
-def _trial_topics(n_topics: int) -> int:
-    if n_topics > _MOST_COMPARED_TOPICS:
-        return n_topics
-    return n_topics + min(int(_SPARE_TOPICS * n_topics), _MOST_SPARE_TOPICS)
+def _trial_topics(work: Work) -> int:
+    n_topics = work.n_topics + min(int(_SPARE_TOPICS * work.n_topics), _MOST_SPARE_TOPICS)
+    if work.device == "cpu" and work.n_topics <= FEW_TOPICS:
+        return min(n_topics, FEW_TOPICS)  # a CPU has no time for the sampler of many topics
+    return n_topics if work.n_topics <= _MOST_COMPARED_TOPICS else work.n_topics
 
 
 def _share(work: Work) -> float:
     """Of the documents in a trial's sample, which is one chunk."""
     by_tokens = _TOKENS_PER_TOPIC * work.n_topics / work.n_tokens
     by_documents = _DOCUMENTS_PER_TOPIC * work.n_topics / work.n_docs
-    one_chunk = 1 / replace(work, n_topics=_trial_topics(work.n_topics)).chunks_per_shard(1)
+    one_chunk = 1 / replace(work, n_topics=_trial_topics(work)).chunks_per_shard(1)
     return min(max(by_tokens, by_documents), one_chunk)
 
 
