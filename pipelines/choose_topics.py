@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("inputs", nargs="+", help="files, globs or folders, or their URLs")
     parser.add_argument("--text-column")
     parser.add_argument("--topics", type=int, nargs="+", help="without these, it searches")
-    parser.add_argument("--sweeps", type=int, default=300)
+    parser.add_argument("--sweeps", type=int, help="by default, chosen by the fit")
     parser.add_argument("--tolerance", help="accepted, with a warning that it has no effect")
     parser.add_argument("--out", help="a CSV file for the scores")
     parser.add_argument("--model", help="a folder for the chosen model")
@@ -28,7 +28,7 @@ def main() -> None:
         print("--tolerance has no effect: see docs/tuning.md for the rule", file=sys.stderr)
     with Client(args.scheduler) if args.scheduler else nullcontext():
         corpus = read_corpus(args.inputs, text_column=args.text_column)
-        choice = choose_topics(corpus, args.topics, max_iter=args.sweeps, random_state=0)
+        choice = choose_topics(corpus, args.topics, max_iter=args.sweeps or "auto", random_state=0)
 
     if args.out:
         choice.table.to_csv(args.out)

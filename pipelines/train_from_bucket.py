@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("--out", required=True, help="the model's folder")
     parser.add_argument("--text-column")
     parser.add_argument("--topics", type=int, default=100)
-    parser.add_argument("--sweeps", type=int, default=500)
+    parser.add_argument("--sweeps", type=int, help="by default, chosen by the fit")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--checkpoint-every", default="60s")
     parser.add_argument("--storage-options", type=json.loads, help="JSON, for fsspec")
@@ -34,7 +34,7 @@ def main() -> None:
         run = f"{corpus.fingerprint[:16]}-{args.topics}-{args.seed}"
         lda = LDA(
             n_components=args.topics,
-            max_iter=args.sweeps,
+            max_iter=args.sweeps or "auto",
             random_state=args.seed,
             checkpoint_dir=f"{args.out.rstrip('/')}-checkpoints/{run}",
             checkpoint_every=args.checkpoint_every,
