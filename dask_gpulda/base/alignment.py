@@ -67,8 +67,11 @@ def persisted(rows: Any) -> Any:
         return rows
     import dask
 
+    if isinstance(rows, list):
+        # Each part has the graph of all, which Dask would optimise for each.
+        return list(dask.persist(*rows, optimize_graph=False))
     with dask.config.set(_AS_PARTITIONED):
-        return list(dask.persist(*rows)) if isinstance(rows, list) else rows.persist()
+        return rows.persist()
 
 
 def zipped(documents: Any, frames: Mapping[str, Any], labelled: bool = False) -> list[Any]:
@@ -110,7 +113,7 @@ class Runs:
         self._is_lazy = isinstance(rows, list)
         self._parts = persisted(rows) if self._is_lazy else [rows]
         lengths = [self._call(_n_rows, part) for part in self._parts]
-        lengths = list(compute(*lengths)) if self._is_lazy else lengths
+        lengths = list(compute(*lengths, optimize_graph=False)) if self._is_lazy else lengths
         self.n_rows = sum(lengths)
         starts = list(accumulate(lengths, initial=0))
         self._runs = [self._run(starts, first) for first in range(0, max(self.n_rows, 1), RUN)]
@@ -135,7 +138,7 @@ class Runs:
             self._call(_rows, self._parts[part], max(first - starts[part], 0), end - starts[part])
             for part in range(first_part, end_part)
         ]
-        return self._call(joined, pieces) if len(pieces) > 1 else pieces[0]
+        return self._call(_of_list, joined, *pieces) if len(pieces) > 1 else pieces[0]
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return task(function, *arguments) if self._is_lazy else function(*arguments)
@@ -160,8 +163,8 @@ def reduced(
 ) -> Any:
     """`finish` of the delayed `results`, which the workers merge a few at a time, in order."""
     shared = constant(merge, "merge")
-    whole = tree(lambda some: task(call, shared, some), results)
-    return compute(task(call, constant(finish, "finish"), whole))[0]
+    whole = tree(lambda some: task(_of_list, shared, *some), results)
+    return compute(task(call, constant(finish, "finish"), whole), optimize_graph=False)[0]
 
 
 def paired(frame: Any, n_documents: int, labels: Any = None, what: str = "columns") -> pd.DataFrame:
@@ -219,6 +222,11 @@ def _two_orders(what: str) -> InputError:
 
 def _edges(n_rows: Sequence[int]) -> Iterator[tuple[int, int]]:
     return pairwise(accumulate(n_rows, initial=0))
+
+
+def _of_list(function: Callable[[list[Any]], Any], *items: Any) -> Any:
+    """Given a list of delayed items, Dask would optimise their graphs anew for each task."""
+    return function(list(items))
 
 
 def _tuple(*values: Any) -> tuple[Any, ...]:

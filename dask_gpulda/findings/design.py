@@ -52,6 +52,13 @@ class _Entries(NamedTuple):
     def missing(self) -> np.ndarray:
         return np.isnan(self.values).any(axis=1)
 
+    def as_dense(self) -> np.ndarray:
+        matrix = self.values
+        if self.values.shape[1] < self.width:
+            matrix = np.zeros((len(self.values), self.width))
+            np.put_along_axis(matrix, self.places, self.values, axis=1)
+        return np.where(self.missing[:, None], np.nan, matrix)
+
     def as_sparse(self) -> sparse.csr_matrix:
         """A row with a missing value is empty."""
         values = np.where(self.missing[:, None], 0.0, self.values)
@@ -127,10 +134,7 @@ class Design:
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """Rows by `names`. Whatever depends on a missing value is NaN."""
-        entries = self._entries(frame)
-        return np.hstack(
-            [np.where(own.missing[:, None], np.nan, own.as_sparse().toarray()) for own in entries]
-        )
+        return np.hstack([own.as_dense() for own in self._entries(frame)])
 
     def _entries(self, frame: pd.DataFrame, new_as_missing: bool = False) -> list[_Entries]:
         _require(self.columns, frame)

@@ -46,7 +46,11 @@ def as_labels(values: pd.Series) -> tuple[np.ndarray, list[str]]:
         codes, distinct = pd.factorize(values)
     except (TypeError, NotImplementedError):
         raise InputError(f"{values.name!r} must have one value a document, not lists") from None
-    label_codes, labels = pd.factorize(np.array([label(one) or None for one in distinct], object))
+    if distinct.dtype.kind in "iu":
+        return codes, np.asarray(distinct).astype(str).tolist()
+    label_codes, labels = pd.factorize(
+        np.array([label(one) or None for one in distinct.tolist()], object)
+    )
     return np.append(label_codes, -1)[codes], labels.tolist()
 
 
