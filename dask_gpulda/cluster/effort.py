@@ -59,8 +59,8 @@ class Effort(NamedTuple):
     trial_sweeps: int
     share: float
     sample: Work
-    #: Whether the `n_init` chains are whole ones on the fit's shards, in turn, and not trials.
-    in_turn: bool
+    #: If not, any chains before the last are whole ones on the fit's shards, one after another.
+    has_trials: bool
 
 
 def chain_seed(seed: int, chain: int) -> int:
@@ -92,7 +92,8 @@ def chosen_effort(job: Job, work: Work, with_trials: bool = True) -> Effort:
         trial_sweeps = _SETTLED_SWEEPS
     elif n_init > 1 and job.sweeps.may_shorten:
         max_iter = last_sweeps
-    return Effort(n_init, max_iter, min(trial_sweeps, max_iter), share, sample, not with_trials)
+    has_trials = with_trials and n_init > 1
+    return Effort(n_init, max_iter, min(trial_sweeps, max_iter), share, sample, has_trials)
 
 
 def _gains_by_chains(job: Job) -> bool:

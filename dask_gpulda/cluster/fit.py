@@ -16,6 +16,7 @@ from scipy import sparse
 from dask_gpulda.base import steps
 from dask_gpulda.base.client import WorkerLost, clear_frames, default_threads
 from dask_gpulda.base.runner import Runner, make_runner
+from dask_gpulda.base.storage import Folder
 from dask_gpulda.cluster import checkpoints, tasks, trial_checkpoints
 from dask_gpulda.cluster.chain import Chain
 from dask_gpulda.cluster.effort import Effort, chain_seed, chosen_effort
@@ -119,27 +120,29 @@ class _Driver:
 
     def _plan(self) -> None:
         """Choose the effort and the seed: those of an unfinished fit, if there is one."""
-        job, corpus, seed = self._job, self._corpus, self._job.seed
-        work = work_of(corpus, job.sampler)
+        job, seed = self._job, self._job.seed
+        work = work_of(self._corpus, job.sampler)
         self._effort = chosen_effort(job, work)
         if (folder := job.saving.folder) is not None:
             checkpoints.check_shared(self._runner, folder)
-            first_chain = self._unfinished(0, self._first_whole_chain(), seed)
-            if self._effort.n_init > 1:
-                is_old = first_chain is not None and first_chain.version < _FIRST_WITH_TRIALS
-                name = job.fingerprint(corpus.identity, f"seed {seed}")
-                if trial_checkpoints.follows_earlier_release(folder, name, found_one=is_old):
-                    self._effort = chosen_effort(job, work, with_trials=False)
-            if self._effort.n_init == 1 or self._effort.in_turn:
-                first_chain = self._unfinished(0, self._first_whole_chain(), seed)
-                seed = first_chain.seed if first_chain else seed
-            elif seed is None:
+            if self._effort.has_trials and self._resumes_earlier_release(folder):
+                self._effort = chosen_effort(job, work, with_trials=False)
+            if seed is None and self._effort.has_trials:
                 seed = trial_checkpoints.saved_seed(folder, self._trials_fingerprint())
+            elif seed is None and (found := self._unfinished(0, self._first_whole_chain(), None)):
+                seed = found.seed
         self._seed = secrets.randbits(32) if seed is None else seed
 
+    def _resumes_earlier_release(self, folder: Folder) -> bool:
+        job = self._job
+        found = self._unfinished(0, job, job.seed)
+        is_old = found is not None and found.version < _FIRST_WITH_TRIALS
+        name = job.fingerprint(self._corpus.identity, f"seed {job.seed}")
+        return trial_checkpoints.follows_earlier_release(folder, name, found_one=is_old)
+
     def _first_whole_chain(self) -> Job:
-        in_turn = self._effort.n_init > 1 and self._effort.in_turn
-        return _with_sweeps(self._job, self._effort.trial_sweeps) if in_turn else self._job
+        effort = self._effort
+        return _with_sweeps(self._job, effort.trial_sweeps) if effort.n_init > 1 else self._job
 
     def _trials_fingerprint(self) -> str:
         effort = self._effort
@@ -211,7 +214,7 @@ class _Driver:
     def _consensus(self) -> Result:
         """Run `n_init` chains, and a last one from the topics on which they agree."""
         effort = self._effort
-        topics = self._chains_in_turn() if effort.in_turn else self._trials()
+        topics = self._trials() if effort.has_trials else self._chains_in_turn()
         steps.begin("finding the consensus")
         chains = Chains(topics, self._job.sampler.n_threads or default_threads())
         job = _with_sweeps(self._job, effort.max_iter)

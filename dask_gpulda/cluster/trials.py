@@ -74,9 +74,9 @@ class Trials:
         start = priors.starting_priors(work.n_topics, work.n_tokens, work.n_docs, work.n_words)
         self._priors = tuple(priors.of_a_trial(start, job.priors, effort.trial_sweeps))
         frequency = np.ceil(corpus.frequency * effort.share).astype(np.int64)
-        self._guide = job.guides.counts(frequency, job.sampler.n_topics)
-        if self._guide is not None:
-            self._guide.resize(work.n_words, work.n_topics)
+        if (guide := job.guides.counts(frequency, job.sampler.n_topics)) is not None:
+            guide.resize(work.n_words, work.n_topics)
+        self._guide = None if guide is None else runner.share(guide)
         self._found = [] if checkpoints is None else checkpoints.load()[: effort.n_init]
         self._rooms: dict[str, _Room] = {}
         #: The chunks in use, by worker and sample.
@@ -89,7 +89,7 @@ class Trials:
 
         It may be called again after a loss, and then repeats only the chains that had not ended.
         """
-        steps.begin("compiling and setting up")
+        steps.begin("running trial chains")
         self._chunks = {}
         unsaved_sweeps, saved_at = 0, time.monotonic()
         unfinished: list[sparse.csr_matrix] = []
@@ -146,7 +146,6 @@ class Trials:
         ]
         states, sweep = runner.detach(runner.run(planned)[0], workers), 0
         order = list(chained(*dealt.values()))
-        steps.begin("sampling")
         while sweep < self._effort.trial_sweeps and not (self._stopped and sweep):
             end = min(sweep + self._window_sweeps, self._effort.trial_sweeps)
             sweeps, began = range(sweep + 1, end + 1), time.perf_counter()
