@@ -97,7 +97,7 @@ def timed_row(name, job, n_runs=3):
 
 
 def fit_and_save(files, n_topics=128, max_iter=200, read=read_corpus):
-    lda = LDA(n_topics, max_iter=max_iter, n_init=1, random_state=0).fit(read(files))
+    lda = LDA(n_topics, max_iter=max_iter, random_state=0).fit(read(files))
     steps.begin("saving")
     lda.save(files.with_name("model"))
     return lda
