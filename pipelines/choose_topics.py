@@ -4,7 +4,6 @@ python pipelines/choose_topics.py news.parquet --topics 20 50 100 200 --out scor
 """
 
 import argparse
-import sys
 from contextlib import nullcontext
 
 from distributed import Client
@@ -18,14 +17,11 @@ def main() -> None:
     parser.add_argument("--text-column")
     parser.add_argument("--topics", type=int, nargs="+", help="without these, it searches")
     parser.add_argument("--sweeps", type=int, help="by default, chosen by the fit")
-    parser.add_argument("--tolerance", help="accepted, with a warning that it has no effect")
     parser.add_argument("--out", help="a CSV file for the scores")
     parser.add_argument("--model", help="a folder for the chosen model")
     parser.add_argument("--scheduler", help="a Dask scheduler; without one, this process works")
     args = parser.parse_args()
 
-    if args.tolerance is not None:
-        print("--tolerance has no effect: see docs/tuning.md for the rule", file=sys.stderr)
     with Client(args.scheduler) if args.scheduler else nullcontext():
         corpus = read_corpus(args.inputs, text_column=args.text_column)
         choice = choose_topics(corpus, args.topics, max_iter=args.sweeps or "auto", random_state=0)
