@@ -109,7 +109,7 @@ def _sweep_seconds(client, work, schedule, busy, sweeps):
     return seconds
 
 
-def eight_gpus(schedules=("auto", "diagonal", "2x4", "4x2"), n_gpus=8, n_tokens=10**10, sweeps=50):
+def eight_gpus(schedules=("auto", "diagonal", "2x4"), n_gpus=8, n_tokens=10**10, sweeps=50):
     """By the "peer" transport, in a window of about the length that a fit takes."""
     work = nyt_shaped_work(n_tokens)
     ideal = work.sampling_seconds(n_gpus)

@@ -28,12 +28,14 @@ _LARGE_MODEL = 1 << 29
 
 #: What an epoch costs a worker beside its tokens, and a block's move beside its bytes.
 EPOCH_SECONDS, HOP_SECONDS = 0.0005, 0.0015
+#: What each of several messages that are sent at once adds.
+_MESSAGE_SECONDS = 0.0005
 #: Between two workers over TCP. The planner assumes no more of NCCL, so that the transport has no
 #: say in the number of shards, and so none in the model.
 BYTES_PER_SECOND = 1e9
 #: A GPU takes as long to begin a document's piece as to sample so many tokens, with few topics and
 #: with more. What a CPU loses so, it gains from its cache.
-_PIECE_TOKENS = 5, 11
+_PIECE_TOKENS = 7, 14
 #: Each of several shards handles the whole model once a sweep, however few its tokens.
 _COUNTS_PER_SECOND = {"cpu": 8e7, "cuda": 4e9}
 #: With fewer tokens in an epoch, halving the blocks costs more than it hides.
@@ -174,12 +176,14 @@ class Work:
         """Of one of several shards in a sweep, whose tokens as one block would take `sampling`."""
         return sampling * self.slowing(n_blocks) + n_blocks * EPOCH_SECONDS + self.handling_seconds
 
-    def moving_seconds(self, network: float) -> float:
-        """For all the counts to cross the network once, packed."""
+    def moving_seconds(self, network: float, changes: bool = False) -> float:
+        """For all the counts, or a sweep's changes to them, to cross the network once, packed."""
         if METHODS[self.method].unit != 1:
             return self.count_bytes / network
         n_counts = self.n_words * self.n_topics
-        packed = min(8 * self.n_tokens, n_counts + 8 * self.n_tokens / 256, self.count_bytes)
+        # A count takes a byte, and 8 more if it is large. A change is about its count's root.
+        n_large = self.n_tokens / (256**2 if changes else 256)
+        packed = min(8 * self.n_tokens, n_counts + 8 * n_large, self.count_bytes)
         return packed / network
 
     def sweep_seconds(self, schedule: Schedule, sampling: float, network: float) -> float:
@@ -197,6 +201,8 @@ class Work:
         ordinary = _together(busy, sending, overlapping)
         if schedule.n_rings == 1:
             return size * ordinary
-        # Each part of the changes goes to one worker, and its sum comes back.
-        summing = 2 * (crossing + (schedule.n_rings - 1) * hop)
+        # Each of the other rings gets a part of the changes, all at once, and then a part's sum.
+        n_others = schedule.n_rings - 1
+        parts = self.moving_seconds(network, changes=True) / size * n_others / schedule.n_rings
+        summing = 2 * (parts + hop + n_others * schedule.lag * _MESSAGE_SECONDS)
         return (size - 1) * ordinary + _together(busy, summing, overlapping) + sending
