@@ -109,7 +109,7 @@ def _trials_and_all(train, n_topics, n_shards):
     return lda, max(moment for chain, moment in heard if chain < 8) - began, seconds
 
 
-def side_by_side(name="20 Newsgroups", n_topics=50):
+def side_by_side(name="KOS", n_topics=50):
     """Eight chains on one CPU worker of one thread, and on two."""
     header("workers", "shards of the last chain", "trials, s", "whole fit, s", "the same model")
     train, first = _split(name).train, None
@@ -134,8 +134,8 @@ def retraining(n_topics=20):
         fifth = train.shape[0] // 5
         runs = []
         for seed in SEEDS:
-            old = LDA(n_topics, random_state=2 * seed).fit(train[:-fifth])
-            new = functools.partial(LDA, n_topics, random_state=2 * seed + 1)
+            old = LDA(n_topics, n_init=1, random_state=2 * seed).fit(train[:-fifth])
+            new = functools.partial(LDA, n_topics, n_init=1, random_state=2 * seed + 1)
             fits = [new().fit(train[fifth:], start_from=start) for start in (None, old)]
             kept = [
                 (_shared_words(_top_ten(old), _top_ten(lda)).diagonal() >= 7).sum() for lda in fits

@@ -46,7 +46,7 @@ _ALLOWANCES = {"cpu": _Allowance(320, 250), "cuda": _Allowance(170, _SETTLED_SWE
 
 #: A GPU may always take so many seconds for the trials and for the last chain, by `Work`'s figures
 #: and the time to launch a batch.
-_TRIAL_SECONDS, _LAST_CHAIN_SECONDS, _BATCH_SECONDS = 0.9, 0.25, 150e-6
+_TRIAL_SECONDS, _LAST_CHAIN_SECONDS, _BATCH_SECONDS = 0.9, 0.65, 150e-6
 
 
 class Effort(NamedTuple):

@@ -157,9 +157,13 @@ def update(
         job, _ = _seeded(job, seeds.still_named(lda.seed_words, names), corpus, variant, before)
         admission = Admission(job.sampler.device, before, count_again)
         result = _joined(earlier, _sampled(lda, job, corpus, report, variant, admission), job)
-        carried = {"given_names": before.given_names, "stability": before.stability}
         model = _model(corpus, result, admission)
-        model = replace(model, **carried, annexes={**before.annexes, **model.annexes})
+        model = replace(
+            model,
+            given_names=before.given_names,
+            stability=before.stability,
+            annexes={**before.annexes, **model.annexes},
+        )
         model = baselines.after_update(
             model, corpus.counts, corpus.sample, job, result.n_tokens, before=before, decay=decay
         )

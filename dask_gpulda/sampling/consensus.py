@@ -29,11 +29,11 @@ _AT_ONCE = 1 << 20
 
 def strong_words(word_topic: sparse.csr_matrix) -> sparse.csr_matrix:
     """The counts without those that are too small a part of their topic to matter."""
-    strong = word_topic.copy()
-    least = LEAST_SHARE * (np.ones(strong.shape[0]) @ strong)
-    strong.data *= strong.data >= least[strong.indices]
-    strong.eliminate_zeros()
-    return strong
+    least = LEAST_SHARE * (np.ones(word_topic.shape[0]) @ word_topic)
+    kept = np.flatnonzero(word_topic.data >= least[word_topic.indices])
+    starts = np.searchsorted(kept, word_topic.indptr)
+    entries = word_topic.data[kept], word_topic.indices[kept], starts
+    return sparse.csr_matrix(entries, shape=word_topic.shape)
 
 
 def roots(word_topic: sparse.csr_matrix, n_words: int = _STRONGEST) -> sparse.csr_matrix:
@@ -83,7 +83,7 @@ class Chains:
 
     def stability(self, word_topic: sparse.csr_matrix) -> np.ndarray:
         """For each of these topics, the share of the chains that found it."""
-        return (self._matches(roots(word_topic)).similarity > 0).mean(axis=1)
+        return (self._matches(roots(strong_words(word_topic))).similarity > 0).mean(axis=1)
 
     def consensus(self, n_topics: int) -> sparse.csr_matrix:
         """The mean counts of each of the `n_topics` topics that most chains found."""
