@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import pickle
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -91,6 +92,11 @@ class Fit:
         shared = [self._runner.share(argument) for argument in arguments]
         return [self._runner.task(function, bucket, *shared) for bucket in self._tokenized.buckets]
 
+    def _fetch_whole(self, refs: list[Any]) -> list[Any]:
+        """Dask would serialise each item of a list or dict by itself, at some 20 µs an item."""
+        pickled = self._runner.fetch([self._runner.task(pickle.dumps, ref) for ref in refs])
+        return list(map(pickle.loads, pickled))
+
     def _learn_languages(self) -> list[str]:
         """The corpus's languages, the main one first."""
         wanted, rules = self._wanted, self._rules
@@ -98,7 +104,7 @@ class Fit:
         if not (wanted.stop_words or (wanted.lemmas and not named)):
             return named
         tasks = self._for_each_bucket(stop_words.evidence, rules.fold, self._tokenized.n_tokens)
-        evidence = self._runner.fetch(tasks)
+        evidence = self._fetch_whole(tasks)
         found = stop_words.detect(evidence, self._tokenized.n_tokens)
         languages = stop_words.main_first(found, evidence)
         if wanted.spelling and languages[0] == TURKISH:
@@ -120,11 +126,11 @@ class Fit:
         frequent = [runner.task(collocations.frequent, bucket, n_tokens) for bucket in buckets]
         found = runner.task(collocations.candidates, frequent, members, n_tokens)
         windows = self._tokenized.summed(collocations.window_bins, members, found)
-        return runner.fetch([runner.task(collocations.choose, found, windows, members)])[0]
+        return self._fetch_whole([runner.task(collocations.choose, found, windows, members)])[0]
 
     def _lemmas(self, languages: list[str]) -> dict[str, str]:
         tasks = self._for_each_bucket(lemmas.find, languages, self._rules, self.learned.stop_list)
-        found = functools.reduce(dict.__or__, self._runner.fetch(tasks))
+        found = functools.reduce(dict.__or__, self._fetch_whole(tasks))
         return found | lemmas.of_phrases(self.learned.phrases, found) | self.learned.lemmas
 
     def choose_words(self, pruning: Pruning) -> pa.Array:
