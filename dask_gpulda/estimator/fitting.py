@@ -103,7 +103,7 @@ def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any, variant: Varia
         model = _model(corpus, result, admission)
         lasting = {} if start is None else retraining.lasting_names(start, model)
         model = replace(model, given_names=lasting | seeded_names)
-        model = baselines.after_fit(model, corpus.counts, corpus.sample, job, result.n_tokens)
+        model = baselines.after_fit(model, corpus.counts, corpus.sample, job)
         if start is not None:
             model = dropped.narrowed(lda, start, model, n_topics)
         lda._hold(variant.finished(model, result.priors), _facts(job, result))
@@ -165,7 +165,7 @@ def update(
             annexes={**before.annexes, **model.annexes},
         )
         model = baselines.after_update(
-            model, corpus.counts, corpus.sample, job, result.n_tokens, before=before, decay=decay
+            model, corpus.counts, corpus.sample, job, before=before, decay=decay
         )
         visible = lda.model_
         model = dropped.narrowed(lda, before, model, visible.n_topics)
