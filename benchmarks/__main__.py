@@ -11,6 +11,7 @@ from dask_gpulda.base.devices import gpu_problem
 
 ON_THE_GPU = {
     "sampling": gpu.sampling,
+    "late-sweeps": gpu.late_sweeps,
     "most-topics": gpu.most_topics,
     "shapes": gpu.shapes,
     "merging": gpu.merging,

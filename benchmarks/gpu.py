@@ -104,6 +104,18 @@ def sampling(names=tuple(CASES)):
         )
 
 
+def late_sweeps(names=tuple(CASES)[4:] + tuple(CASES)[1:3]):
+    """Sweeps 1 to 100, and 101 to 200, in which words and documents have fewer topics."""
+    header("corpus", "G tokens/s, sweeps 1 to 100", "101 to 200")
+    for name in names:
+        load, n_topics, _ = CASES[name]
+        lda = timed_fit(
+            load().train, n_topics, 2 * SWEEPS, device="cuda", evaluate_every=SWEEPS
+        ).lda
+        early, both = (entry["seconds"] for entry in lda.history_)
+        row(name, *(giga(SWEEPS * lda.n_tokens_ / seconds) for seconds in (early, both - early)))
+
+
 def shapes(topics=(32, 128, 129, 256, 512, 1024, 4096)):
     """Speed by K, for long, middling and short documents."""
     header("tokens a document", *(f"K = {n_topics}" for n_topics in topics))

@@ -32,6 +32,8 @@ def main():
         assert lda.word_topic_.sum() == counts.sum()
         assert np.allclose(lda.transform(counts[:3]).sum(axis=1), 1, atol=1e-3)
         print(n_topics, "topics ran", flush=True)
+    LDA(40, max_iter=2, n_shards=6, schedule="diagonal", device="cuda").fit(counts * 9)
+    print("kept counts and hot rows ran", flush=True)
     tags, covariates = [[0], [1, 2], None] * 7, {"x": [0, 1, None, 2, 3, 4, 5] * 3}
     for n_topics in (7, 130, 2100):
         # Covariates first act after the cooling.
