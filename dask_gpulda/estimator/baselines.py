@@ -24,9 +24,7 @@ from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.text.unknown import TextSample
 
 
-def after_fit(
-    model: TopicModel, counts: Any, text: TextSample | None, job: Job, _: int = 0
-) -> TopicModel:
+def after_fit(model: TopicModel, counts: Any, text: TextSample | None, job: Job) -> TopicModel:
     """A model that was fitted on `counts`, with its baseline."""
     found = measured(model, counts, text, job)
     return model if found is None else found.kept_with(model)
@@ -37,7 +35,6 @@ def after_update(
     counts: Any,
     text: TextSample | None,
     job: Job,
-    _: int = 0,
     *,
     before: TopicModel,
     decay: float,
