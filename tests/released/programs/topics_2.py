@@ -30,10 +30,12 @@ assert lda.perplexity(texts) > 1 > lda.score(texts)
 assert "Oil" in lda.report("report.html", frame.text, groups=frame.source, dates=frame.published)
 
 assert lda.drift(["violin sonata moon"] * 9).unknown_share > 0.1
-new = LDA(3, max_iter=30).fit(today, start_from=lda)
+new = LDA(3, max_iter=30, random_state=0).fit(today, start_from=lda)
 assert new.match(lda)["other_topic"].tolist() == [0, 1, 2]
 
-seeded = LDA(n_components=3, max_iter=30, seed_words={0: ["nasa", "orbit"]}).fit(texts)
+seeded = LDA(n_components=3, max_iter=30, random_state=0, seed_words={0: ["nasa", "orbit"]}).fit(
+    texts
+)
 assert "nasa" in seeded.top_words(8)[0]
 seeded.save("seeded/")
 LDA.load("seeded/").partial_fit(today, decay=0.9, grow_vocabulary=True).save("seeded/")
