@@ -1,7 +1,7 @@
 """How many chains a fit runs, how long, and on how much of the corpus.
 
 Only the corpus's size, the topics and the kind of device decide it, so that a fit repeats on any
-machine. `docs/tuning.md` has the measurements behind the constants.
+machine. `docs/tuning.md` has the measurements.
 """
 
 from __future__ import annotations
