@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from dask_gpulda.base import alignment
-from dask_gpulda.base.cells import as_cells, check_counts
+from dask_gpulda.base.cells import as_cells
 from dask_gpulda.base.client import compute, current_client
 from dask_gpulda.base.devices import array_module, to_host
 from dask_gpulda.base.graphs import tree
@@ -61,16 +61,14 @@ def measured(model: TopicModel, counts: Any, text: TextSample | None, job: Job) 
 
 def _sample(run: Any, parts: list[Any], text: Any) -> Any:
     """The `CorpusSample` of the parts. `run` calls a function at once, or plans the call."""
-    sums = tree(partial(run, _added), [run(_sums, part, text) for part in parts])
+    sums = tree(partial(run, _added), [run(_sums, part) for part in parts])
     rows = run(_chosen, sums, text)
     taken = [run(_taken, part, rows, index) for index, part in enumerate(parts)]
     return run(_joined, taken, sums, text)
 
 
-def _sums(counts: Any, text: TextSample | None) -> tuple[list[int], WordSums]:
+def _sums(counts: Any) -> tuple[list[int], WordSums]:
     cells, (n_rows, n_words) = as_cells(counts), counts.shape
-    if text is None:  # A vectorizer's counts are sound, and each check waits for the device.
-        check_counts(cells, n_words)
     return [n_rows], WordSums.of(cells, n_words)
 
 

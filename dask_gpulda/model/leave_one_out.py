@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from dask_gpulda.backend import twin
 from dask_gpulda.base.cells import Cells
-from dask_gpulda.base.devices import array_module, to_host
+from dask_gpulda.base.devices import array_module, device_of, to_host
 from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.inference import Inference
 from dask_gpulda.model.moments import DocumentMoments, signals, topic_fractions, whole_moments
@@ -35,17 +36,19 @@ class WordSums(NamedTuple):
 
     @classmethod
     def of(cls, cells: Cells, n_words: int) -> WordSums:
-        xp, sums = array_module(cells.words), np.zeros((2, n_words))
-        for _, some in cells.in_ranges(1 << 24):
-            words, counts = some.words, some.counts
-            if counts.dtype.kind == "f":
-                counts = xp.rint(counts * _UNIT) / _UNIT
-            if not counts.all():
-                words, counts = words[counts > 0], counts[counts > 0]
-            if len(words):
-                sums[0] += to_host(xp.bincount(words, counts, minlength=n_words))
-                sums[1] += to_host(xp.bincount(words, minlength=n_words))
-        return cls(*sums)
+        """Raises `InputError` for a count that is out of range.
+
+        This takes the fit's own kernel: CuPy needs many seconds to compile `bincount` and `all`.
+        """
+        add_up = twin(device_of(cells.words)).scan.add_up
+        cells = cells._replace(starts=to_host(cells.starts))
+        sums = add_up(cells, n_words)
+        tokens = sums.frequency
+        if sums.fraction:  # The frequency is then of counts that are rounded up.
+            rounded = np.rint(to_host(cells.counts) * _UNIT) / _UNIT
+            tokens = np.bincount(to_host(cells.words), rounded, minlength=n_words)
+        present = cells._replace(counts=array_module(cells.counts).minimum(cells.counts, 1))
+        return cls(tokens.astype(np.float64), add_up(present, n_words).frequency.astype(np.float64))
 
 
 class CorpusSample(NamedTuple):
