@@ -1,5 +1,5 @@
-# docker build -t dask-gpulda:0.2.0-cpu .
-# docker build -t dask-gpulda:0.2.0-cu13 --build-arg CUDA=13 .     (or CUDA=12)
+# docker build -t dask-gpulda:0.3.0-cpu .
+# docker build -t dask-gpulda:0.3.0-cu13 --build-arg CUDA=13 .     (or CUDA=12)
 #
 # CUDA's libraries come as wheels and the node supplies the driver, so both start from Python's image.
 FROM python:3.12.12-slim-bookworm AS python
@@ -13,7 +13,7 @@ RUN python -m venv /opt/venv \
     && /opt/venv/bin/pip install --no-cache-dir \
         --constraint "k8s/image/cu${CUDA:-13}.txt" \
         --requirement k8s/image/requirements.in \
-        ".[s3${CUDA:+,cu$CUDA}]"
+        ".[delta,excel,s3${CUDA:+,cu$CUDA}]"
 
 FROM python
 COPY --from=build /opt/venv /opt/venv

@@ -16,7 +16,7 @@ from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.sampling.attribution import Attribution
 from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import Sampler, Settings
-from dask_gpulda.sampling.twins import Inference, Memory, Packing, Scanning, Tallying
+from dask_gpulda.sampling.twins import FixedTopics, Memory, Packing, Scanning, Tallying
 
 
 class Twin(NamedTuple):
@@ -27,7 +27,7 @@ class Twin(NamedTuple):
     xp: ModuleType
     memory: Memory
     packing: Packing
-    infer: Inference
+    infer: FixedTopics
     scan: Scanning
     statistics: Tallying
     findings: Attribution

@@ -126,7 +126,7 @@ def choose_topics(
         )
     numbers = None if candidates is None else _checked(candidates)
     lda = LDA(numbers[0] if numbers else _MOST_SEARCHED, **lda_parameters)
-    fits = _Candidates(lda, X, vocabulary, callbacks)
+    fits = _Contenders(lda, X, vocabulary, callbacks)
     if numbers is None:
         fewest = max(2, fewest_topics(lda.seed_words))
         scores = _searched(fits.score, fewest)
@@ -259,7 +259,7 @@ def _split(counts: Any) -> tuple[Any, Any]:
     return counts, counts
 
 
-class _Candidates:
+class _Contenders:
     """Fits of one corpus, which is counted once."""
 
     def __init__(

@@ -41,7 +41,7 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         Only "cvb0" takes fractional counts. With scikit-learn's "batch" or "online", one of these
         is chosen, and `max_iter` counts passes of 50 sweeps.
     max_iter : "auto" or int
-        Sweeps over all tokens; "auto" is 200 from a consensus, and 500 for one chain.
+        Sweeps over all tokens; "auto" is 200 to 500 from a consensus, and 500 for one chain.
     average : "auto" or bool
         Whether the topics are the mean of late samples; "auto" is yes for Gibbs sampling with
         learned priors.
@@ -56,8 +56,9 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         "auto" is "cuda" if every worker has a GPU.
     n_jobs : int, optional
         CPU threads; None is the worker's threads, or all cores without a cluster.
-    schedule : {"diagonal", "allreduce"}
-        How shards share the word-topic counts.
+    schedule : {"auto", "diagonal", "allreduce"} or str
+        How shards share the word-topic counts: in one ring, as copies that are summed, or as
+        rings that are summed, such as "4x2" for four rings of two. "auto" chooses by the sizes.
     transport : {"auto", "nccl", "peer", "dask"}
         How counts pass between workers; "auto" is the fastest way that works and keeps the
         cluster's encryption. All give the same model.
@@ -105,7 +106,7 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     vocabulary_, vectorizer_
         None if the model was fitted on bare counts.
     doc_topic_prior_, topic_word_prior_, n_iter_, n_tokens_, n_features_in_, history_, transport_
-    device_, n_init_, n_shards_, seed_
+    device_, n_init_, n_shards_, schedule_, seed_
         What the fit chose. With the data and the parameters, these fix the model bit for bit.
     balance_ : float
         The share of their time that shards and processors had tokens to sample.

@@ -40,6 +40,14 @@ def clear_frames(error: BaseException | None) -> None:
         error = error.__context__
 
 
+def detached(error: Exception) -> Exception:
+    """An error to keep or to pass on, which has its traceback as a note and refers to no frame."""
+    error.add_note("".join(traceback.format_exception(error)))
+    clear_frames(error)
+    error.__context__ = error.__cause__ = None
+    return error.with_traceback(None)
+
+
 def _task_worker() -> Any:
     if distributed := sys.modules.get("distributed"):
         with suppress(ValueError):

@@ -13,7 +13,7 @@ from dask_gpulda.base import graphs
 from dask_gpulda.base.packing import packed
 
 if TYPE_CHECKING:
-    from distributed import Client
+    pass
 
 Ref = Any
 T = TypeVar("T")
@@ -103,11 +103,3 @@ class Runner:
 def merged_partitions(sizes: Sequence[int], longest: int = MOST_MERGED) -> list[list[int]]:
     """The numbers of partitions of these bytes, in lists of a large one or of small neighbours."""
     return packed(range(len(sizes)), sizes.__getitem__, _MERGED_BYTES, min(longest, MOST_MERGED))
-
-
-def make_runner(client: Client | None) -> Runner:
-    if client is None:
-        return Runner()
-    from dask_gpulda.base.dask_runner import DaskRunner
-
-    return DaskRunner(client)

@@ -119,7 +119,7 @@ def _print_origins(lda: "LDA") -> None:
             say(f"{topic} was {was}{' + '.join(map(str, members))}: {lda.topic_names_[topic]}")
 
 
-def hierarchy(*, model: flags.Model, output: tables.Output, common: flags.Common) -> None:
+def hierarchy(*, model: flags.Model, output: tables.TableOutput, common: flags.Common) -> None:
     """List the merges that --reduce would make, in order, with the log likelihood each loses."""
     import numpy as np
     import pandas as pd

@@ -15,7 +15,7 @@ def explain(
     text: Annotated[
         str, typer.Argument(metavar="TEXT", help="One document, or - to read it from stdin.")
     ],
-    output: tables.Output,
+    output: tables.TableOutput,
     tokenizer: flags.Tokenizer = None,
     common: flags.Common,
 ) -> None:

@@ -18,7 +18,7 @@ _WIDEST = 160
 
 
 @dataclass(frozen=True)
-class Output:
+class TableOutput:
     """Where a table goes."""
 
     out: Annotated[

@@ -87,7 +87,7 @@ def fit(
         planned = record.extended([], settings, record.stamps(list_files(inputs, storage)))
         if models.is_written(out, planned, overwrite or in_place, storage):
             return
-        scored = tables.Output(scores, overwrite=overwrite)
+        scored = tables.TableOutput(scores, overwrite=overwrite)
         scored.check(common)
 
         parameters |= {"vectorizer": vectorizer, **_for_this_run(placement, running, common)}

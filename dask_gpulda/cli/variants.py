@@ -176,7 +176,7 @@ def coefficients(
             metavar="COLUMN=VALUE",
         ),
     ] = None,
-    output: tables.Output,
+    output: tables.TableOutput,
     common: flags.Common,
 ) -> None:
     """List how each topic's prior depends on the covariates, by a model with --formula."""

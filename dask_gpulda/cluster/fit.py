@@ -15,7 +15,8 @@ from scipy import sparse
 
 from dask_gpulda.base import steps
 from dask_gpulda.base.client import WorkerLost, clear_frames, default_threads
-from dask_gpulda.base.runner import Runner, make_runner
+from dask_gpulda.base.runner import Runner
+from dask_gpulda.base.runners import make_runner
 from dask_gpulda.base.storage import Folder
 from dask_gpulda.cluster import checkpoints, tasks, trial_checkpoints
 from dask_gpulda.cluster.chain import Chain

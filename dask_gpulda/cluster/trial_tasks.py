@@ -22,7 +22,7 @@ from dask_gpulda.sampling.protocol import GOLDEN, Settings, Tokens
 Stretch = tuple[Cells, np.ndarray]
 
 
-class Sample(NamedTuple):
+class HashRange(NamedTuple):
     """The rows whose hash is among `width` of the 2^64 from `start` on. They are evenly spread."""
 
     start: int
@@ -44,7 +44,7 @@ class TrialGroup:
     priors: tuple[Priors, ...]
 
 
-def sampled(stretch: Stretch, first_row: int, sample: Sample) -> Stretch:
+def sampled(stretch: Stretch, first_row: int, sample: HashRange) -> Stretch:
     """The documents of a stretch that are in the sample, on the side where they are."""
     cells, lengths = stretch
     hashes = np.arange(first_row, first_row + cells.n_docs, dtype=np.uint64) * np.uint64(GOLDEN)

@@ -26,7 +26,7 @@ from dask_gpulda.cluster.job import Job, Progress
 from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.cluster.shards import capacities
 from dask_gpulda.cluster.trial_checkpoints import TrialCheckpoints
-from dask_gpulda.cluster.trial_tasks import Sample, TrialGroup
+from dask_gpulda.cluster.trial_tasks import HashRange, TrialGroup
 from dask_gpulda.errors import DeviceError
 from dask_gpulda.sampling import priors
 from dask_gpulda.sampling.document_prior import DocumentPrior
@@ -186,7 +186,7 @@ class Trials:
             if share < 1:
                 # The samples follow each other, so that together they see the most.
                 width = int(share * 2**64)
-                sample = Sample((chain_seed(self._seed, -1) + number * width) % 2**64, width)
+                sample = HashRange((chain_seed(self._seed, -1) + number * width) % 2**64, width)
                 own = [
                     runner.task(trial_tasks.sampled, stretch, first_row, sample)
                     for stretch, first_row in zip(stretches, first_rows, strict=True)

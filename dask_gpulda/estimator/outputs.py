@@ -11,7 +11,7 @@ from scipy import sparse
 
 from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.estimator.inputs import is_table
-from dask_gpulda.io.origins import noted
+from dask_gpulda.model.origins import noted
 from dask_gpulda.model.topic_model import numbered_topics
 
 DETAILS = ("tokens", "known_share", "outlier")

@@ -29,7 +29,7 @@ def _place(now: Progress) -> str:
     return f"{place}: {speed(now.tokens_per_second)}"
 
 
-class _Lines:
+class _LogLines:
     """For a log: a line for each step and each window."""
 
     def __init__(self, console: Console) -> None:
@@ -70,11 +70,13 @@ class _Bar:
         self.step(_place(now))
 
 
-def _display(stack: ExitStack) -> _Lines | _Bar:
+def _display(stack: ExitStack) -> _LogLines | _Bar:
     from rich.console import Console
 
     console = Console(stderr=True)
-    display = _Bar(console, stack) if console.is_terminal or console.is_jupyter else _Lines(console)
+    display = (
+        _Bar(console, stack) if console.is_terminal or console.is_jupyter else _LogLines(console)
+    )
     stack.enter_context(steps.listening(display.step))
     return display
 

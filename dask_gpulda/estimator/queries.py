@@ -30,7 +30,7 @@ from dask_gpulda.model import (
     ranking,
     windows,
 )
-from dask_gpulda.model.questions import Partition, Question
+from dask_gpulda.model.questions import CorpusPart, Question
 
 #: `score` warns if it leaves out at least this share of the documents.
 _MANY_LEFT_OUT = 0.05
@@ -119,7 +119,9 @@ def _answers(scorer: Scorer, asked: _Asked, documents: Any, *frames: Any) -> lis
         name: alignment.paired(frame, counts.shape[0], labels, name)
         for name, frame in zip(asked.frame_names, frames, strict=True)
     }
-    partition = Partition(counts, documents if scorer.is_text else counts, labels, columns, unknown)
+    partition = CorpusPart(
+        counts, documents if scorer.is_text else counts, labels, columns, unknown
+    )
     return questions.answers(asked.questions, scorer.inference, partition)
 
 

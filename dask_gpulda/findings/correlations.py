@@ -12,7 +12,7 @@ import pandas as pd
 from dask_gpulda.base.devices import array_module, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import Partition
+from dask_gpulda.model.questions import CorpusPart
 from dask_gpulda.model.topic_model import TopicModel
 
 #: The result has a row for each pair of topics.
@@ -33,7 +33,7 @@ class SharePairs(NamedTuple):
 class Correlations:
     """Asks for the products of shares, without the prior, which would tie all small ones."""
 
-    def answer(self, documents: Slice, partition: Partition) -> SharePairs:
+    def answer(self, documents: Slice, partition: CorpusPart) -> SharePairs:
         tokens, lengths = documents.doc_topic, documents.lengths
         units = array_module(tokens).rint(tokens / (lengths.clip(1e-30, None) * _UNIT)[:, None])
         sums = units.sum(axis=0), units.T @ units

@@ -33,7 +33,7 @@ INTERCEPT = "Intercept"
 Product = list[tuple[str, bool]]
 
 
-class _Entries(NamedTuple):
+class _TermColumns(NamedTuple):
     """Some columns of a design, of which every row fills the same number of `places`."""
 
     width: int
@@ -41,12 +41,12 @@ class _Entries(NamedTuple):
     #: NaN where a value is missing.
     values: np.ndarray
 
-    def times(self, other: _Entries) -> _Entries:
+    def times(self, other: _TermColumns) -> _TermColumns:
         """Every product of a column of each. This one's vary fastest, as in formulaic."""
         places = self.places[:, None, :] + self.width * other.places[:, :, None]
         values = self.values[:, None, :] * other.values[:, :, None]
         shape = len(places), places.shape[1] * places.shape[2]
-        return _Entries(self.width * other.width, places.reshape(shape), values.reshape(shape))
+        return _TermColumns(self.width * other.width, places.reshape(shape), values.reshape(shape))
 
     @property
     def missing(self) -> np.ndarray:
@@ -136,15 +136,15 @@ class Design:
         """Rows by `names`. Whatever depends on a missing value is NaN."""
         return np.hstack([own.as_dense() for own in self._entries(frame)])
 
-    def _entries(self, frame: pd.DataFrame, new_as_missing: bool = False) -> list[_Entries]:
+    def _entries(self, frame: pd.DataFrame, new_as_missing: bool = False) -> list[_TermColumns]:
         _require(self.columns, frame)
         frame, found = frame.reset_index(drop=True), {}
         for text, reduced in dict.fromkeys(itertools.chain(*self.products)):
             with _blamed(text):
                 found[text, reduced] = _entries(self.factors[text], reduced, frame, new_as_missing)
-        ones = _Entries(1, np.zeros((len(frame), 1), np.intp), np.ones((len(frame), 1)))
+        ones = _TermColumns(1, np.zeros((len(frame), 1), np.intp), np.ones((len(frame), 1)))
         return [
-            reduce(_Entries.times, (found[text, reduced] for text, reduced in product), ones)
+            reduce(_TermColumns.times, (found[text, reduced] for text, reduced in product), ones)
             for product in self.products
         ]
 
@@ -228,16 +228,16 @@ def _is_category(factor: Expression) -> bool:
 
 def _entries(
     factor: Expression, reduced: bool, frame: pd.DataFrame, new_as_missing: bool
-) -> _Entries:
+) -> _TermColumns:
     if _is_category(factor):
         state = factor["state"] | {"new_as_missing": new_as_missing}
         places = evaluate(factor | {"state": state}, frame)[:, None]
         ones = np.where(places < 0, np.nan, places >= reduced)
-        return _Entries(len(state["levels"]) - reduced, np.maximum(places - reduced, 0), ones)
+        return _TermColumns(len(state["levels"]) - reduced, np.maximum(places - reduced, 0), ones)
     found = evaluate(factor, frame)
     numbers = values.as_numbers(found)[:, None] if isinstance(found, pd.Series) else found
     width = numbers.shape[1]
-    return _Entries(width, np.broadcast_to(np.arange(width), numbers.shape), numbers)
+    return _TermColumns(width, np.broadcast_to(np.arange(width), numbers.shape), numbers)
 
 
 def _with_categories(

@@ -26,7 +26,7 @@ from dask_gpulda.findings.design import Design
 from dask_gpulda.findings.intervals import Support, effective_units, of_clusters, tested
 from dask_gpulda.findings.shares import unshrunk
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import Partition
+from dask_gpulda.model.questions import CorpusPart
 from dask_gpulda.model.topic_model import TopicModel
 
 #: The most columns of a regression, and with clusters the most columns times topics.
@@ -101,7 +101,7 @@ class Effects:
                 "prevalence compares any number of groups"
             )
 
-    def answer(self, documents: Slice, partition: Partition) -> Rows:
+    def answer(self, documents: Slice, partition: CorpusPart) -> Rows:
         covariates = partition.columns[self.frame_name].iloc[documents.rows]
         numbers = np.zeros(len(covariates), np.uint64)
         if self.cluster is not None:

@@ -15,7 +15,7 @@ from dask_gpulda.findings.shares import unshrunk
 from dask_gpulda.model.group_shares import GroupTotals
 from dask_gpulda.model.groups import Grouping, Members, numbered
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import Partition
+from dask_gpulda.model.questions import CorpusPart
 from dask_gpulda.model.topic_model import TopicModel
 
 _MOST_CLUSTERS = 1024
@@ -43,7 +43,7 @@ class Prevalence:
     grouping: Grouping = field(default_factory=Grouping)
     cluster: str | None = None
 
-    def answer(self, documents: Slice, partition: Partition) -> GroupTotals:
+    def answer(self, documents: Slice, partition: CorpusPart) -> GroupTotals:
         shares = unshrunk(documents)
         if self.frame_name is None:
             members = Members(np.arange(len(shares)), pd.DataFrame({"all": np.ones(len(shares))}))

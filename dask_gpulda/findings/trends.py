@@ -17,7 +17,7 @@ from dask_gpulda.findings.shares import unshrunk
 from dask_gpulda.model.group_shares import GroupTotals
 from dask_gpulda.model.groups import Members
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import Partition
+from dask_gpulda.model.questions import CorpusPart
 from dask_gpulda.model.timeline import Timeline
 from dask_gpulda.model.topic_model import TopicModel
 
@@ -39,7 +39,7 @@ class Trends:
     timeline: Timeline
     cluster: str | None = None
 
-    def answer(self, documents: Slice, partition: Partition) -> GroupTotals:
+    def answer(self, documents: Slice, partition: CorpusPart) -> GroupTotals:
         times = self.timeline.times(partition.columns[self.frame_name].iloc[documents.rows, 0])
         first, last = self.timeline.first, self.timeline.last
         elapsed = (times - first) / (last - first if last > first else 1) - 0.5

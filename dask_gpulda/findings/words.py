@@ -17,7 +17,7 @@ from dask_gpulda.model import naming
 from dask_gpulda.model.group_shares import summed
 from dask_gpulda.model.groups import Grouping, numbered
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import Partition
+from dask_gpulda.model.questions import CorpusPart
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.sampling.attribution import UNITS_IN_A_TOKEN, Candidates
 
@@ -64,7 +64,7 @@ class WordsByGroup:
     candidates: Candidates
     n_words: int
 
-    def answer(self, documents: Slice, partition: Partition) -> GroupWords:
+    def answer(self, documents: Slice, partition: CorpusPart) -> GroupWords:
         members = self.grouping.members(partition.columns[self.frame_name].iloc[documents.rows])
         whole, xp = documents.with_dropped, array_module(documents.cells.counts)
         tokens = whole.doc_topic[:, : documents.inference.model.n_topics]

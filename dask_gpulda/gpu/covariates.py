@@ -13,7 +13,7 @@ from dask_gpulda.gpu.gibbs import Gibbs, sample_batches
 from dask_gpulda.gpu.launch import kernel
 from dask_gpulda.gpu.priors import DevicePriors, as_struct
 from dask_gpulda.gpu.rooms import launch_with_rooms
-from dask_gpulda.gpu.visit import Visit
+from dask_gpulda.gpu.visit import BlockWork
 from dask_gpulda.sampling.batches import FEW_TOPICS, BatchedTokens
 from dask_gpulda.sampling.covariates import WithCovariates
 from dask_gpulda.sampling.prior_rows import RowPrior
@@ -28,7 +28,7 @@ class Sampler(WithCovariates, Gibbs):
         #: By a chunk's first row, the priors that its envelope was last found for, and that.
         self._envelopes: dict[int, tuple[Priors, DevicePriors]] = {}
 
-    def sample_visit(self, visit: Visit, block: int) -> None:
+    def sample_visit(self, visit: BlockWork, block: int) -> None:
         priors = visit.priors.source
         if priors.coefficients is not None:
             visit = visit._replace(prior=self.row_prior(visit.tokens, priors))

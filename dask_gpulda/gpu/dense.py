@@ -9,7 +9,7 @@ from dask_gpulda.base import cuda
 from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu.launch import kernel, lanes_for
 from dask_gpulda.gpu.priors import as_struct
-from dask_gpulda.gpu.visit import Visit
+from dask_gpulda.gpu.visit import BlockWork
 
 
 def room_for_counts(n_docs: int, n_topics: int) -> Array:
@@ -17,7 +17,7 @@ def room_for_counts(n_docs: int, n_topics: int) -> Array:
     return cupy.full((n_docs, 16 * lanes_for(n_topics)), 0xFFFF, np.uint16)
 
 
-def sample_batches(visit: Visit) -> None:
+def sample_batches(visit: BlockWork) -> None:
     tokens, priors, hot = visit.tokens, visit.priors, visit.hot_rows
     n_words, n_topics = visit.word_topic.shape
     lanes = lanes_for(n_topics)
@@ -50,6 +50,7 @@ def sample_batches(visit: Visit) -> None:
             words=tokens.words,
             doc_start=tokens.doc_start,
             topics=visit.topics,
+            n_tokens=len(visit.topics),
             rows=rows,
             all_factors=factors,
             long_frozen=long_frozen,

@@ -11,7 +11,7 @@ from dask_gpulda.gpu import tokens as token_kernels
 from dask_gpulda.gpu.hot_rows import HotRows
 from dask_gpulda.gpu.priors import PriorCache
 from dask_gpulda.gpu.tokens import count_long
-from dask_gpulda.gpu.visit import Visit
+from dask_gpulda.gpu.visit import BlockWork
 from dask_gpulda.sampling.batches import Batched, BatchedTokens, keeps_counts
 from dask_gpulda.sampling.protocol import Priors, Settings
 
@@ -19,7 +19,7 @@ from dask_gpulda.sampling.protocol import Priors, Settings
 _CROWDED_BLOCKS = 6
 
 
-def sample_batches(visit: Visit) -> None:
+def sample_batches(visit: BlockWork) -> None:
     """Sample the visit's batches with the kernel that its chunk was cut for."""
     if visit.batches:
         (dense if visit.tokens.dense else sparse).sample_batches(visit)
@@ -66,7 +66,7 @@ class Gibbs(Batched):
         crowded = settings.n_blocks >= _CROWDED_BLOCKS and kept_counts is not None
         if crowded and block not in self._hot_rows:
             self._hot_rows[block] = HotRows(word_topic)
-        visit = Visit(
+        visit = BlockWork(
             tokens=tokens,
             batches=tokens.batches(block),
             topics=state,
@@ -82,11 +82,11 @@ class Gibbs(Batched):
         self.sample_visit(visit, block)
 
     @abstractmethod
-    def sample_visit(self, visit: Visit, block: int) -> None:
+    def sample_visit(self, visit: BlockWork, block: int) -> None:
         """Sample the visit's batches under the documents' priors."""
 
 
 @final
 class Sampler(Gibbs):
-    def sample_visit(self, visit: Visit, block: int) -> None:
+    def sample_visit(self, visit: BlockWork, block: int) -> None:
         sample_batches(visit)

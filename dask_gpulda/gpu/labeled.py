@@ -12,7 +12,7 @@ from dask_gpulda.gpu.gibbs import Gibbs, sample_batches
 from dask_gpulda.gpu.launch import kernel
 from dask_gpulda.gpu.rooms import launch_with_rooms
 from dask_gpulda.gpu.sparse import apply_draws
-from dask_gpulda.gpu.visit import Visit
+from dask_gpulda.gpu.visit import BlockWork
 from dask_gpulda.sampling.batches import BatchedTokens
 from dask_gpulda.sampling.labels import DocumentKind, Labeled
 from dask_gpulda.sampling.methods import topic_type
@@ -40,7 +40,7 @@ class Sampler(Labeled, Gibbs):
         )
         return topics
 
-    def sample_visit(self, visit: Visit, block: int) -> None:
+    def sample_visit(self, visit: BlockWork, block: int) -> None:
         tokens, priors = visit.tokens, visit.priors.source
         if whole := self.batches(tokens, block, DocumentKind.WHOLE):
             sample_batches(visit._replace(batches=whole, prior=self.row_prior(tokens, priors)))
@@ -79,7 +79,7 @@ class Sampler(Labeled, Gibbs):
             **more,
         )
 
-    def _sample_listed(self, visit: Visit, pieces: Array) -> None:
+    def _sample_listed(self, visit: BlockWork, pieces: Array) -> None:
         tokens, drawn = visit.tokens, cupy.empty_like(visit.topics)
         batch = {
             "pieces": pieces,

@@ -11,7 +11,7 @@ from dask_gpulda.base import cuda
 from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu.launch import kernel
 from dask_gpulda.gpu.priors import as_struct
-from dask_gpulda.gpu.visit import Visit
+from dask_gpulda.gpu.visit import BlockWork
 from dask_gpulda.sampling.batches import BatchedTokens
 
 #: The size of a word's head, for up to so many topics. A longer one takes longer to weigh, and
@@ -48,7 +48,7 @@ def _seat_bits(tokens: BatchedTokens, n_topics: int) -> int:
     return max(int(wanted).bit_length() - 1, 0)
 
 
-def _freeze(visit: Visit) -> dict[str, Any]:
+def _freeze(visit: BlockWork) -> dict[str, Any]:
     """The counts as they stand, as a `Model` of `kernels/model.cuh`."""
     (n_words, n_topics), priors = visit.word_topic.shape, visit.priors
     head, topic_mask = _head(n_topics), (2 << _topic_bits(n_topics)) - 2
@@ -101,7 +101,7 @@ def _freeze(visit: Visit) -> dict[str, Any]:
     }
 
 
-def _draw(visit: Visit, pieces: Array, model: dict[str, Any], drawn: Array) -> None:
+def _draw(visit: BlockWork, pieces: Array, model: dict[str, Any], drawn: Array) -> None:
     """Write the pieces' new topics to `drawn`, and change `word_topic` to match."""
     tokens, n_topics = visit.tokens, len(visit.topic_total)
     seat_bits = _seat_bits(tokens, n_topics)
@@ -128,6 +128,7 @@ def _draw(visit: Visit, pieces: Array, model: dict[str, Any], drawn: Array) -> N
             words=tokens.words,
             doc_start=tokens.doc_start,
             topics=visit.topics,
+            n_tokens=len(visit.topics),
             drawn=drawn,
             long_counts=visit.long_counts,
             word_topic=visit.word_topic,
@@ -141,7 +142,7 @@ def _draw(visit: Visit, pieces: Array, model: dict[str, Any], drawn: Array) -> N
         )
 
 
-def apply_draws(visit: Visit, pieces: Array, drawn: Array) -> None:
+def apply_draws(visit: BlockWork, pieces: Array, drawn: Array) -> None:
     """Take the pieces' new topics into the state, the totals and the long documents' counts."""
     n_topics = len(visit.topic_total)
     apply = kernel("heads.cu", "apply", HEAD=_head(n_topics))
@@ -160,7 +161,7 @@ def apply_draws(visit: Visit, pieces: Array, drawn: Array) -> None:
     )
 
 
-def sample_batches(visit: Visit) -> None:
+def sample_batches(visit: BlockWork) -> None:
     drawn = cupy.empty_like(visit.topics)
     for first, end in visit.batches:
         pieces = visit.tokens.pieces[first:end]

@@ -41,7 +41,7 @@ def _room(value: Any) -> int:
     return sum(map(_room, value)) if hasattr(value, "_fields") else 0
 
 
-class _Slab:
+class _Staging:
     """Device memory for one streamed chunk at a time, and the stream that fills and drains it."""
 
     def __init__(self, n_bytes: int) -> None:
@@ -78,8 +78,8 @@ def stream(
     """Run `work` on each chunk in order; states from the host then go back to `outputs`."""
     waiting = [i for i, tokens in enumerate(chunks) if not is_resident(tokens)]
     sizes = [_room(chunks[i]) + _room(states[i]) for i in waiting]
-    idle = [_Slab(max(sizes)) for _ in waiting[:_SLABS]]
-    filling: dict[int, tuple[_Slab, list[Any]]] = {}
+    idle = [_Staging(max(sizes)) for _ in waiting[:_SLABS]]
+    filling: dict[int, tuple[_Staging, list[Any]]] = {}
     results = []
     try:
         for i, arguments in enumerate(zip(chunks, states, strict=True)):

@@ -13,7 +13,7 @@ from dask_gpulda.sampling.batches import BatchedTokens
 from dask_gpulda.sampling.prior_rows import RowPrior
 
 
-class Visit(NamedTuple):
+class BlockWork(NamedTuple):
     """One block of one chunk, and all that sampling it needs."""
 
     tokens: BatchedTokens

@@ -15,7 +15,7 @@ import scipy.sparse
 from dask_gpulda.base.alignment import paired
 from dask_gpulda.base.devices import on_gpu, to_host
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.origins import MODEL_KEY, wordless
+from dask_gpulda.model.origins import MODEL_KEY, wordless
 
 #: The columns that `transform(details=True)` adds after the shares.
 _DETAILS = ("tokens", "known_share", "outlier")

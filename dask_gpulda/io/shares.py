@@ -17,11 +17,11 @@ from dask_gpulda.base import alignment
 from dask_gpulda.base.client import compute
 from dask_gpulda.base.storage import Options, Url
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.origins import notes_on
 from dask_gpulda.io.output import Destination
 from dask_gpulda.io.overlap import refuse_overlap
 from dask_gpulda.io.rows import arrow_columns, as_text, conformed, on_host, output_table, write_csv
 from dask_gpulda.io.tasks import places_read, task
+from dask_gpulda.model.origins import notes_on
 
 
 def write_shares(

@@ -11,7 +11,7 @@ import numpy as np
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.cpu.findings import hidden_counts
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import Partition
+from dask_gpulda.model.questions import CorpusPart
 
 
 class Likelihood(NamedTuple):
@@ -31,7 +31,7 @@ class Likelihood(NamedTuple):
 class Completion:
     """Asks how likely the hidden halves are."""
 
-    def answer(self, documents: Slice, partition: Partition) -> Likelihood:
+    def answer(self, documents: Slice, partition: CorpusPart) -> Likelihood:
         cells = documents.cells.on_host()
         hidden = hidden_counts(*cells)
         probs = to_host(documents.cell_probs(seen_counts=cells.counts - hidden))

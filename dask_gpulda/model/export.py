@@ -17,7 +17,7 @@ from dask_gpulda.model.topic_model import TopicModel
 
 if TYPE_CHECKING:
     from dask_gpulda.model.inference import Slice
-    from dask_gpulda.model.questions import Partition
+    from dask_gpulda.model.questions import CorpusPart
 
 
 def topics_frame(model: TopicModel, n_words: int) -> pd.DataFrame:
@@ -63,7 +63,7 @@ class DocumentShares:
 
     as_one: bool
 
-    def answer(self, documents: Slice, partition: Partition) -> Documents:
+    def answer(self, documents: Slice, partition: CorpusPart) -> Documents:
         return self.merge([Documents(to_host(documents.lengths), to_host(documents.shares))])
 
     def merge(self, answers: Sequence[Documents]) -> Documents:

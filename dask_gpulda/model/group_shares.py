@@ -14,7 +14,7 @@ from scipy import sparse
 from dask_gpulda.base.devices import Array, array_module, on_gpu, to_host
 from dask_gpulda.model.groups import Grouping, Members, index_of, numbered
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import Partition
+from dask_gpulda.model.questions import CorpusPart
 
 #: Shares are summed as whole numbers of this size, so that no sum depends on the partitions. A
 #: slice has at most 2^22 documents, so float64 holds its sums exactly.
@@ -36,7 +36,7 @@ class ByGroup:
     frame_name: str
     grouping: Grouping
 
-    def answer(self, documents: Slice, partition: Partition) -> GroupTotals:
+    def answer(self, documents: Slice, partition: CorpusPart) -> GroupTotals:
         members = self.grouping.members(partition.columns[self.frame_name].iloc[documents.rows])
         xp, known = array_module(documents.shares), documents.lengths > 0
         units = xp.empty((len(known), documents.shares.shape[1] + 2), np.float64)

@@ -12,7 +12,7 @@ from dask_gpulda.base.cells import Cells, as_cells
 from dask_gpulda.base.devices import array_module, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import Partition
+from dask_gpulda.model.questions import CorpusPart
 
 MEASURES = ("c_npmi", "u_mass", "c_v")
 
@@ -80,7 +80,7 @@ class Cooccurrence:
 
     top_columns: np.ndarray
 
-    def answer(self, documents: Slice, partition: Partition) -> Together:
+    def answer(self, documents: Slice, partition: CorpusPart) -> Together:
         return in_documents(documents.cells, self.top_columns, partition.counts.shape[1])
 
     def merge(self, answers: Sequence[Together]) -> Together:

@@ -15,7 +15,7 @@ from dask_gpulda.model.inference import Inference, Slice
 from dask_gpulda.text.unknown import Unknown
 
 
-class Partition(NamedTuple):
+class CorpusPart(NamedTuple):
     """Documents in one process, and what goes with them row for row."""
 
     #: In the model's columns.
@@ -33,14 +33,16 @@ class Partition(NamedTuple):
 class Question(Protocol):
     """It may also have `finish(answer)`, which makes the corpus's answer small where that is."""
 
-    def answer(self, documents: Slice, partition: Partition) -> Any:
+    def answer(self, documents: Slice, partition: CorpusPart) -> Any:
         """The answer for a slice of the partition, in host memory."""
 
     def merge(self, answers: Sequence[Any]) -> Any:
         """One answer from those of consecutive documents."""
 
 
-def answers(questions: Sequence[Question], inference: Inference, partition: Partition) -> list[Any]:
+def answers(
+    questions: Sequence[Question], inference: Inference, partition: CorpusPart
+) -> list[Any]:
     """Each question's answer for a partition; none at all if it has no documents."""
     by_slice = [
         [question.answer(documents, partition) for question in questions]

@@ -15,7 +15,7 @@ from dask_gpulda.backend import twin
 from dask_gpulda.base.cells import Cells
 from dask_gpulda.base.devices import Array, array_module, on_gpu, to_host
 from dask_gpulda.model.inference import Slice, document_sums
-from dask_gpulda.model.questions import Partition
+from dask_gpulda.model.questions import CorpusPart
 from dask_gpulda.model.topic_model import TopicModel
 
 #: A document of this many tokens has its shares halved when typical documents are ranked.
@@ -45,7 +45,7 @@ class _Best(ABC):
     def _scores(self, documents: Slice) -> tuple[Array, Array]:
         """Documents by rankings: what documents are ranked by, and what is shown for them."""
 
-    def answer(self, documents: Slice, partition: Partition) -> Leaders:
+    def answer(self, documents: Slice, partition: CorpusPart) -> Leaders:
         scores, values = self._scores(documents)
         xp, content = array_module(scores), _content(documents.cells)
         eligible = (documents.lengths > 0) & xp.asarray(~pd.Index(content).duplicated())

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import Partition
+from dask_gpulda.model.questions import CorpusPart
 from dask_gpulda.model.ranking import Leaders, Typical, scrambled
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.report import excerpts, passages
@@ -71,7 +71,7 @@ class Quotations:
             forms=forms_by_word(model),
         )
 
-    def answer(self, documents: Slice, partition: Partition) -> Leaders:
+    def answer(self, documents: Slice, partition: CorpusPart) -> Leaders:
         n_documents, frame = self.candidates.answer(documents, partition)
         rows, places = np.unique(frame["row"], return_inverse=True)
         starts, words, counts = documents.cells.on_host()

@@ -100,7 +100,7 @@ class Scanning(Protocol):
         """
 
 
-class Inference(Protocol):
+class FixedTopics(Protocol):
     """Topic shares of documents under fixed topics. The cells are on the device, as float32."""
 
     def word_probs(

@@ -10,7 +10,8 @@ import scipy.sparse
 from dask_gpulda.base import graphs
 from dask_gpulda.base.client import current_client, resolve_device, usable_threads
 from dask_gpulda.base.devices import DeviceName, gpu_problem, to_host
-from dask_gpulda.base.runner import Ref, Runner, make_runner
+from dask_gpulda.base.runner import Ref, Runner
+from dask_gpulda.base.runners import make_runner
 from dask_gpulda.text import documents
 from dask_gpulda.text.counting import count_dtype
 from dask_gpulda.text.device_strings import DeviceStrings

@@ -56,7 +56,7 @@ class ScaledDesign:
         return cls(Design.from_json(annex["design"]), annex["centres"], annex["units"])
 
 
-class _Survey(NamedTuple):
+class _Pattern(NamedTuple):
     """Of the rows that are complete."""
 
     n_rows: int
@@ -66,15 +66,15 @@ class _Survey(NamedTuple):
     meet: sparse.csr_matrix
 
 
-def _surveyed(design: Design, frame: pd.DataFrame) -> _Survey:
+def _surveyed(design: Design, frame: pd.DataFrame) -> _Pattern:
     matrix, complete = design.as_sparse(frame)
     present = matrix[complete].astype(bool)
-    return _Survey(present.shape[0], present.getnnz(axis=0), present.T @ present)
+    return _Pattern(present.shape[0], present.getnnz(axis=0), present.T @ present)
 
 
-def _merged(surveys: Sequence[_Survey]) -> _Survey:
+def _merged(surveys: Sequence[_Pattern]) -> _Pattern:
     n_rows, n_entries, meet = zip(*surveys, strict=True)
-    return _Survey(sum(n_rows), np.sum(n_entries, axis=0), sum(meet[1:], meet[0]))
+    return _Pattern(sum(n_rows), np.sum(n_entries, axis=0), sum(meet[1:], meet[0]))
 
 
 def learned(
@@ -104,7 +104,7 @@ def learned(
     return scaled, CovariatePrior(regression, survey.n_entries.sum() / survey.n_rows)
 
 
-def _scaled(design: Design, survey: _Survey, contrasts: Sequence[Sequence[int]]) -> ScaledDesign:
+def _scaled(design: Design, survey: _Pattern, contrasts: Sequence[Sequence[int]]) -> ScaledDesign:
     """A category's indicators and a spline's basis stay as they are, and so compare alike.
 
     A column that is mostly 0 is not centred, which would fill it in, and is in units of its other

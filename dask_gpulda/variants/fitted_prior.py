@@ -12,7 +12,7 @@ import pandas as pd
 from dask_gpulda.base import alignment
 from dask_gpulda.model.completion import Completion, Likelihood
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import Partition
+from dask_gpulda.model.questions import CorpusPart
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.sampling.covariates import CovariatePrior
 from dask_gpulda.sampling.prior_rows import LARGEST_EXPONENT
@@ -61,7 +61,7 @@ class OwnCompletion(Completion):
 
     alpha: Callable[[pd.DataFrame], np.ndarray]
 
-    def answer(self, documents: Slice, partition: Partition) -> Likelihood:
+    def answer(self, documents: Slice, partition: CorpusPart) -> Likelihood:
         frame = partition.columns["covariates"]
         inference = documents.inference.under(lambda rows: self.alpha(frame.iloc[rows]))
         return super().answer(dataclasses.replace(documents, inference=inference), partition)

@@ -17,7 +17,7 @@ from dask_gpulda.estimator.inputs import is_corpus, is_lazy, is_table
 from dask_gpulda.estimator.queries import ask
 from dask_gpulda.lda import LDA
 from dask_gpulda.model.inference import Inference, Slice
-from dask_gpulda.model.questions import Partition
+from dask_gpulda.model.questions import CorpusPart
 from dask_gpulda.variants.labels import distinct_cells
 
 
@@ -97,7 +97,7 @@ class _OfShares:
 
     of_shares: Callable[..., np.ndarray]
 
-    def answer(self, documents: Slice, partition: Partition) -> np.ndarray:
+    def answer(self, documents: Slice, partition: CorpusPart) -> np.ndarray:
         return self.of_shares(to_host(documents.shares))
 
     def merge(self, answers: Sequence[np.ndarray]) -> np.ndarray:
@@ -110,7 +110,7 @@ class _Hits:
 
     predictor: Predictor
 
-    def answer(self, documents: Slice, partition: Partition) -> np.ndarray:
+    def answer(self, documents: Slice, partition: CorpusPart) -> np.ndarray:
         codes, cells = distinct_cells(partition.columns["labels"].iloc[documents.rows])
         guesses = self.predictor.labels(to_host(documents.shares)).tolist()
         pairs = [(guess, cells[code]) for guess, code in zip(guesses, codes, strict=True)]

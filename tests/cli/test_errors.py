@@ -22,7 +22,7 @@ def error_of(*arguments, code):
     ("option", "cause"),
     [
         ("--text-column=body", "'body'"),
-        ("--format=xlsx", "--format"),
+        ("--format=docx", "--format"),
         ("--encoding=klingon", "--encoding"),
         ("--min-df=1.5", "--min-df"),
         ("--max-df=many", "--max-df"),

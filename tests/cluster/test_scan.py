@@ -7,7 +7,7 @@ from scipy import sparse
 
 from dask_gpulda import LDA
 from dask_gpulda.base.devices import on_gpu, to_host
-from dask_gpulda.base.runner import make_runner
+from dask_gpulda.base.runners import make_runner
 from dask_gpulda.cluster.parts import make_chunk, scan
 from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.errors import InputError

@@ -9,7 +9,8 @@ import pytest
 from scipy import sparse
 
 from dask_gpulda import LDA
-from dask_gpulda.base.runner import Runner, make_runner
+from dask_gpulda.base.runner import Runner
+from dask_gpulda.base.runners import make_runner
 from dask_gpulda.base.storage import Folder
 from dask_gpulda.cluster.columns import ScannedColumn
 from dask_gpulda.cluster.fit import fit

@@ -89,7 +89,7 @@ def test_a_wrong_word_for_auto_is_named(name):
 def test_samples_that_follow_each_other_share_out_the_documents():
     counts = sparse.csr_matrix(np.diag(np.arange(1, 201)))
     stretch, quarter = (as_cells(counts), np.arange(1, 201)), 2**62
-    samples = [trial_tasks.Sample((9 + i * quarter) % 2**64, quarter) for i in range(4)]
+    samples = [trial_tasks.HashRange((9 + i * quarter) % 2**64, quarter) for i in range(4)]
     parts = [trial_tasks.sampled(stretch, 1000, sample) for sample in samples]
     assert sorted(np.concatenate([cells.words for cells, _ in parts])) == list(range(200))
     for cells, lengths in parts:

@@ -183,8 +183,14 @@ def test_the_client_is_sent_nothing_that_grows_with_the_documents(client, monkey
         return values
 
     monkeypatch.setattr(Client, "gather", measured)
-    quick(n_shards=2, checkpoint_every=2, evaluate_every=2).fit(lazy(zipfian(50_000, 20, 8), [9]))
-    assert 0 < max(sizes) < 20_000
+    large = []
+    for n_docs in (50_000, 100_000):
+        counts = lazy(zipfian(n_docs, 20, 8), [9])
+        quick(n_shards=2, checkpoint_every=2, evaluate_every=2).fit(counts)
+        large.append([size for size in sizes if size >= 20_000])
+        sizes.clear()
+    # The one large result is the sample of the documents' hashes, which is full by then.
+    assert len(large[0]) == 1 and large[0] == large[1]
 
 
 def test_no_two_tasks_of_an_epoch_share_a_document_or_a_word(monkeypatch):

@@ -41,7 +41,7 @@ def test_perp_tol_stops_once_the_gain_is_small():
 def test_a_callback_watches_and_stops_a_fit():
     seen = []
     watcher = Watcher(lambda progress: seen.append(progress) or progress.sweep >= 10)
-    lda = LDA(4, evaluate_every=5, **FIXED).set_callbacks(watcher).fit(planted())
+    lda = LDA(4, n_init=1, evaluate_every=5, **FIXED).set_callbacks(watcher).fit(planted())
     assert lda.n_iter_ == seen[-1].sweep == 10
     assert seen[-1].log_likelihood == lda.history_[-1]["log_likelihood"]
     assert same_model(lda, LDA(4, max_iter=10, **FIXED).fit(planted()))

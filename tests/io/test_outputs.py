@@ -13,7 +13,7 @@ import pytest
 
 from dask_gpulda.errors import StorageError
 from dask_gpulda.io import check_apart, read_corpus, write_shares
-from dask_gpulda.io.origins import noted
+from dask_gpulda.model.origins import noted
 from tests.io.samples import TEXTS, as_csv, texts
 
 PRIOR = np.float32([0.3, 0.7])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.decomposition import LatentDirichletAllocation as TheirLDA
 
-from dask_gpulda import LDA, LatentDirichletAllocation
+from dask_gpulda import LDA, CountVectorizer, LatentDirichletAllocation
 from tests.matrix.table import COUNTS, WORDS, row
 
 
@@ -37,6 +37,13 @@ def priors_averages_and_stopping(s):
 def chains_seeds_and_a_start(s):
     seeded = s.lda(n_init=2, seed_words={0: ["bread"]}).fit(s.text)
     return seeded, s.lda().fit(s.text, start_from=s.model)
+
+
+@row
+def a_given_vectorizer(s):
+    lda = s.lda(vectorizer=CountVectorizer(stop_words=["bread"])).fit(s.text)
+    assert "bread" not in list(lda.vocabulary_) and "flour" in list(lda.vocabulary_)
+    return lda
 
 
 @row

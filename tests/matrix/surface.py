@@ -4,12 +4,12 @@ import functools
 import inspect
 import sys
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 import dask_gpulda
+from dask_gpulda import editing, inspection
 
 FOLDER = Path(__file__).parent
 #: These only hold results.
@@ -22,16 +22,8 @@ def _is_ours(function):
 
 def _public():
     """Each public function and method as (name, what has it as an attribute, that attribute)."""
-    modules = [
-        dask_gpulda,
-        *(
-            import_module(f"dask_gpulda.{n}")
-            for n in ("editing", "inspection")
-            if (FOLDER.parents[1] / "dask_gpulda" / n).exists()
-        ),
-    ]
     found = {}
-    for module in modules:
+    for module in (dask_gpulda, editing, inspection):
         for name in sorted(set(module.__all__) - _VALUES):
             value = getattr(module, name)
             if inspect.isfunction(value):

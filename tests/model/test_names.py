@@ -37,7 +37,7 @@ def test_names_are_saved_exported_and_kept_by_an_update(named, texts, tmp_path):
     named.save(tmp_path)
     names = named.topic_names_
     assert LDA.load(tmp_path).topic_names_ == named.topics_frame(1)["name"].tolist() == names
-    assert LDA.load(tmp_path).partial_fit(texts[:9]).topic_names_[1] == "Oil"
+    assert LDA.load(tmp_path).partial_fit(texts[:9], count_again=True).topic_names_[1] == "Oil"
     assert "Oil" not in LDA.load(tmp_path).fit(texts[:9]).topic_names_
 
 

@@ -16,7 +16,7 @@ class Chain:
     def __init__(self, device, method, counts, n_topics, n_processors, base=None):
         self.method, n_words = METHODS[method], counts.shape[1]
         self._xp, edges = twin(device).xp, (0, n_words)
-        settings = Settings(device, method, n_topics, n_words, 0, edges, n_processors)
+        settings = Settings(device, method, n_topics, n_words, 0, edges, n_processors=n_processors)
         part = scan([counts], n_words, method, "cpu")
         self.sampler = make_sampler(settings)
         self.tokens = self.sampler.prepare(
@@ -59,7 +59,8 @@ class Chain:
 
 def variational_sweep(counts, gamma, priors, second_order, epochs, base=0):
     """One sweep in float64, by the papers' formulas. `epochs` holds lists of cell numbers."""
-    cells, gamma, (alpha, beta) = counts.tocoo(), gamma.copy(), priors
+    cells, gamma = counts.tocoo(), gamma.copy()
+    alpha, beta = priors.doc_topic, priors.topic_word
 
     def moments(p):
         return np.stack([p, p * (1 - p)], axis=-2)

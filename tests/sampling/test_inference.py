@@ -24,7 +24,7 @@ def word_probs(topics):
 
 def hidden_halves(topics, counts):
     """Their log-likelihood and their tokens."""
-    partition = questions.Partition(counts, counts, labels=None, columns={}, unknown=None)
+    partition = questions.CorpusPart(counts, counts, labels=None, columns={}, unknown=None)
     return questions.answers([completion.Completion()], topics, partition)[0][:2]
 
 

@@ -21,9 +21,9 @@ pytestmark = pytest.mark.gpu
 def test_a_streamed_fit_equals_a_resident_one(method, layout, monkeypatch):
     from dask_gpulda.gpu import streaming
 
-    counts, uploads, fill = zipfian(n_docs=500, n_words=50), [], streaming._Slab.fill
+    counts, uploads, fill = zipfian(n_docs=500, n_words=50), [], streaming._Staging.fill
     monkeypatch.setattr(costs, "CHUNK_TOKENS", 1500)
-    monkeypatch.setattr(streaming._Slab, "fill", lambda *args: uploads.append(1) or fill(*args))
+    monkeypatch.setattr(streaming._Staging, "fill", lambda *args: uploads.append(1) or fill(*args))
     options = {"learning_method": method, "device": "cuda", "random_state": 0, **layout}
     resident = LDA(4, max_iter=4, evaluate_every=4, **options).fit(counts)
     assert not uploads
@@ -55,7 +55,7 @@ def test_a_sweep_over_the_blocks_of_a_streamed_chunk_uploads_each_word_once(meth
     resident, streamed = (Bench("cuda", method, counts, 5, n_blocks=3) for _ in range(2))
     resident.sweeps(1, priors)
 
-    def fill(slab, tokens, state, real=streaming._Slab.fill):
+    def fill(slab, tokens, state, real=streaming._Staging.fill):
         arrays = [tokens.words.packed] if method == "gibbs" else [tokens.words, tokens.cells]
         word_bytes.extend(array.nbytes for array in arrays)
         return real(slab, tokens, state)
@@ -64,7 +64,7 @@ def test_a_sweep_over_the_blocks_of_a_streamed_chunk_uploads_each_word_once(meth
         streamed.tokens, streamed.state = tokens, state
         streamed.sample(block, priors, 1)
 
-    monkeypatch.setattr(streaming._Slab, "fill", fill)
+    monkeypatch.setattr(streaming._Staging, "fill", fill)
     chunk, state = memory.store(streamed.tokens, False), memory.store(streamed.state, False)
     word_bytes = []
     for block in range(3):

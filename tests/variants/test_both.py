@@ -82,9 +82,9 @@ def test_a_streamed_fit_equals_a_resident_one(kind, many, n_shards, monkeypatch,
 
     size = {"n_free" if kind is LabeledLDA else "n_components": 150} if many else {}
     options = {"device": "cuda", "n_shards": n_shards, "evaluate_every": 6, **size}
-    uploads, fill = [], streaming._Slab.fill
+    uploads, fill = [], streaming._Staging.fill
     monkeypatch.setattr(costs, "CHUNK_TOKENS", 300)
-    monkeypatch.setattr(streaming._Slab, "fill", lambda *args: uploads.append(1) or fill(*args))
+    monkeypatch.setattr(streaming._Staging, "fill", lambda *args: uploads.append(1) or fill(*args))
     resident = fit(make(kind, **options))
     assert not uploads
     monkeypatch.setattr(Budget, "resident_chunks", lambda *sizes: 1)

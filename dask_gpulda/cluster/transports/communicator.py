@@ -20,6 +20,7 @@ import cupy
 import numpy as np
 from cupy.cuda import nccl
 
+from dask_gpulda.base.client import detached
 from dask_gpulda.base.devices import Array
 from dask_gpulda.cluster.transports.member import Member, NcclFailed
 
@@ -153,7 +154,7 @@ class Communicator:
                 call()
                 outcome.set_result(None)
             except Exception as error:
-                outcome.set_result(error.with_traceback(None))
+                outcome.set_result(detached(error))
 
         threading.Thread(target=run, name="gpulda-nccl", daemon=True).start()
         with self._failures_named():

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 import logging
-import traceback
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ from distributed import secede
 from distributed.comm import parse_address
 
 from dask_gpulda.backend import twin
-from dask_gpulda.base.client import WorkerLost, clear_frames, worker_timeout
+from dask_gpulda.base.client import WorkerLost, detached, worker_timeout
 from dask_gpulda.base.dask_runner import DaskRunner
 from dask_gpulda.base.devices import DeviceName, nccl_problem
 from dask_gpulda.base.runner import Ref
@@ -74,10 +74,9 @@ def sample_window(
                 links.close()  # the device may be waiting for blocks that will never come
                 raise
     except Exception as error:
-        error.add_note(traceback.format_exc())
-        clear_frames(error)
-        error.__context__ = error.__cause__ = None
-        return error.with_traceback(None)
+        result = detached(error)
+    if isinstance(result, Exception):
+        gc.collect()  # errors that were raised again leave cycles, which hold device arrays
     return result
 
 

@@ -26,12 +26,17 @@ struct Topics {
 };
 
 // Threads of `rank` 0 to `n_threads` - 1 call add(topic) for each token from `start` to `end`. They
-// load aligned quads, several at once, so that a whole document takes one trip to memory.
+// load aligned quads, several at once, so that a whole document takes one trip to memory. The last
+// of all `n_tokens` may not fill a quad, and are loaded singly.
 template <class T, class Add>
-__device__ __forceinline__ void each_topic(const T *topics, int start, int end, int rank,
-                                           int n_threads, Add add) {
+__device__ __forceinline__ void each_topic(const T *topics, int n_tokens, int start, int end,
+                                           int rank, int n_threads, Add add) {
   constexpr int IN_QUAD = 16 / sizeof(T), IN_WORD = 4 / sizeof(T), AT_ONCE = 3;
-  int skipped = (unsigned long long)(topics + start) % 16 / sizeof(T), length = end - start;
+  int in_quads = n_tokens - int((unsigned long long)(topics + n_tokens) % 16 / sizeof(T));
+#pragma unroll 1
+  for (int token = max(start, in_quads) + rank; token < end; token += n_threads) add(topics[token]);
+  int skipped = (unsigned long long)(topics + start) % 16 / sizeof(T);
+  int length = min(end, in_quads) - start;
   const uint4 *quads = (const uint4 *)(topics + start - skipped);
 #pragma unroll 1
   for (int first = rank; first * IN_QUAD - skipped < length; first += AT_ONCE * n_threads) {

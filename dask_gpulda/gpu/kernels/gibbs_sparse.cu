@@ -30,14 +30,14 @@ __device__ __forceinline__ bool barrier(bool condition = false) {
 // unless those counts were `kept`, and copy its piece's topics to `drawn`.
 __device__ __forceinline__ void take_seat(const Documents &docs, const Seat &seat,
                                           unsigned first_place, const int *kept, int n_topics,
-                                          int rank, int n_threads) {
+                                          int n_tokens, int rank, int n_threads) {
   if (kept) {
 #pragma unroll 4
     for (int k = rank; k < n_topics; k += n_threads)
       docs.counts[first_place / 2 + k] = __ldg(kept + k);
   } else if (seat.piece_length) {
-    each_topic(docs.before, seat.doc_start, seat.doc_start + seat.doc_length, rank, n_threads,
-               [&](int topic) { docs.add(first_place + 2 * topic, 1); });
+    each_topic(docs.before, n_tokens, seat.doc_start, seat.doc_start + seat.doc_length, rank,
+               n_threads, [&](int topic) { docs.add(first_place + 2 * topic, 1); });
   }
 #pragma unroll 4
   for (int at = rank; at < seat.piece_length; at += n_threads)
@@ -49,7 +49,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS)
 sample(const Piece *pieces, int n_pieces, int seat_bits, const int *__restrict__ words,
        const int *doc_start, const TOPIC *topics, TOPIC *drawn, const int *long_counts,
        int *word_topic, int first_word, const Model model, uint4 *scratch, int count_quads, Key key,
-       long long first_row, const RowPrior prior) {
+       int n_tokens, long long first_row, const RowPrior prior) {
   __shared__ Weighed weighed[TEAMS];
   __shared__ Seat seats[TEAMS];
   extern __shared__ __align__(16) uint4 in_shared[];
@@ -71,8 +71,8 @@ sample(const Piece *pieces, int n_pieces, int seat_bits, const int *__restrict__
   for (int i = threadIdx.x; i < count_quads; i += THREADS) room[i] = {};
   barrier();
   const int *kept = long_counts + (long long)piece.long_row * model.n_topics;
-  take_seat(docs, seat, first_place, piece.long_row < 0 ? nullptr : kept, model.n_topics, rank,
-            seat_threads);
+  take_seat(docs, seat, first_place, piece.long_row < 0 ? nullptr : kept, model.n_topics, n_tokens,
+            rank, seat_threads);
 
   Key piece_key = subkey(subkey(key, first_row + piece.doc), piece.start - seat.doc_start);
   Stream random = {subkey(piece_key, rank)};

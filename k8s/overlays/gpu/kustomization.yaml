@@ -3,7 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../../base]
 images:
-  - {name: dask-gpulda, newName: registry.example.com/dask-gpulda, newTag: 0.2.0-cu13}
+  - {name: dask-gpulda, newName: registry.example.com/dask-gpulda, newTag: 0.3.0-cu13}
 configMapGenerator:
   - name: gpulda-settings
     behavior: merge
