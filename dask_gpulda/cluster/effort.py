@@ -24,7 +24,7 @@ _SETTLED_SWEEPS = 200
 _SPARE_TOPICS, _MOST_SPARE_TOPICS = 0.4, 400
 _FEWEST_TRIAL_SWEEPS, _MOST_TRIAL_SWEEPS = 40, 90
 #: More time goes to longer trials once there are `_ENOUGH_CHAINS`, and then to more of them.
-_FEWEST_CHAINS, _ENOUGH_CHAINS, _MOST_CHAINS = 8, 16, 24
+_FEWEST_CHAINS, _ENOUGH_CHAINS, _MOST_CHAINS = 8, 16, 32
 
 #: A sample has at least so many tokens and documents for each topic. Chains on less find less.
 _TOKENS_PER_TOPIC, _DOCUMENTS_PER_TOPIC = 80_000, 100

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import gc
 import logging
 import secrets
 from collections.abc import Callable, Mapping
@@ -58,14 +59,19 @@ def fit(
     scanned counts before any is sampled, and may refuse them.
     """
     runner, answers = make_runner(client), True
+    driver = _Driver(runner, job, report)
     try:
-        return _Driver(runner, job, report).run(counts, columns, admit)
+        return driver.run(counts, columns, admit)
     except BaseException as error:
         answers = not isinstance(error, ClusterError)
         clear_frames(error)  # a notebook keeps its last traceback
         raise
     finally:
         runner.reset()
+        was_disturbed = driver.recoveries > 0
+        del driver
+        if was_disturbed:
+            gc.collect()  # a task's error leaves cycles, whose futures keep tokens on the workers
         if answers and job.sampler.device == "cuda":
             with suppress(ClusterError):  # the outcome stands, whatever has become of the workers
                 runner.ask(partial(tasks.release_memory, job.sampler.device))
@@ -83,7 +89,7 @@ class _Driver:
     def __init__(self, runner: Runner, job: Job, report: Callable[[Progress], bool]) -> None:
         self._runner, self._job, self._report = runner, job, report
         self._shards: Shards | None = None
-        self._recoveries = self._losses = 0
+        self.recoveries = self._losses = 0
         self._furthest = 0, 0  # the chain and the sweep
         self._seconds, self._stopped = 0.0, False
 
@@ -106,7 +112,7 @@ class _Driver:
             except WorkerLost as loss:
                 self._runner.reset()
                 clear_frames(loss)  # one that a task raised is in a cycle with the chain's futures
-                self._recoveries, self._losses = self._recoveries + 1, self._losses + 1
+                self.recoveries, self._losses = self.recoveries + 1, self._losses + 1
                 if self._losses > _MOST_LOSSES:
                     raise ClusterError(
                         f"workers were lost {self._losses} times with no progress in between, so "
@@ -206,7 +212,7 @@ class _Driver:
         self._stopped |= self._report(
             progress._replace(
                 seconds=self._seconds + progress.seconds,
-                recoveries=self._recoveries,
+                recoveries=self.recoveries,
                 n_chains=n_init + 1 if n_init > 1 else 1,
             )
         )

@@ -254,3 +254,23 @@ def test_auto_goes_on_without_nccl_if_a_worker_lacks_it(client, monkeypatch, cap
     with caplog.at_level(logging.WARNING, "dask_gpulda"):
         assert quick(n_shards=2, max_iter=1).fit(COUNTS).transport_ == "peer"
     assert "finds no NCCL" in caplog.text
+
+
+def test_a_fit_that_outlasts_a_failed_link_leaves_nothing_on_the_workers(client, monkeypatch):
+    """Not even until the client next happens to collect its garbage."""
+    exchange, failed = PeerLinks.exchange, set()
+
+    def failing_once(links, *moves):
+        if links.rank not in failed:
+            failed.add(links.rank)
+            raise member.NcclFailed("no answer")
+        return exchange(links, *moves)
+
+    monkeypatch.setattr(PeerLinks, "exchange", failing_once)
+    gc.disable()
+    try:
+        lda = quick(n_shards=3, schedule="diagonal").fit(COUNTS)
+        assert eventually(lambda: not any(client.has_what().values()), seconds=5)
+    finally:
+        gc.enable()
+    assert failed and same_model(lda, here(clone(lda), COUNTS))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import itertools
 import logging
 import uuid
@@ -74,9 +73,7 @@ def sample_window(
                 links.close()  # the device may be waiting for blocks that will never come
                 raise
     except Exception as error:
-        result = detached(error)
-    if isinstance(result, Exception):
-        gc.collect()  # errors that were raised again leave cycles, which hold device arrays
+        return detached(error)
     return result
 
 
