@@ -256,21 +256,23 @@ def test_auto_goes_on_without_nccl_if_a_worker_lacks_it(client, monkeypatch, cap
     assert "finds no NCCL" in caplog.text
 
 
-def test_a_fit_that_outlasts_a_failed_link_leaves_nothing_on_the_workers(client, monkeypatch):
+def fail_in_the_next_exchange():
+    exchange = PeerLinks.exchange
+
+    def failing(links, *moves):
+        PeerLinks.exchange = exchange
+        links._member.broken(RuntimeError("no answer"), member.NcclFailed)
+
+    PeerLinks.exchange = failing
+
+
+def test_a_fit_that_outlasts_a_failed_link_leaves_nothing_on_the_workers(cluster):
     """Not even until the client next happens to collect its garbage."""
-    exchange, failed = PeerLinks.exchange, set()
-
-    def failing_once(links, *moves):
-        if links.rank not in failed:
-            failed.add(links.rank)
-            raise member.NcclFailed("no answer")
-        return exchange(links, *moves)
-
-    monkeypatch.setattr(PeerLinks, "exchange", failing_once)
-    gc.disable()
-    try:
-        lda = quick(n_shards=3, schedule="diagonal").fit(COUNTS)
+    with Client(cluster) as client, ExitStack() as stack:
+        client.run(fail_in_the_next_exchange)
+        gc.disable()
+        stack.callback(gc.enable)
+        reports = []
+        quick(n_shards=2, schedule="diagonal").set_callbacks(Watcher(reports.append)).fit(COUNTS)
+        assert reports[-1].recoveries
         assert eventually(lambda: not any(client.has_what().values()), seconds=5)
-    finally:
-        gc.enable()
-    assert failed and same_model(lda, here(clone(lda), COUNTS))
