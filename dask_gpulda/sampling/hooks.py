@@ -8,6 +8,7 @@ There are four kinds: the three here, and `averaging.Averaging`.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import UserList
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -95,7 +96,7 @@ def next_sweep(hooks: Sequence[Hook], sweep: int, end: int) -> int:
     return min([end, *filter(None, (hook.next_sweep(sweep) for hook in hooks))])
 
 
-def stepped(steps: Sequence[PriorStep], sweeps: range, priors: Priors) -> list[Priors]:
+def stepped(steps: Sequence[PriorStep], sweeps: range, priors: Priors) -> Sequence[Priors]:
     """The priors of each sweep and then those that follow, given the first's.
 
     Priors that do not change stay one object, which a device need not be sent again.
@@ -106,4 +107,4 @@ def stepped(steps: Sequence[PriorStep], sweeps: range, priors: Priors) -> list[P
             if step.runs_after(sweep):
                 priors = step.stepped(priors)
         each.append(priors)
-    return each
+    return UserList(each)  # Dask would serialise a list item by item

@@ -6,6 +6,7 @@ A fit in one process is the case of one rank that has every shard.
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from dask_gpulda.base.runner import Ref
@@ -66,7 +67,7 @@ class _Rank:
         self._under_way: deque[Wait] = deque()
         self._summing: _Summing | None = None
 
-    def run(self, sweeps: range, priors: list[Priors]) -> dict[int, Block]:
+    def run(self, sweeps: range, priors: Sequence[Priors]) -> dict[int, Block]:
         """Returns the blocks that rest here."""
         schedule, steps = self._seating.schedule, self._seating.schedule.steps()
         # Fractions are rounded, so their sums wander.
@@ -160,7 +161,7 @@ def _sample_on_rank(
     seating: Seating,
     settings: Settings,
     sweeps: range,
-    priors: list[Priors],
+    priors: Sequence[Priors],
     tokens: list[list[Tokens]],
     shards: list[Shard],
     blocks: list[Block],
