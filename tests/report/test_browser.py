@@ -384,13 +384,13 @@ def test_the_accessibility_tree_names_every_control_and_gives_its_state(browser,
     assert ("image", "Over time, by day") in [(role, name) for role, name, _ in heard]
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark")])
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "light"), (390, "dark")])
 def test_axe_finds_no_fault_of_accessibility(show, full, width, scheme):
     axe = pytest.importorskip("axe_playwright_python.sync_playwright").Axe()
     page = show(full, "#topic=99", width=width)
     page.emulate_media(color_scheme=scheme)
     page.fill("#search", "tide")
-    if scheme == "dark":
+    if width == 390:
         for button in ["#tree-tab", "#drop", "#merge"]:
             page.click(button)
     results = axe.run(page)
