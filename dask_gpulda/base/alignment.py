@@ -173,9 +173,14 @@ def paired(frame: Any, n_documents: int, labels: Any = None, what: str = "column
     if len(frame) != n_documents:
         raise InputError(f"{n_documents:,} documents meet {what} for {len(frame):,}; {_ADVICE}")
     by_label = labels is not None and frame.index.name != POSITION
-    if by_label and not labels.equals(frame.index) and labels.isin(frame.index).all():
+    if by_label and not _same_labels(labels, frame.index) and labels.isin(frame.index).all():
         raise _two_orders(what)
     return frame
+
+
+def _same_labels(first: pd.Index, second: pd.Index) -> bool:
+    """Whatever their types, since Dask converts an index of strings."""
+    return bool(first.equals(second) or first.astype(object).equals(second.astype(object)))
 
 
 def in_pandas(frame: Any) -> Any:

@@ -71,9 +71,12 @@ def fit(
         was_disturbed = driver.recoveries > 0
         del driver
         if was_disturbed:
-            gc.collect()  # a task's error leaves cycles, whose futures keep tokens on the workers
-        if answers and job.sampler.device == "cuda":
-            with suppress(ClusterError):  # the outcome stands, whatever has become of the workers
+            # A task's error leaves cycles: of futures here, and of arrays on the workers.
+            gc.collect()
+        with suppress(ClusterError):  # the outcome stands, whatever has become of the workers
+            if answers and was_disturbed:
+                runner.ask(gc.collect)
+            if answers and job.sampler.device == "cuda":
                 runner.ask(partial(tasks.release_memory, job.sampler.device))
 
 

@@ -75,7 +75,7 @@ def as_dates(values: pd.Series, date_format: str | None = None) -> pd.Series:
     if date_format is None:
         text = text.str.replace(r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d:?\d\d)$", r"\1", regex=True)
     dates = pd.to_datetime(text, format=date_format or "ISO8601", errors="coerce", utc=True)
-    dates = dates.dt.tz_localize(None).dt.as_unit("us")
+    dates = dates.dt.tz_localize(None).dt.as_unit("us").copy()
     if date_format is None and len(others := text[dates.isna() & text.notna()]):
         dates[others.index] = _written_out(others)
     if len(unread := text[dates.isna() & text.notna()]):
