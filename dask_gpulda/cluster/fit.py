@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import gc
 import logging
 import secrets
 from collections.abc import Callable, Mapping
