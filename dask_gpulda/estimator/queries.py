@@ -153,8 +153,9 @@ def coherence(lda: BaseLDA, X: Any, measure: str, n_words: int, window: int | No
     top_columns = lda.model_.top_columns(whole("n_words", n_words))
     if top_columns.shape[1] < 2:
         raise InputError("coherence needs at least 2 words a topic")
+    question = quality.Cooccurrence(top_columns)
     if window is None and measure != "c_v":
-        (together,) = ask(lda, X, [quality.Cooccurrence(top_columns)])
+        (together,) = ask(lda, X, [question])
         return quality.scores(together, top_columns, measure)
     if measure == "u_mass":
         raise InputError("'u_mass' counts whole documents, so it takes no window")
@@ -166,7 +167,7 @@ def coherence(lda: BaseLDA, X: Any, measure: str, n_words: int, window: int | No
             "token lists, not counts"
         )
     task = partial(_in_windows, bound.scorer, top_columns, window)
-    together = _fold(bound, task, quality.summed, {})
+    together = _fold(bound, task, question.merge, {})
     return quality.scores(together, top_columns, measure)
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +10,7 @@ import pandas as pd
 from dask_gpulda.base.devices import array_module, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import CorpusPart
+from dask_gpulda.model.questions import CorpusPart, Question
 from dask_gpulda.model.topic_model import TopicModel
 
 #: The result has a row for each pair of topics.
@@ -30,20 +28,17 @@ class SharePairs(NamedTuple):
     products: np.ndarray
 
 
-class Correlations:
+class Correlations(Question):
     """Asks for the products of shares, without the prior, which would tie all small ones."""
 
     def answer(self, documents: Slice, partition: CorpusPart) -> SharePairs:
         tokens, lengths = documents.doc_topic, documents.lengths
         units = array_module(tokens).rint(tokens / (lengths.clip(1e-30, None) * _UNIT)[:, None])
-        sums = units.sum(axis=0), units.T @ units
         return SharePairs(
-            int((lengths > 0).sum()), *(to_host(one).astype(np.int64) for one in sums)
+            n_documents=int((lengths > 0).sum()),
+            totals=to_host(units.sum(axis=0)).astype(np.int64),
+            products=to_host(units.T @ units).astype(np.int64),
         )
-
-    def merge(self, answers: Sequence[SharePairs]) -> SharePairs:
-        n_documents, totals, products = zip(*answers, strict=True)
-        return SharePairs(sum(n_documents), reduce(np.add, totals), reduce(np.add, products))
 
     def frame(self, found: SharePairs, model: TopicModel) -> pd.DataFrame:
         """Each pair once, the closest first: topic, other_topic, correlation, name, other_name."""

@@ -26,7 +26,7 @@ from dask_gpulda.findings.design import Design
 from dask_gpulda.findings.intervals import Support, effective_units, of_clusters, tested
 from dask_gpulda.findings.shares import unshrunk
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import CorpusPart
+from dask_gpulda.model.questions import CorpusPart, Question
 from dask_gpulda.model.topic_model import TopicModel
 
 #: The most columns of a regression, and with clusters the most columns times topics.
@@ -82,7 +82,7 @@ class LeastSquares(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Effects:
+class Effects(Question):
     """Asks for the `Rows`, which `regress` then reads where they are."""
 
     #: Which of the partition's frames has the documents' covariates, and which their clusters.
@@ -102,10 +102,10 @@ class Effects:
             )
 
     def answer(self, documents: Slice, partition: CorpusPart) -> Rows:
-        covariates = partition.columns[self.frame_name].iloc[documents.rows]
+        covariates = partition.frame(self.frame_name, documents)
         numbers = np.zeros(len(covariates), np.uint64)
         if self.cluster is not None:
-            numbers = clusters.numbers(partition.columns[self.cluster].iloc[documents.rows])
+            numbers = clusters.numbers(partition.frame(self.cluster, documents))
         return to_host(unshrunk(documents)), covariates, numbers
 
     def merge(self, answers: Sequence[Rows]) -> Rows:

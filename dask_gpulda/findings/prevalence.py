@@ -15,7 +15,7 @@ from dask_gpulda.findings.shares import unshrunk
 from dask_gpulda.model.group_shares import GroupTotals
 from dask_gpulda.model.groups import Grouping, Members, numbered
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import CorpusPart
+from dask_gpulda.model.questions import CorpusPart, Question
 from dask_gpulda.model.topic_model import TopicModel
 
 _MOST_CLUSTERS = 1024
@@ -35,7 +35,7 @@ class GroupMeans(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Prevalence:
+class Prevalence(Question):
     """Asks for each group's shares and their spread. With no `frame_name`, all are one group."""
 
     #: Which of the partition's frames has the documents' groups, and which their clusters.
@@ -48,12 +48,12 @@ class Prevalence:
         if self.frame_name is None:
             members = Members(np.arange(len(shares)), pd.DataFrame({"all": np.ones(len(shares))}))
         else:
-            members = self.grouping.members(partition.columns[self.frame_name].iloc[documents.rows])
+            members = self.grouping.members(partition.frame(self.frame_name, documents))
         columns = [shares.any(axis=1, keepdims=True), shares]
         if self.cluster is None:
             columns.append(shares * shares)
         else:
-            numbers = clusters.numbers(partition.columns[self.cluster].iloc[documents.rows])
+            numbers = clusters.numbers(partition.frame(self.cluster, documents))
             members.keys[totals.CLUSTER] = numbers[members.rows]
         return totals.total(members, columns, _MOST_CLUSTERS)
 

@@ -17,7 +17,7 @@ from dask_gpulda.findings.shares import unshrunk
 from dask_gpulda.model.group_shares import GroupTotals
 from dask_gpulda.model.groups import Members
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import CorpusPart
+from dask_gpulda.model.questions import CorpusPart, Question
 from dask_gpulda.model.timeline import Timeline
 from dask_gpulda.model.topic_model import TopicModel
 
@@ -28,7 +28,7 @@ _FEWEST_DATES = 10
 
 
 @dataclass(frozen=True)
-class Trends:
+class Trends(Question):
     """Asks for the sums of a regression on time.
 
     Unless clusters are given, the documents of one date are one: they speak of the same events.
@@ -46,7 +46,7 @@ class Trends:
         if self.cluster is None:
             numbers = clusters.numbers(pd.DataFrame({"time": times}))
         else:
-            numbers = clusters.numbers(partition.columns[self.cluster].iloc[documents.rows])
+            numbers = clusters.numbers(partition.frame(self.cluster, documents))
         xp = array_module(documents.cells.counts)
         shares = unshrunk(documents) * xp.asarray(~np.isnan(times))[:, None]
         counted = shares.any(axis=1, keepdims=True)

@@ -17,7 +17,7 @@ from dask_gpulda.model import naming
 from dask_gpulda.model.group_shares import summed
 from dask_gpulda.model.groups import Grouping, numbered
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import CorpusPart
+from dask_gpulda.model.questions import CorpusPart, Question
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.sampling.attribution import UNITS_IN_A_TOKEN, Candidates
 
@@ -55,7 +55,7 @@ def candidates_of(model: TopicModel, topics: Sequence[int] | None = None) -> Can
 
 
 @dataclass(frozen=True, eq=False)
-class WordsByGroup:
+class WordsByGroup(Question):
     """Asks for the expected tokens of each group, topic and word."""
 
     #: Which of the partition's frames has the documents' groups.
@@ -65,7 +65,7 @@ class WordsByGroup:
     n_words: int
 
     def answer(self, documents: Slice, partition: CorpusPart) -> GroupWords:
-        members = self.grouping.members(partition.columns[self.frame_name].iloc[documents.rows])
+        members = self.grouping.members(partition.frame(self.frame_name, documents))
         whole, xp = documents.with_dropped, array_module(documents.cells.counts)
         tokens = whole.doc_topic[:, : documents.inference.model.n_topics]
         keys, of_topics = summed(members, xp.rint(tokens * UNITS_IN_A_TOKEN))

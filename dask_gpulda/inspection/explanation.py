@@ -14,6 +14,7 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.estimator.inputs import as_model
 from dask_gpulda.model.inference import Inference
 from dask_gpulda.model.token_topics import token_topics
+from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.text.documents import without_surrogates
 
 #: For the largest topics: Okabe and Ito's colours, which colour-blind readers tell apart. Any
@@ -114,8 +115,7 @@ def explain(model: Any, text: str) -> Explanation:
     fitted = as_model("model", model)
     if not isinstance(text, str):
         raise InputError(f"explain takes one document as a string, not {type(text).__name__}")
-    (tokens,) = token_topics(fitted, [text])
-    tokens.insert(5, "name", tokens["topic"].map(dict(enumerate(fitted.names))).astype(object))
+    tokens = _tokens(fitted, text)
     assert fitted.vectorizer is not None
     counts = fitted.vectorizer.count_partition([text], "cpu")
     (shares,) = Inference(fitted, "cpu", trusted=True).shares(counts)
@@ -131,3 +131,23 @@ def explain(model: Any, text: str) -> Explanation:
         }
     )
     return explanation
+
+
+def _tokens(model: TopicModel, text: str) -> pd.DataFrame:
+    ((terms, topics, probabilities),) = token_topics(model, [text])
+    is_dropped = topics >= model.n_topics
+    topic = pd.Series(topics, dtype="Int64").mask((topics < 0) | is_dropped)
+    statuses = np.array([term.status for term in terms], object)
+    pieces = [without_surrogates(text[term.start : term.end]) for term in terms]
+    return pd.DataFrame(
+        {
+            "start": np.array([term.start for term in terms], np.int64),
+            "end": np.array([term.end for term in terms], np.int64),
+            "term": np.array([term.term for term in terms], object),
+            "topic": topic,
+            "probability": np.where(is_dropped, np.nan, probabilities),
+            "name": topic.map(dict(enumerate(model.names))).astype(object),
+            "status": np.where(is_dropped, "dropped", statuses),
+            "text": np.array(pieces, object),
+        }
+    )

@@ -11,7 +11,7 @@ import numpy as np
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.cpu.findings import hidden_counts
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import CorpusPart
+from dask_gpulda.model.questions import CorpusPart, Question
 
 
 class Likelihood(NamedTuple):
@@ -28,7 +28,7 @@ class Likelihood(NamedTuple):
         return math.exp(-self.log_likelihood / (self.n_hidden or math.nan))
 
 
-class Completion:
+class Completion(Question):
     """Asks how likely the hidden halves are."""
 
     def answer(self, documents: Slice, partition: CorpusPart) -> Likelihood:

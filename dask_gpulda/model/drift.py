@@ -19,7 +19,7 @@ from dask_gpulda.model.inference import Slice
 from dask_gpulda.model.leave_one_out import WordSums
 from dask_gpulda.model.moments import DocumentMoments
 from dask_gpulda.model.outliers import Familiarity
-from dask_gpulda.model.questions import CorpusPart
+from dask_gpulda.model.questions import CorpusPart, Question
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.text.unknown import summed_terms
 
@@ -79,7 +79,7 @@ class Usage(NamedTuple):
     unknown: pa.Table
 
 
-class TokenUse:
+class TokenUse(Question):
     """Asks which topics the tokens go to, and which tokens go to none."""
 
     def answer(self, documents: Slice, partition: CorpusPart) -> Usage:

@@ -5,19 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.errors import InputError
+from dask_gpulda.model.inference import Slice
 from dask_gpulda.model.naming import EMPTY
+from dask_gpulda.model.questions import CorpusPart, Question
 from dask_gpulda.model.topic_model import TopicModel
-
-if TYPE_CHECKING:
-    from dask_gpulda.model.inference import Slice
-    from dask_gpulda.model.questions import CorpusPart
 
 
 def topics_frame(model: TopicModel, n_words: int) -> pd.DataFrame:
@@ -58,7 +56,7 @@ class Documents(NamedTuple):
 
 
 @dataclass(frozen=True)
-class DocumentShares:
+class DocumentShares(Question):
     """Asks for each document's length and shares, or with `as_one` for those of all as one."""
 
     as_one: bool

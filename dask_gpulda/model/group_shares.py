@@ -14,7 +14,7 @@ from scipy import sparse
 from dask_gpulda.base.devices import Array, array_module, on_gpu, to_host
 from dask_gpulda.model.groups import Grouping, Members, index_of, numbered
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import CorpusPart
+from dask_gpulda.model.questions import CorpusPart, Question
 
 #: Shares are summed as whole numbers of this size, so that no sum depends on the partitions. A
 #: slice has at most 2^22 documents, so float64 holds its sums exactly.
@@ -29,7 +29,7 @@ class GroupTotals(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ByGroup:
+class ByGroup(Question):
     """Asks for the total shares of each group."""
 
     #: Which of the partition's frames has the documents' groups.
@@ -37,7 +37,7 @@ class ByGroup:
     grouping: Grouping
 
     def answer(self, documents: Slice, partition: CorpusPart) -> GroupTotals:
-        members = self.grouping.members(partition.columns[self.frame_name].iloc[documents.rows])
+        members = self.grouping.members(partition.frame(self.frame_name, documents))
         xp, known = array_module(documents.shares), documents.lengths > 0
         units = xp.empty((len(known), documents.shares.shape[1] + 2), np.float64)
         units[:, 0] = known

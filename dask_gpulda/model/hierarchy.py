@@ -31,6 +31,8 @@ _SIZE_POWER = 0.35
 #: What documents weigh beside words. They are pooled by leading topic, which overstates mixing.
 _COMPANY_WEIGHT = 0.7
 
+_CLUSTERS_AT_ONCE = 32
+
 
 def linkage(model: TopicModel) -> np.ndarray:
     """SciPy's linkage matrix of the topics.
@@ -98,23 +100,33 @@ class _Clusters:
     """Sets of topics, each under the number of one member, and what merging any two would lose."""
 
     def __init__(self, word_topic: sparse.csr_matrix, company: sparse.csr_matrix) -> None:
-        self._totals = np.ones(word_topic.shape[0]) @ word_topic
-        self._n_words = word_topic.shape[0]
+        self._n_words, n_topics = word_topic.shape
+        self._totals = np.ones(self._n_words) @ word_topic
         company = company * (_COMPANY_WEIGHT * self._totals.sum())
-        #: Words, and then kinds of document, by topics.
-        self._table = sparse.vstack([word_topic, company], format="csr")
-        self._columns = list(self._table.T.tocsr())
-        self._owners = np.arange(len(self._totals))
-        self._losses = np.empty((len(self._totals),) * 2)
-        for topic, column in enumerate(self._columns):
-            others = self._table[column.indices]
-            own = np.repeat(column.data, np.diff(others.indptr))
-            self._losses[topic] = _mixing(self._totals[topic], self._totals)
-            self._losses[topic] -= self._by_cluster(others, _mixing(own, others.data))
-            self._losses[topic, topic] = np.inf
+        # Words, and then kinds of document, by topics. A merge changes its entries in place.
+        table = sparse.vstack([word_topic, company], format="csr").sorted_indices()
+        self._starts, self._counts = table.indptr, table.data
+        self._rows = np.repeat(np.arange(table.shape[0]), np.diff(table.indptr))
+        self._owners = table.indices.astype(np.intp)
+        #: Each cluster's entries, in order.
+        ends = np.bincount(self._owners, minlength=n_topics).cumsum()
+        self._entries = np.split(np.argsort(self._owners, kind="stable"), ends[:-1])
+
+        self._losses = np.empty((n_topics, n_topics))
+        alone = _x_log_x(self._counts)
+        for topic, entries in enumerate(self._entries):
+            # Each pair is met once, from the side of its earlier topic.
+            others, sizes = _runs(entries + 1, self._starts[self._rows[entries] + 1])
+            together = _x_log_x(self._counts[entries].repeat(sizes) + self._counts[others])
+            left_open = together - alone[entries].repeat(sizes) - alone[others]
+            losses = _mixing(self._totals[topic], self._totals)
+            losses -= np.bincount(self._owners[others], left_open, n_topics)
+            self._losses[topic, topic:] = self._losses[topic:, topic] = losses[topic:]
+        np.fill_diagonal(self._losses, np.inf)
+        self._remaining = np.arange(n_topics)
         #: Each cluster's best partner, and the cost. A pair is right in the row that changed last.
-        self._nearest, self._costs = np.zeros_like(self._owners), np.zeros_like(self._totals)
-        self._find_nearest(self._owners)
+        self._nearest, self._costs = np.zeros(n_topics, np.intp), np.zeros(n_topics)
+        self._find_nearest(self._remaining)
 
     def closest(self) -> tuple[int, int]:
         """The two clusters whose merge costs least."""
@@ -126,45 +138,54 @@ class _Clusters:
 
         The two's losses with any third add up, but for the totals and for the rows that both have.
         """
-        one, other = self._columns[first], self._columns[second]
-        shared, in_one, in_other = np.intersect1d(one.indices, other.indices, True, True)
-        rest = self._table[shared]
-        rest.indices = self._owners[rest.indices].astype(rest.indices.dtype)
-        rest.has_sorted_indices = rest.has_canonical_format = False
-        rest.sum_duplicates()
-        sizes = np.diff(rest.indptr)
-        overlap = _overlap(
-            one.data[in_one].repeat(sizes), other.data[in_other].repeat(sizes), rest.data
+        one, other = self._entries[first], self._entries[second]
+        shared, in_one, in_other = np.intersect1d(
+            self._rows[one], self._rows[other], assume_unique=True, return_indices=True
         )
-        losses = self._losses[first] + self._losses[second] + self._by_cluster(rest, overlap)
-        losses -= _overlap(self._totals[first], self._totals[second], self._totals)
+        kept, emptied = one[in_one], other[in_other]
+        a, b = self._counts[kept], self._counts[emptied]
+        losses = self._losses[first] + self._losses[second] + self._overlaps_in_rows(shared, a, b)
+        most = _mixing(self._totals[first], self._totals[second])
+        losses -= _overlap(self._totals[first], self._totals[second], self._totals) + most
+        lost = most - _mixing(a, b)[shared < self._n_words].sum()
 
-        is_word = shared < self._n_words
-        left_open = _mixing(one.data[in_one[is_word]], other.data[in_other[is_word]]).sum()
-        lost = _mixing(self._totals[first], self._totals[second]) - left_open
-
-        self._columns[first] = one + other
+        self._counts[kept], self._counts[emptied] = a + b, 0
+        self._owners[other] = first
+        self._entries[first] = np.sort(np.append(one, np.delete(other, in_other)), kind="stable")
         self._totals[first] += self._totals[second]
-        self._owners[self._owners == second] = first
+        self._remaining = self._remaining[self._remaining != second]
         self._losses[first] = self._losses[:, first] = losses
-        self._losses[second] = self._losses[:, second] = np.inf
-        stale = np.isfinite(losses) & np.isin(self._nearest, (first, second))
+        self._losses[second] = self._losses[:, second] = self._costs[second] = np.inf
+        stale = np.isfinite(losses) & ((self._nearest == first) | (self._nearest == second))
         stale[first] = True
-        self._costs[second] = np.inf
         self._find_nearest(np.flatnonzero(stale))
         return max(float(lost), 0)
 
-    def _find_nearest(self, clusters: np.ndarray) -> None:
-        for cluster in clusters:
-            most = _mixing(self._totals[cluster], self._totals).clip(min=1e-9)
-            costs = self._losses[cluster] / most**_SIZE_POWER
-            self._nearest[cluster], self._costs[cluster] = costs.argmin(), costs.min()
+    def _overlaps_in_rows(self, rows: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Each cluster's `_overlap` with the counts `a` and `b` of some rows."""
+        others, sizes = _runs(self._starts[rows], self._starts[rows + 1])
+        filled = np.flatnonzero(self._counts[others] > 0)
+        others, row = others[filled], np.arange(len(rows)).repeat(sizes)[filled]
+        overlaps = _overlap(a[row], b[row], self._counts[others]) + _mixing(a, b)[row]
+        return np.bincount(self._owners[others], overlaps, len(self._totals))
 
-    def _by_cluster(self, rows: sparse.csr_matrix, values: np.ndarray) -> np.ndarray:
-        return np.bincount(rows.indices, values, len(self._totals))
+    def _find_nearest(self, clusters: np.ndarray) -> None:
+        totals = self._totals[self._remaining]
+        for first in range(0, len(clusters), _CLUSTERS_AT_ONCE):
+            some = clusters[first : first + _CLUSTERS_AT_ONCE]
+            most = _mixing(self._totals[some, None], totals).clip(min=1e-9)
+            costs = self._losses[some][:, self._remaining] / most**_SIZE_POWER
+            self._nearest[some] = self._remaining[costs.argmin(axis=1)]
+            self._costs[some] = costs.min(axis=1)
+
+
+def _runs(firsts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers from each of `firsts` up to its end, and how many each run has."""
+    sizes = ends - firsts
+    return np.arange(sizes.sum()) + (ends - sizes.cumsum()).repeat(sizes), sizes
 
 
 def _overlap(a: np.ndarray, b: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """By how much `a` and `b` mix less with `others` together than they do one by one."""
+    """With `_mixing(a, b)`: how much less `a` and `b` mix with `others` together than singly."""
     apart = _x_log_x(a + others) + _x_log_x(b + others) - _x_log_x(others)
-    return apart - _x_log_x(a + b + others) + _mixing(a, b)
+    return apart - _x_log_x(a + b + others)

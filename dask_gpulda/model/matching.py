@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.optimize import linear_sum_assignment
 from sklearn.preprocessing import normalize
 
 from dask_gpulda.model.topic_model import TopicModel
@@ -44,6 +43,8 @@ def similarity_by_number(model: TopicModel, other: TopicModel) -> np.ndarray:
 
 def match(model: TopicModel, other: TopicModel) -> pd.DataFrame:
     """Pair topics one to one, so that the pairs' word distributions are most alike in all."""
+    from scipy.optimize import linear_sum_assignment  # Every fit would wait 0.1 s for this.
+
     alike = similarity(*_in_the_same_words(model, other))
     topics, other_topics = linear_sum_assignment(alike, maximize=True)
     return pd.DataFrame(

@@ -79,7 +79,7 @@ def topic_names(
     ['crude oil, opec, barrels', 'Speech']
     """
     scores = distinctiveness(word_topic)
-    terms = [_telling_terms(pairs) for pairs in _candidates(scores, words)]
+    terms = [_telling_terms(own) for own in _candidates(scores, words)]
     names = [", ".join(own) for own in _told_apart(terms)]
     # Given names come first, so that none changes and no made name equals one.
     times = Counter(given.values())
@@ -90,26 +90,30 @@ def topic_names(
     return names
 
 
-def _candidates(scores: sparse.csr_matrix, words: np.ndarray) -> list[list[tuple[str, float]]]:
-    """Each topic's most distinctive terms, with their scores."""
+def _candidates(scores: sparse.csr_matrix, words: np.ndarray) -> list[list[str]]:
+    """Each topic's most distinctive terms, in the order in which they suit a name."""
     top = ranked(scores, _CANDIDATES)
     topics, ranks = np.nonzero(top >= 0)
     rows = top[topics, ranks]
-    candidates: list[list[tuple[str, float]]] = [[] for _ in top]
-    for topic, word, score in zip(topics, words[rows], scores[rows, topics].flat, strict=True):
-        candidates[topic].append((str(word), score))
-    return candidates
+    distinct, places = np.unique(rows, return_inverse=True)
+    appeals = np.array([_appeal(str(word)) for word in words[distinct]])
+    merits = np.full(top.shape, -np.inf)
+    merits[topics, ranks] = np.ravel(scores[rows, topics]) * appeals[places]
+    top = np.take_along_axis(top, np.argsort(-merits, kind="stable"), axis=1)
+    return [words[own[own >= 0]].tolist() for own in top]
 
 
-def _telling_terms(candidates: Iterable[tuple[str, float]]) -> list[str]:
-    """The terms in the order in which a name takes them, without those that repeat a word."""
+def _telling_terms(candidates: Iterable[str]) -> list[str]:
+    """The first terms that repeat no word: enough for a name, and one more to tell it apart."""
     terms: list[str] = []
     used: list[str] = []
-    for term, _ in sorted(candidates, key=lambda pair: -pair[1] * _appeal(pair[0])):
+    for term in candidates:
         parts = term.lower().split()
         if not any(_same_word(part, other) for part in parts for other in used):
             terms.append(term)
             used += parts
+        if len(terms) > _TERMS_IN_A_NAME:
+            break
     return terms
 
 
@@ -122,6 +126,8 @@ def _appeal(term: str) -> float:
 
 
 def _same_word(word: str, other: str) -> bool:
+    if word[:_SHORTEST_STEM] != other[:_SHORTEST_STEM]:
+        return False
     stem = commonprefix([word, other])
     endings = word.removeprefix(stem), other.removeprefix(stem)
     has_stem = len(stem) >= (_LONG_STEM if all(endings) else _SHORTEST_STEM)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from dask_gpulda.base.cells import Cells, as_cells
 from dask_gpulda.base.devices import array_module, to_host
 from dask_gpulda.errors import InputError
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import CorpusPart
+from dask_gpulda.model.questions import CorpusPart, Question
 
 MEASURES = ("c_npmi", "u_mass", "c_v")
 
@@ -29,11 +28,6 @@ class Together(NamedTuple):
     n_windows: int
     #: Topics by ranks by ranks: the windows that hold both words.
     pairs: np.ndarray
-
-
-def summed(parts: Sequence[Together]) -> Together:
-    """The meetings in all `parts`."""
-    return Together(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
 
 
 def numbered(top_columns: np.ndarray, n_words: int) -> tuple[np.ndarray, np.ndarray]:
@@ -75,16 +69,13 @@ def in_documents(cells: Cells, top_columns: np.ndarray, n_words: int) -> Togethe
 
 
 @dataclass(frozen=True)
-class Cooccurrence:
+class Cooccurrence(Question):
     """Asks in how many documents each topic's top words meet."""
 
     top_columns: np.ndarray
 
     def answer(self, documents: Slice, partition: CorpusPart) -> Together:
         return in_documents(documents.cells, self.top_columns, partition.counts.shape[1])
-
-    def merge(self, answers: Sequence[Together]) -> Together:
-        return summed(answers)
 
 
 def scores(together: Together, top_columns: np.ndarray, measure: str) -> np.ndarray:

@@ -6,8 +6,9 @@ caller. Any number of questions share one pass, in which text is tokenised and i
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -29,15 +30,29 @@ class CorpusPart(NamedTuple):
     #: The tokens that the model lacks, if they were asked for.
     unknown: Unknown | None
 
+    def frame(self, name: str, documents: Slice) -> pd.DataFrame:
+        """A slice's rows of one of the `columns`."""
+        return self.columns[name].iloc[documents.rows]
 
-class Question(Protocol):
-    """It may also have `finish(answer)`, which makes the corpus's answer small where that is."""
 
+class Question(ABC):
+    """Its answers are in host memory. By default they are named tuples of sums."""
+
+    @abstractmethod
     def answer(self, documents: Slice, partition: CorpusPart) -> Any:
-        """The answer for a slice of the partition, in host memory."""
+        """The answer for a slice of the partition."""
 
     def merge(self, answers: Sequence[Any]) -> Any:
         """One answer from those of consecutive documents."""
+        return answers[0]._make(map(sum, zip(*answers, strict=True)))
+
+    def of_partition(self, answers: Sequence[Any], partition: CorpusPart) -> Any:
+        """A partition's answer, from those of its slices."""
+        return self.merge(answers) if len(answers) > 1 else answers[0]
+
+    def finish(self, answer: Any) -> Any:
+        """What the caller gets of the whole corpus's answer, made small where that is."""
+        return answer
 
 
 def answers(
@@ -48,7 +63,8 @@ def answers(
         [question.answer(documents, partition) for question in questions]
         for documents in inference.slices(inference.cells(partition.counts))
     ]
-    return merged(questions, by_slice)
+    pairs = zip(questions, zip(*by_slice, strict=True), strict=False)
+    return [question.of_partition(own, partition) for question, own in pairs]
 
 
 def merged(questions: Sequence[Question], parts: Sequence[list[Any]]) -> list[Any]:
@@ -62,7 +78,4 @@ def merged(questions: Sequence[Question], parts: Sequence[list[Any]]) -> list[An
 
 def finished(questions: Sequence[Question], found: list[Any]) -> list[Any]:
     """What the caller gets of the whole corpus's `answers`."""
-    return [
-        question.finish(answer) if hasattr(question, "finish") else answer
-        for question, answer in zip(questions, found, strict=bool(found))
-    ]
+    return [question.finish(answer) for question, answer in zip(questions, found, strict=False)]

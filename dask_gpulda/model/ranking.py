@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -15,7 +15,7 @@ from dask_gpulda.backend import twin
 from dask_gpulda.base.cells import Cells
 from dask_gpulda.base.devices import Array, array_module, on_gpu, to_host
 from dask_gpulda.model.inference import Slice, document_sums
-from dask_gpulda.model.questions import CorpusPart
+from dask_gpulda.model.questions import CorpusPart, Question
 from dask_gpulda.model.topic_model import TopicModel
 
 #: A document of this many tokens has its shares halved when typical documents are ranked.
@@ -35,7 +35,7 @@ class Leaders(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Best(ABC):
+class _Best(Question):
     """Asks for the `n` best documents in each ranking. Of equal documents only the first counts."""
 
     n: int
@@ -109,9 +109,8 @@ class Similar(_Best):
     def _scores(self, documents: Slice) -> tuple[Array, Array]:
         xp = array_module(documents.shares)
         terms = xp.sqrt(documents.shares * xp.asarray(self.shares))
-        similarity = xp.minimum(terms.sum(axis=1, keepdims=True, dtype=np.float64), 1).astype(
-            np.float32
-        )
+        similarity = terms.sum(axis=1, keepdims=True, dtype=np.float64)
+        similarity = xp.minimum(similarity, 1).astype(np.float32)
         return similarity, similarity
 
     def frame(self, leaders: Leaders) -> pd.DataFrame:

@@ -187,19 +187,18 @@ def _documents(model: TopicModel, quoted: Quoted) -> list[list[dict[str, Any]]]:
         ranks = typical.groupby("topic").cumcount().to_numpy()
         chosen = np.argsort(ranks, kind="stable")[:_MOST_COLOURED].tolist()
         texts, wholes = [shown[i].text for i in chosen], [quotes[i].text for i in chosen]
-        tokens = dict(zip(chosen, map(_known, token_topics(model, texts, wholes)), strict=True))
+        for place, found in zip(chosen, token_topics(model, texts, wholes), strict=True):
+            tokens[place] = [
+                (term.start, term.end, topic)
+                for term, topic in zip(found.terms, found.topics.tolist(), strict=True)
+                if 0 <= topic < model.n_topics
+            ]
     for place, quote in enumerate(quotes):
         parts = passages.coloured(shown[place], tokens.get(place, ()))
         documents[quote.topic].append({**_source(quote), "copies": quote.copies, "parts": parts})
     for quote in () if examples is None else examples.itertuples():
         documents[quote.topic].append({**_source(quote), "parts": [quote.text]})
     return documents
-
-
-def _known(tokens: pd.DataFrame) -> list[tuple[int, int, int]]:
-    """The start, end and topic of each token that has one."""
-    columns = (tokens[name].tolist() for name in ("start", "end", "topic"))
-    return [token for token in zip(*columns, strict=True) if token[2] is not pd.NA]
 
 
 def _source(quote: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,8 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from dask_gpulda.base.devices import to_host
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import CorpusPart
+from dask_gpulda.model.questions import CorpusPart, Question
 from dask_gpulda.model.ranking import Leaders, Typical, scrambled
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.report import excerpts, passages
@@ -41,7 +43,7 @@ class Quoted(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Quotations:
+class Quotations(Question):
     """Asks for each topic's leading documents, with the text of those that the page may quote.
 
     The answer's frame gains each document's `sketch`, its `text` if it may be typical, and its
@@ -51,8 +53,8 @@ class Quotations:
     candidates: Typical
     n_typical: int
     n_characters: int
-    #: For each topic, the columns of the words that get an example.
-    wanted: Sequence[np.ndarray]
+    #: Topics by words: those that get an example.
+    wanted: sparse.csr_matrix
     words: np.ndarray
     #: The inflected forms of those words that have any.
     forms: Mapping[str, list[str]]
@@ -72,24 +74,25 @@ class Quotations:
         )
 
     def answer(self, documents: Slice, partition: CorpusPart) -> Leaders:
-        n_documents, frame = self.candidates.answer(documents, partition)
-        rows, places = np.unique(frame["row"], return_inverse=True)
-        starts, words, counts = documents.cells.on_host()
-        held = sparse.csr_matrix((counts > 0, words, starts), (n_documents, len(self.words)))[rows]
-        held.eliminate_zeros()
-        frame["sketch"] = pd.Series(list(_sketches(held)[places]), dtype=object)
-        rows += documents.rows.start
+        return self.candidates.answer(documents, partition)
 
-        originals = np.array([place for place, _ in _originals(frame, self._n_texts)], np.intp)
+    def of_partition(self, answers: Sequence[Leaders], partition: CorpusPart) -> Leaders:
+        n_documents, frame = self.candidates.of_partition(answers, partition)
+        rows = frame["row"].to_numpy()
+        distinct, places = np.unique(rows, return_inverse=True)
+        held = sparse.csr_matrix(to_host(partition.counts))[distinct] > 0
+        frame["sketch"] = pd.Series(list(_sketches(held)[places]), dtype=object)
+
+        originals, _ = _originals(frame, self._n_texts)
         texts = np.full(len(frame), None)
         texts[originals] = excerpts.openings(
-            partition.documents, rows[places[originals]], self.words, self.n_characters
+            partition.documents, rows[originals], self.words, self.n_characters
         )
         frame["text"] = pd.Series(texts, dtype=object)
         if is_text(partition.documents):
             examples: list[dict[int, str]] = [{} for _ in range(len(frame))]
-            holders = self._first_holders(frame, held, places)
-            whole_texts = excerpts.texts(partition.documents, rows[places[list(holders)]])
+            holders = self._first_holders(frame["ranking"].to_numpy(), held[places])
+            whole_texts = excerpts.texts(partition.documents, rows[list(holders)])
             for (place, columns), text in zip(holders.items(), whole_texts, strict=True):
                 found = passages.around(text, map(self._spellings, columns))
                 examples[place] = {c: one for c, one in zip(columns, found, strict=True) if one}
@@ -98,9 +101,9 @@ class Quotations:
 
     def merge(self, answers: Sequence[Leaders]) -> Leaders:
         n_documents, frame = self.candidates.merge(answers)
+        originals, _ = _originals(frame, self._n_texts)
         texts = np.full(len(frame), None)
-        for place, _ in _originals(frame, self._n_texts):
-            texts[place] = frame["text"].iat[place]
+        texts[originals] = frame["text"].to_numpy()[originals]
         frame["text"] = pd.Series(texts, dtype=object)
         if "examples" in frame:
             seen: set[tuple[int, int]] = set()
@@ -116,8 +119,8 @@ class Quotations:
             columns={"ranking": "topic", "value": "share", "document": "label"}
         )
         sources = frame.filter(["topic", "row", "label", "share", "text"])
-        copies = dict(_originals(leaders.frame, self.n_typical))
-        typical = sources.iloc[list(copies)].assign(copies=list(copies.values()))
+        originals, copies = _originals(leaders.frame, self.n_typical)
+        typical = sources.iloc[originals].assign(copies=copies)
         examples = None
         if "examples" in frame:
             needed = list(self._needed_examples(frame))
@@ -127,13 +130,13 @@ class Quotations:
 
     def _needed_examples(self, frame: pd.DataFrame) -> Iterator[tuple[int, str]]:
         """Places and passages. A word needs none if an earlier passage of its topic holds it."""
-        for own in frame.groupby("topic").indices.values():
-            said = ""
-            for place, examples in zip(own, frame["examples"].iloc[own], strict=True):
-                for column, text in examples.items():
-                    if not any(passages.places_of(self._spellings(column), said)):
-                        said += f" | {passages.folded(text)}"
-                        yield place, text
+        said: defaultdict[int, str] = defaultdict(str)
+        rows = zip(frame["topic"].tolist(), frame["examples"], strict=True)
+        for place, (topic, examples) in enumerate(rows):
+            for column, text in examples.items():
+                if not any(passages.places_of(self._spellings(column), said[topic])):
+                    said[topic] += f" | {passages.folded(text)}"
+                    yield place, text
 
     @property
     def _n_texts(self) -> int:
@@ -142,18 +145,13 @@ class Quotations:
     def _spellings(self, column: int) -> list[str]:
         return [self.words[column], *self.forms.get(self.words[column], ())]
 
-    def _first_holders(
-        self, frame: pd.DataFrame, held: Any, places: np.ndarray
-    ) -> dict[int, list[int]]:
-        """By place in `frame`, the wanted words that a document is its topic's first to hold."""
+    def _first_holders(self, topics: np.ndarray, held: Any) -> dict[int, list[int]]:
+        """By row of `held`, the wanted words that a document is the first of its topic to hold."""
+        places, columns = held.multiply(self.wanted[topics]).sorted_indices().nonzero()
+        _, firsts = np.unique(topics[places] * len(self.words) + columns, return_index=True)
         holders: dict[int, list[int]] = {}
-        for topic, own in frame.groupby("ranking").indices.items():
-            if len(wanted := self.wanted[topic]):
-                by_word = held[places[own]][:, wanted].tocsc()
-                (found,) = np.nonzero(np.diff(by_word.indptr))
-                firsts = own[by_word.indices[by_word.indptr[found]]]
-                for place, column in zip(firsts.tolist(), wanted[found].tolist(), strict=True):
-                    holders.setdefault(place, []).append(column)
+        for place, column in zip(places[firsts].tolist(), columns[firsts].tolist(), strict=True):
+            holders.setdefault(place, []).append(column)
         return holders
 
 
@@ -168,22 +166,27 @@ def _sketches(held: Any) -> np.ndarray:
     return sketches.reshape(-1, _SKETCH_BINS)
 
 
-def _originals(frame: pd.DataFrame, n: int) -> Iterator[tuple[int, int]]:
+def _originals(frame: pd.DataFrame, n: int) -> tuple[np.ndarray, np.ndarray]:
     """Each topic's first `n` documents that are near-copies of no better one.
 
-    Each is given as its place in `frame`, and the number of its own near-copies there.
+    Gives their places in `frame`, and the number of each one's own near-copies there.
     """
-    all_sketches = np.array(frame["sketch"].tolist())
-    for own in frame.groupby("ranking").indices.values():
-        sketches, n_found = all_sketches[own], 0
-        filled = sketches != _EMPTY_BIN
-        is_copy = np.zeros(len(own), bool)
-        for rank, place in enumerate(own):
-            shared = ((sketches[rank:] == sketches[rank]) & filled[rank]).sum(axis=1)
-            alike = shared >= _NEAR_COPY * (filled[rank:] | filled[rank]).sum(axis=1)
-            if not is_copy[rank]:
-                yield int(place), int(alike.sum()) - 1
-                n_found += 1
-            is_copy[rank:] |= alike
-            if n_found == n or is_copy[rank:].all():
-                break
+    _, firsts, sizes = np.unique(frame["ranking"], return_index=True, return_counts=True)
+    # These are all topics by ranks. Past a topic's last document, all count as copies.
+    is_document = np.arange(sizes.max(initial=0)) < sizes[:, None]
+    is_copy, n_copies = ~is_document, np.full(is_document.shape, -1)
+    sketches = np.full((*is_document.shape, _SKETCH_BINS), _EMPTY_BIN, np.uint16)
+    sketches[is_document] = np.reshape(frame["sketch"].tolist(), (-1, _SKETCH_BINS))
+    n_found = np.zeros(len(sizes), int)
+    for rank in range(is_document.shape[1]):
+        (topics,) = np.nonzero((n_found < n) & ~is_copy[:, rank:].all(axis=1))
+        later, own = sketches[topics, rank:], sketches[topics, rank, None]
+        either = (np.minimum(later, own) != _EMPTY_BIN).sum(axis=2)
+        shared = ((later == own) & (own != _EMPTY_BIN)).sum(axis=2)
+        alike = shared >= _NEAR_COPY * either
+        is_original = ~is_copy[topics, rank]
+        n_copies[topics[is_original], rank] = alike[is_original].sum(axis=1) - 1
+        n_found[topics] += is_original
+        is_copy[topics, rank:] |= alike
+    topics, ranks = np.nonzero(n_copies >= 0)
+    return firsts[topics] + ranks, n_copies[topics, ranks]

@@ -38,21 +38,20 @@ def forms_by_word(model: TopicModel) -> dict[str, list[str]]:
     return forms
 
 
-def exemplified(model: TopicModel) -> list[np.ndarray]:
-    """For each topic, the columns of the words that a reader is likeliest to look for in it.
+def exemplified(model: TopicModel) -> Sparse:
+    """Topics by words: whether a reader is likely to look for the word in the topic.
 
     Those that the slider shows come first, and then common words that are mostly this topic's.
     """
     n_words = _EXAMPLES // model.n_topics
     if not n_words:
-        return [np.empty(0, np.intp)] * model.n_topics
+        return scipy.sparse.csr_matrix((model.n_topics, model.n_words), dtype=bool)
     counts = topic_word_of(model)
     weights = counts.copy()
     weights.data *= np.sqrt(counts.data / model.word_totals[counts.indices])
     if n_words > 4 * SHOWN_WORDS:
         weights += (_most_relevant(counts, model.word_totals) > 0) * weights.max()
-    kept = largest_in_rows(weights, n_words)
-    return np.split(kept.indices, kept.indptr[1:-1])
+    return largest_in_rows(weights, n_words) > 0
 
 
 def carried_counts(topic_word: Sparse, word_totals: np.ndarray) -> Sparse:

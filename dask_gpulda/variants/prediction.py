@@ -17,7 +17,7 @@ from dask_gpulda.estimator.inputs import is_corpus, is_lazy, is_table
 from dask_gpulda.estimator.queries import ask
 from dask_gpulda.lda import LDA
 from dask_gpulda.model.inference import Inference, Slice
-from dask_gpulda.model.questions import CorpusPart
+from dask_gpulda.model.questions import CorpusPart, Question
 from dask_gpulda.variants.labels import distinct_cells
 
 
@@ -92,7 +92,7 @@ def _of_frame(predictor: Predictor, of_shares: Callable[..., np.ndarray], shares
 
 
 @dataclass(frozen=True)
-class _OfShares:
+class _OfShares(Question):
     """Only a slice's shares exist at once, which with many labels is far less than all."""
 
     of_shares: Callable[..., np.ndarray]
@@ -105,13 +105,13 @@ class _OfShares:
 
 
 @dataclass(frozen=True)
-class _Hits:
+class _Hits(Question):
     """The documents whose predicted label is one of theirs, and those that have any."""
 
     predictor: Predictor
 
     def answer(self, documents: Slice, partition: CorpusPart) -> np.ndarray:
-        codes, cells = distinct_cells(partition.columns["labels"].iloc[documents.rows])
+        codes, cells = distinct_cells(partition.frame("labels", documents))
         guesses = self.predictor.labels(to_host(documents.shares)).tolist()
         pairs = [(guess, cells[code]) for guess, code in zip(guesses, codes, strict=True)]
         return np.array(
