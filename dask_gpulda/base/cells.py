@@ -39,7 +39,8 @@ class Cells(NamedTuple):
         """Documents `first` to `end`, sharing this one's memory."""
         starts = self.starts[first : end + 1]
         cells = slice(int(starts[0]), int(starts[-1]))
-        return Cells(starts - starts[0], self.words[cells], self.counts[cells])
+        starts = starts - cells.start if cells.start else starts
+        return Cells(starts, self.words[cells], self.counts[cells])
 
     def in_ranges(self, most_cells: int) -> Iterator[tuple[int, Cells]]:
         """Each range's first row and its documents: those that fit `most_cells`, or else one."""
@@ -60,6 +61,10 @@ class Sums(NamedTuple):
     #: The tokens of each document, and of each word.
     lengths: np.ndarray
     frequency: np.ndarray
+    #: The documents that each word is in.
+    documents: np.ndarray
+    #: A uint64 of each document's counts of the hashed words; 0 if it has too few of them.
+    hashes: np.ndarray
     #: A hash of the documents in their order, the same on either device.
     fingerprint: int
     #: The sum of the counts, and the largest that is not whole, or 0.

@@ -34,6 +34,9 @@ logger = logging.getLogger(__name__)
 #: A window is the sweeps that are submitted together. One shard's is a single task, which cannot be
 #: cancelled. That of several shards can, but they stand idle between two windows.
 _TASK_SECONDS, _WINDOW_SECONDS = 1.0, 5.0
+#: One shard's windows leave the scheduler few tasks to remember, and none for another worker to
+#: replay. So the trip that has it forget them is made only after so many.
+_WINDOWS_REMEMBERED = 8
 
 
 class Chain:
@@ -54,7 +57,7 @@ class Chain:
         self._hooks = job.hooks(corpus.n_tokens, corpus.n_words)
         self._recounts = [hook for hook in self._hooks if isinstance(hook, Recount)]
         self._history: History = []
-        self._furthest = 0
+        self._furthest = self._n_windows = 0
         self.seconds, self._stopped = 0.0, False
 
     def run(self) -> Result:
@@ -138,11 +141,13 @@ class Chain:
         kept, (current,) = runner.run(
             [*planned.shards, *planned.blocks, *planned.sums], [planned.priors]
         )
-        held = runner.detach(kept, placed.workers + homes + (homes if planned.sums else []))
+        self._n_windows += 1
+        if len(placed.workers) > 1 or self._n_windows % _WINDOWS_REMEMBERED == 0:
+            kept = runner.detach(kept, placed.workers + homes + (homes if planned.sums else []))
         first_block = len(placed.workers)
         first_sum = first_block + len(homes)
         state = State(
-            end, held[:first_block], held[first_block:first_sum], current, held[first_sum:]
+            end, kept[:first_block], kept[first_block:first_sum], current, kept[first_sum:]
         )
         self._furthest = max(self._furthest, end)
         for hook in self._recounts:

@@ -51,8 +51,9 @@ def fit(
     report: Callable[[Progress], bool],
     columns: Mapping[str, Any] | None = None,
     admit: Callable[[ScannedCounts], None] = lambda corpus: None,
+    hashed_words: int | None = None,
 ) -> Result:
-    """Fit `counts`, with which `columns` go row for row to the samplers.
+    """Fit `counts`, which `ScannedCounts` takes with `columns` and `hashed_words`.
 
     `report` is called after each window, and stops the fit by returning True. `admit` sees the
     scanned counts before any is sampled, and may refuse them.
@@ -60,7 +61,9 @@ def fit(
     runner, answers = make_runner(client), True
     driver = _Driver(runner, job, report)
     try:
-        return driver.run(counts, columns, admit)
+        sampler = job.sampler
+        options = sampler.method, sampler.device, columns, hashed_words
+        return driver.run(partial(ScannedCounts, runner, counts, *options), admit)
     except BaseException as error:
         answers = not isinstance(error, ClusterError)
         clear_frames(error)  # a notebook keeps its last traceback
@@ -96,11 +99,10 @@ class _Driver:
         self._seconds, self._stopped = 0.0, False
 
     def run(
-        self, counts: Any, columns: Mapping[str, Any] | None, admit: Callable[[ScannedCounts], None]
+        self, scan: Callable[[], ScannedCounts], admit: Callable[[ScannedCounts], None]
     ) -> Result:
-        sampler = self._job.sampler
-        scan = partial(ScannedCounts, self._runner, counts, sampler.method, sampler.device, columns)
         self._corpus = self._surviving(scan)
+        self._corpus.check_fit()
         self._surviving(partial(admit, self._corpus))
         self._surviving(self._plan)
         result = self._run_chain(0, self._job) if self._effort.n_init == 1 else self._consensus()

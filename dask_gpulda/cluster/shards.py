@@ -181,7 +181,7 @@ class Shards:
         resident: dict[str, int],
     ) -> None:
         runner, homes = self._runner, [workers[shard] for shard, _, _ in wanted]
-        slots = runner.put(self.layout.slots)
+        slots = runner.put(self.layout.slots) if self._settings.n_blocks > 1 else None
         found = self._corpus.rows([rows for _, _, rows in wanted])
         planned = [
             runner.task(

@@ -13,52 +13,48 @@ Vector = np.ndarray
 
 @njit(nogil=True, cache=True)
 def _add_up(
-    starts: Vector, words: Vector, counts: Vector, lengths: Vector, frequency: Vector
+    cells: Cells,
+    n_hashed: int,
+    lengths: Vector,
+    frequency: Vector,
+    documents: Vector,
+    hashes: Vector,
 ) -> tuple[np.uint64, float, float]:
+    starts, words, counts = cells
     fingerprint, power, weight, fraction = np.uint64(0), np.uint64(1), 0.0, 0.0
     for doc in range(len(starts) - 1):
-        content, length = np.uint64(0), np.int64(0)
+        content, hashed, length, n_distinct = np.uint64(0), np.uint64(0), np.int64(0), 0
         for cell in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
-            count = np.float64(counts[cell])
+            word, count = words[cell], np.float64(counts[cell])
             if count > 0:
                 tokens = np.int64(np.ceil(count))
-                content += subkey(count.view(np.uint64), words[cell])
-                frequency[np.uint64(words[cell])] += tokens
+                content += subkey(count.view(np.uint64), word)
+                frequency[np.uint64(word)] += tokens
+                documents[np.uint64(word)] += 1
                 length += tokens
                 weight += count
                 if tokens != count:
                     fraction = max(fraction, count)
+            # In 32 bits, since counts that were made on a GPU have no more.
+            short_count = np.float32(counts[cell])
+            if short_count > 0 and word < n_hashed:
+                hashed += subkey(np.uint64(short_count.view(np.uint32)), word)
+                n_distinct += 1
         lengths[doc] = length
+        hashes[doc] = subkey(hashed, 0) if n_distinct >= FEWEST_HASHED_WORDS else np.uint64(0)
         fingerprint += mix(content + GOLDEN) * power
         power *= GOLDEN
     return fingerprint, weight, fraction
 
 
-def add_up(cells: Cells, n_words: int) -> Sums:
+def add_up(cells: Cells, n_words: int, n_hashed: int = 0) -> Sums:
     cells = cells.on_host()
     check_counts(cells, n_words)
-    lengths, frequency = np.empty(cells.n_docs, np.int64), np.zeros(n_words, np.int64)
-    fingerprint, weight, fraction = _add_up(*cells, lengths, frequency)
-    return Sums(lengths, frequency, int(fingerprint), weight, fraction)
-
-
-@njit(nogil=True, cache=True)
-def _hash(starts: Vector, words: Vector, counts: Vector, n_words: int, hashes: Vector) -> None:
-    for doc in range(len(starts) - 1):
-        content, n_distinct = np.uint64(0), 0
-        for cell in range(np.uint64(starts[doc]), np.uint64(starts[doc + 1])):
-            # In 32 bits, since counts that were made on a GPU have no more.
-            count = np.float32(counts[cell])
-            if count > 0 and words[cell] < n_words:
-                content += subkey(np.uint64(count.view(np.uint32)), words[cell])
-                n_distinct += 1
-        hashes[doc] = subkey(content, 0) if n_distinct >= FEWEST_HASHED_WORDS else np.uint64(0)
-
-
-def hash_documents(cells: Cells, n_words: int) -> Vector:
-    hashes = np.empty(cells.n_docs, np.uint64)
-    _hash(*cells.on_host(), n_words, hashes)
-    return hashes
+    lengths, hashes = np.empty(cells.n_docs, np.int64), np.empty(cells.n_docs, np.uint64)
+    frequency, documents = np.zeros((2, n_words), np.int64)
+    arrays = lengths, frequency, documents, hashes
+    fingerprint, weight, fraction = _add_up(cells, n_hashed, *arrays)
+    return Sums(*arrays, int(fingerprint), weight, fraction)
 
 
 @njit(nogil=True, cache=True)

@@ -3,17 +3,11 @@
 from __future__ import annotations
 
 import warnings
-from functools import partial
 from typing import Any
 
-import numpy as np
-
-from dask_gpulda.backend import twin
-from dask_gpulda.base.devices import DeviceName
-from dask_gpulda.cluster.parts import Part
+from dask_gpulda.base import sketch
 from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.errors import InputError
-from dask_gpulda.model import sketch
 from dask_gpulda.model.identity import COUNTED
 from dask_gpulda.model.topic_model import TopicModel
 
@@ -30,30 +24,21 @@ class Admission:
     """
 
     def __init__(
-        self, device: DeviceName, before: TopicModel | None = None, count_again: bool = False
+        self, n_words: int, before: TopicModel | None = None, count_again: bool = False
     ) -> None:
-        self._device, self._is_checked = device, before is not None and not count_again
+        self._is_checked = before is not None and not count_again
         self._earlier = {} if before is None else before.annexes.get(COUNTED, {})
+        self._known = sketch.Sketches.of(self._earlier, n_words)
+        self.hashed_words = self._known.n_words
         self.annexes: dict[str, Any] = {}
 
     def __call__(self, counts: ScannedCounts) -> None:
-        known = sketch.Sketches.of(self._earlier, counts.n_words)
-        new, n_hashed = counts.fold(partial(_sketch, self._device, known.n_words), _merged)
+        new, n_hashed = counts.sums.sketch, counts.sums.n_hashed
         if self._is_checked:
-            _check(known.overlap(new))
+            _check(self._known.overlap(new))
             _name_repeats(n_hashed - sketch.n_distinct(new), n_hashed)
-        self.annexes = {COUNTED: {**self._earlier, "documents": known.with_batch(new)._asdict()}}
-
-
-def _sketch(device: DeviceName, n_words: int, part: Part) -> tuple[np.ndarray, int]:
-    """A part's sketch, and how many of its documents have a hash."""
-    hashes = twin(device).scan.hash_documents(part.cells, n_words)
-    return sketch.smallest([hashes]), int(np.count_nonzero(hashes))
-
-
-def _merged(parts: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, int]:
-    sketches, sizes = zip(*parts, strict=True)
-    return sketch.smallest(sketches), sum(sizes)
+        documents = self._known.with_batch(new)._asdict()
+        self.annexes = {COUNTED: {**self._earlier, "documents": documents}}
 
 
 def _name_repeats(n_repeats: float, n_documents: int) -> None:

@@ -17,6 +17,7 @@ from dask_gpulda.base.cells import wrong_width
 from dask_gpulda.base.client import current_client, resolve_device
 from dask_gpulda.cluster import fit as driver
 from dask_gpulda.cluster.job import Job, Result
+from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import (
     baselines,
@@ -32,6 +33,7 @@ from dask_gpulda.estimator.counted import Admission
 from dask_gpulda.estimator.progress import Report, reporting
 from dask_gpulda.estimator.seeds import SeedWords
 from dask_gpulda.estimator.variant import PLAIN, Variant
+from dask_gpulda.model.leave_one_out import CorpusSample
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.sampling.guides import Guides
 from dask_gpulda.sampling.prior_values import Priors
@@ -69,7 +71,9 @@ def counted(
     """`X` as counts; text by a newly fitted copy of the estimator's vectorizer, or of `start`'s."""
     if isinstance(X, Counted):
         return X
-    X, words = inputs.unwrap(X, job.sampler.device, job.sharding.memory_limit, vocabulary)
+    X, words = inputs.unwrap(
+        X, job.sampler.device, job.sharding.memory_limit, vocabulary, joined=True
+    )
     if not is_text(X):
         counts, names = inputs.as_matrix(X), inputs.column_names(X)
         inputs.check_width(words, counts.shape[1])
@@ -98,12 +102,12 @@ def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any, variant: Varia
             weights = retraining.starting_weights(start, corpus.words, shape)
             job = replace(job, guides=Guides(start_from=weights))
         job, seeded_names = _seeded(job, lda.seed_words, corpus, variant, start)
-        admission = Admission(job.sampler.device)
-        result = _sampled(lda, job, corpus, report, variant, admission)
+        admission = Admission(corpus.counts.shape[1])
+        result, sample = _sampled(lda, job, corpus, report, variant, admission)
         model = _model(corpus, result, admission)
         lasting = {} if start is None else retraining.lasting_names(start, model)
         model = replace(model, given_names=lasting | seeded_names)
-        model = baselines.after_fit(model, corpus.counts, corpus.sample, job)
+        model = baselines.after_fit(model, sample, job)
         if start is not None:
             model = dropped.narrowed(lda, start, model, n_topics)
         lda._hold(variant.finished(model, result.priors), _facts(job, result))
@@ -155,8 +159,9 @@ def update(
         job = replace(job, guides=Guides(earlier=earlier.word_topic))
         names = [*before.given_names.values(), *variant.named_topics]
         job, _ = _seeded(job, seeds.still_named(lda.seed_words, names), corpus, variant, before)
-        admission = Admission(job.sampler.device, before, count_again)
-        result = _joined(earlier, _sampled(lda, job, corpus, report, variant, admission), job)
+        admission = Admission(shape[0], before, count_again)
+        result, sample = _sampled(lda, job, corpus, report, variant, admission)
+        result = _joined(earlier, result, job)
         model = _model(corpus, result, admission)
         model = replace(
             model,
@@ -164,9 +169,7 @@ def update(
             stability=before.stability,
             annexes={**before.annexes, **model.annexes},
         )
-        model = baselines.after_update(
-            model, corpus.counts, corpus.sample, job, before=before, decay=decay
-        )
+        model = baselines.after_update(model, sample, job, before=before, decay=decay)
         visible = lda.model_
         model = dropped.narrowed(lda, before, model, visible.n_topics)
         # Like `stability_`, it tells of the chains that found the topics.
@@ -192,12 +195,20 @@ def _seeded(
 
 
 def _sampled(
-    lda: BaseLDA, job: Job, corpus: Counted, report: Report, variant: Variant, admit: Admission
-) -> Result:
+    lda: BaseLDA, job: Job, corpus: Counted, report: Report, variant: Variant, admission: Admission
+) -> tuple[Result, CorpusSample]:
+    """The chains' result, and the documents that its baseline is to be measured on."""
     method = scikit_learn.translated(lda, corpus.counts).learning_method
     parameters.check_average(job.sweeps.average, method)
     job = replace(job, sampler=replace(job.sampler, method=method))
-    return driver.fit(current_client(), corpus.counts, job, report, variant.columns, admit)
+    samples = []
+
+    def admit(counts: ScannedCounts) -> None:
+        admission(counts)
+        samples.append(baselines.sample_of(counts, corpus.sample))
+
+    scanning = variant.columns, admit, admission.hashed_words
+    return driver.fit(current_client(), corpus.counts, job, report, *scanning), samples[-1]
 
 
 def _joined(earlier: TopicModel, result: Result, job: Job) -> Result:
@@ -246,7 +257,9 @@ def counted_for_model(
 ) -> Counted:
     """`X` as counts whose first columns are the model's."""
     model, memory_limit = lda.model_, job.sharding.memory_limit
-    X, named = inputs.unwrap(X, job.sampler.device, memory_limit, vocabulary, model.n_words)
+    X, named = inputs.unwrap(
+        X, job.sampler.device, memory_limit, vocabulary, model.n_words, joined=True
+    )
     if is_text(X):
         vectorizer = _on_device(lda, inputs.vectorizer_of(model))
         if not grow:

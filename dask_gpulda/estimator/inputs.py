@@ -56,14 +56,16 @@ def unwrap(
     memory_limit: int | None,
     vocabulary: Iterable[str] | None = None,
     n_words: int | None = None,
+    joined: bool = False,
 ) -> tuple[Any, list[str] | None]:
     """The documents, in a form that can be read twice, and the words of their columns if known.
 
-    A bag-of-words corpus becomes a matrix, `n_words` wide if it has no vocabulary.
+    A bag-of-words corpus becomes a matrix, `n_words` wide if it has no vocabulary. `joined` is
+    for `Corpus.documents_on`.
     """
     if is_corpus(X):
         X, vocabulary = (
-            X.documents_on(device, memory_limit),
+            X.documents_on(device, memory_limit, joined),
             X.vocabulary if vocabulary is None else vocabulary,
         )
     if isinstance(X, Iterator):

@@ -27,9 +27,9 @@ Task = Callable[..., Any]
 _GRAPH_BYTES = _PART_BYTES = 6_000_000
 
 
-def on_worker(client: Client, task: Task) -> Any:
-    """The result of `task()` on any worker."""
-    return gather(client, client.submit(alignment.call, _sent(client, task), pure=False))
+def on_worker(client: Client, task: Task, *arguments: Any) -> Any:
+    """The result of `task(*arguments)` on any worker. The arguments may be futures."""
+    return gather(client, client.submit(_call, _parts(client, task), *arguments, pure=False))
 
 
 def mapped(
@@ -89,12 +89,18 @@ def _sent(client: Client, task: Task) -> Any:
     It is made by tasks, which the scheduler runs again for a lost worker. Scattered data would be
     gone, since Dask's memory manager keeps only one copy of it.
     """
-    data, name = cloudpickle.dumps(task), f"model-{uuid.uuid4().hex}"
-    parts = [
-        client.submit(bytes, data[start : start + _PART_BYTES], key=f"{name}-{start}")
-        for start in range(0, len(data), _PART_BYTES)
-    ]
-    return client.submit(_unpickled, *parts, key=name)
+    return client.submit(_unpickled, *_parts(client, task), key=f"model-{uuid.uuid4().hex}")
+
+
+def _parts(client: Client, task: Task) -> list[Any]:
+    """The pickle of `task`: futures of its parts, and the last part itself."""
+    data = cloudpickle.dumps(task)
+    *first, last = (data[start : start + _PART_BYTES] for start in range(0, len(data), _PART_BYTES))
+    return [*(client.submit(bytes, part, pure=False) for part in first), last]
+
+
+def _call(parts: list[bytes], *arguments: Any) -> Any:
+    return _unpickled(*parts)(*arguments)
 
 
 def _unpickled(*parts: bytes) -> Any:

@@ -10,6 +10,7 @@ import cupy
 import numpy as np
 
 from dask_gpulda.base.cells import LONGEST_DOCUMENT, Cells, Sums, check_counts
+from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.gpu.launch import kernel
 from dask_gpulda.gpu.memory import upload
 from dask_gpulda.gpu.tokens import owners
@@ -21,11 +22,12 @@ _CELLS_AT_ONCE = 1 << 22
 _TOTALS = np.dtype([("fingerprint", "u8"), ("weight", "f8"), ("fraction", "f8"), ("faults", "u8")])
 
 
-def add_up(cells: Cells, n_words: int) -> Sums:
+def add_up(cells: Cells, n_words: int, n_hashed: int = 0) -> Sums:
     add = kernel("scan.cu", "add_up", COUNT=cells.counts.dtype.name)
-    lengths, frequency = cupy.empty(cells.n_docs, np.int64), cupy.zeros(n_words, np.uint64)
+    lengths, hashes = cupy.empty(cells.n_docs, np.int64), cupy.empty(cells.n_docs, np.uint64)
+    by_word = cupy.zeros((2, n_words), np.uint64)
     totals = cupy.zeros(_TOTALS.itemsize, np.uint8)
-    for first, rows in cells.in_ranges(_CELLS_AT_ONCE):
+    for first, rows in cells.in_ranges(len(cells.words) if on_gpu(cells.words) else _CELLS_AT_ONCE):
         add.launch(
             add.blocks_for(rows.n_docs, threads_each=32),
             starts=upload(rows.starts),
@@ -34,31 +36,19 @@ def add_up(cells: Cells, n_words: int) -> Sums:
             first_doc=first,
             n_docs=rows.n_docs,
             n_words=n_words,
+            n_hashed=n_hashed,
             largest_count=LONGEST_DOCUMENT,
             lengths=lengths,
-            frequency=frequency,
+            frequency=by_word[0],
+            documents=by_word[1],
+            hashes=hashes,
             totals=totals,
         )
     fingerprint, weight, fraction, faults = totals.get().view(_TOTALS).item()
     if faults:
         check_counts(cells.on_host(), n_words)  # names the fault
-    return Sums(lengths.get(), frequency.get().view(np.int64), fingerprint, weight, fraction)
-
-
-def hash_documents(cells: Cells, n_words: int) -> np.ndarray:
-    hash_rows = kernel("scan.cu", "hash_documents", COUNT=cells.counts.dtype.name)
-    hashes = cupy.empty(cells.n_docs, np.uint64)
-    for first, rows in cells.in_ranges(_CELLS_AT_ONCE):
-        hash_rows.launch(
-            hash_rows.blocks_for(rows.n_docs, threads_each=32),
-            starts=upload(rows.starts),
-            words=upload(rows.words),
-            counts=upload(rows.counts),
-            n_docs=rows.n_docs,
-            n_words=n_words,
-            hashes=hashes[first:],
-        )
-    return hashes.get()
+    frequency, documents = by_word.get().view(np.int64)
+    return Sums(lengths.get(), frequency, documents, hashes.get(), fingerprint, weight, fraction)
 
 
 def regroup(

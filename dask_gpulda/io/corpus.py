@@ -46,16 +46,20 @@ class Corpus:
     text_column: str | list[str] | None = None
     vocabulary_files: tuple[SourceFile, ...] = ()
     # Not an argument, so that a copy with other `documents` does not inherit it.
-    _for_gpu: Callable[[int | None], dd.Series] | None = field(default=None, init=False)
+    _for_gpu: Callable[[int | None, bool], dd.Series] | None = field(default=None, init=False)
 
-    def documents_on(self, device: str, memory_limit: int | None = None) -> dd.Series | da.Array:
+    def documents_on(
+        self, device: str, memory_limit: int | None = None, joined: bool = False
+    ) -> dd.Series | da.Array:
         """`documents`, with the same rows and partitions, for tasks on "cpu" or on "cuda".
 
         For "cuda", a worker that has cuDF decodes Parquet on its GPU, within `memory_limit` bytes.
         Such a partition is a cuDF Series, although the collection says pandas, so it should not be
-        fetched to the client.
+        fetched to the client. With `joined`, partitions that are decoded together stay one.
         """
-        return self._for_gpu(memory_limit) if device == "cuda" and self._for_gpu else self.documents
+        if device == "cuda" and self._for_gpu:
+            return self._for_gpu(memory_limit, joined)
+        return self.documents
 
     @property
     def fingerprint(self) -> str:

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dask_gpulda.backend import twin
 from dask_gpulda.base.devices import array_module, to_host
 from dask_gpulda.model import alarms, moments
 from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.completion import Likelihood
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.leave_one_out import WordSums
 from dask_gpulda.model.moments import DocumentMoments
 from dask_gpulda.model.outliers import Familiarity
 from dask_gpulda.model.questions import CorpusPart, Question
@@ -94,10 +94,12 @@ class TokenUse(Question):
         if (usual := Baseline.of(model)) is None:
             return usage
         signals = moments.signals(Familiarity.of(documents, unknown), usual.rule)
+        cells = documents.cells._replace(starts=to_host(documents.cells.starts))
+        sums = twin(documents.inference.device).scan.add_up(cells, model.n_words)
         return usage._replace(
             signals=moments.whole_moments(signals),
             topics=moments.whole_moments(moments.topic_fractions(documents)),
-            word_documents=WordSums.of(documents.cells, model.n_words).documents,
+            word_documents=sums.documents.astype(np.float64),
         )
 
     def merge(self, answers: Sequence[Usage]) -> Usage:

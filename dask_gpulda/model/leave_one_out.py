@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dask_gpulda.backend import twin
 from dask_gpulda.base.cells import Cells
-from dask_gpulda.base.devices import array_module, device_of, to_host
+from dask_gpulda.base.devices import to_host
 from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.inference import Inference
 from dask_gpulda.model.moments import DocumentMoments, signals, topic_fractions, whole_moments
@@ -24,32 +23,6 @@ _COMPANY_SHARE = 0.01
 #: A model's counts are averages or expectations, and so add up to the corpus's only this nearly.
 _ROUNDING = 1e-3
 
-#: Tokens are summed as whole multiples of 1 / this, which floats add exactly in any order.
-_UNIT = 1 << 12
-
-
-class WordSums(NamedTuple):
-    """Each word's tokens, and the documents that it is in."""
-
-    tokens: np.ndarray
-    documents: np.ndarray
-
-    @classmethod
-    def of(cls, cells: Cells, n_words: int) -> WordSums:
-        """Raises `InputError` for a count that is out of range.
-
-        This takes the fit's own kernel: CuPy needs many seconds to compile `bincount` and `all`.
-        """
-        add_up = twin(device_of(cells.words)).scan.add_up
-        cells = cells._replace(starts=to_host(cells.starts))
-        sums = add_up(cells, n_words)
-        tokens = sums.frequency
-        if sums.fraction:  # The frequency is then of counts that are rounded up.
-            rounded = np.rint(to_host(cells.counts) * _UNIT) / _UNIT
-            tokens = np.bincount(to_host(cells.words), rounded, minlength=n_words)
-        present = cells._replace(counts=array_module(cells.counts).minimum(cells.counts, 1))
-        return cls(tokens.astype(np.float64), add_up(present, n_words).frequency.astype(np.float64))
-
 
 class CorpusSample(NamedTuple):
     """Some documents of a corpus, in host memory."""
@@ -57,9 +30,10 @@ class CorpusSample(NamedTuple):
     counts: sparse.csr_matrix
     #: Each document's tokens that are outside the vocabulary.
     unknown: np.ndarray
-    #: These two are of the whole corpus.
+    #: The rest is of the whole corpus.
     n_documents: int
-    words: WordSums
+    word_tokens: np.ndarray
+    word_documents: np.ndarray
 
 
 def measure(inference: Inference, sample: CorpusSample) -> Baseline | None:
@@ -89,7 +63,7 @@ def measure(inference: Inference, sample: CorpusSample) -> Baseline | None:
         rule=rule,
         signals=DocumentMoments.from_whole(whole_moments(signals(familiarity, rule))),
         topics=DocumentMoments.from_whole(topics),
-        word_documents=sample.words.documents,
+        word_documents=sample.word_documents,
         company=company * (sample.n_documents / counts.shape[0]),
     )
 
@@ -99,15 +73,15 @@ def _totals_without_own(word_totals: np.ndarray, sample: CorpusSample) -> np.nda
 
     It is 0 where the word would then have been pruned.
     """
-    counts, corpus = sample.counts, sample.words
+    counts, tokens, documents = sample.counts, sample.word_tokens, sample.word_documents
     totals = word_totals[counts.indices]
     # Unseen documents soon use some rare word more often than the model has counted it.
-    if (corpus.tokens > word_totals * (1 + _ROUNDING) + _ROUNDING * corpus.documents).any():
+    if (tokens > word_totals * (1 + _ROUNDING) + _ROUNDING * documents).any():
         return totals
     others = totals - counts.data
     others[others < _ROUNDING * counts.data] = 0
-    only_here = (corpus.tokens > 0) & (corpus.tokens >= word_totals * (1 - _ROUNDING))
-    in_fewest = only_here & (corpus.documents == corpus.documents[only_here].min(initial=np.inf))
+    only_here = (tokens > 0) & (tokens >= word_totals * (1 - _ROUNDING))
+    in_fewest = only_here & (documents == documents[only_here].min(initial=np.inf))
     rarest = word_totals[word_totals > 0].min() * (1 - _ROUNDING)
     pruned = in_fewest[counts.indices] | (others < rarest)
     # Where there was pruning, the words at its threshold have fewer tokens than those below it.

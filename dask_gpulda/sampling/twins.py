@@ -85,11 +85,11 @@ class Packing(Protocol):
 class Scanning(Protocol):
     """The passes over bare counts before sampling. Only `starts` has to be on the host."""
 
-    def add_up(self, cells: Cells, n_words: int) -> Sums:
-        """The cells' sums. Raises `InputError` for a count or a word that is out of range."""
+    def add_up(self, cells: Cells, n_words: int, n_hashed: int = 0) -> Sums:
+        """The cells' sums, with hashes of the first `n_hashed` words.
 
-    def hash_documents(self, cells: Cells, n_words: int) -> np.ndarray:
-        """A uint64 of each document's counts of the first `n_words` words; 0 if it has too few."""
+        Raises `InputError` for a count or a word that is out of range.
+        """
 
     def regroup(
         self, cells: Cells, blocks: np.ndarray, slots: np.ndarray, n_blocks: int

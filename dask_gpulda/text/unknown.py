@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_gpulda.base.devices import DeviceName, Sparse, array_module, to_host
+from dask_gpulda.base.runner import Ref
 from dask_gpulda.base.sample import places_of_rows, rows_by_part
 from dask_gpulda.text import counting, documents, terms
 from dask_gpulda.text.rules import Rules
@@ -30,7 +31,8 @@ class TextSample(NamedTuple):
     """Some rows of a corpus, and the new tokens of each, which its counts do not show."""
 
     rows: np.ndarray
-    unknown: np.ndarray
+    #: An array, or its future: a cluster counts them while the fit goes on.
+    unknown: Ref
 
 
 class HeldCounts(NamedTuple):
@@ -97,9 +99,8 @@ def tokens_of_rows(portions: list[TermLists], rows: np.ndarray) -> TermLists:
     for lists, own in zip(portions, rows_by_part(rows, sizes), strict=True):
         offsets, places = places_of_rows(to_host(lists.starts), own)
         numbers = to_host(lists.term[array_module(lists.term).asarray(places)])
-        is_unused = np.ones(len(lists.terms) + 1, bool)
-        is_unused[numbers] = False  # A gap's -1 picks the last entry.
-        found.append(TermLists(offsets, numbers, lists.terms).without(is_unused[:-1]))
+        used, numbers = np.unique(np.append(GAP, numbers), return_inverse=True)
+        found.append(TermLists(offsets, numbers[1:] + GAP, lists.terms.take(used[1:])))
     return terms.stacked(found)
 
 

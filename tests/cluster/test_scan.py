@@ -39,15 +39,15 @@ def test_the_gpu_sums_and_regroups_as_the_cpu_does(dtype, at_once, monkeypatch):
     slots, edges = np.random.default_rng(1).permutation(200).astype(np.int32), (0, 60, 60, 130, 200)
     slots = np.argsort(np.argsort(np.searchsorted(edges, slots, "right"), kind="stable"))
     slots = slots.astype(np.int32)
-    expected = scan([counts], 200, "cvb0", "cpu")
+    expected = scan([counts], 200, "cvb0", "cpu", 150)
     chunk = make_chunk(expected.cells, np.diff(expected.ends), 0, slots, edges)
     mixed = [counts[:100], on_device(counts[100:])] if "float" in dtype else [counts]
     for matrices in ([counts], mixed):
-        part = scan(matrices, 200, "cvb0", "cuda")
+        part = scan(matrices, 200, "cvb0", "cuda", 150)
         assert part.summary._replace(weight=0) == expected.summary._replace(weight=0)
         assert part.summary.weight == pytest.approx(expected.summary.weight)
         assert np.array_equal(part.ends, expected.ends)
-        assert np.array_equal(part.frequency, expected.frequency)
+        assert all(map(np.array_equal, part.sums, expected.sums)) and part.sums.n_hashed
         found = make_chunk(part.cells, np.diff(part.ends), 0, slots, edges, "cuda")
         assert np.array_equal(found.segments, chunk.segments)
         assert all(map(np.array_equal, map(to_host, found.cells), chunk.cells))

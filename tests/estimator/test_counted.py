@@ -6,9 +6,9 @@ from scipy import sparse
 
 from dask_gpulda import LDA, LatentDirichletAllocation
 from dask_gpulda.backend import twin
+from dask_gpulda.base import sketch
 from dask_gpulda.base.cells import as_cells
 from dask_gpulda.errors import InputError
-from dask_gpulda.model import sketch
 
 COUNTS = sparse.csr_matrix(np.random.default_rng(0).poisson(0.3, (400, 60)))
 WORDS = [f"w{column}" for column in range(60)]
@@ -62,7 +62,7 @@ def test_short_documents_one_repeat_and_scikit_learns_epochs_pass(lda):
 
 def test_a_documents_hash_is_fixed_by_the_format(device):
     counts = sparse.csr_matrix([[1, 2, 0, 3, 4, 9], [1, 2, 0, 3, 0, 9], [0, 0, 0, 0, 0, 0]])
-    assert twin(device).scan.hash_documents(as_cells(counts), 5).tolist() == [
+    assert twin(device).scan.add_up(as_cells(counts), 6, 5).hashes.tolist() == [
         13427544071793066371,
         0,
         0,

@@ -2,6 +2,7 @@
 
 import re
 
+import dask
 import numpy as np
 
 from dask_gpulda import CountVectorizer, default_vectorizer, inspection
@@ -75,7 +76,7 @@ def a_vectorizers_methods(s):
     counts, unknown = few.count_with_unknown([text], s.device)
     functions = loaded.build_preprocessor(), loaded.build_tokenizer(), loaded.build_analyzer()
     return [
-        [on_host(fitted.counts), on_host(held.counts), held.sample.unknown],
+        [on_host(fitted.counts), on_host(held.counts), dask.delayed(held.sample.unknown)],
         [to_host(counts), unknown.by_document, to_host(loaded.count_partition([text], s.device))],
         [loaded.sequence_partition([text], s.device), loaded.terms_of(text), loaded.locate(text)],
         [function(text) for function in functions],

@@ -36,8 +36,8 @@ __device__ __forceinline__ Key place_value(long long doc) {
 
 extern "C" __global__ void __launch_bounds__(256)
 add_up(const long long *starts, const int *words, const COUNT *counts, long long first_doc,
-       int n_docs, int n_words, double largest_count, long long *lengths,
-       unsigned long long *frequency, Totals *totals) {
+       int n_docs, int n_words, int n_hashed, double largest_count, long long *lengths,
+       unsigned long long *frequency, unsigned long long *documents, Key *hashes, Totals *totals) {
   __shared__ Totals here;
   if (threadIdx.x == 0) here = Totals{};
   __syncthreads();
@@ -45,7 +45,8 @@ add_up(const long long *starts, const int *words, const COUNT *counts, long long
   int lane = threadIdx.x % 32;
   long long doc = (long long)blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
   if (doc < n_docs) {
-    Key content = 0;
+    Key content = 0, hashed = 0;
+    int n_distinct = 0;
     long long length = 0;
     double weight = 0;
     for (long long cell = starts[doc] + lane; cell < starts[doc + 1]; cell += 32) {
@@ -61,14 +62,23 @@ add_up(const long long *starts, const int *words, const COUNT *counts, long long
         length += tokens;
         weight += count;
         atomicAdd(frequency + word, (unsigned long long)tokens);
+        atomicAdd(documents + word, 1ull);
         if (tokens != count) atomicMax(&here.fraction, bits);
+        float short_count = counts[cell];
+        if (short_count > 0 && word < n_hashed) {
+          hashed += subkey(__float_as_uint(short_count), word);
+          n_distinct += 1;
+        }
       }
     }
     content = sum_of_lanes(content);
+    hashed = sum_of_lanes(hashed);
+    n_distinct = sum_of_lanes(n_distinct);
     length = sum_of_lanes(length);
     weight = sum_of_lanes(weight);
     if (lane == 0) {
       lengths[first_doc + doc] = length;
+      hashes[first_doc + doc] = n_distinct >= FEWEST_HASHED_WORDS ? subkey(hashed, 0) : 0;
       atomicAdd(&here.fingerprint, subkey(content, 0) * place_value(first_doc + doc));
       atomicAdd(&here.weight, weight);
     }
@@ -80,25 +90,4 @@ add_up(const long long *starts, const int *words, const COUNT *counts, long long
     atomicAdd(&totals->weight, here.weight);
     atomicMax(&totals->fraction, here.fraction);
   }
-}
-
-extern "C" __global__ void __launch_bounds__(256)
-hash_documents(const long long *starts, const int *words, const COUNT *counts, int n_docs,
-               int n_words, Key *hashes) {
-  int lane = threadIdx.x % 32;
-  long long doc = (long long)blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
-  if (doc >= n_docs) return;
-
-  Key content = 0;
-  int n_distinct = 0;
-  for (long long cell = starts[doc] + lane; cell < starts[doc + 1]; cell += 32) {
-    float count = counts[cell];
-    if (count > 0 && words[cell] < n_words) {
-      content += subkey(__float_as_uint(count), words[cell]);
-      n_distinct += 1;
-    }
-  }
-  content = sum_of_lanes(content);
-  n_distinct = sum_of_lanes(n_distinct);
-  if (lane == 0) hashes[doc] = n_distinct >= FEWEST_HASHED_WORDS ? subkey(content, 0) : 0;
 }

@@ -38,7 +38,7 @@ _FETCHED_BYTES = 2**24
 _DECODING = threading.Lock()
 
 
-def text_on_gpu(plan: Plan, text: pa.Field, memory_limit: int | None) -> Any:
+def text_on_gpu(plan: Plan, text: pa.Field, memory_limit: int | None, joined: bool) -> Any:
     """The column `text` of the plan's frame, with each partition a cuDF Series if it can be."""
     client, options = current_client(), plan.options
     free = list(ask_workers(client, _free_bytes).values()) if client else [_free_bytes()]
@@ -62,7 +62,7 @@ def text_on_gpu(plan: Plan, text: pa.Field, memory_limit: int | None) -> Any:
             )
             edges += [edges[-1] + n_rows * (index + 1) // count for index in range(count)]
         cuts = [task(take_rows, start, stop)(whole) for start, stop in itertools.pairwise(edges)]
-        parts += cuts if len(cuts) > 1 else [whole]
+        parts += [whole] if len(cuts) == 1 or (joined and len(groups) > 1) else cuts
     return collection(parts, to_pandas(pa.schema([text]).empty_table())[text.name])
 
 

@@ -37,6 +37,16 @@ class Wanted(NamedTuple):
     same_partitions: bool = False
 
 
+def _pickling(function: Callable[..., Any]) -> Callable[..., bytes]:
+    """Dask would weigh and serialise each item of a list or dict, at some 20 µs an item."""
+
+    @functools.wraps(function, assigned=["__name__"])
+    def pickled(*arguments: Any) -> bytes:
+        return pickle.dumps(function(*arguments))
+
+    return pickled
+
+
 class Fit:
     """Adds to `learned`, from which `rules_for` makes the rules."""
 
@@ -92,10 +102,8 @@ class Fit:
         shared = [self._runner.share(argument) for argument in arguments]
         return [self._runner.task(function, bucket, *shared) for bucket in self._tokenized.buckets]
 
-    def _fetch_whole(self, refs: list[Any]) -> list[Any]:
-        """Dask would serialise each item of a list or dict by itself, at some 20 µs an item."""
-        pickled = self._runner.fetch([self._runner.task(pickle.dumps, ref) for ref in refs])
-        return list(map(pickle.loads, pickled))
+    def _unpickled(self, refs: list[Any]) -> list[Any]:
+        return list(map(pickle.loads, self._runner.fetch(refs)))
 
     def _learn_languages(self) -> list[str]:
         """The corpus's languages, the main one first."""
@@ -103,8 +111,10 @@ class Fit:
         named = self.learned.stop_list.languages
         if not (wanted.stop_words or (wanted.lemmas and not named)):
             return named
-        tasks = self._for_each_bucket(stop_words.evidence, rules.fold, self._tokenized.n_tokens)
-        evidence = self._fetch_whole(tasks)
+        arguments = rules.fold, self._tokenized.n_tokens
+        evidence = self._unpickled(
+            self._for_each_bucket(_pickling(stop_words.evidence), *arguments)
+        )
         found = stop_words.detect(evidence, self._tokenized.n_tokens)
         languages = stop_words.main_first(found, evidence)
         if wanted.spelling and languages[0] == TURKISH:
@@ -126,11 +136,13 @@ class Fit:
         frequent = [runner.task(collocations.frequent, bucket, n_tokens) for bucket in buckets]
         found = runner.task(collocations.candidates, frequent, members, n_tokens)
         windows = self._tokenized.summed(collocations.window_bins, members, found)
-        return self._fetch_whole([runner.task(collocations.choose, found, windows, members)])[0]
+        chosen = runner.task(_pickling(collocations.choose), found, windows, members)
+        return self._unpickled([chosen])[0]
 
     def _lemmas(self, languages: list[str]) -> dict[str, str]:
-        tasks = self._for_each_bucket(lemmas.find, languages, self._rules, self.learned.stop_list)
-        found = functools.reduce(dict.__or__, self._fetch_whole(tasks))
+        arguments = languages, self._rules, self.learned.stop_list
+        tasks = self._for_each_bucket(_pickling(lemmas.find), *arguments)
+        found = functools.reduce(dict.__or__, self._unpickled(tasks))
         return found | lemmas.of_phrases(self.learned.phrases, found) | self.learned.lemmas
 
     def choose_words(self, pruning: Pruning) -> pa.Array:

@@ -114,7 +114,7 @@ class Tokenized:
         parts = zip(self._reads, self._n_rows, rows_by_part(rows, self._n_rows), strict=True)
         tokens = [runner.task(_tokens_of_rows, *part) for part in parts]
         found = runner.task(unknown.unknown_in_rows, tokens, runner.share(familiar), self._device)
-        return unknown.TextSample(rows, *runner.fetch([found]))
+        return unknown.TextSample(rows, *runner.start([found]))
 
 
 def term_tally(

@@ -21,8 +21,9 @@ FEWEST_MATCHES = 5
 
 def smallest(parts: Sequence[np.ndarray]) -> np.ndarray:
     """The sketch of these hashes or sketches. A hash of 0 stands for no document."""
-    hashes = np.sort(np.concatenate(parts))
-    return hashes[np.diff(hashes, prepend=np.uint64(0)) > 0][:_SIZE]
+    hashes = np.concatenate([np.zeros(1, np.uint64), *parts])
+    hashes.sort()
+    return hashes[1:][hashes[1:] != hashes[:-1]][:_SIZE].copy()
 
 
 def _limit(sketch: np.ndarray) -> np.uint64:
