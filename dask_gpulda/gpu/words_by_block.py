@@ -6,7 +6,7 @@ moves each once a sweep. Under `"gibbs"` a word also takes only the bytes that t
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import cupy
 import numpy as np
@@ -15,7 +15,9 @@ from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu.launch import kernel
 from dask_gpulda.sampling.batches import BatchedTokens
 from dask_gpulda.sampling.protocol import Tokens
-from dask_gpulda.sampling.tiles import TiledTokens
+
+if TYPE_CHECKING:
+    from dask_gpulda.sampling.tiles import TiledTokens  # it imports Numba
 
 
 class _Words(NamedTuple):
@@ -59,11 +61,11 @@ def packed(tokens: Tokens) -> Tokens:
 
 def only(tokens: Tokens, block: int | None) -> Tokens:
     """What sampling one block needs of packed tokens, sharing their memory."""
-    if block is not None and isinstance(tokens, BatchedTokens):
+    if block is None:
+        return tokens
+    if isinstance(tokens, BatchedTokens):
         return _only_pieces(tokens, block)
-    if block is not None and isinstance(tokens, TiledTokens):
-        return _only_tiles(tokens, block)
-    return tokens
+    return _only_tiles(cast("TiledTokens", tokens), block)
 
 
 def _only_tiles(tokens: TiledTokens, block: int) -> TiledTokens:
