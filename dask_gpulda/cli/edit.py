@@ -69,7 +69,10 @@ def edit(
 
     if reads_corpus:
         topic = None if split_topic is None else lda.model_.topic_number(split_topic)
-        with models.opened(model, files, tokenizer, reading, placement, common) as (placed, corpus):
+        source = models.ModelAndCorpus(
+            model=model, inputs=files, tokenizer=tokenizer, reading=reading, placement=placement
+        )
+        with source.opened(common) as (placed, corpus):
             if topic is None:
                 edited = editing.with_baseline(placed, corpus)
             else:
@@ -126,7 +129,6 @@ def hierarchy(*, model: flags.Model, output: tables.TableOutput, common: flags.C
 
     from dask_gpulda import editing
 
-    output.check(common)
     lda = models.load(model, None, common.storage_options)
     merges, sizes = editing.hierarchy(lda), lda.model_.topic_totals
     # A set of topics goes by the largest one in it.

@@ -22,7 +22,6 @@ def explain(
     """Show the topic of each word of one text."""
     from dask_gpulda.inspection.explanation import explain
 
-    output.check(common)
     lda = models.load(model, tokenizer, common.storage_options)
     explanation = explain(lda, sys.stdin.read() if text == "-" else text)
     if output.out is None and not output.as_json:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import typer
@@ -16,32 +16,43 @@ def flag(help: str, *names: str, **options: Any) -> Any:
     return typer.Option(*names, help=help, show_envvar=False, **options)
 
 
-def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    parameters = inspect.signature(function, eval_str=True).parameters.values()
-    return [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+def _parameters(function: Callable[..., Any]) -> Iterable[inspect.Parameter]:
+    return inspect.signature(function, eval_str=True).parameters.values()
+
+
+def _flags(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:
+    for parameter in _parameters(function):
+        if dataclasses.is_dataclass(parameter.annotation):
+            yield from _flags(parameter.annotation)  # type: ignore[arg-type]
+        else:
+            yield parameter.replace(kind=parameter.KEYWORD_ONLY)
+
+
+def _called(function: Any, values: dict[str, Any]) -> Any:
+    """The result of a command or a group, given the `values` of all flags."""
+    arguments = {}
+    for parameter in _parameters(function):
+        name, kind = parameter.name, parameter.annotation
+        arguments[name] = _called(kind, values) if dataclasses.is_dataclass(kind) else values[name]
+    return function(**arguments)
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:
     """`command`, with the signature that Typer needs: one parameter for each flag."""
-    groups: dict[str, Any] = {}
-    flat = []
-    for parameter in _parameters(command):
-        if dataclasses.is_dataclass(parameter.annotation):
-            groups[parameter.name] = parameter.annotation
-            flat += _parameters(groups[parameter.name])
-        else:
-            flat.append(parameter)
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
-        grouped = {
-            name: group(
-                **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}
-            )
-            for name, group in groups.items()
-        }
-        command(**values, **grouped)
+        _called(command, values)
 
-    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    flags = list(_flags(command))
+    run.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flags}
     return run
+
+
+def unpacked(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A command's arguments, and those within its groups."""
+    found = dict(arguments)
+    for group in filter(dataclasses.is_dataclass, arguments.values()):
+        found |= unpacked(vars(group))
+    return found

@@ -56,7 +56,8 @@ def import_model(
     else:
         words = None if vocabulary is None else values.lines(vocabulary, storage)
         lda = LDA.from_topic_word(_matrix(file, storage), words, doc_topic_prior)
-    lda.save(out, metadata=record.as_metadata(runs, {}), storage_options=storage)
+    if not models.save(lda, out, runs, overwrite, storage):
+        return
     sizes: dict[str, Any] = {"topics": lda.n_components, "words": lda.n_features_in_}
     event("saved", f"Saved {out}: {sizes['topics']:,} topics, {sizes['words']:,} words", **sizes)
 

@@ -1,7 +1,5 @@
 """Opening a model, reading a corpus for it, and looking at where a new one is to go."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import os
@@ -12,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from dask_gpulda.cli import record, values
 from dask_gpulda.cli.connect import running_on
-from dask_gpulda.cli.flags import Common, Placement, Reading
+from dask_gpulda.cli.flags import Common, Inputs, Model, Placement, Reading, Tokenizer
 from dask_gpulda.cli.log import event
 from dask_gpulda.errors import InputError, StorageError
 
@@ -25,14 +23,14 @@ Options = dict[str, Any]
 _WORTH_CUDF_BYTES = 2**28
 
 
-def load(url: str, tokenizer: str | None, storage: Options) -> LDA:
+def load(url: str, tokenizer: str | None, storage: Options) -> "LDA":
     """The model at `url`, with the tokenizer that `--tokenizer` names."""
     from dask_gpulda import LDA
 
     return LDA.load(url, tokenizer=values.tokenizer(tokenizer), storage_options=storage)
 
 
-def read(inputs: list[str], reading: Reading, storage: Options, **more: Any) -> Corpus:
+def read(inputs: list[str], reading: Reading, storage: Options, **more: Any) -> "Corpus":
     """The corpus that the flags describe."""
     from dask_gpulda import read_corpus
     from dask_gpulda.base.client import current_client
@@ -44,8 +42,8 @@ def read(inputs: list[str], reading: Reading, storage: Options, **more: Any) -> 
 
 
 def read_for(
-    lda: LDA, inputs: list[str], reading: Reading, storage: Options, **more: Any
-) -> Corpus:
+    lda: "LDA", inputs: list[str], reading: Reading, storage: Options, **more: Any
+) -> "Corpus":
     """A corpus for a fitted model. Counts without words are taken to be in the model's columns."""
     corpus = read(inputs, reading, storage, **more)
     bare_counts = corpus.text_column is None and corpus.vocabulary is None
@@ -56,24 +54,30 @@ def read_for(
     return corpus
 
 
-@contextlib.contextmanager
-def opened(
-    model: str,
-    inputs: list[str],
-    tokenizer: str | None,
-    reading: Reading,
-    placement: Placement,
-    common: Common,
-    keep: list[str] | None = None,
-) -> Iterator[tuple[LDA, Corpus]]:
-    """A saved model and a corpus for it, on the cluster and the device that the flags ask for."""
-    from dask_gpulda.io import list_files
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelAndCorpus:
+    """The arguments and flags of a command that applies a saved model to a corpus."""
 
-    storage = common.storage_options
-    lda = load(model, tokenizer, storage).set_params(**placement.arguments())
-    list_files(inputs, storage)  # A wrong name need not wait for a cluster to start.
-    with running_on(placement):
-        yield lda, read_for(lda, inputs, reading, storage, keep=keep or ())
+    model: Model
+    inputs: Inputs
+    tokenizer: Tokenizer = None
+    reading: Reading
+    placement: Placement
+
+    @contextlib.contextmanager
+    def opened(self, common: Common, *keep: str | None) -> Iterator[tuple["LDA", "Corpus"]]:
+        """Both, on the cluster and the device that the flags ask for, with the columns `keep`."""
+        from dask_gpulda.io import list_files
+
+        storage = common.storage_options
+        lda = load(self.model, self.tokenizer, storage).set_params(**self.placement.arguments())
+        list_files(self.inputs, storage)  # A wrong name need not wait for a cluster to start.
+        with running_on(self.placement):
+            yield lda, self.corpus(lda, common, *keep)
+
+    def corpus(self, lda: "LDA", common: Common, *keep: str | None) -> "Corpus":
+        columns = values.distinct(keep)
+        return read_for(lda, self.inputs, self.reading, common.storage_options, keep=columns)
 
 
 @contextlib.contextmanager
@@ -130,7 +134,7 @@ def is_written(out: str, runs: record.Record, overwrite: bool, storage: Options)
     return False
 
 
-def save(lda: LDA, out: str, runs: record.Record, overwrite: bool, storage: Options) -> bool:
+def save(lda: "LDA", out: str, runs: record.Record, overwrite: bool, storage: Options) -> bool:
     """Save the result of `runs`. Returns False if a twin of this job has done so meanwhile."""
     from dask_gpulda.model.format import OccupiedError
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
+
+from dask_gpulda.cli.groups import unpacked
 
 #: The names of the parameters, in any command or group of flags, that give places.
 _MODELS = ("model", "other", "start_from")
@@ -12,10 +13,11 @@ _OUTPUTS = ("out", "scores", "checkpoint_dir")
 
 
 def check_apart(arguments: dict[str, Any], writes_model: bool) -> None:
-    """Raise if an output is, holds or lies within what is read. A model may replace itself."""
-    flat = dict(arguments)
-    for group in filter(dataclasses.is_dataclass, arguments.values()):
-        flat |= vars(group)
+    """Raise if an output is, holds or lies within what is read, or a table cannot be written.
+
+    A model may replace itself.
+    """
+    flat = unpacked(arguments)
     outputs = {name: flat[name] for name in _OUTPUTS if flat.get(name)}
     if not outputs:
         return
@@ -30,6 +32,8 @@ def check_apart(arguments: dict[str, Any], writes_model: bool) -> None:
         elif name == "out" and writes_model:
             models = [model for model in models if not same_place(model, out, storage)]
         io.check_apart(out, [*models, *_places(flat, _INPUTS)], storage)
+    if "output" in arguments:
+        arguments["output"].check(arguments["common"])
 
 
 def _places(flat: dict[str, Any], names: tuple[str, ...]) -> list[str]:

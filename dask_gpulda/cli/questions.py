@@ -56,18 +56,13 @@ def topics(
 
 def typical(
     *,
-    model: flags.Model,
-    inputs: flags.Inputs,
+    source: models.ModelAndCorpus,
     count: Count = 5,
     output: tables.TableOutput,
-    tokenizer: flags.Tokenizer = None,
-    reading: flags.Reading,
-    placement: flags.Placement,
     common: flags.Common,
 ) -> None:
     """List each topic's most typical documents."""
-    output.check(common)
-    with models.opened(model, inputs, tokenizer, reading, placement, common) as (lda, corpus):
+    with source.opened(common) as (lda, corpus):
         table = lda.typical_documents(corpus, count, quote=True)
     # Files have no index labels, so `document` is the row already.
     output.give(table.drop(columns="row"), common)
@@ -75,51 +70,30 @@ def typical(
 
 def similar(
     *,
-    model: flags.Model,
-    inputs: flags.Inputs,
+    source: models.ModelAndCorpus,
     to: Annotated[str, flag("The text to compare the documents with.", metavar="TEXT")],
     count: Count = 5,
     output: tables.TableOutput,
-    tokenizer: flags.Tokenizer = None,
-    reading: flags.Reading,
-    placement: flags.Placement,
     common: flags.Common,
 ) -> None:
     """List the documents whose topics are most like those of a text."""
-    output.check(common)
-    with models.opened(model, inputs, tokenizer, reading, placement, common) as (lda, corpus):
+    with source.opened(common) as (lda, corpus):
         table = lda.similar_documents(to, corpus, count, quote=True)
     output.give(table.drop(columns="row"), common)
 
 
 def shares_by(
     *,
-    model: flags.Model,
-    inputs: flags.Inputs,
-    groups: Annotated[
-        list[str] | None, flag("A column to group by. Repeatable.", metavar="COLUMN")
-    ] = None,
-    dates: flags.Dates = None,
-    period: Annotated[
-        Literal["day", "week", "month", "quarter", "year", "decade"],
-        flag("What --dates are grouped by."),
-    ] = "month",
-    date_format: flags.DateFormat = None,
+    source: models.ModelAndCorpus,
+    by: flags.GroupsAndDates,
     names: flags.Names = False,
     output: tables.TableOutput,
-    tokenizer: flags.Tokenizer = None,
-    reading: flags.Reading,
-    placement: flags.Placement,
     common: flags.Common,
 ) -> None:
     """Give the mean topic shares of each group, each period, or both."""
-    keep = [column for column in dict.fromkeys([dates, *(groups or [])]) if column is not None]
-    if not keep:
-        raise InputError("shares-by needs --groups COLUMN, --dates COLUMN or both")
-    output.check(common)
-    by_date = {} if dates is None else {"period": period, "date_format": date_format}
-    with models.opened(model, inputs, tokenizer, reading, placement, common, keep) as (lda, corpus):
-        table = lda.shares_by(corpus, keep, names=names, **by_date)
+    grouping = by.arguments()
+    with source.opened(common, *by.columns) as (lda, corpus):
+        table = lda.shares_by(corpus, names=names, **grouping)
     columns = lda.model_.column_names(names)
     largest = [_largest(shares, lda.topic_names_) for shares in table[columns].to_numpy()]
     brief = table.drop(columns=columns).assign(**{"largest topics": largest})
@@ -133,8 +107,7 @@ def _largest(shares: Any, names: list[str]) -> str:
 
 def coherence(
     *,
-    model: flags.Model,
-    inputs: flags.Inputs,
+    source: models.ModelAndCorpus,
     measure: Annotated[
         Literal["c_npmi", "c_v", "u_mass"], flag("gensim's measure of this name.")
     ] = "c_npmi",
@@ -144,16 +117,12 @@ def coherence(
     ] = None,
     words: Words = 10,
     output: tables.TableOutput,
-    tokenizer: flags.Tokenizer = None,
-    reading: flags.Reading,
-    placement: flags.Placement,
     common: flags.Common,
 ) -> None:
     """Score how much each topic's top words keep company in a corpus."""
     import pandas as pd
 
-    output.check(common)
-    with models.opened(model, inputs, tokenizer, reading, placement, common) as (lda, corpus):
+    with source.opened(common) as (lda, corpus):
         scores = lda.coherence(corpus, measure, words, window=window)
     table = pd.DataFrame({"coherence": scores, "name": lda.topic_names_})
     output.give(table.reset_index(names="topic"), common)
@@ -161,18 +130,13 @@ def coherence(
 
 def drift(
     *,
-    model: flags.Model,
-    inputs: flags.Inputs,
+    source: models.ModelAndCorpus,
     check: Annotated[bool, flag(f"Exit with {_ALARM} if there is an alarm.", "--check")] = False,
     output: tables.TableOutput,
-    tokenizer: flags.Tokenizer = None,
-    reading: flags.Reading,
-    placement: flags.Placement,
     common: flags.Common,
 ) -> None:
     """Compare new documents with what is usual for a model, and list the alarms."""
-    output.check(common)
-    with models.opened(model, inputs, tokenizer, reading, placement, common) as (lda, corpus):
+    with source.opened(common) as (lda, corpus):
         found = lda.drift(corpus)
     if check and not found.has_baseline:
         raise InputError(found.alarms[0])
@@ -204,6 +168,5 @@ def match(
     common: flags.Common,
 ) -> None:
     """Pair the topics of two models."""
-    output.check(common)
     first, second = (models.load(url, None, common.storage_options) for url in (model, other))
     output.give(first.match(second), common)

@@ -55,9 +55,9 @@ class TableOutput:
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """The rows in JSON's types, with null for what is missing."""
-    periods = {name: "string" for name, kind in table.dtypes.items() if "period" in str(kind)}
-    text = table.astype(periods).to_json(orient="records", date_format="iso", default_handler=str)
-    return list(json.loads(text))
+    rows = table.astype(object).where(table.notna(), None).to_dict("records")
+    # pandas' own JSON has ten decimal places, which make a small p-value 0.
+    return list(json.loads(json.dumps(rows, default=str), parse_constant=lambda name: None))
 
 
 def show(table: pd.DataFrame) -> None:

@@ -1,12 +1,12 @@
 """The commands that write a file from a model: `transform`, `report` and `name`."""
 
 import json
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
 
 from dask_gpulda.cli import flags, models, values, variants
-from dask_gpulda.cli.findings import Cluster
 from dask_gpulda.cli.groups import flag
 from dask_gpulda.cli.log import event
 from dask_gpulda.errors import InputError, StorageError
@@ -14,8 +14,7 @@ from dask_gpulda.errors import InputError, StorageError
 
 def transform(
     *,
-    model: flags.Model,
-    inputs: flags.Inputs,
+    source: models.ModelAndCorpus,
     out: flags.RowsOut,
     keep: flags.Keep = None,
     top: Annotated[
@@ -26,23 +25,21 @@ def transform(
         bool, flag("Add the columns tokens, known_share and outlier.", "--details")
     ] = False,
     overwrite: flags.Overwrite = False,
-    tokenizer: flags.Tokenizer = None,
-    reading: flags.Reading,
-    placement: flags.Placement,
     common: flags.Common,
 ) -> None:
     """Write each document's topic shares, in input order."""
     from dask_gpulda.io import check_output, write_shares
 
-    storage = common.storage_options
+    storage, kept = common.storage_options, values.distinct(keep or [])
     check_output(out, overwrite=overwrite, storage_options=storage)
-    with models.opened(model, inputs, tokenizer, reading, placement, common, keep) as (lda, corpus):
-        corpus = variants.with_covariates(lda, corpus, inputs, reading, storage)
+    with source.opened(common, *kept) as (lda, corpus):
+        if hasattr(lda, "formula"):
+            corpus = variants.with_covariates(source, lda, common, kept) or corpus
         shares = lda.transform(corpus, top=top, names=names, details=details)
         rows = write_shares(
             shares,
             out,
-            columns=corpus.columns[list(dict.fromkeys(keep))] if keep else None,
+            columns=corpus.columns[kept] if kept else None,
             model=lda,
             overwrite=overwrite,
             storage_options=storage,
@@ -50,41 +47,40 @@ def transform(
     event("written", f"Wrote {rows:,} rows to {out}", rows=rows)
 
 
-def report(
-    *,
-    model: flags.Model,
-    inputs: Annotated[
+@dataclass(frozen=True, kw_only=True)
+class _ModelAndAnyCorpus(models.ModelAndCorpus):
+    inputs: Annotated[  # type: ignore[assignment]
         list[str] | None,
         typer.Argument(metavar="[INPUT...]", help="A corpus, for coherence and typical documents."),
-    ] = None,
+    ] = None
+
+
+def report(
+    *,
+    source: _ModelAndAnyCorpus,
     out: Annotated[str, flag("The page to write.", "--out", "-o", metavar="URL")] = "report.html",
     groups: Annotated[
         str | None, flag("Show the topics by the values of this column.", metavar="COLUMN")
     ] = None,
     dates: flags.Dates = None,
     date_format: flags.DateFormat = None,
-    cluster: Cluster = None,
+    cluster: flags.Cluster = None,
     overwrite: flags.Overwrite = False,
-    tokenizer: flags.Tokenizer = None,
-    reading: flags.Reading,
-    placement: flags.Placement,
     common: flags.Common,
 ) -> None:
     """Write one HTML page for exploring the topics, which works offline."""
     storage = common.storage_options
-    keep = sorted({column for column in (groups, dates, cluster) if column is not None})
-    if keep and not inputs:
+    columns = {"groups": groups, "dates": dates, "cluster": cluster}
+    if any(columns.values()) and not source.inputs:
         raise InputError("--groups, --dates and --cluster name columns, so give INPUT too")
     if not overwrite and models.exists(out, storage):
         raise StorageError(f"{out} exists; pass --overwrite to replace it")
-    page: dict[str, Any] = {"spelling": "command", "storage_options": storage}
-    if not inputs:
-        models.load(model, tokenizer, storage).report(out, **page)
+    page: Any = {"date_format": date_format, "spelling": "command", "storage_options": storage}
+    if source.inputs:
+        with source.opened(common, *columns.values()) as (lda, corpus):
+            lda.report(out, corpus, **columns, **page)
     else:
-        opened = models.opened(model, inputs, tokenizer, reading, placement, common, keep)
-        with opened as (lda, corpus):
-            columns: dict[str, Any] = {"groups": groups, "dates": dates, "cluster": cluster}
-            lda.report(out, corpus, date_format=date_format, **columns, **page)
+        models.load(source.model, source.tokenizer, storage).report(out, **page)
     event("written", f"Wrote {out}")
 
 

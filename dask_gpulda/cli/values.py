@@ -7,7 +7,7 @@ import json
 import math
 import pkgutil
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from dask_gpulda.errors import InputError
@@ -40,6 +40,11 @@ def seconds(flag: str, text: str) -> float:
 def words(text: str) -> list[str]:
     """The words between commas."""
     return [word.strip() for word in text.split(",") if word.strip()]
+
+
+def distinct(columns: Iterable[str | None]) -> list[str]:
+    """The columns that some flags name, each once."""
+    return [column for column in dict.fromkeys(columns) if column is not None]
 
 
 def seed_words(texts: list[str]) -> dict[int | str, list[str]]:
@@ -104,20 +109,21 @@ def stop_words(text: str, storage_options: dict[str, Any]) -> str | list[str] | 
 
 def storage_options(texts: list[str]) -> dict[str, Any]:
     """fsspec's options. Other values stay text, since a key may consist of digits."""
-    options = {}
+    options: dict[str, Any] = {}
     for text in texts:
         key, equals, value = text.partition("=")
         # The messages leave the value out: it may be a secret.
         if not key or not equals:
             raise InputError("--storage-option must look like KEY=VALUE")
         try:
-            is_json = value.lower() in ("true", "false") or value.startswith("{")
-            options[key] = (
-                json.loads(value if "{" in value else value.lower()) if is_json else value
-            )
+            options[key] = json.loads(value) if value.startswith("{") else _boolean_or_text(value)
         except ValueError:
             raise InputError(f"--storage-option {key} starts with {{ but is not JSON") from None
     return options
+
+
+def _boolean_or_text(text: str) -> bool | str:
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def tokenizer(name: str | None) -> Callable[[str], Any] | None:

@@ -124,32 +124,24 @@ def given(own_flags: Labelling) -> dict[str, Any]:
 
 
 def with_covariates(
-    lda: Any, corpus: Any, inputs: list[str], reading: flags.Reading, storage: models.Options
+    source: models.ModelAndCorpus, lda: Any, common: flags.Common, keep: list[str]
 ) -> Any:
-    """The corpus with the columns of the model's formula too, if it has one and they are there."""
-    if not hasattr(lda, "formula"):
-        return corpus
+    """The corpus with the columns of the model's formula too; None if the files lack one."""
     from dask_gpulda.findings.formula import columns_of
 
-    kept = [] if corpus.columns is None else list(corpus.columns.columns)
     try:
-        keep = list(dict.fromkeys(kept + columns_of(lda.formula)))
-        return models.read_for(lda, inputs, reading, storage, keep=keep)
+        return source.corpus(lda, common, *keep, *columns_of(lda.formula))
     except InputError as error:
         event("warning", f"going by the words alone, without covariates: {error}", logging.WARNING)
-        return corpus
+        return None
 
 
 def predict(
     *,
-    model: flags.Model,
-    inputs: flags.Inputs,
+    source: models.ModelAndCorpus,
     out: flags.RowsOut,
     keep: flags.Keep = None,
     overwrite: flags.Overwrite = False,
-    tokenizer: flags.Tokenizer = None,
-    reading: flags.Reading,
-    placement: flags.Placement,
     common: flags.Common,
 ) -> None:
     """Write each document's likeliest label and its probability, by a model with --labels."""
@@ -158,9 +150,9 @@ def predict(
 
     writing: dict[str, Any] = {"overwrite": overwrite, "storage_options": common.storage_options}
     check_output(out, **writing)
-    with models.opened(model, inputs, tokenizer, reading, placement, common, keep) as (lda, corpus):
+    with source.opened(common, *keep or []) as (lda, corpus):
         if not hasattr(lda, "classes_"):
-            raise InputError(f"{model} has no labels; fit it with --labels")
+            raise InputError(f"{source.model} has no labels; fit it with --labels")
         labels = suggestions(lda, corpus, lda._predictor)
         rows = write_shares(labels, out, columns=corpus.columns, model=lda, **writing)
     event("written", f"Wrote {rows:,} rows to {out}", rows=rows)

@@ -58,11 +58,23 @@ def test_a_csv_file_gives_what_the_typed_frame_does(model, posts, name, flags, a
     assert expected["name"][0] in command(*given).stdout
 
 
+def test_json_has_every_digit_of_a_small_number():
+    table = pd.DataFrame(
+        {"p_value": [1.2345e-12, None], "day": pd.PeriodIndex(["2024", None], freq="Y")}
+    )
+    assert records(table) == [
+        {"p_value": 1.2345e-12, "day": "2024"},
+        {"p_value": None, "day": None},
+    ]
+
+
 def test_bad_flags_name_their_cause(model, posts):
     for flags, message in [
         (["effects", "--formula", "open('x')"], "runs no code"),
         (["effects", "--formula", "height"], "height"),
         (["words-by"], "needs --groups"),
+        (["shares-by", "--groups", "day", "--period", "year"], "need --dates"),
+        (["prevalence", "--date-format", "%Y"], "need --dates"),
         (["words-by", "--groups", "desk", "--topic", "Oil"], "Oil"),
     ]:
         assert message in command(flags[0], model, posts, *flags[1:], code=2).output

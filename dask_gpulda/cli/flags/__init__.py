@@ -3,8 +3,6 @@
 from dask_gpulda.cli.flags.common import (
     AsJson,
     Common,
-    DateFormat,
-    Dates,
     Inputs,
     Keep,
     Model,
@@ -15,15 +13,18 @@ from dask_gpulda.cli.flags.common import (
     Tokenizer,
 )
 from dask_gpulda.cli.flags.fitting import Modelling, Sampling
+from dask_gpulda.cli.flags.grouping import Cluster, DateFormat, Dates, GroupsAndDates
 from dask_gpulda.cli.flags.reading import Reading
 from dask_gpulda.cli.flags.running import Placement, Running
 from dask_gpulda.cli.flags.text import Text
 
 __all__ = [
     "AsJson",
+    "Cluster",
     "Common",
     "DateFormat",
     "Dates",
+    "GroupsAndDates",
     "Inputs",
     "Keep",
     "Model",

@@ -23,10 +23,6 @@ Keep = Annotated[
 ModelOut = Annotated[str, flag("The folder or URL for the model.", "--out", "-o", metavar="MODEL")]
 AsJson = Annotated[bool, flag("Print JSON.", "--json", envvar="GPULDA_JSON")]
 Names = Annotated[bool, flag("Use the topics' names in place of their numbers.", "--names")]
-Dates = Annotated[str | None, flag("A column of dates, for shares over time.", metavar="COLUMN")]
-DateFormat = Annotated[
-    str | None, flag("For dates not like 2024-01-31, as in %d/%m/%Y.", metavar="FORMAT")
-]
 Overwrite = Annotated[bool, flag("Replace what is at --out, once the new is whole.", "--overwrite")]
 Tokenizer = Annotated[
     str | None,
