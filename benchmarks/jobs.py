@@ -96,8 +96,8 @@ def timed_row(name, job, n_runs=3):
     return result
 
 
-def fit_and_save(files, n_topics=128, max_iter=200, read=read_corpus):
-    lda = LDA(n_topics, max_iter=max_iter, random_state=0).fit(read(files))
+def fit_and_save(files, n_topics=128, max_iter=200, read=read_corpus, vectorizer=None):
+    lda = LDA(n_topics, max_iter=max_iter, vectorizer=vectorizer, random_state=0).fit(read(files))
     steps.begin("saving")
     lda.save(files.with_name("model"))
     return lda
@@ -130,6 +130,8 @@ def by_format():
         header("1.04 GB in eight files", "seconds", "by step")
         for format in _WRITERS:
             timed_row(format, partial(fit_and_save, texts.files(8, format)))
+        phrases = default_vectorizer(phrases=True)
+        timed_row("parquet, phrases", partial(fit_and_save, texts.files(8), vectorizer=phrases))
 
 
 def a_partition_a_file(files):

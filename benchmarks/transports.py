@@ -8,17 +8,25 @@ from benchmarks.clusters import on_disk, sweep_seconds
 from benchmarks.gpu import nyt
 from benchmarks.timing import header, row
 from benchmarks.workers import cuda_workers, forked_workers
+from dask_gpulda.cluster.costs import BYTES_PER_SECOND, Work
+from dask_gpulda.cluster.schedule import names
 
 
-def shared_gpu(schedules=("diagonal", "allreduce"), sweeps=40):
-    """100M tokens on 2 and 4 workers that share one GPU, where NCCL can use only sockets."""
-    transports = "nccl", "peer", "dask"
-    header("schedule", "workers", *(f"{transport}, ms a sweep" for transport in transports))
-    with cuda_workers(4), on_disk(nyt().train) as corpus:
-        for schedule in schedules:
-            for n_shards in (2, 4):
-                fit = partial(sweep_seconds, corpus, sweeps, n_shards=n_shards, schedule=schedule)
-                row(schedule, n_shards, *(f"{1e3 * fit(transport=t):.1f}" for t in transports))
+def shared_gpu(sweeps=30):
+    """100M tokens on 2 and 4 workers that share one GPU, where NCCL can use only sockets.
+
+    The cost model is told that each worker has its share of the GPU's speed.
+    """
+    transports, counts = ("nccl", "peer", "dask"), nyt().train
+    work = Work(int(counts.sum()), counts.nnz, *counts.shape, 128)
+    header("schedule", "workers", *(f"{name}, ms a sweep" for name in (*transports, "model")))
+    with cuda_workers(4), on_disk(counts) as corpus:
+        for schedule, n_shards in [(name, n) for n in (2, 4) for name in names(n)]:
+            fit = partial(sweep_seconds, corpus, sweeps, n_shards=n_shards, schedule=schedule)
+            plan = work.schedule(schedule, n_shards)
+            seconds = [fit(transport=transport) for transport in transports]
+            seconds.append(work.sweep_seconds(plan, work.sampling_seconds(1), BYTES_PER_SECOND))
+            row(schedule, n_shards, *(f"{1e3 * figure:.1f}" for figure in seconds))
 
 
 def tiny():
