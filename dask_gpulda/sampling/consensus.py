@@ -27,24 +27,34 @@ _SAME = 0.6
 _AT_ONCE = 1 << 20
 
 
+def _only(matrix: sparse.csr_matrix, wanted: np.ndarray) -> sparse.csr_matrix:
+    """The matrix with those of its entries that are true in `wanted`."""
+    kept = np.flatnonzero(wanted)
+    entries = matrix.data[kept], matrix.indices[kept], np.searchsorted(kept, matrix.indptr)
+    return sparse.csr_matrix(entries, shape=matrix.shape)
+
+
 def strong_words(word_topic: sparse.csr_matrix) -> sparse.csr_matrix:
     """The counts without those that are too small a part of their topic to matter."""
     least = LEAST_SHARE * (np.ones(word_topic.shape[0]) @ word_topic)
-    kept = np.flatnonzero(word_topic.data >= least[word_topic.indices])
-    starts = np.searchsorted(kept, word_topic.indptr)
-    entries = word_topic.data[kept], word_topic.indices[kept], starts
-    return sparse.csr_matrix(entries, shape=word_topic.shape)
+    return _only(word_topic, word_topic.data >= least[word_topic.indices])
 
 
 def roots(word_topic: sparse.csr_matrix, n_words: int = _STRONGEST) -> sparse.csr_matrix:
     """A row for each topic: the square roots of its strongest words' shares among themselves."""
-    shares = word_topic.T.tocsr().astype(np.float64)
-    for first, end in pairwise(shares.indptr):
-        weights = shares.data[first:end]
-        weights[np.argsort(-weights, kind="stable")[n_words:]] = 0
-        weights /= weights.sum() or 1
-    shares.eliminate_zeros()
-    return shares.sqrt()
+    by_topic = word_topic.T.tocsr()
+    by_topic.eliminate_zeros()
+    least = np.zeros(by_topic.shape[0], by_topic.dtype)
+    for topic, (first, end) in enumerate(pairwise(by_topic.indptr.tolist())):
+        if end - first > n_words:
+            least[topic] = np.partition(by_topic.data[first:end], -n_words)[-n_words]
+    strong = _only(by_topic, by_topic.data >= np.repeat(least, np.diff(by_topic.indptr))).tocoo()
+    # Of equally strong words, the first are taken.
+    ranks = np.arange(strong.nnz) - np.searchsorted(strong.row, strong.row)
+    kept = np.lexsort((-strong.data.astype(np.float64), strong.row))[ranks < n_words]
+    topics, weights = strong.row[kept], strong.data[kept]
+    shares = weights / np.bincount(topics, weights)[topics]
+    return sparse.csr_matrix((np.sqrt(shares), (topics, strong.col[kept])), shape=strong.shape)
 
 
 class _Matches(NamedTuple):
@@ -88,10 +98,13 @@ class Chains:
     def consensus(self, n_topics: int) -> sparse.csr_matrix:
         """The mean counts of each of the `n_topics` topics that most chains found."""
         groups = self._groups(n_topics)
-        weights = sparse.lil_matrix((n_topics, self._pooled.shape[0]))
+        n_pooled = self._pooled.shape[0]
+        weights, numbers = np.zeros(n_pooled), np.zeros(n_pooled, int)
         for group, number in zip(groups, self._numbers(groups, n_topics), strict=True):
-            weights[number, group] = 1 / len(group)
-        mean = sparse.hstack(self._chains, format="csr") @ weights.T.tocsr()
+            weights[group], numbers[group] = 1 / len(group), number
+        members = sparse.csr_matrix((weights, numbers, range(n_pooled + 1)), (n_pooled, n_topics))
+        members.eliminate_zeros()
+        mean = sparse.hstack(self._chains, format="csr") @ members
         return mean.sorted_indices()
 
     def _matches(self, own: sparse.csr_matrix) -> _Matches:
