@@ -3,7 +3,6 @@
 import platform
 import re
 import subprocess
-from importlib import metadata
 from typing import Any
 
 from dask_gpulda.cli import connect
@@ -93,6 +92,8 @@ def _row(name: str, value: str) -> None:
 
 def _installed() -> dict[str, list[str]]:
     """Versions by name. Wheels for one CUDA version, such as cudf-cu13, go under the plain name."""
+    from importlib import metadata
+
     found: dict[str, list[str]] = {}
     for distribution in metadata.distributions():
         full = (distribution.name or "").lower().replace("_", "-")

@@ -13,8 +13,9 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from dask_gpulda.cli import driver, outputs
+from dask_gpulda.cli import driver, outputs, startup
 from dask_gpulda.cli.flags import ModelOut
+from dask_gpulda.cli.groups import unpacked
 from dask_gpulda.cli.log import logger, logging_to_stderr
 from dask_gpulda.errors import ClusterError, DeviceError, InputError, StorageError
 
@@ -84,8 +85,9 @@ def handled(command: Callable[..., None]) -> Callable[..., None]:
         common = arguments["common"]
         with logging_to_stderr(common), on_sigterm(terminate):
             try:
-                if "placement" in arguments:
-                    driver.start_early(arguments["placement"])
+                if placement := unpacked(arguments).get("placement"):
+                    driver.start_early(placement)
+                    startup.skip_dask_docstrings()
                 outputs.check_apart(arguments, writes_model)
                 command(**arguments)
             except typer.Exit:

@@ -1,29 +1,46 @@
-"""Spares the command the imports that its libraries make and it does not use."""
+"""Spares the command what its libraries do at import and it does not use.
+
+This is for the command's own process only: a library must leave its user's imports alone.
+"""
 
 from __future__ import annotations
 
 import sys
 import threading
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-#: scikit-learn imports this for one function. It is a third of all the command's importing.
-_DEFERRED = ("scipy.stats",)
+#: scikit-learn imports these for a function or two, and they bring in most of SciPy. Beside each
+#: are the functions that it imports by name.
+_DEFERRED = {"scipy.stats": (), "sklearn.preprocessing": ("normalize",)}
 
 
 class _Deferred(ModuleType):
-    """Stands for a module until something is asked of it.
+    """Stands for a module until something is asked of it, or one of its `functions` is called.
 
     `importlib.util.LazyLoader` will not do, since a second `import` statement already loads it.
     """
 
     _loading = threading.RLock()
 
+    def __init__(self, name: str, functions: tuple[str, ...]) -> None:
+        super().__init__(name)
+        self._functions = functions
+        for function in functions:
+            setattr(self, function, partial(self._call, function))
+
+    def _call(self, function: str, /, *arguments: Any, **named: Any) -> Any:
+        return self.__getattr__(function)(*arguments, **named)
+
     def __getattr__(self, attribute: str) -> Any:
         # `inspect` and `warnings` look at such attributes of every module.
         if attribute.startswith("__") and attribute not in ("__path__", "__all__"):
             raise AttributeError(attribute)
+        if attribute == "__path__" and self._functions:  # `from ... import` always asks for it
+            parent, _, own = self.__name__.rpartition(".")
+            return [f"{folder}/{own}" for folder in import_module(parent).__path__]
         with self._loading:
             if sys.modules.get(self.__name__) is self:
                 del sys.modules[self.__name__]
@@ -31,6 +48,12 @@ class _Deferred(ModuleType):
 
 
 def defer_imports() -> None:
-    """For the command's own process only: a library must leave its user's imports alone."""
-    for name in _DEFERRED:
-        sys.modules.setdefault(name, _Deferred(name))
+    for name, functions in _DEFERRED.items():
+        sys.modules.setdefault(name, _Deferred(name, functions))
+
+
+def skip_dask_docstrings() -> None:
+    """Dask rewrites 700 of NumPy's and pandas' docstrings, in two thirds of its time to import."""
+    import dask.utils
+
+    dask.utils.derived_from = lambda *source, **options: lambda function: function

@@ -52,16 +52,19 @@ def fit(
         raise InputError("--scores is for --topics auto")
     variant.check(modelling)
 
+    from dask_gpulda.io import list_files
+
+    storage = common.storage_options
+    files = list_files(inputs, storage)  # A wrong name need not wait for the other imports.
+
     from dask_gpulda.cli.ledger import Ledger, digests
     from dask_gpulda.cli.rehearsal import rehearsing
     from dask_gpulda.cli.watch import Watcher
     from dask_gpulda.estimator.retraining import text_settings
-    from dask_gpulda.io import list_files
     from dask_gpulda.model.identity import identity
 
     watcher = Watcher(log_progress=not interactive(common))
     with watcher.serving(running.metrics_address):
-        storage = common.storage_options
         old = None if start_from is None else models.load(start_from, None, storage)
         size = modelling.size(default=_TOPICS if old is None else old.n_components)
         parameters = {**_DEFAULTS, **size, **modelling.arguments(), **sampling.arguments()}
@@ -84,15 +87,17 @@ def fit(
         if old is not None:
             # In place, a retry finds the new model where the old one was.
             settings["start_from"] = "in place" if in_place else identity(old.model_)
-        planned = record.extended([], settings, record.stamps(list_files(inputs, storage)))
+        planned = record.extended([], settings, record.stamps(files))
         if models.is_written(out, planned, overwrite or in_place, storage):
             return
         scored = tables.TableOutput(scores, overwrite=overwrite)
         scored.check(common)
 
         parameters |= {"vectorizer": vectorizer, **_for_this_run(placement, running, common)}
-        with running_on(placement), watcher.deferring_sigterm():
+        with running_on(placement), watcher.deferring_sigterm(), ExitStack() as stack:
             began = time.monotonic()
+            if not modelling.chooses and not variant.keep:
+                stack.enter_context(rehearsing(variant.estimator(parameters)))
             corpus = models.read(inputs, reading, storage, keep=variant.keep)
             # Files may have arrived while the workers were starting.
             runs = record.extended([], settings, record.stamps(corpus.files))
@@ -105,8 +110,7 @@ def fit(
                 lda, table = choice.best, choice.table.reset_index()
             else:
                 lda, table = variant.estimator(parameters), None
-                with ExitStack() if variant.keep else rehearsing(lda):
-                    lda.set_callbacks(watcher).fit(corpus, variant.y(corpus), start_from=old)
+                lda.set_callbacks(watcher).fit(corpus, variant.y(corpus), start_from=old)
             Ledger(lda, reading.arguments()).enter(corpus.files, contents)
             if old is not None:
                 lda._origins = old._origins  # In place, this is a change to that model.
