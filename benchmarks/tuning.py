@@ -16,6 +16,7 @@ from scipy.optimize import linear_sum_assignment
 
 from benchmarks import corpora, defaults, heldout
 from benchmarks.timing import Watcher, header, row
+from benchmarks.workers import LOOPBACK
 from dask_gpulda import LDA, choose_topics, default_vectorizer
 
 
@@ -109,19 +110,19 @@ def _trials_and_all(train, n_topics, n_shards):
     return lda, max(moment for chain, moment in heard if chain < 8) - began, seconds
 
 
-def side_by_side(name="KOS", n_topics=50):
-    """Eight chains on one CPU worker of one thread, and on two."""
-    header("workers", "shards of the last chain", "trials, s", "whole fit, s", "the same model")
-    train, first = _split(name).train, None
-    local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    for n_workers, shard_numbers in ((1, [1]), (2, [1, None])):
-        with LocalCluster(n_workers=n_workers, **local) as cluster, Client(cluster):
-            LDA(n_topics, n_init=2, max_iter=2, n_shards=n_workers, device="cpu").fit(train)
-            for n_shards in shard_numbers:
-                lda, trials, seconds = _trials_and_all(train, n_topics, n_shards)
-                first = first or lda
-                same = np.array_equal(lda.components_, first.components_)
-                row(n_workers, lda.n_shards_, f"{trials:.1f}", f"{seconds:.1f}", same)
+def side_by_side(name="KOS", n_topics=50, cases=((1, 1), (2, 1), (2, 2), (2, None)), n_runs=3):
+    """Eight chains on CPU workers of one thread. A case is the workers, and then the shards."""
+    header("workers", "shards asked for", "shards", "trials, s", "whole fit, s", "perplexity")
+    train = _split(name).train
+    for n_workers, n_shards in cases:
+        cluster = LocalCluster(n_workers=n_workers, threads_per_worker=1, **LOOPBACK)
+        with cluster, Client(cluster):
+            # Each worker compiles or loads all that a fit needs.
+            LDA(n_topics, n_init=2, max_iter=170, n_shards=n_workers, device="cpu").fit(train[:99])
+            runs = [_trials_and_all(train, n_topics, n_shards) for _ in range(n_runs)]
+        lda, (trials, seconds) = runs[0][0], np.median([run[1:] for run in runs], axis=0)
+        times = f"{trials:.2f}", f"{seconds:.2f}"
+        row(n_workers, n_shards or "any", lda.n_shards_, *times, f"{_perplexity(name, lda):,.1f}")
 
 
 def retraining(n_topics=20):
