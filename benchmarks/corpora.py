@@ -28,6 +28,10 @@ def newsgroups():
     return pd.read_parquet(corpus_file("20newsgroups.parquet"))
 
 
+def reviews():
+    return pd.read_csv(corpus_file("imdb.csv.bz2"))
+
+
 def count_texts(texts):
     """Counts and their words, without English stop words and the rarest and commonest words."""
     vectorizer = CountVectorizer(stop_words="english", min_df=5, max_df=0.5)

@@ -34,11 +34,11 @@ _WRITERS = {
 
 
 class Texts:
-    """Folders of files that each hold the same tiling of 20 Newsgroups."""
+    """Folders of files that each hold the same tiling of a corpus."""
 
-    def __init__(self, folder, file_bytes=FILE_BYTES):
+    def __init__(self, folder, file_bytes=FILE_BYTES, corpus=corpora.newsgroups):
         self.folder, self._name = Path(folder), str(file_bytes)
-        posts = corpora.newsgroups()[["text"]]
+        posts = corpus()[["text"]]
         sizes = posts["text"].str.encode("utf-8").str.len()
         n_tiles = file_bytes // sizes.sum() + 1
         n_posts = pd.concat([sizes] * n_tiles).cumsum().searchsorted(file_bytes) + 1
@@ -57,9 +57,9 @@ class Texts:
 
 
 @contextmanager
-def tiled_text():
+def tiled_text(corpus=corpora.newsgroups):
     with tempfile.TemporaryDirectory() as folder:
-        yield Texts(folder)
+        yield Texts(folder, corpus=corpus)
 
 
 @contextmanager
@@ -126,7 +126,7 @@ def on_a_cluster():
 
 def by_format():
     """The gigabyte to a saved model, from each format."""
-    with tiled_text() as texts, gpu_cluster():
+    with tiled_text(corpora.reviews) as texts, gpu_cluster():
         header("1.04 GB in eight files", "seconds", "by step")
         for format in _WRITERS:
             timed_row(format, partial(fit_and_save, texts.files(8, format)))
@@ -163,7 +163,7 @@ def _process_seconds(*arguments, **environment):
 
 def command():
     """`dask-gpulda fit` as a whole process, before and after the compilers' caches are filled."""
-    with tiled_text() as texts:
+    with tiled_text(corpora.reviews) as texts:
         caches = {f"{name}_CACHE_DIR": f"{texts.folder}/{name}" for name in ("CUPY", "NUMBA")}
         caches["CUDA_CACHE_PATH"] = f"{texts.folder}/driver"
         header("dask-gpulda fit on 130 MB, K = 100", "seconds")
