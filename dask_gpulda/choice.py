@@ -25,8 +25,7 @@ from dask_gpulda.base.devices import to_host
 from dask_gpulda.cluster.effort import chain_seed
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import fitting, inputs
-from dask_gpulda.estimator.checks import whole
-from dask_gpulda.estimator.parameters import MOST_TOPICS
+from dask_gpulda.estimator.checks import MOST_TOPICS, whole
 from dask_gpulda.estimator.seeds import fewest_topics
 from dask_gpulda.lda import LDA
 from dask_gpulda.sampling import consensus

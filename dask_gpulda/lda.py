@@ -1,19 +1,23 @@
-"""The estimator: its methods and their documentation, and no algorithm."""
+"""The estimator: its methods and their documentation, and no algorithm.
+
+It inherits `save` and `load`, and its imports and exports, from two classes in `estimator/`.
+"""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from dask_gpulda import estimator
-from dask_gpulda.base.storage import Folder, Options, Url, write_file
-from dask_gpulda.estimator.base import BaseLDA
+from dask_gpulda.base.storage import Options, Url, write_file
 from dask_gpulda.estimator.checks import whole
-from dask_gpulda.model import export
+from dask_gpulda.estimator.exchange import Exchangeable
+from dask_gpulda.estimator.inputs import as_model
+from dask_gpulda.estimator.saving import Saveable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +28,7 @@ Words = Iterable[str] | None
 
 
 # scikit-learn's wrapper of `transform` would compute a lazy result.
-class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class LDA(Saveable, Exchangeable, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Latent Dirichlet allocation, on GPUs or CPUs, in this process or on the current Dask client.
 
     A corpus `X` is text, token lists, a documents by words matrix, gensim's bag of words or a
@@ -176,10 +180,10 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         """
         return estimator.scoring.transform(self, X, top, names, normalize, details)
 
-    def fit_transform(self, X: Any, y: None = None, *, normalize: bool = True, **fit: Any) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, *, normalize: bool = True, **fit: Any) -> Any:
         """`fit`, then `transform`."""
         X = list(X) if isinstance(X, Iterator) else X
-        return self.fit(X, **fit).transform(X, normalize=normalize)
+        return self.fit(X, y, **fit).transform(X, normalize=normalize)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """``topic_0``, ``topic_1``, ..."""
@@ -259,7 +263,9 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
 
     def match(self, other: LDA) -> pd.DataFrame:
         """Pair topics with those of any other model: topic, other_topic, similarity and names."""
-        return estimator.queries.match(self, other)
+        from dask_gpulda.model.matching import match
+
+        return match(self.model_, as_model("other", other))
 
     def report(
         self,
@@ -280,87 +286,9 @@ class LDA(BaseLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         of documents, such as a speaker's. Its advice is in "python" or for the "command".
         """
         page = estimator.reports.report(self, X, groups, dates, date_format, spelling, cluster)
-        return _written(page, path, storage_options)
-
-    def topics_frame(self, n_words: int = 10) -> pd.DataFrame:
-        """A row for each top word of each topic: topic, rank, word, probability, count and name."""
-        return export.topics_frame(self.model_, whole("n_words", n_words))
-
-    def to_parquet(self, path: Url, n_words: int = 10, *, storage_options: Options = None) -> None:
-        """Write `topics_frame(n_words)` as one Parquet file."""
-        write_file(path, self.topics_frame(n_words).to_parquet(index=False), storage_options)
-
-    def to_mallet_keys(
-        self, path: Url | None = None, n_words: int = 20, *, storage_options: Options = None
-    ) -> str:
-        """The text of MALLET's topic-keys file, which is also written to `path` if one is given."""
-        keys = export.mallet_keys(self.model_, whole("n_words", n_words))
-        return _written(keys, path, storage_options)
-
-    def to_pyldavis(self, X: Any) -> dict[str, Any]:
-        """The arguments for ``pyLDAvis.prepare(**arguments)``, with the model's topic numbers."""
-        return estimator.queries.pyldavis_inputs(self, X)
-
-    def to_gensim(self) -> Any:
-        """A ``gensim.models.LdaModel`` with the same topics, priors and words. Needs gensim."""
-        return export.gensim_model(self.model_)
-
-    def save(
-        self,
-        path: Url,
-        *,
-        overwrite: bool = True,
-        metadata: dict[str, Any] | None = None,
-        storage_options: Options = None,
-    ) -> None:
-        """Write the model as a folder. A crash on the way leaves an earlier model there whole.
-
-        `metadata` is JSON to keep with the model, in place of `metadata_`.
-        """
-        estimator.saving.save(self, Folder(path, storage_options), overwrite, metadata)
-
-    @classmethod
-    def load(
-        cls,
-        path: Url,
-        *,
-        tokenizer: Callable[[str], Iterable[Any]] | None = None,
-        storage_options: Options = None,
-    ) -> Self:
-        """Read what `save` wrote. It runs no code from the folder, and needs no GPU.
-
-        `tokenizer` is the function that the vectorizer was given, of which only the name is saved.
-        The loaded model has ``device="auto"``, unless it was saved with ``"cpu"``.
-        """
-        return estimator.saving.load(cls, Folder(path, storage_options), tokenizer)
-
-    @classmethod
-    def from_topic_word(
-        cls, weights: Any, vocabulary: Words, doc_topic_prior: Any = None, *, vectorizer: Any = None
-    ) -> Self:
-        """A fitted model from topics by words, as counts or probabilities.
-
-        `vectorizer` has the rules by which text is cut into these words; None takes plain words.
-        """
-        bring = estimator.importing.from_topic_word
-        return bring(cls, weights, vocabulary, doc_topic_prior, vectorizer)
-
-    @classmethod
-    def from_gensim(cls, model: Any, *, vectorizer: Any = None) -> Self:
-        """A fitted model from gensim's `LdaModel` or `LdaMulticore`."""
-        return estimator.importing.from_gensim(cls, model, vectorizer)
-
-    @classmethod
-    def from_sklearn(cls, model: Any, vectorizer: Any = None) -> Self:
-        """A fitted model from scikit-learn's, and the fitted vectorizer that made its counts."""
-        return estimator.importing.from_sklearn(cls, model, vectorizer)
-
-    @classmethod
-    def from_mallet(
-        cls, state_file: Url, *, vectorizer: Any = None, storage_options: Options = None
-    ) -> Self:
-        """A fitted model from the file that MALLET's ``--output-state`` writes."""
-        return estimator.importing.from_mallet(cls, state_file, vectorizer, storage_options)
+        if path is not None:
+            write_file(path, page.encode(), storage_options)
+        return page
 
     def _html_repr(self) -> str:
         """What scikit-learn's `_repr_html_` and `_repr_mimebundle_` show in a notebook."""
@@ -396,9 +324,3 @@ class LatentDirichletAllocation(LDA):
     def exp_dirichlet_component_(self) -> np.ndarray:
         """Each topic's probability of each word."""
         return self.components_ / self.components_.sum(axis=1, keepdims=True)
-
-
-def _written(text: str, path: Url | None, storage_options: Options) -> str:
-    if path is not None:
-        write_file(path, text.encode(), storage_options)
-    return text

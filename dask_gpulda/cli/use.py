@@ -11,6 +11,11 @@ from dask_gpulda.cli.groups import flag
 from dask_gpulda.cli.log import event
 from dask_gpulda.errors import InputError, StorageError
 
+_AnyInputs = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[INPUT...]", help="A corpus, for coherence and typical documents."),
+]
+
 
 def transform(
     *,
@@ -39,7 +44,7 @@ def transform(
         rows = write_shares(
             shares,
             out,
-            columns=corpus.columns[kept] if kept else None,
+            columns=None if corpus.columns is None or not kept else corpus.columns[kept],
             model=lda,
             overwrite=overwrite,
             storage_options=storage,
@@ -49,10 +54,7 @@ def transform(
 
 @dataclass(frozen=True, kw_only=True)
 class _ModelAndAnyCorpus(models.ModelAndCorpus):
-    inputs: Annotated[  # type: ignore[assignment]
-        list[str] | None,
-        typer.Argument(metavar="[INPUT...]", help="A corpus, for coherence and typical documents."),
-    ] = None
+    inputs: _AnyInputs = None  # type: ignore[assignment]
 
 
 def report(
@@ -70,7 +72,7 @@ def report(
 ) -> None:
     """Write one HTML page for exploring the topics, which works offline."""
     storage = common.storage_options
-    columns = {"groups": groups, "dates": dates, "cluster": cluster}
+    columns: Any = {"groups": groups, "dates": dates, "cluster": cluster}
     if any(columns.values()) and not source.inputs:
         raise InputError("--groups, --dates and --cluster name columns, so give INPUT too")
     if not overwrite and models.exists(out, storage):

@@ -17,6 +17,7 @@ from dask_gpulda.base.storage import Options, Url
 from dask_gpulda.editing import edit_file, results
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import checks
+from dask_gpulda.estimator.base import model_of
 from dask_gpulda.lda import LDA
 from dask_gpulda.model.hierarchy import linkage
 from dask_gpulda.model.topic_model import TopicModel
@@ -71,7 +72,7 @@ def split(lda: LDA, topic: Topic, X: Any, into: int = 2, *, random_state: Any = 
     """
     from dask_gpulda.editing import splitting
 
-    model = results.model_of(lda)
+    model = model_of(lda)
     most = checks.MOST_TOPICS - model.with_dropped.n_topics + 1
     into = checks.whole("into", into, 2, most)
     return splitting.split(lda, model.topic_number(topic), X, into, random_state)
@@ -83,7 +84,7 @@ def hierarchy(lda: LDA) -> np.ndarray:
     Each row joins the two nodes whose merge loses least log likelihood for their size. Its height
     is what the model's words have lost by then, in nats.
     """
-    return linkage(results.model_of(lda))
+    return linkage(model_of(lda))
 
 
 def reduce(lda: LDA, n_topics: int) -> LDA:
@@ -95,7 +96,7 @@ def reduce(lda: LDA, n_topics: int) -> LDA:
     >>> reduce(lda, 2).origins_
     [[0, 2], [1]]
     """
-    model = results.model_of(lda)
+    model = model_of(lda)
     n_merges = model.n_topics - checks.whole("n_topics", n_topics, 1, model.n_topics)
     nodes = {topic: [topic] for topic in range(model.n_topics)}
     for node, (first, second) in enumerate(linkage(model)[:n_merges, :2], model.n_topics):
@@ -110,7 +111,7 @@ def apply(lda: LDA, edits: Url | Mapping[str, Any], *, storage_options: Options 
 
     A file that was made for another model is refused.
     """
-    asked = edit_file.read(edits, results.model_of(lda), storage_options)
+    asked = edit_file.read(edits, model_of(lda), storage_options)
     named = copy.copy(lda).set_topic_names(asked.names)
     if not (asked.merge or asked.drop):
         return results.with_origins(named, [[topic] for topic in range(lda.model_.n_topics)])
@@ -125,7 +126,7 @@ def with_baseline(lda: Estimator, X: Any) -> Estimator:
     """
     from dask_gpulda.estimator import baselines, fitting
 
-    model, job = results.model_of(lda), fitting.make_job(results.plain(lda))
+    model, job = model_of(lda), fitting.make_job(results.plain(lda))
     corpus = fitting.counted_for_model(lda, job, X)
     baseline = baselines.measured(model, corpus.counts, corpus.sample, job)
     if baseline is None:
@@ -135,7 +136,7 @@ def with_baseline(lda: Estimator, X: Any) -> Estimator:
 
 def merge_and_drop(lda: LDA, groups: Iterable[Iterable[Topic]], junk: Iterable[Topic]) -> LDA:
     """`merge` and `drop` at once, so that all the topics go by their present numbers."""
-    model = results.model_of(lda)
+    model = model_of(lda)
     usage = "merge takes groups of topics, as in [[3, 7]]"
     merges = [_numbers(model, group, usage) for group in _listed(groups, usage)]
     if short := [group for group in merges if len(group) < 2]:

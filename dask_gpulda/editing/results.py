@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from typing import Any
 
-from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import dropped
-from dask_gpulda.estimator.base import FACTS
 from dask_gpulda.lda import LDA
 from dask_gpulda.model import edits
 from dask_gpulda.model.topic_model import TopicModel
@@ -17,28 +14,16 @@ from dask_gpulda.model.topic_model import TopicModel
 _OF_VARIANTS = ("labels", "covariates")
 
 
-def model_of(lda: Any) -> TopicModel:
-    if not isinstance(lda, LDA):
-        raise InputError(f"editing takes a fitted LDA, which this {type(lda).__name__} is not")
-    return lda.model_
-
-
-def is_variant(lda: LDA) -> bool:
-    """Whether edits leave labels or coefficients behind."""
-    return any(name in lda.model_.annexes for name in _OF_VARIANTS)
-
-
 def plain(lda: LDA) -> LDA:
     """A copy of `lda`. That of a variant is an `LDA`, without labels or coefficients."""
-    if not is_variant(lda):
+    if lda.model_.annexes.keys().isdisjoint(_OF_VARIANTS):
         return copy.copy(lda)
     model, given = lda.model_, lda.get_params(deep=False)
     shared = {name: given[name] for name in LDA().get_params(deep=False) if name in given}
     result = LDA(**shared).set_params(n_components=model.n_topics)
     result.metadata_, result._origins = lda.metadata_, lda._origins
     annexes = {name: annex for name, annex in model.annexes.items() if name not in _OF_VARIANTS}
-    facts = {name: getattr(lda, f"{name}_") for name in FACTS}
-    return result._revise(dataclasses.replace(model, annexes=annexes), facts)
+    return result._revise(dataclasses.replace(model, annexes=annexes), lda._facts)
 
 
 def regrouped(lda: LDA, kept: list[list[int]], junk: list[int]) -> LDA:

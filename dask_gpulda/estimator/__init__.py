@@ -9,17 +9,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dask_gpulda.estimator import (
-        fitting,
-        importing,
-        partitions,
-        queries,
-        reports,
-        saving,
-        scoring,
-    )
+    from dask_gpulda.estimator import fitting, partitions, queries, reports, scikit_learn, scoring
 
-__all__ = ["fitting", "importing", "partitions", "queries", "reports", "saving", "scoring"]
+__all__ = ["fitting", "partitions", "queries", "reports", "scikit_learn", "scoring"]
 
 
 def __getattr__(name: str) -> ModuleType:

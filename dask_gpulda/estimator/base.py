@@ -19,6 +19,7 @@ from sklearn.utils import Tags
 from dask_gpulda.base import upgrades
 from dask_gpulda.base.credentials import hidden, revealed
 from dask_gpulda.base.storage import Options, Url, check_version
+from dask_gpulda.errors import InputError
 from dask_gpulda.estimator.checks import one_of
 from dask_gpulda.model import encoding
 from dask_gpulda.model.topic_model import TopicModel
@@ -56,6 +57,8 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
     metadata_: dict[str, Any]
     #: The revision that this model was last loaded from or saved as, in each folder.
     _origins: Mapping[str, str] = {}
+    #: Whether `transform` answers a frame of counts with an array, as scikit-learn does.
+    _counts_give_arrays = False
 
     def __init__(
         self,
@@ -151,6 +154,10 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
             for name, unknown in FACTS.items():
                 setattr(self, f"{name}_", facts.get(name, copy.copy(unknown)))
         return self
+
+    @property
+    def _facts(self) -> dict[str, Any]:
+        return {name: getattr(self, f"{name}_") for name in FACTS}
 
     @property
     def model_(self) -> TopicModel:
@@ -260,3 +267,10 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
                 setattr(self, name, parameter.default)
         for name, value in state.items():
             setattr(self, name, value)
+
+
+def model_of(lda: Any) -> TopicModel:
+    """For a public function that takes an estimator."""
+    if not (isinstance(lda, BaseLDA) and lda.__sklearn_is_fitted__()):
+        raise InputError(f"the model must be a fitted LDA, which this {type(lda).__name__} is not")
+    return lda.model_

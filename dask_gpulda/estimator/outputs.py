@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from dask_gpulda.base.devices import on_gpu
+from dask_gpulda.base.alignment import in_pandas
 from dask_gpulda.estimator.inputs import is_table
 from dask_gpulda.model.origins import noted
 from dask_gpulda.model.topic_model import numbered_topics
@@ -37,9 +37,8 @@ class ShareForm:
         """The result for no documents, which Dask calls the meta."""
         shares = np.empty((0, len(self.prior_shares)), np.float32)
         shares = shares if self.top is None else sparse.csr_matrix(shares)
-        return self.shaped(
-            shares, documents, [np.empty(0)] * len(DETAILS) if self.details else None
-        )
+        details = [np.empty(0)] * len(DETAILS) if self.details else None
+        return self.shaped(shares, documents, details)
 
     def shaped(self, shares: Any, documents: Any, details: list[np.ndarray] | None) -> Any:
         """`shares` in this form; a frame gets the index of `documents`, if they have one."""
@@ -57,9 +56,7 @@ class ShareForm:
             import cudf
 
             frame = cudf.from_pandas(frame)
-        elif on_gpu(index):
-            index = index.to_pandas()
-        frame.index = index
+        frame.index = index if self.in_cudf else in_pandas(index)
         return frame
 
     def _details(self, tokens: np.ndarray, known_share: np.ndarray, flags: np.ndarray) -> Any:
@@ -83,8 +80,5 @@ class ShareForm:
 
     def described(self, shares: Any) -> Any:
         """`shares`, noted so that `write_shares` knows their model, columns and empty rows."""
-        if self.top is None:
-            return noted(
-                shares, identity=self.identity, prior_row=self.prior_shares, names=self.names
-            )
-        return noted(shares, identity=self.identity, prior_row=self.prior_shares)
+        names = self.names if self.top is None else None
+        return noted(shares, identity=self.identity, prior_row=self.prior_shares, names=names)

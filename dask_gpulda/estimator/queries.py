@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,22 +15,22 @@ from dask_gpulda import estimator
 from dask_gpulda.base import alignment
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import grouping, inputs, timelines
+from dask_gpulda.estimator import columns, inputs, timelines
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.checks import one_of, whole
 from dask_gpulda.estimator.scoring import Bound, Scorer, bind
 from dask_gpulda.model import (
     completion,
     drift,
+    excerpts,
     export,
     group_shares,
-    matching,
     quality,
     questions,
     ranking,
     windows,
 )
-from dask_gpulda.model.questions import CorpusPart, Question
+from dask_gpulda.model.questions import Question
 
 #: `score` warns if it leaves out at least this share of the documents.
 _MANY_LEFT_OUT = 0.05
@@ -41,28 +41,18 @@ _C_V_WINDOW = 110
 _NO_DOCUMENTS = "X has no documents"
 
 
-class _Asked(NamedTuple):
-    questions: Sequence[Question]
-    #: The names of the frames that come with each partition.
-    frame_names: list[str]
-    #: Whether the documents' index means anything. That of a `Corpus` starts anew in each file.
-    labelled: bool
-    count_unknown: bool
-
-
 def ask(
     lda: BaseLDA,
     X: Any,
     asked: Sequence[Question],
     frames: Mapping[str, Any] | None = None,
-    count_unknown: bool = False,
+    **options: Any,
 ) -> list[Any]:
-    """Each question's answer, from one pass over `X`. `frames` go with `X` row for row."""
-    bound, frames = bind(lda, X, any_words=count_unknown), frames or {}
-    labelled = _is_labelled(bound, X)
-    task = partial(_answers, bound.scorer, _Asked(asked, list(frames), labelled, count_unknown))
+    """Each question's answer, from one pass over `X`. The rest of the arguments are `bind`'s."""
+    bound = bind(lda, X, frames, **options)
+    task = partial(_answers, bound.scorer, asked)
     merge, finish = partial(questions.merged, asked), partial(questions.finished, asked)
-    if not (answers := _fold(bound, task, merge, frames, finish, labelled)):
+    if not (answers := _fold(bound, task, merge, finish)):
         raise InputError(_NO_DOCUMENTS)
     return answers
 
@@ -71,17 +61,12 @@ def ask_in_place(
     lda: BaseLDA, X: Any, question: Question, frames: Mapping[str, Any], read: Callable[..., Any]
 ) -> Any:
     """`read(runs, device)` of an answer that has a row a document, and stays where it was made."""
-    bound = bind(lda, X)
-    asked = _Asked([question], list(frames), _is_labelled(bound, X), count_unknown=False)
-    task = compose_left(partial(_answers, bound.scorer, asked), _only_answer)
+    bound = bind(lda, X, frames)
+    task = compose_left(partial(_answers, bound.scorer, [question]), _only_answer)
     read = partial(_in_runs, read, bound.scorer.inference.device)
-    if not inputs.is_lazy(bound.documents):
-        return _fold(bound, task, alignment.joined, frames, read)
-    return read(estimator.partitions.summaries(bound, task, frames, asked.labelled))
-
-
-def _is_labelled(bound: Bound, X: Any) -> bool:
-    return inputs.is_table(bound.documents) and not inputs.is_corpus(X)
+    if inputs.is_lazy(bound.documents):
+        return read(_summaries(bound, task))
+    return bound.at_once(compose_left(task, read))
 
 
 def _only_answer(answers: list[Any]) -> Any:
@@ -95,43 +80,31 @@ def _in_runs(read: Callable[..., Any], device: DeviceName, rows: Any) -> Any:
     return read(runs, device)
 
 
+def _summaries(bound: Bound, task: Callable[..., Any]) -> list[Any]:
+    return estimator.partitions.summaries(bound, task, bound.frames, bound.scorer.labelled)
+
+
 def _fold(
     bound: Bound,
     task: Callable[..., Any],
     merge: Callable[..., Any],
-    frames: Mapping[str, Any],
     finish: Callable[..., Any] = identity,
-    labelled: bool = False,
 ) -> Any:
-    if not inputs.is_lazy(bound.documents):
-        return bound.at_once(compose_left(task, finish), *map(grouping.eager, frames.values()))
-    summaries = estimator.partitions.summaries(bound, task, frames, labelled)
-    return alignment.reduced(summaries, merge, finish)
+    if inputs.is_lazy(bound.documents):
+        return alignment.reduced(_summaries(bound, task), merge, finish)
+    return bound.at_once(compose_left(task, finish))
 
 
-def _answers(scorer: Scorer, asked: _Asked, documents: Any, *frames: Any) -> list[Any]:
-    if asked.count_unknown:
-        counts, unknown = scorer.counts_and_unknown(documents)
-    else:
-        counts, unknown = scorer.counts(documents), None
-    labels = documents.index if asked.labelled else None
-    columns = {
-        name: alignment.paired(frame, counts.shape[0], labels, name)
-        for name, frame in zip(asked.frame_names, frames, strict=True)
-    }
-    partition = CorpusPart(
-        counts, documents if scorer.is_text else counts, labels, columns, unknown
-    )
-    return questions.answers(asked.questions, scorer.inference, partition)
+def _answers(scorer: Scorer, asked: Sequence[Question], documents: Any, *frames: Any) -> list[Any]:
+    return questions.answers(asked, *scorer.read(documents, *frames))
 
 
-def likelihood(lda: BaseLDA, X: Any) -> completion.Likelihood:
-    return ask(lda, X, [completion.Completion()])[0]
+def likelihood(lda: BaseLDA, X: Any, **own_priors: Any) -> completion.Likelihood:
+    return ask(lda, X, [completion.Completion()], **own_priors)[0]
 
 
-def score(lda: BaseLDA, X: Any, found: completion.Likelihood | None = None) -> float:
-    """From the likelihood of `X`, unless that was `found` under other priors."""
-    found = found or likelihood(lda, X)
+def score(lda: BaseLDA, X: Any, **own_priors: Any) -> float:
+    found = likelihood(lda, X, **own_priors)
     if not found.n_hidden:
         raise InputError("there is no token to score: X has too few words that the model knows")
     if found.n_without_topic >= _MANY_LEFT_OUT * found.n_documents:
@@ -167,7 +140,7 @@ def coherence(lda: BaseLDA, X: Any, measure: str, n_words: int, window: int | No
             "token lists, not counts"
         )
     task = partial(_in_windows, bound.scorer, top_columns, window)
-    together = _fold(bound, task, question.merge, {})
+    together = _fold(bound, task, question.merge)
     return quality.scores(together, top_columns, measure)
 
 
@@ -178,9 +151,7 @@ def _in_windows(scorer: Scorer, top_columns: np.ndarray, window: int, documents:
 
 
 def typical_documents(lda: BaseLDA, X: Any, n: int, quote: bool) -> pd.DataFrame:
-    question = ranking.Typical(
-        whole("n", n), estimator.reports.quoter(lda.model_) if quote else None
-    )
+    question = ranking.Typical(whole("n", n), _quoter(lda) if quote else None)
     (leaders,) = ask(lda, X, [question])
     return question.frame(leaders, lda.model_)
 
@@ -188,28 +159,31 @@ def typical_documents(lda: BaseLDA, X: Any, n: int, quote: bool) -> pd.DataFrame
 def similar_documents(lda: BaseLDA, document: Any, X: Any, n: int, quote: bool) -> pd.DataFrame:
     n = whole("n", n)
     has_rows = inputs.is_table(document) or getattr(document, "ndim", 1) == 2
-    bound = bind(lda, grouping.eager(document) if has_rows else [document])
+    bound = bind(lda, columns.eager(document) if has_rows else [document])
     shares = bound.at_once(partial(_all_shares, bound.scorer))
     if shares.shape[0] != 1:
         raise InputError(f"documents are compared with one document, not with {shares.shape[0]}")
     if not shares.nnz:
         raise InputError("the given document has no word that the model knows")
-    question = ranking.Similar(
-        n, estimator.reports.quoter(lda.model_) if quote else None, shares.toarray()[0]
-    )
+    question = ranking.Similar(n, _quoter(lda) if quote else None, shares.toarray()[0])
     (leaders,) = ask(lda, X, [question])
     return question.frame(leaders)
 
 
+def _quoter(lda: BaseLDA) -> ranking.Quote:
+    return partial(excerpts.quoted, words=lda.model_.word_names)
+
+
 def _all_shares(scorer: Scorer, documents: Any) -> Any:
-    return scorer.inference.top_shares(scorer.counts(documents), scorer.inference.model.n_topics)
+    inference, partition = scorer.read(documents)
+    return inference.top_shares(partition.counts, inference.model.n_topics)
 
 
 def shares_by(
     lda: BaseLDA, X: Any, by: Any, period: str | None, date_format: str | None, names: bool
 ) -> pd.DataFrame:
-    frame = grouping.as_frame("groups", by, X)
-    question = group_shares.ByGroup("groups", timelines.grouping(frame, period, date_format))
+    frame = columns.as_frame("groups", by, X)
+    question = group_shares.ByGroup(timelines.grouping(frame, period, date_format))
     (sums,) = ask(lda, X, [question], {"groups": frame})
     return question.frame(sums, lda.model_.column_names(names))
 
@@ -219,7 +193,3 @@ def pyldavis_inputs(lda: BaseLDA, X: Any) -> dict[str, Any]:
     as_one = inputs.is_lazy(X) or inputs.is_corpus(X)
     (documents,) = ask(lda, X, [export.DocumentShares(as_one)])
     return export.pyldavis_inputs(lda.model_, documents)
-
-
-def match(lda: BaseLDA, other: Any) -> pd.DataFrame:
-    return matching.match(lda.model_, inputs.as_model("other", other))

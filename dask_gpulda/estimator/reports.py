@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.utils import estimator_html_repr
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import grouping, timelines
+from dask_gpulda.estimator import columns, timelines
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.checks import one_of
 from dask_gpulda.estimator.queries import ask
@@ -19,9 +18,8 @@ from dask_gpulda.findings.trends import Trends
 from dask_gpulda.findings.words import WordsByGroup, candidates_of
 from dask_gpulda.model import quality
 from dask_gpulda.model.groups import Grouping
-from dask_gpulda.model.ranking import Quote
 from dask_gpulda.model.topic_model import TopicModel
-from dask_gpulda.report import periods, quoted, render_report, render_summary
+from dask_gpulda.report import periods, render_report, render_summary
 from dask_gpulda.report.contents import ByGroups, Findings, OverTime
 from dask_gpulda.report.quotations import Quotations
 
@@ -32,14 +30,6 @@ _SPAN_WORDS, _MOST_TOPICS_FOR_SPANS = 8, 1000
 _MOST_GROUPS = 1000
 
 
-class _Columns(NamedTuple):
-    """What the user gave beside the documents, or None."""
-
-    groups: Any
-    dates: Any
-    cluster: Any
-
-
 def report(
     lda: BaseLDA,
     X: Any,
@@ -47,7 +37,7 @@ def report(
     dates: Any,
     date_format: str | None,
     spelling: str,
-    cluster: Any = None,
+    cluster: Any,
 ) -> str:
     one_of("spelling", spelling, ("python", "command"))
     if X is None and (groups is not None or dates is not None):
@@ -56,10 +46,10 @@ def report(
         raise InputError("cluster widens the intervals of groups or dates, so give one of those")
     if date_format is not None and dates is None:
         raise InputError("date_format says how dates are written, so give dates too")
-    columns = _Columns(groups, dates, cluster)
+    frames = columns.as_frames(X, groups=groups, dates=dates, cluster=cluster)
     return render_report(
         lda.model_,
-        Findings() if X is None else _findings(lda, X, columns, date_format),
+        Findings() if X is None else _findings(lda, X, frames, date_format),
         n_sweeps=lda.n_iter_,
         diversity=lda.model_.diversity(_DIVERSITY_WORDS),
         history=lda.history_,
@@ -67,25 +57,20 @@ def report(
     )
 
 
-def _findings(lda: BaseLDA, X: Any, columns: _Columns, date_format: str | None) -> Findings:
+def _findings(lda: BaseLDA, X: Any, frames: dict[str, Any], date_format: str | None) -> Findings:
     """All that the page shows of a corpus, from one pass over its text."""
     model = lda.model_
-    frames = {
-        name: grouping.as_frame(name, given, X)
-        for name, given in columns._asdict().items()
-        if given is not None
-    }
-    cluster = "cluster" if "cluster" in frames else None
+    clustered = "cluster" in frames
     top_columns = model.top_columns(_COHERENCE_WORDS)
     asked: dict[str, Any] = {
         "quotations": Quotations.of(model),
         "together": quality.Cooccurrence(top_columns),
     }
     if "groups" in frames:
-        asked["groups"] = Prevalence("groups", timelines.grouping(frames["groups"]), cluster)
+        asked["groups"] = Prevalence("groups", timelines.grouping(frames["groups"]), clustered)
         asked["overall"] = Prevalence()
     if "dates" in frames:
-        asked |= _about_dates(model, frames["dates"], date_format, cluster)
+        asked |= _about_dates(model, frames["dates"], date_format, clustered)
     answers = dict(zip(asked, ask(lda, X, list(asked.values()), frames), strict=True))
 
     def table(name: str) -> Any:
@@ -101,7 +86,7 @@ def _findings(lda: BaseLDA, X: Any, columns: _Columns, date_format: str | None) 
         over_time = OverTime(asked["trends"].timeline, table("dates"), trends, table("words"))
     if model.n_words > 1:
         coherence = quality.scores(answers["together"], top_columns, "c_npmi")
-    return Findings(answers["quotations"], coherence, by_group, over_time, cluster is not None)
+    return Findings(answers["quotations"], coherence, by_group, over_time, clustered)
 
 
 def _largest(groups: GroupMeans) -> GroupMeans:
@@ -116,24 +101,17 @@ def _largest(groups: GroupMeans) -> GroupMeans:
 
 
 def _about_dates(
-    model: TopicModel, dates: Any, date_format: str | None, cluster: str | None
+    model: TopicModel, dates: Any, date_format: str | None, clustered: bool
 ) -> dict[str, Any]:
-    if len(dates.columns) != 1:
-        raise InputError("dates must be one column, with a date for each document")
     timeline = periods.for_chart(timelines.timeline(dates, date_format))
     asked: dict[str, Any] = {
-        "dates": Prevalence("dates", Grouping({0: timeline}), cluster),
-        "trends": Trends("dates", timeline, cluster),
+        "dates": Prevalence("dates", Grouping({0: timeline}), clustered),
+        "trends": Trends(timeline, clustered),
     }
     if model.n_topics <= _MOST_TOPICS_FOR_SPANS and timeline.first < timeline.last:
         spans = Grouping({0: periods.Spans.of(timeline)})
         asked["words"] = WordsByGroup("dates", spans, candidates_of(model), _SPAN_WORDS)
     return asked
-
-
-def quoter(model: TopicModel) -> Quote:
-    """What gives documents' texts, or for counts their commonest words."""
-    return partial(quoted, words=model.word_names)
 
 
 def summary(lda: BaseLDA) -> str:

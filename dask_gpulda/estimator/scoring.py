@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -20,19 +20,23 @@ from dask_gpulda.base.cells import wrong_width
 from dask_gpulda.base.client import current_client, resolve_device
 from dask_gpulda.base.devices import gpu_problem, on_gpu, to_host
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import checks, grouping, inputs
+from dask_gpulda.estimator import checks, columns, inputs
 from dask_gpulda.estimator.base import BaseLDA
 from dask_gpulda.estimator.outputs import DETAILS, ShareForm
 from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.identity import identity
 from dask_gpulda.model.inference import Inference
 from dask_gpulda.model.outliers import Familiarity
+from dask_gpulda.model.questions import CorpusPart
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.text import is_text
 from dask_gpulda.text.unknown import Unknown
 
 if TYPE_CHECKING:
     from distributed import Client
+
+#: From some rows of covariates, in pandas, to their priors: documents by topics, in float32.
+OwnAlpha = Callable[[Any], np.ndarray]
 
 #: Hashing a model takes far longer than scoring one text.
 _identities: WeakKeyDictionary[TopicModel, str] = WeakKeyDictionary()
@@ -43,13 +47,35 @@ class Scorer:
     """All that a task needs to apply a model to a partition of one corpus."""
 
     inference: Inference
-    is_text: bool = False
+    is_text: bool
+    #: Whether the documents' index means anything. That of a `Corpus` starts anew in each file.
+    labelled: bool
+    count_unknown: bool
+    #: The names of the frames that come with each partition.
+    frame_names: list[str]
+    own_alpha: OwnAlpha | None
     #: For counts in another vocabulary: its words, and the model's column of each or -1.
     words: list[str] | None = None
     columns: np.ndarray | None = None
 
-    def counts(self, documents: Any) -> Any:
-        """A partition as counts in the model's columns."""
+    def read(self, documents: Any, *frames: Any) -> tuple[Inference, CorpusPart]:
+        """A partition in the model's columns, and the inference that is for its documents."""
+        if self.count_unknown:
+            counts, unknown = self._counts_and_unknown(documents)
+        else:
+            counts, unknown = self._counts(documents), None
+        labels = documents.index if self.labelled else None
+        paired = {
+            name: alignment.paired(frame, counts.shape[0], labels, name)
+            for name, frame in zip(self.frame_names, frames, strict=True)
+        }
+        inference = self.inference
+        if (alpha := self.own_alpha) is not None:
+            inference = inference.under(lambda rows: alpha(paired["covariates"].iloc[rows]))
+        given = documents if self.is_text else counts
+        return inference, CorpusPart(counts, given, labels, paired, unknown)
+
+    def _counts(self, documents: Any) -> Any:
         model = self.inference.model
         if self.is_text:
             return inputs.vectorizer_of(model).count_partition(documents, self.inference.device)
@@ -59,12 +85,11 @@ class Scorer:
             return documents
         return inputs.moved(documents, self.columns, model.n_words)
 
-    def counts_and_unknown(self, documents: Any) -> tuple[Any, Unknown]:
-        """`counts`, and the tokens that have no column in the model."""
+    def _counts_and_unknown(self, documents: Any) -> tuple[Any, Unknown]:
         if self.is_text:
             vectorizer = inputs.vectorizer_of(self.inference.model)
             return vectorizer.count_with_unknown(documents, self.inference.device)
-        counts = self.counts(documents)
+        counts = self._counts(documents)
         by_document, terms, tokens = np.zeros(counts.shape[0]), [], np.empty(0)
         if self.words is not None and self.columns is not None:
             given, is_unknown = sparse.csr_matrix(to_host(documents)), self.columns < 0
@@ -76,58 +101,63 @@ class Scorer:
         return counts, Unknown(by_document, by_term)
 
 
-class OwnPriors(NamedTuple):
-    """What gives each document of a corpus a prior of its own."""
-
-    #: Eager or lazy, with a row for each document.
-    covariates: Any
-    #: From some of its rows, in pandas, to documents by topics, in float32.
-    alpha: Callable[[Any], np.ndarray]
-
-
 class Bound(NamedTuple):
-    """A corpus, and the model that is to be applied to it."""
+    """A corpus, the frames that go with it row for row, and the model that is applied to it."""
 
     client: Client | None
     documents: Any
+    frames: Mapping[str, Any]
     scorer: Scorer
 
-    def at_once(self, task: Callable[..., Any], *arguments: Any) -> Any:
-        """`task` of eager documents: here, unless only the workers have the device."""
+    def at_once(self, task: Callable[..., Any]) -> Any:
+        """`task` of eager documents and frames: here, unless only the workers have the device."""
+        task = partial(task, self.documents, *map(columns.eager, self.frames.values()))
         if self.client is None or self.scorer.inference.device == "cpu" or not gpu_problem():
-            return task(self.documents, *arguments)
-        return estimator.partitions.on_worker(
-            self.client, partial(task, self.documents, *arguments)
-        )
+            return task()
+        return estimator.partitions.on_worker(self.client, task)
 
 
-def bind(lda: BaseLDA, X: Any, any_words: bool = False) -> Bound:
-    """Check `X` against the model. With `any_words`, it need not know any of a corpus's words."""
-    model, client = lda.model_, current_client()
+def bind(
+    lda: BaseLDA,
+    X: Any,
+    frames: Mapping[str, Any] | None = None,
+    *,
+    count_unknown: bool = False,
+    own_alpha: OwnAlpha | None = None,
+) -> Bound:
+    """Check `X` against the model. `own_alpha` is for the frame "covariates"."""
+    model, client, frames = lda.model_, current_client(), frames or {}
     device = resolve_device(lda.device, client)
     documents, words = inputs.unwrap(
         X, device, checks.memory_limit(lda.memory_limit), n_words=model.n_words
     )
     if inputs.is_lazy(documents):
         model = model.for_scoring()
-    text = is_text(documents)
-    inference = Inference(model, device, checks.n_threads(lda.n_jobs), trusted=text)
+    text, moves = is_text(documents), None
     if text:
         inputs.vectorizer_of(model)
-        return Bound(client, documents, Scorer(inference, is_text=True))
-    if inputs.is_table(documents) and documents.ndim == 2:
-        frame = inputs.aligned_frame(documents, model.words, model.n_words)
-        return Bound(client, frame, Scorer(inference))
-    counts = inputs.as_matrix(documents)
-    if words is not None and model.vocabulary is not None and words != model.words:
-        inputs.check_width(words, counts.shape[1])
-        columns = inputs.columns_of(words, model.vocabulary)
-        if not any_words:
-            inputs.require_known(columns)
-        return Bound(client, counts, Scorer(inference, words=words, columns=columns))
-    if counts.shape[1] != model.n_words:
-        raise wrong_width(counts.shape[1], model.n_words)
-    return Bound(client, counts, Scorer(inference))
+    elif inputs.is_table(documents) and documents.ndim == 2:
+        documents = inputs.aligned_frame(documents, model.words, model.n_words)
+    else:
+        documents = inputs.as_matrix(documents)
+        if words is not None and model.vocabulary is not None and words != model.words:
+            inputs.check_width(words, documents.shape[1])
+            moves = inputs.columns_of(words, model.vocabulary)
+            if not count_unknown:
+                inputs.require_known(moves)
+        elif documents.shape[1] != model.n_words:
+            raise wrong_width(documents.shape[1], model.n_words)
+    scorer = Scorer(
+        inference=Inference(model, device, checks.n_threads(lda.n_jobs), trusted=text),
+        is_text=text,
+        labelled=inputs.is_table(documents) and not inputs.is_corpus(X),
+        count_unknown=count_unknown,
+        frame_names=list(frames),
+        own_alpha=own_alpha,
+        words=None if moves is None else words,
+        columns=moves,
+    )
+    return Bound(client, documents, frames, scorer)
 
 
 def transform(
@@ -136,11 +166,14 @@ def transform(
     top: int | None,
     names: bool,
     normalize: bool,
-    details: bool = False,
-    own: OwnPriors | None = None,
+    details: bool,
+    **own_priors: Any,
 ) -> Any:
-    """Topic shares, in the kind of container that `X` is or that `set_output` asks for."""
-    model, bound = lda.model_, bind(lda, X, any_words=details)
+    """Topic shares, in the kind of container that `X` is or that `set_output` asks for.
+
+    `own_priors` are the `frames` and the `own_alpha` of `bind`.
+    """
+    model, bound = lda.model_, bind(lda, X, count_unknown=details, **own_priors)
     documents = bound.documents
     if top is not None:
         top = min(checks.whole("top", top), model.n_topics)
@@ -150,9 +183,8 @@ def transform(
     library = configured or get_config()["transform_output"]
     if model not in _identities:
         _identities[model] = identity(model)
-    # scikit-learn answers a frame of counts with an array.
     eager_counts = not (inputs.is_lazy(documents) or bound.scorer.is_text)
-    as_array = eager_counts and getattr(lda, "_counts_give_arrays", False)
+    as_array = eager_counts and lda._counts_give_arrays
     keeps_index = inputs.is_table(documents) and not as_array
     form = ShareForm(
         identity=_identities[model],
@@ -167,14 +199,10 @@ def transform(
     )
     if details:
         _check_details(form)
-    task, frames = partial(_transform, bound.scorer, form, normalize), {}
-    if own is not None:
-        labelled = inputs.is_table(documents) and not inputs.is_corpus(X)
-        task = partial(_under_own_priors, bound.scorer, form, normalize, own.alpha, labelled)
-        frames = {"covariates": own.covariates}
+    task = partial(_transform, bound.scorer, form, normalize)
     if inputs.is_lazy(documents):
-        return form.described(estimator.partitions.mapped(bound, task, form, frames))
-    shares = bound.at_once(task, *map(grouping.eager, frames.values()))
+        return form.described(estimator.partitions.mapped(bound, task, form, bound.frames))
+    shares = bound.at_once(task)
     if library == "polars":
         import polars
 
@@ -182,35 +210,18 @@ def transform(
     return shares
 
 
-def _transform(scorer: Scorer, form: ShareForm, normalize: bool, documents: Any) -> Any:
-    inference, details = scorer.inference, None
-    if form.details:
-        counts, unknown = scorer.counts_and_unknown(documents)
-        details = _details(inference, counts, unknown.by_document)
-    else:
-        counts = scorer.counts(documents)
-    if form.top is None:
-        shares = inference.shares(counts, normalize)
-    else:
-        shares = inference.top_shares(counts, form.top)
-    return form.described(form.shaped(shares, documents, details))
-
-
-def _under_own_priors(
-    scorer: Scorer,
-    form: ShareForm,
-    normalize: bool,
-    alpha: Callable[[Any], np.ndarray],
-    labelled: bool,
-    documents: Any,
-    covariates: Any,
+def _transform(
+    scorer: Scorer, form: ShareForm, normalize: bool, documents: Any, *frames: Any
 ) -> Any:
-    n_documents = documents.shape[0] if hasattr(documents, "shape") else len(documents)
-    labels = documents.index if labelled else None
-    frame = alignment.paired(covariates, n_documents, labels, "covariates")
-    inference = scorer.inference.under(lambda rows: alpha(frame.iloc[rows]))
-    scorer = dataclasses.replace(scorer, inference=inference)
-    return _transform(scorer, form, normalize, documents)
+    inference, partition = scorer.read(documents, *frames)
+    details = None
+    if partition.unknown is not None:
+        details = _details(inference, partition.counts, partition.unknown.by_document)
+    if form.top is None:
+        shares = inference.shares(partition.counts, normalize)
+    else:
+        shares = inference.top_shares(partition.counts, form.top)
+    return form.described(form.shaped(shares, documents, details))
 
 
 def _check_details(form: ShareForm) -> None:
@@ -226,9 +237,9 @@ def _check_details(form: ShareForm) -> None:
 
 def _details(inference: Inference, counts: Any, unknown: np.ndarray) -> list[np.ndarray]:
     """The columns that `DETAILS` names."""
-    columns = np.empty((len(Familiarity._fields), len(unknown)))
+    measures = np.empty((len(Familiarity._fields), len(unknown)))
     for documents in inference.slices(inference.cells(counts)):
-        columns[:, documents.rows] = Familiarity.of(documents, unknown[documents.rows])
-    found, baseline = Familiarity(*columns), Baseline.of(inference.model)
+        measures[:, documents.rows] = Familiarity.of(documents, unknown[documents.rows])
+    found, baseline = Familiarity(*measures), Baseline.of(inference.model)
     flags = np.zeros(len(unknown), bool) if baseline is None else baseline.rule.flags(found)
     return [found.tokens, found.known_share, flags]

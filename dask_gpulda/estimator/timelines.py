@@ -9,9 +9,8 @@ from typing import Any
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from dask_gpulda.base.client import compute
-from dask_gpulda.base.devices import on_gpu
-from dask_gpulda.base.graphs import tree
+from dask_gpulda.base import alignment
+from dask_gpulda.errors import InputError
 from dask_gpulda.estimator.checks import one_of
 from dask_gpulda.estimator.inputs import is_lazy
 from dask_gpulda.model.groups import Grouping
@@ -46,9 +45,11 @@ def grouping(frame: Any, period: str | None = None, date_format: str | None = No
 
 
 def timeline(frame: Any, date_format: str | None = None) -> Timeline:
-    """How the first column of an eager or lazy frame is read: as dates, or as plain numbers."""
-    name = frame.columns[0]
-    return settled(_surveys(frame[[name]], True, date_format)[0], name, date_format, numbers=True)
+    """How the one column of an eager or lazy frame is read: as dates, or as plain numbers."""
+    if frame is None or len(frame.columns) != 1:
+        raise InputError("dates must be one column, with a date for each document")
+    found = _surveys(frame, True, date_format)[0]
+    return settled(found, frame.columns[0], date_format, numbers=True)
 
 
 def _surveys(frame: Any, first_is_date: bool, date_format: str | None) -> _Surveys:
@@ -57,10 +58,7 @@ def _surveys(frame: Any, first_is_date: bool, date_format: str | None) -> _Surve
         return task(frame)
     if not first_is_date and not any(map(_may_hold_dates, frame.dtypes)):
         return {}
-    from dask import delayed
-
-    parts = [delayed(task, pure=False)(part) for part in frame.to_delayed()]
-    return compute(tree(delayed(_merged, pure=False), parts))[0]
+    return alignment.reduced([alignment.task(task, part) for part in frame.to_delayed()], _merged)
 
 
 def _may_hold_dates(dtype: Any) -> bool:
@@ -68,10 +66,9 @@ def _may_hold_dates(dtype: Any) -> bool:
 
 
 def _of_partition(frame: Any, first_is_date: bool, date_format: str | None) -> _Surveys:
-    frame = frame.to_pandas() if on_gpu(frame) else frame
     return {
         position: survey(column, None if position else date_format)
-        for position, (_, column) in enumerate(frame.items())
+        for position, (_, column) in enumerate(alignment.in_pandas(frame).items())
         if (first_is_date and position == 0)
         or column.dtype.kind == "M"
         or infer_dtype(column) in ("date", "datetime")

@@ -22,6 +22,7 @@ from dask_gpulda.findings.transforms import (
     MOST_COLUMNS,
     TRANSFORMS,
     Expression,
+    columns_in,
     evaluate,
     operands,
     within,
@@ -105,7 +106,7 @@ class Design:
     @property
     def columns(self) -> list[str]:
         """The columns that a frame must have."""
-        return _columns(self.factors)
+        return columns_in(self.factors.values())
 
     @property
     def has_intercept(self) -> bool:
@@ -182,7 +183,7 @@ def learn_design(formula: str, frame: Any) -> Design:
 
     terms = terms_of(formula)
     factors = {text: factor for term in terms for text, factor in term.items()}
-    _require(columns := _columns(factors), frame)
+    _require(columns := columns_in(factors.values()), frame)
     runs = alignment.Runs(frame[columns])
     if not runs.n_rows:
         raise InputError("a formula cannot be learned from no documents")
@@ -198,11 +199,6 @@ def learn_design(formula: str, frame: Any) -> Design:
         raise InputError(f"{names[moments.n_values.argmin()]} has no value for any document")
     means = np.append(0.0, moments.mean[1:]) if unscaled.has_intercept else moments.mean
     return dataclasses.replace(unscaled, means=means, scales=moments.scale)
-
-
-def _columns(factors: dict[str, Expression]) -> list[str]:
-    nodes = (node for factor in factors.values() for node in within(factor))
-    return list(dict.fromkeys(node["column"] for node in nodes if "column" in node))
 
 
 def _require(columns: list[str], frame: Any) -> None:
@@ -322,7 +318,7 @@ def _parts(text: str, factor: Expression, reduced: bool) -> list[str]:
         if reduced and len(levels) == 1:
             raise InputError(f"{text} in the formula is {levels[0]!r} for every document")
         return [f"{text}[{'T.' * reduced}{level}]" for level in levels[reduced:]]
-    found = evaluate(factor, pd.DataFrame(columns=_columns({text: factor}), dtype=float))
+    found = evaluate(factor, pd.DataFrame(columns=columns_in([factor]), dtype=float))
     if isinstance(found, pd.Series):
         return [text]
     return [f"{text}[{place + 1}]" for place in range(found.shape[1])]

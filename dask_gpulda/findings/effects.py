@@ -85,15 +85,13 @@ class LeastSquares(NamedTuple):
 class Effects(Question):
     """Asks for the `Rows`, which `regress` then reads where they are."""
 
-    #: Which of the partition's frames has the documents' covariates, and which their clusters.
-    frame_name: str
     design: Design
     n_topics: int
-    cluster: str | None = None
+    clustered: bool = False
 
     def __post_init__(self) -> None:
         most = _MOST_TERMS
-        if self.cluster is not None:
+        if self.clustered:
             most = min(most, _MOST_ESTIMATES // self.n_topics)
         if len(self.design.names) > most:
             raise InputError(
@@ -102,10 +100,10 @@ class Effects(Question):
             )
 
     def answer(self, documents: Slice, partition: CorpusPart) -> Rows:
-        covariates = partition.frame(self.frame_name, documents)
+        covariates = partition.frame("covariates", documents)
         numbers = np.zeros(len(covariates), np.uint64)
-        if self.cluster is not None:
-            numbers = clusters.numbers(partition.frame(self.cluster, documents))
+        if self.clustered:
+            numbers = clusters.numbers(partition.frame("cluster", documents))
         return to_host(unshrunk(documents)), covariates, numbers
 
     def merge(self, answers: Sequence[Rows]) -> Rows:
@@ -126,15 +124,18 @@ class Effects(Question):
         inverse = np.zeros_like(found.gram)
         inverse[np.ix_(kept, kept)] = np.linalg.inv(found.gram[np.ix_(kept, kept)])
         fit = _Solution(device, inverse @ found.moments, inverse)
-        if self.cluster is None:
+        if self.clustered:
+            scores, support, n_clusters = rows.fold(
+                summary=partial(self._cluster_sums, fit),
+                merge=self._merged,
+                finish=partial(_over_clusters, inverse),
+            )
+            correction = (n_documents - 1) / (n_documents - len(kept))
+            correction *= n_clusters / max(n_clusters - 1, 1)
+        else:
             scores, total, squares = rows.fold(partial(self._squares, fit), _added)
             support = Support(effective_units(total, squares), np.ones(len(total)))
             n_clusters, correction = None, n_documents / (n_documents - len(kept))
-        else:
-            steps = partial(self._cluster_sums, fit), self._merged, partial(_over_clusters, inverse)
-            scores, support, n_clusters = rows.fold(*steps)
-            correction = (n_documents - 1) / (n_documents - len(kept))
-            correction *= n_clusters / max(n_clusters - 1, 1)
         estimates = self.design.raw_coefficients(fit.coefficients)
         estimates[np.setdiff1d(np.arange(len(estimates)), kept)] = np.nan
         return LeastSquares(found.n_incomplete, n_clusters, estimates, scores, support, correction)
@@ -223,11 +224,8 @@ def _over_clusters(inverse: np.ndarray, found: _ClusterSums) -> tuple[np.ndarray
     sizes, values, weights, squares = np.moveaxis(found.sums[:, :, :4], 2, 0)
     leverages = (values @ inverse * values).sum(axis=1, keepdims=True) / sizes
     scores = (found.sums[:, :, 4:] ** 2).sum(axis=0)
-    return (
-        scores,
-        of_clusters(weights, squares, sizes, leverages, partial(np.sum, axis=0)),
-        len(sizes),
-    )
+    support = of_clusters(weights, squares, sizes, leverages, partial(np.sum, axis=0))
+    return scores, support, len(sizes)
 
 
 def _independent(gram: np.ndarray) -> list[int]:

@@ -17,7 +17,7 @@ from formulaic.errors import FormulaicError
 from formulaic.parser.types import Factor, Term
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.findings.transforms import TRANSFORMS, Expression, within
+from dask_gpulda.findings.transforms import TRANSFORMS, Expression, columns_in
 
 _OPERATORS = {
     ast.Add: "+",
@@ -67,9 +67,7 @@ def columns_of(formula: str) -> list[str]:
     >>> columns_of("party * bs(`day of sale`, df=4)")
     ['party', 'day of sale']
     """
-    factors = (factor for term in terms_of(formula) for factor in term.values())
-    nodes = (node for factor in factors for node in within(factor))
-    return list(dict.fromkeys(node["column"] for node in nodes if "column" in node))
+    return columns_in(factor for term in terms_of(formula) for factor in term.values())
 
 
 def full_rank(
@@ -99,7 +97,7 @@ def _factor(factor: Factor) -> Expression:
         return {"column": factor.expr}
     quoted = re.sub(r"`([^`]*)`", lambda name: f"Q({name[1]!r})", factor.expr)
     expression = _expression(ast.parse(quoted, mode="eval").body)
-    if not any("column" in node for node in within(expression)):
+    if not columns_in([expression]):
         raise InputError(f"{factor.expr} in the formula names no column")
     return expression
 

@@ -38,10 +38,10 @@ class GroupMeans(NamedTuple):
 class Prevalence(Question):
     """Asks for each group's shares and their spread. With no `frame_name`, all are one group."""
 
-    #: Which of the partition's frames has the documents' groups, and which their clusters.
+    #: Which of the partition's frames has the documents' groups.
     frame_name: str | None = None
     grouping: Grouping = field(default_factory=Grouping)
-    cluster: str | None = None
+    clustered: bool = False
 
     def answer(self, documents: Slice, partition: CorpusPart) -> GroupTotals:
         shares = unshrunk(documents)
@@ -50,11 +50,11 @@ class Prevalence(Question):
         else:
             members = self.grouping.members(partition.frame(self.frame_name, documents))
         columns = [shares.any(axis=1, keepdims=True), shares]
-        if self.cluster is None:
-            columns.append(shares * shares)
-        else:
-            numbers = clusters.numbers(partition.frame(self.cluster, documents))
+        if self.clustered:
+            numbers = clusters.numbers(partition.frame("cluster", documents))
             members.keys[totals.CLUSTER] = numbers[members.rows]
+        else:
+            columns.append(shares * shares)
         return totals.total(members, columns, _MOST_CLUSTERS)
 
     def merge(self, answers: Sequence[GroupTotals]) -> GroupTotals:
@@ -63,7 +63,7 @@ class Prevalence(Question):
     def finish(self, found: GroupTotals) -> GroupMeans:
         filled = found.totals[:, 0] > 0
         keys, sums = found.keys[filled], found.totals[filled] * totals.UNIT
-        if self.cluster is not None:
+        if self.clustered:
             return _of_clusters(keys, sums[:, :1], sums[:, 1:])
         sizes = sums[:, :1]
         means, squares = np.hsplit(sums[:, 1:] / sizes, 2)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,12 @@ def within(expression: Expression) -> Iterator[Expression]:
     yield expression
     for operand in expression.get("of", ()):
         yield from within(operand)
+
+
+def columns_in(expressions: Iterable[Expression]) -> list[str]:
+    """The distinct columns that they name, in order."""
+    nodes = (node for expression in expressions for node in within(expression))
+    return list(dict.fromkeys(node["column"] for node in nodes if "column" in node))
 
 
 def operands(expression: Expression, frame: pd.DataFrame) -> list[pd.Series]:

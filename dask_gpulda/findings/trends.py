@@ -34,19 +34,15 @@ class Trends(Question):
     Unless clusters are given, the documents of one date are one: they speak of the same events.
     """
 
-    #: Which of the partition's frames has the documents' dates, and which their clusters.
-    frame_name: str
     timeline: Timeline
-    cluster: str | None = None
+    clustered: bool = False
 
     def answer(self, documents: Slice, partition: CorpusPart) -> GroupTotals:
-        times = self.timeline.times(partition.columns[self.frame_name].iloc[documents.rows, 0])
+        times = self.timeline.times(partition.frame("dates", documents).iloc[:, 0])
         first, last = self.timeline.first, self.timeline.last
         elapsed = (times - first) / (last - first if last > first else 1) - 0.5
-        if self.cluster is None:
-            numbers = clusters.numbers(pd.DataFrame({"time": times}))
-        else:
-            numbers = clusters.numbers(partition.frame(self.cluster, documents))
+        by = partition.frame("cluster", documents) if self.clustered else pd.DataFrame(times)
+        numbers = clusters.numbers(by)
         xp = array_module(documents.cells.counts)
         shares = unshrunk(documents) * xp.asarray(~np.isnan(times))[:, None]
         counted = shares.any(axis=1, keepdims=True)
@@ -71,7 +67,7 @@ class Trends(Question):
         if (spread := time_squares.sum()) <= 4 * totals.UNIT * n_documents:
             raise InputError("a trend needs documents that have known words on at least two dates")
         means, change = shares.sum(axis=0) / n_documents, products.sum(axis=0) / spread
-        if self.cluster is None and n_clusters < _FEWEST_DATES:
+        if not self.clustered and n_clusters < _FEWEST_DATES:
             fitted = means + change * times / sizes
             residual_squares = squares - 2 * fitted * shares + sizes * fitted**2
             scores = (time_squares / sizes * residual_squares).sum(axis=0)
@@ -87,7 +83,7 @@ class Trends(Question):
                 "date is far from the rest, and so has no interval",
                 stacklevel=2,
             )
-        elif self.cluster is not None:
+        elif self.clustered:
             clusters.warn_if_few(n_clusters)
         scores *= squares.sum(axis=0) > n_documents * means**2  # A constant has only rounding.
         table = tested(model, change, scores / spread**2, support)

@@ -9,7 +9,8 @@ import pandas as pd
 
 from dask_gpulda.base import alignment
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import grouping, inputs, timelines
+from dask_gpulda.estimator import columns, inputs, timelines
+from dask_gpulda.estimator.base import model_of
 from dask_gpulda.estimator.checks import whole
 from dask_gpulda.estimator.queries import ask, ask_in_place
 from dask_gpulda.findings.correlations import MOST_TOPICS, Correlations
@@ -19,7 +20,6 @@ from dask_gpulda.findings.prevalence import Prevalence
 from dask_gpulda.findings.trends import Trends
 from dask_gpulda.findings.words import WordsByGroup, candidates_of
 from dask_gpulda.lda import LDA
-from dask_gpulda.model.topic_model import TopicModel
 
 
 def effects(
@@ -57,17 +57,15 @@ def effects(
     >>> "rocket" in found["name"].item(), round(found["estimate"].item(), 1)
     (True, 0.8)
     """
-    fitted = _fitted(model)
-    data = None if data is None else grouping.as_data("data", data, X)
-    covariates = grouping.covariates(formula, data, X)
+    fitted = model_of(model)
+    data = None if data is None else columns.as_data("data", data, X)
+    covariates = columns.covariates(formula, data, X)
     if inputs.is_corpus(X):
         covariates = alignment.persisted(covariates)
-    if data is not None and (names := grouping.names_among(list(data.columns), cluster)):
+    if data is not None and (names := columns.names_among(list(data.columns), cluster)):
         cluster = data[names]
-    frames, cluster_name = _frames(X, "covariates", covariates, cluster)
-    question = Effects(
-        "covariates", learn_design(formula, covariates), fitted.n_topics, cluster_name
-    )
+    frames = columns.as_frames(X, covariates=covariates, cluster=cluster)
+    question = Effects(learn_design(formula, covariates), fitted.n_topics, "cluster" in frames)
     return question.frame(ask_in_place(model, X, question, frames, question.regress), fitted)
 
 
@@ -85,14 +83,14 @@ def prevalence(
     `groups`, `period` and `date_format` are as for `LDA.shares_by`; several columns of groups keep
     their names. With no groups, the shares are the corpus's. `cluster` is as for `effects`.
     """
-    fitted = _fitted(model)
+    fitted = model_of(model)
     if groups is None and (period is not None or date_format is not None):
         raise InputError("period and date_format are about dates, so groups must give those")
-    frames, cluster_name = _frames(X, "groups", groups, cluster)
-    question = Prevalence(cluster=cluster_name)
+    frames = columns.as_frames(X, groups=groups, cluster=cluster)
+    question = Prevalence(clustered="cluster" in frames)
     if groups is not None:
         by = timelines.grouping(frames["groups"], period, date_format)
-        question = Prevalence("groups", by, cluster_name)
+        question = Prevalence("groups", by, "cluster" in frames)
     (means,) = ask(model, X, [question], frames)
     if means.keys.empty:
         raise InputError("no document of X has a word that the model knows")
@@ -108,11 +106,9 @@ def trends(
     topic's share, along a straight line from the first date to the last. `dates` may be plain
     numbers. Without `cluster`, the documents of one date are a cluster, from ten dates on.
     """
-    fitted = _fitted(model)
-    frames, cluster_name = _frames(X, "dates", dates, cluster)
-    if "dates" not in frames or len(frames["dates"].columns) != 1:
-        raise InputError("dates must be one column, with a date for each document")
-    question = Trends("dates", timelines.timeline(frames["dates"], date_format), cluster_name)
+    fitted = model_of(model)
+    frames = columns.as_frames(X, dates=dates, cluster=cluster)
+    question = Trends(timelines.timeline(frames.get("dates"), date_format), "cluster" in frames)
     return question.frame(ask(model, X, [question], frames)[0], fitted)
 
 
@@ -131,13 +127,13 @@ def words_by(
     The columns are topic, group, rank, word, the word's probability in the group's topic, that
     probability in all groups (overall), and name. `topics` are numbers or names; None is all.
     """
-    fitted, n_words = _fitted(model), whole("n_words", n_words)
+    fitted, n_words = model_of(model), whole("n_words", n_words)
     chosen = None
     if topics is not None:
         listed = [topics] if isinstance(topics, str) or not isinstance(topics, Iterable) else topics
         if not (chosen := [fitted.topic_number(topic) for topic in listed]):
             raise InputError("topics must name at least one topic, or be None for all")
-    frame = grouping.as_frame("groups", groups, X)
+    frame = columns.as_frame("groups", groups, X)
     by = timelines.grouping(frame, period, date_format)
     question = WordsByGroup("groups", by, candidates_of(fitted, chosen), n_words)
     return question.frame(ask(model, X, [question], {"groups": frame})[0], fitted)
@@ -148,20 +144,7 @@ def correlations(model: LDA, X: Any) -> pd.DataFrame:
 
     The correlation is 0 for topics that meet as often as a Dirichlet prior would have them meet.
     """
-    fitted, question = _fitted(model), Correlations()
+    fitted, question = model_of(model), Correlations()
     if fitted.n_topics > MOST_TOPICS:
         raise InputError(f"correlations take at most {MOST_TOPICS:,} topics; see editing.reduce")
     return question.frame(ask(model, X, [question])[0], fitted)
-
-
-def _fitted(model: Any) -> TopicModel:
-    if not isinstance(model, LDA):
-        raise InputError(f"model must be a fitted LDA, not a {type(model).__name__}")
-    return inputs.as_model("model", model)
-
-
-def _frames(X: Any, name: str, columns: Any, cluster: Any) -> tuple[dict[str, Any], str | None]:
-    """Those of the columns and the clusters that were given, by name; and the clusters' name."""
-    given = {name: columns, "cluster": cluster}
-    frames = {key: grouping.as_frame(key, own, X) for key, own in given.items() if own is not None}
-    return frames, None if cluster is None else "cluster"

@@ -30,14 +30,12 @@ class GroupTotals(NamedTuple):
 
 @dataclass(frozen=True)
 class ByGroup(Question):
-    """Asks for the total shares of each group."""
+    """Asks for the total shares of each of the partition's "groups"."""
 
-    #: Which of the partition's frames has the documents' groups.
-    frame_name: str
     grouping: Grouping
 
     def answer(self, documents: Slice, partition: CorpusPart) -> GroupTotals:
-        members = self.grouping.members(partition.frame(self.frame_name, documents))
+        members = self.grouping.members(partition.frame("groups", documents))
         xp, known = array_module(documents.shares), documents.lengths > 0
         units = xp.empty((len(known), documents.shares.shape[1] + 2), np.float64)
         units[:, 0] = known

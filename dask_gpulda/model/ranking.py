@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from dask_gpulda.backend import twin
+from dask_gpulda.base.alignment import in_pandas
 from dask_gpulda.base.cells import Cells
-from dask_gpulda.base.devices import Array, array_module, on_gpu, to_host
+from dask_gpulda.base.devices import Array, array_module, to_host
 from dask_gpulda.model.inference import Slice, document_sums
 from dask_gpulda.model.questions import CorpusPart, Question
 from dask_gpulda.model.topic_model import TopicModel
@@ -65,7 +66,7 @@ class _Best(Question):
         )
         if partition.labels is not None:
             labels = partition.labels.take(documents.rows.start + row)
-            frame["document"] = (labels.to_pandas() if on_gpu(labels) else labels).to_flat_index()
+            frame["document"] = in_pandas(labels).to_flat_index()
         if self.quote is not None:
             distinct, place = np.unique(row, return_inverse=True)
             texts = self.quote(partition.documents, documents.rows.start + distinct)

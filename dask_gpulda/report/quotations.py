@@ -12,11 +12,12 @@ import pandas as pd
 from scipy import sparse
 
 from dask_gpulda.base.devices import to_host
+from dask_gpulda.model import excerpts
 from dask_gpulda.model.inference import Slice
 from dask_gpulda.model.questions import CorpusPart, Question
 from dask_gpulda.model.ranking import Leaders, Typical, scrambled
 from dask_gpulda.model.topic_model import TopicModel
-from dask_gpulda.report import excerpts, passages
+from dask_gpulda.report import passages
 from dask_gpulda.report.words import exemplified, forms_by_word
 from dask_gpulda.text.documents import is_text
 

@@ -12,18 +12,6 @@ from dask_gpulda.model.topic_model import TopicModel
 
 Init = TypeVar("Init", bound=Callable[..., None])
 
-#: `LDA`'s parameters for its other methods, and for scripts that were written for scikit-learn.
-_NOT_SHARED = (
-    "n_components",
-    "n_processors",
-    "learning_decay",
-    "learning_offset",
-    "batch_size",
-    "total_samples",
-    "mean_change_tol",
-    "max_doc_update_iter",
-)
-
 _PARAMETERS = inspect.signature(LDA).parameters
 
 
@@ -32,7 +20,7 @@ def with_shared_parameters(*without: str) -> Callable[[Init], Init]:
 
     def decorate(init: Init) -> Init:
         *own, _ = inspect.signature(init).parameters.values()
-        left_out = (*_NOT_SHARED, *without)
+        left_out = ("n_components", *vars(VariantLDA), *without)
         shared = [parameter for name, parameter in _PARAMETERS.items() if name not in left_out]
         init.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
         return init
@@ -46,6 +34,7 @@ class VariantLDA(LDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     #: The annex in which the model keeps what the variant has learned.
     _annex: ClassVar[str]
 
+    # These are for `LDA`'s other methods, and for scripts that were written for scikit-learn.
     n_processors = learning_decay = learning_offset = batch_size = None
     total_samples = mean_change_tol = max_doc_update_iter = None
 

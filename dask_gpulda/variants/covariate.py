@@ -12,17 +12,15 @@ import pandas as pd
 
 from dask_gpulda import estimator
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import grouping
+from dask_gpulda.estimator import columns
 from dask_gpulda.estimator.checks import MOST_TOPICS, positive, whole
-from dask_gpulda.estimator.inputs import is_corpus, is_lazy
-from dask_gpulda.estimator.scoring import OwnPriors
+from dask_gpulda.estimator.inputs import is_lazy
 from dask_gpulda.estimator.variant import Variant
 from dask_gpulda.lda import LDA, Words
 from dask_gpulda.sampling.row_learning import ROWS
 from dask_gpulda.variants import design_rows
 from dask_gpulda.variants.base import VariantLDA, with_shared_parameters
-from dask_gpulda.variants.columns import in_step, matrix_of
-from dask_gpulda.variants.fitted_prior import ANNEX, FittedPrior, OwnCompletion, with_coefficients
+from dask_gpulda.variants.fitted_prior import ANNEX, FittedPrior, with_coefficients
 
 
 class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -94,11 +92,11 @@ class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call
             raise InputError(f"formula must be text such as 'party + year', not {self.formula!r}")
         n_topics = whole("n_components", self.n_components, 1, MOST_TOPICS)
         deviation = positive("coef_scale", self.coef_scale)
-        frame = grouping.covariates(self.formula, covariates, X, "covariates")
-        X, frame = in_step(X, frame, "covariates")
+        frame = columns.covariates(self.formula, covariates, X, "covariates")
+        X, frame = columns.in_step(X, frame, "covariates")
         scaled, prior = design_rows.learned(self.formula, frame, n_topics, deviation)
-        columns = {ROWS: matrix_of(frame, scaled.rows, len(scaled.units))}
-        variant = Variant(prior, columns, finished=partial(with_coefficients, scaled, prior))
+        rows = columns.matrix_of(frame, scaled.rows, len(scaled.units))
+        variant = Variant(prior, {ROWS: rows}, finished=partial(with_coefficients, scaled, prior))
         estimator.fitting.fit(self, X, vocabulary, start_from, variant)
         return self
 
@@ -125,7 +123,7 @@ class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call
         Those are `covariates`, or else a corpus's kept columns if they have all of the formula's.
         """
         own = self._own_priors(X, covariates)
-        return estimator.scoring.transform(self, X, top, names, normalize, details, own)
+        return estimator.scoring.transform(self, X, top, names, normalize, details, **own)
 
     def fit_transform(
         self, X: Any, y: None = None, *, covariates: Any = None, normalize: bool = True, **fit: Any
@@ -137,11 +135,7 @@ class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call
 
     def score(self, X: Any, y: None = None, *, covariates: Any = None) -> float:
         """As `LDA.score`, with the covariates that `transform` would use."""
-        if (own := self._own_priors(X, covariates)) is None:
-            return super().score(X)
-        frames = {"covariates": own.covariates}
-        (found,) = estimator.queries.ask(self, X, [OwnCompletion(own.alpha)], frames)
-        return estimator.queries.score(self, X, found)
+        return estimator.queries.score(self, X, **self._own_priors(X, covariates))
 
     def perplexity(self, X: Any, sub_sampling: bool = False, *, covariates: Any = None) -> float:
         """``exp(-score(X, covariates=covariates))``; lower is better."""
@@ -154,12 +148,12 @@ class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call
         """
         if isinstance(frame, Mapping) and not any(map(np.ndim, frame.values())):
             frame = {column: [value] for column, value in frame.items()}
-        prior, columns = FittedPrior.of(self.model_), self.model_.column_names(named=names)
-        frame = grouping.covariates(prior.scaled.design.formula, frame, None, "frame")
+        prior, topics = FittedPrior.of(self.model_), self.model_.column_names(named=names)
+        frame = columns.covariates(prior.scaled.design.formula, frame, None, "frame")
         if not is_lazy(frame):
-            return prior.shares(frame, columns)
-        meta = pd.DataFrame(columns=columns, dtype=np.float32)
-        shares = partial(prior.shares, columns=columns)
+            return prior.shares(frame, topics)
+        meta = pd.DataFrame(columns=topics, dtype=np.float32)
+        shares = partial(prior.shares, columns=topics)
         return frame.map_partitions(shares, meta=meta, enforce_metadata=False)
 
     @property
@@ -168,10 +162,11 @@ class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call
         terms = pd.Index(scaled.design.names, name="term")
         return pd.DataFrame(scaled.raw(coefficients), terms, self.model_.column_names())
 
-    def _own_priors(self, X: Any, covariates: Any) -> OwnPriors | None:
-        prior = FittedPrior.of(self.model_)
-        kept = X.columns.columns if is_corpus(X) and X.columns is not None else []
-        if covariates is None and not (len(kept) and set(prior.scaled.design.columns) <= set(kept)):
-            return None
-        frame = grouping.covariates(prior.scaled.design.formula, covariates, X, "covariates")
-        return OwnPriors(frame, prior.alpha)
+    def _own_priors(self, X: Any, covariates: Any) -> dict[str, Any]:
+        """The arguments of `scoring.bind` that give each document its prior, if any can."""
+        prior, kept = FittedPrior.of(self.model_), set(columns.kept_names(X))
+        design = prior.scaled.design
+        if covariates is None and not (kept and kept.issuperset(design.columns)):
+            return {}
+        frame = columns.covariates(design.formula, covariates, X, "covariates")
+        return {"frames": {"covariates": frame}, "own_alpha": prior.alpha}

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from dask_gpulda.base import alignment
-from dask_gpulda.model.completion import Completion, Likelihood
-from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.questions import CorpusPart
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.sampling.covariates import CovariatePrior
 from dask_gpulda.sampling.prior_rows import LARGEST_EXPONENT
@@ -53,15 +49,3 @@ class FittedPrior(NamedTuple):
         alpha = self.alpha(frame, new_as_missing=False)
         index = frame.index.rename(None) if frame.index.name == alignment.POSITION else frame.index
         return pd.DataFrame(alpha / alpha.sum(axis=1, keepdims=True), index, columns)
-
-
-@dataclasses.dataclass(frozen=True)
-class OwnCompletion(Completion):
-    """`Completion` under the prior that each document's covariates give it."""
-
-    alpha: Callable[[pd.DataFrame], np.ndarray]
-
-    def answer(self, documents: Slice, partition: CorpusPart) -> Likelihood:
-        frame = partition.columns["covariates"]
-        inference = documents.inference.under(lambda rows: self.alpha(frame.iloc[rows]))
-        return super().answer(dataclasses.replace(documents, inference=inference), partition)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
 
@@ -12,7 +11,7 @@ from sklearn.utils import ClassifierTags, Tags
 
 from dask_gpulda import estimator
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import grouping
+from dask_gpulda.estimator import columns
 from dask_gpulda.estimator.checks import MOST_TOPICS, whole
 from dask_gpulda.estimator.variant import Variant
 from dask_gpulda.lda import LDA, Words
@@ -21,7 +20,6 @@ from dask_gpulda.sampling.labels import LabelPrior
 from dask_gpulda.sampling.prior_values import Priors
 from dask_gpulda.sampling.row_learning import ROWS
 from dask_gpulda.variants.base import VariantLDA, with_shared_parameters
-from dask_gpulda.variants.columns import in_step, matrix_of
 from dask_gpulda.variants.labels import Label, classes_of, label_frame, label_rows
 from dask_gpulda.variants.prediction import Predictor, accuracy, predicted
 
@@ -101,7 +99,7 @@ class LabeledLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call-a
         decay = estimator.fitting.check_decay(decay)
         X, frame = _with_labels(X, y)
         if not self.__sklearn_is_fitted__():
-            known = frame if classes is None else grouping.as_frame("classes", classes, None)
+            known = frame if classes is None else columns.as_frame("classes", classes, None)
             variant = self._variant(classes_of(known), frame)
             estimator.fitting.fit(self, X, vocabulary, None, variant)
             return self
@@ -109,11 +107,6 @@ class LabeledLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call-a
         self._check_topics("the model", self, self.classes_.tolist())
         estimator.fitting.update(self, X, vocabulary, decay, grow_vocabulary, count_again, variant)
         return self
-
-    def fit_transform(self, X: Any, y: Any = None, *, normalize: bool = True, **fit: Any) -> Any:
-        """`fit`, then `transform`, which allows every topic as it does for new text."""
-        X = list(X) if isinstance(X, Iterator) else X
-        return self.fit(X, y, **fit).transform(X, normalize=normalize)
 
     def predict_proba(self, X: Any) -> Any:
         """Each label's part of a document's labelled topics, in the order of `classes_`.
@@ -168,7 +161,9 @@ class LabeledLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call-a
         owned = {str(label): range(i * each, (i + 1) * each) for i, label in enumerate(classes)}
         return Variant(
             prior,
-            columns={ROWS: matrix_of(frame, partial(label_rows, classes), len(classes) + 1)},
+            columns={
+                ROWS: columns.matrix_of(frame, partial(label_rows, classes), len(classes) + 1)
+            },
             n_topics=n_topics,
             named_topics=owned,
             finished=partial(_finished, prior, classes, owned),
@@ -189,7 +184,7 @@ class LabeledLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call-a
 
 
 def _with_labels(X: Any, y: Any) -> tuple[Any, Any]:
-    return in_step(X, label_frame(X, y), "labels")
+    return columns.in_step(X, label_frame(X, y), "labels")
 
 
 def _finished(
@@ -204,7 +199,7 @@ def _finished(
         for label, topics in owned.items()
         for number, topic in enumerate(topics, 1)
     }
-    columns = prior.topic_columns
-    annex = {"classes": classes, "topic_labels": np.where(columns < len(classes), columns, -1)}
+    owners = prior.topic_columns
+    annex = {"classes": classes, "topic_labels": np.where(owners < len(classes), owners, -1)}
     model = model.renamed({**names, **model.given_names})
     return dataclasses.replace(model, annexes={**model.annexes, ANNEX: annex})

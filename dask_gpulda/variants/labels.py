@@ -13,7 +13,7 @@ from sklearn.utils import column_or_1d
 
 from dask_gpulda.base import alignment
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import grouping
+from dask_gpulda.estimator import columns
 from dask_gpulda.estimator.checks import MOST_TOPICS
 from dask_gpulda.model.groups import BLANK, items_of
 
@@ -38,7 +38,7 @@ def label_frame(X: Any, y: Any) -> Any:
         )
     if isinstance(y, np.ndarray) or (hasattr(y, "__array__") and not isinstance(y, Iterable)):
         y = column_or_1d(y, warn=True)
-    frame = grouping.as_frame("y", y, X)
+    frame = columns.as_frame("y", y, X)
     if len(frame.columns) > 1:
         raise InputError(f"y must name one column of labels, not {list(frame.columns)}")
     return frame
@@ -108,6 +108,6 @@ def label_rows(classes: list[Label], frame: pd.DataFrame) -> sparse.csr_matrix:
             f"the model has no topic for the label {error.args[0]!r}, and partial_fit cannot add "
             "one; fit again, on all documents"
         ) from None
-    columns = np.array([column for row in rows for column in row], np.int32)
-    entries = np.ones(len(columns), np.float32), columns, np.cumsum([0, *map(len, rows)])
+    places = np.array([column for row in rows for column in row], np.int32)
+    entries = np.ones(len(places), np.float32), places, np.cumsum([0, *map(len, rows)])
     return sparse.csr_matrix(entries, (len(rows), len(classes) + 1))[codes]

@@ -9,7 +9,8 @@ import pytest
 from scipy import sparse
 
 from dask_gpulda import LDA, CountVectorizer, inspection
-from dask_gpulda.report import passages, quoted
+from dask_gpulda.model.excerpts import quoted
+from dask_gpulda.report import passages
 from tests.report.pages import data_of, text_of
 
 FOOTER = " ".join(f"sea{i}" for i in range(40))

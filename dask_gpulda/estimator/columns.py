@@ -1,25 +1,36 @@
-"""Brings whatever a user passes as groups, labels or covariates into an eager or lazy frame."""
+"""A user's groups, labels or covariates as an eager or lazy frame, row for row with a corpus."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
+from scipy import sparse
 
-from dask_gpulda.base.alignment import POSITION
+from dask_gpulda.base import alignment
 from dask_gpulda.base.client import compute
 from dask_gpulda.base.devices import to_host
+from dask_gpulda.base.graphs import csr_meta, row_array
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator.inputs import is_corpus, is_lazy, is_table
 
 _UNNAMED = "group"
 
 
+def kept_names(X: Any) -> list[str]:
+    """The columns that `read_corpus` kept, if `X` comes from there."""
+    return list(X.columns.columns) if is_corpus(X) and X.columns is not None else []
+
+
+def as_frames(X: Any, **arguments: Any) -> dict[str, Any]:
+    """`as_frame` of each of the arguments that is not None."""
+    return {name: as_frame(name, own, X) for name, own in arguments.items() if own is not None}
+
+
 def as_frame(argument: str, groups: Any, X: Any) -> Any:
     """An eager or lazy frame from a column, a frame, or the names of a corpus's kept columns."""
-    kept = list(X.columns.columns) if is_corpus(X) and X.columns is not None else []
-    if names := names_among(kept, groups):
+    if names := names_among(kept_names(X), groups):
         return X.columns[names]
     if isinstance(groups, str):
         raise InputError(
@@ -57,7 +68,7 @@ def names_among(present: list[Any], value: Any) -> list[str]:
 
 def _by_position(frame: pd.DataFrame) -> pd.DataFrame:
     """Mark `frame` as one whose index is not the user's."""
-    return frame.rename_axis(POSITION)
+    return frame.rename_axis(alignment.POSITION)
 
 
 def eager(frame: Any) -> Any:
@@ -70,7 +81,7 @@ def covariates(formula: str, data: Any, X: Any, argument: str = "data") -> Any:
     from dask_gpulda.findings.formula import columns_of  # formulaic is slow to import
 
     needed = columns_of(formula)
-    if data is None and not (is_corpus(X) and X.columns is not None):
+    if data is None and not kept_names(X):
         raise InputError(
             f"the formula's columns must be in a frame: pass {argument}=, or keep them with "
             f"read_corpus(..., keep={needed})"
@@ -82,3 +93,47 @@ def covariates(formula: str, data: Any, X: Any, argument: str = "data") -> Any:
             f"the formula names {lacking[0]!r}, but {source} are {list(frame.columns)[:20]}"
         )
     return frame[needed]
+
+
+def in_step(X: Any, frame: Any, what: str) -> tuple[Any, Any]:
+    """A corpus and its frame, which give their rows in one order however often they are read."""
+    if _is_shuffled(X) and X.ndim == 1 and _is_shuffled(frame):
+        text = f"documents beside {what}"
+        both = alignment.persisted(frame.assign(**{text: X}))
+        return both[text].rename(X.name), both[list(frame.columns)]
+    if _is_shuffled(X) or _is_shuffled(frame):
+        raise InputError(
+            f"Dask shuffles the documents or their {what}, which gives the rows in another order "
+            "each time; persist() the frame, and take both from that"
+        )
+    frame = alignment.persisted(frame)
+    if is_table(X) and not is_lazy(X) and not is_lazy(frame):
+        _check_order(X.index, frame, what)
+    elif is_table(X) and is_lazy(X) and X.npartitions == getattr(frame, "npartitions", None):
+        pairs = zip(alignment.partitions(X.index), alignment.partitions(frame), strict=True)
+        compute(*(alignment.task(_check_order, *pair, what) for pair in pairs))
+    return X, frame
+
+
+def _check_order(labels: Any, frame: Any, what: str) -> None:
+    """Numbers of rows are compared by the fit, over all partitions."""
+    if len(labels) == len(frame):
+        alignment.paired(frame, len(labels), labels, what)
+
+
+def _is_shuffled(collection: Any) -> bool:
+    """A shuffle gives its rows in another order each time, and for each column."""
+    if not (is_table(collection) and is_lazy(collection)):
+        return False
+    steps = (type(step).__name__ for step in collection.expr.lower_completely().walk())
+    return any("Shuffle" in step or "P2P" in step for step in steps)
+
+
+def matrix_of(frame: Any, rows: Callable[[Any], sparse.csr_matrix], n_columns: int) -> Any:
+    """The `rows` of an eager frame, or a Dask array of those of each partition."""
+    if not is_lazy(frame):
+        return rows(alignment.in_pandas(frame))
+    shared = alignment.constant(rows, "rows")
+    frames = (alignment.task(alignment.in_pandas, part) for part in alignment.partitions(frame))
+    parts = [alignment.task(alignment.call, shared, part) for part in frames]
+    return row_array(parts, None, n_columns, csr_meta())
