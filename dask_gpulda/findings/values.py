@@ -6,20 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from pandas.api.types import infer_dtype
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.model.dates import DistinctValues
+from dask_gpulda.model.dates import DistinctValues, is_missing, on_own_clock, parsed
 
 _YEAR = np.timedelta64(31_556_952, "s")
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
-#: What other programs write for a missing number or date.
-_MISSING = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "."]
 #: A code such as 007 is no number.
 _NUMBER_OR_DATE = (
     r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|\d{4}-\d\d-\d\d(?:[T ].*)?"
 )
+_ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d:?\d\d)$"
 
 
 def is_dates(values: pd.Series) -> bool:
@@ -37,7 +35,7 @@ def is_category(values: pd.Series) -> bool:
     if values.dtype.kind in "biufm" or infer_dtype(values) in _NUMBERS or is_dates(values):
         return False
     labels = pd.Series(as_labels(values)[1], dtype="string")
-    return not (labels.str.fullmatch(_NUMBER_OR_DATE) | labels.str.lower().isin(_MISSING)).all()
+    return not (labels.str.fullmatch(_NUMBER_OR_DATE) | is_missing(labels)).all()
 
 
 def as_labels(values: pd.Series) -> tuple[np.ndarray, list[str]]:
@@ -66,25 +64,25 @@ def as_dates(values: pd.Series, date_format: str | None = None) -> pd.Series:
     if isinstance(values.dtype, pd.PeriodDtype):
         return values.dt.start_time
     if values.dtype.kind == "M":
-        # pandas would convert a column of Arrow's one value at a time.
-        dates = pa.array(values).to_pandas(date_as_object=False)
-        return dates.dt.tz_localize(None).rename(values.name)
+        return on_own_clock(values).rename(values.name)
     codes, labels = as_labels(values)
     text = pd.Series([*labels, None], dtype="string")
-    text = text.mask(text.str.lower().isin(_MISSING))
+    text = text.mask(is_missing(text))
     if date_format is None:
-        text = text.str.replace(r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d:?\d\d)$", r"\1", regex=True)
-    dates = pd.to_datetime(text, format=date_format or "ISO8601", errors="coerce", utc=True)
-    dates = dates.dt.tz_localize(None).dt.as_unit("us").copy()
-    if date_format is None and len(others := text[dates.isna() & text.notna()]):
-        dates[others.index] = _written_out(others)
+        text = text.str.replace(_ZONE, r"\1", regex=True)
+        dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+        dates = dates.dt.tz_localize(None).dt.as_unit("us").copy()
+        if len(others := text[dates.isna() & text.notna()]):
+            dates[others.index] = _written_out(others)
+    else:
+        dates = pd.Series(parsed(text.fillna(""), date_format).as_unit("us"))
     if len(unread := text[dates.isna() & text.notna()]):
         wanted = f"a date like {date_format!r}" if date_format else "a number or a clear date"
         raise InputError(
             f"{unread.iloc[0]!r} in {values.name!r} is not {wanted}; a date can be given its "
             f"format, as in date({values.name}, '%d/%m/%Y')"
         )
-    return pd.Series(dates.to_numpy()[codes], name=values.name)
+    return pd.Series(on_own_clock(dates).to_numpy()[codes], name=values.name)
 
 
 def _written_out(text: pd.Series) -> np.ndarray:

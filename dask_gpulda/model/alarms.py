@@ -58,8 +58,8 @@ def of_words(
     # Longer documents have more of every word.
     ratio = max(n_documents / baseline.n_documents, word_documents.sum() / usual.sum())
     shares, usual_shares = word_documents / n_documents, usual / baseline.n_documents
-    is_junk = model.word_totals < model.with_dropped.word_totals / 2
-    (words,) = np.nonzero((_effects(shares, usual_shares) >= _LEAST_WORD_EFFECT) & ~is_junk)
+    has_risen = _effects(shares, usual_shares) >= _LEAST_WORD_EFFECT
+    (words,) = np.nonzero(has_risen & ~model.junk_words)
     if not len(words):
         return []
     # Given its usual count, a word's count in the batch is negative binomial.

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from datetime import datetime
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,7 @@ UNIX_UNITS = {
 #: Of conventions that read as many values, the earlier holds. A `date_format` is one too.
 CONVENTIONS = (*ORDERS, "decimal years", "Excel days", *UNIX_UNITS)
 
+#: What people and other programs write for a missing number or date.
 _MISSING = ["", "-", "--", "?", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null"]
 _MISSING += ["none", "nil", "\\n", "missing", "unknown", "undated", "n.d."]
 # Databases hold these in place of no date.
@@ -66,10 +67,7 @@ class DistinctValues:
             column = pd.Series(np.asarray(column))
         self._date_format = date_format
         if column.dtype.kind == "M":
-            # pandas would convert Arrow's timestamps one at a time.
-            moments = pa.array(column).to_pandas(date_as_object=False)
-            column = moments.dt.tz_localize(None).dt.normalize()
-            column = column.mask(column.dt.year.isin([1, 9999]))
+            column = on_own_clock(column).dt.normalize()
         elif column.dtype.kind not in "iuf" or date_format is not None:
             column = _text(column, keep_time=date_format is not None)
         #: For each row, its place in `values`, or -1 if it is missing.
@@ -114,6 +112,28 @@ class DistinctValues:
         return np.array(parts, np.int64).reshape(-1, len(ORDERS), 4)
 
 
+def is_missing(text: pd.Series) -> pd.Series:
+    return text.str.lower().isin(_MISSING)
+
+
+def on_own_clock(moments: pd.Series) -> pd.Series:
+    """Timestamps without their zone, and with NaT for the years that stand for no date."""
+    # pandas would convert Arrow's timestamps one at a time.
+    moments = pa.array(moments).to_pandas(date_as_object=False).dt.tz_localize(None)
+    return moments.mask(moments.dt.year.isin([1, 9999]))
+
+
+def parsed(texts: Any, date_format: str) -> pd.DatetimeIndex:
+    """Each text's time on its writer's clock, or NaT."""
+    try:
+        if re.search("%[zZ]", date_format):  # One array cannot hold several zones.
+            each = (pd.to_datetime(text, format=date_format, errors="coerce") for text in texts)
+            return pd.DatetimeIndex([moment.tz_localize(None) for moment in each])
+        return pd.DatetimeIndex(pd.to_datetime(texts, format=date_format, errors="coerce"))
+    except (TypeError, ValueError, re.error) as error:
+        raise InputError(f"date_format {date_format!r} cannot be used: {error}") from None
+
+
 def _text(column: pd.Series, keep_time: bool) -> pd.Series:
     if column.dtype.kind == "f":
         column = column.convert_dtypes()  # A column of years with a gap is read as floats.
@@ -124,7 +144,7 @@ def _text(column: pd.Series, keep_time: bool) -> pd.Series:
         distinct = distinct.str.replace(_TIME, r"\1\2", regex=True)
         distinct = distinct.str.replace(_COMPACT_TIME, r"\1", regex=True)
         text = pd.Series(distinct.array.take(codes, allow_fill=True))
-    return text.mask(text.str.lower().isin(_MISSING))
+    return text.mask(is_missing(text))
 
 
 def _exact(moments: np.ndarray) -> Dates:
@@ -230,14 +250,7 @@ def _formatted(texts: pd.Index, date_format: str) -> Dates:
     directives = set(re.findall("%(.)", date_format))
     if not directives & set("YyGcx"):
         raise InputError(f"date_format must have a year, as '%d/%m/%Y' has, not {date_format!r}")
-    try:
-        if directives & set("zZ"):  # One array cannot hold several zones.
-            each = (pd.to_datetime(text, format=date_format, errors="coerce") for text in texts)
-            moments = pd.DatetimeIndex([moment.tz_localize(None) for moment in each])
-        else:
-            moments = pd.to_datetime(texts, format=date_format, errors="coerce")
-    except (ValueError, re.error) as error:
-        raise InputError(f"date_format {date_format!r} cannot be used: {error}") from None
     by_month = _MONTH if directives & set("mbB") else _YEAR
     precision = _DAY if directives & set("djcxUWV") else by_month
-    return Dates(moments.to_numpy().astype("M8[D]"), np.full(len(texts), precision))
+    days = parsed(texts, date_format).to_numpy().astype("M8[D]")
+    return Dates(days, np.full(len(texts), precision))

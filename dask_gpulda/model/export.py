@@ -110,8 +110,11 @@ def gensim_model(model: TopicModel) -> Any:
     except ImportError as error:
         raise ImportError("to_gensim needs gensim: pip install gensim") from error
 
+    # gensim has no hidden topics, so their words keep their columns under names that no text has.
+    words = model.word_names.copy()
+    words[model.junk_words] += " (dropped)"
     dictionary = Dictionary()
-    dictionary.token2id = {word: column for column, word in enumerate(model.word_names.tolist())}
+    dictionary.token2id = {word: column for column, word in enumerate(words.tolist())}
     theirs = LdaModel(
         num_topics=model.n_topics,
         id2word=dictionary,

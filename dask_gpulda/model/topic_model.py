@@ -98,17 +98,17 @@ class TopicModel:
     def _joined(self) -> TopicModel:
         annexes = dict(self.annexes)
         dropped = annexes.pop(_DROPPED)
-        average = None
+        average = stability = None
         if self.average is not None:
             average = sparse.hstack([self.average, dropped["average"]], format="csr")
+        if self.stability is not None:
+            stability = np.pad(self.stability, (0, self.n_dropped))
         return dataclasses.replace(
             self,
             counts=sparse.hstack([self.counts, dropped["counts"]], format="csr"),
             average=average,
             doc_topic_prior=np.append(self.doc_topic_prior, dropped["doc_topic_prior"]),
-            stability=None
-            if self.stability is None
-            else np.pad(self.stability, (0, self.n_dropped)),
+            stability=stability,
             annexes=annexes,
         )
 
@@ -160,6 +160,11 @@ class TopicModel:
     def word_totals(self) -> np.ndarray:
         """Each word's tokens, as float64."""
         return self.word_topic @ np.ones(self.n_topics)
+
+    @property
+    def junk_words(self) -> np.ndarray:
+        """Whether dropped topics have most of each word's tokens."""
+        return self.word_totals < self.with_dropped.word_totals / 2
 
     @property
     def shares(self) -> np.ndarray:

@@ -16,7 +16,7 @@ from dask_gpulda.model.timeline import Timeline
 from dask_gpulda.model.token_topics import token_topics
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.report import estimates, passages, topic_map, trust
-from dask_gpulda.report.numbers import short
+from dask_gpulda.report.estimates import short
 from dask_gpulda.report.periods import Spans
 from dask_gpulda.report.quotations import Quoted
 from dask_gpulda.report.words import (
@@ -148,27 +148,26 @@ def _covariates(model: TopicModel) -> list[list[tuple[str, float]]] | None:
 
 def _topics(model: TopicModel, topic_word: Sparse, carried: Sparse) -> list[dict[str, Any]]:
     """Each topic's name, place on the map, and carried words, commonest first."""
-    shares, profile = model.shares, topic_map.profiles(topic_word)
-    circles = topic_map.circles(profile, shares).round(5).tolist()
+    profile = topic_map.profiles(topic_word)
+    circles = topic_map.circles(profile, model.shares).round(5).tolist()
     similar = topic_map.similar_topics(profile, _SIMILAR_TOPICS)
     doubts = trust.doubts(model)
     cells = carried.tocoo()
     order = np.lexsort((cells.col, -cells.data, cells.row))
     words, counts = cells.col[order].tolist(), short(cells.data[order], _COUNT_DIGITS)
+    shares = short(model.shares)
     return [
         {
             "name": model.names[topic],
             "named": topic in model.given_names,
-            "share": share,
+            "share": shares[topic],
             **({"doubt": doubt._asdict()} if (doubt := doubts[topic]) else {}),
             "circle": circles[topic],
             "similar": [(other, round(overlap, 3)) for other, overlap in similar[topic]],
             "words": words[start:stop],
             "counts": counts[start:stop],
         }
-        for topic, (share, (start, stop)) in enumerate(
-            zip(short(shares), pairwise(carried.indptr), strict=True)
-        )
+        for topic, (start, stop) in enumerate(pairwise(carried.indptr))
     ]
 
 

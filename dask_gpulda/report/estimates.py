@@ -1,4 +1,4 @@
-"""Shares by group and by date, trends and words by period, cut down to what a page can show."""
+"""Figures cut down to what a page shows: shares by group and date, trends, words by period."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import pandas as pd
 
 from dask_gpulda.model.timeline import Calendar, Timeline
 from dask_gpulda.report import periods
-from dask_gpulda.report.numbers import short
 
 _MOST_GROUPS = 50
 _DIGITS = 4
@@ -18,6 +17,23 @@ _FALSE_DISCOVERIES = 0.05
 #: Where a topic has under this part of its highest share, its words are strays from other topics.
 _PRESENT = 0.1
 _ESTIMATE_COLUMNS = ["topic", "name", "documents", "share", "low", "high"]
+
+
+def short(values: Any, digits: int = 6) -> list[Any]:
+    """Numbers as JSON writes them shortest: whole ones exactly, and others to `digits` digits.
+
+    >>> short([1200.0, 2 / 3, np.nan], 2)
+    [1200, 0.67, None]
+    """
+    values = np.asarray(values, float)
+    values = np.where(np.isfinite(values), values, np.nan)
+    magnitudes = np.floor(np.log10(np.abs(values), out=np.zeros_like(values), where=values != 0))
+    scales = 10 ** np.clip(digits - 1 - magnitudes, 0, 22)
+    rounded = np.round(values * scales) / scales
+    shortest, whole = rounded.astype(object), rounded == np.floor(rounded)
+    shortest[whole] = rounded[whole].astype(np.int64)
+    shortest[np.isnan(values)] = None
+    return shortest.tolist()
 
 
 def groups(by_group: pd.DataFrame, overall: pd.DataFrame, n_groups: int) -> dict[str, Any] | None:

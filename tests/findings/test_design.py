@@ -60,6 +60,28 @@ def test_partitions_change_no_bit_and_json_loses_none(monkeypatch):
     assert np.array_equal(loaded.matrix(FRAME[5:9]), design.matrix(FRAME)[5:9])
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        ["2024-01-01", "9999-12-31", "0001-01-01", "2025-01-01"],
+        np.array(["2024-01-01", "9999-12-31", "0001-01-01", "2025-01-01"], "M8[us]"),
+        ["2024", "?", "-", "2025"],
+    ],
+)
+def test_what_is_missing_among_groups_of_dates_is_missing_in_a_formula(column):
+    frame = pd.DataFrame({"day": column})
+    found = learn_design("day", frame).matrix(frame)[:, 1]
+    np.testing.assert_allclose(found, [2024, np.nan, np.nan, 2025], atol=0.01)
+
+
+def test_a_date_with_a_format_is_on_its_writers_clock():
+    frame = pd.DataFrame({"sent": ["31.01.2024 23:00 -0500", None, "01.02.2024 01:00 +0900"]})
+    design = learn_design("month(date(sent, '%d.%m.%Y %H:%M %z'))", frame)
+    np.testing.assert_array_equal(design.matrix(frame)[:, 1], [1, np.nan, 2])
+    with pytest.raises(InputError, match="'%Q' cannot be used"):
+        learn_design("date(sent, '%Q')", frame)
+
+
 def test_dates_are_years_whether_typed_or_text():
     formula = "date(day) + I(day >= '2025-01-01') + I(party == 'R')"
     matrix = learn_design(formula, FRAME).matrix(FRAME)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from dask_gpulda import TopicModel
 from dask_gpulda.errors import InputError
+from dask_gpulda.model.export import gensim_model
 from dask_gpulda.model.inference import Inference
 
 # Topic 1 knows the junk word a little, so it would take all of it if the junk topic were gone.
@@ -41,3 +42,11 @@ def test_topics_go_by_number_or_by_name():
             model.topic_number(wrong)
     with pytest.raises(InputError, match=r"topics \[0, 1\] are all named 'Sea'"):
         model.renamed({1: "Sea"}).topic_number("Sea")
+
+
+def test_junk_words_do_not_spill_in_gensim():
+    pytest.importorskip("gensim")
+    theirs = gensim_model(WHOLE.dropping(1))
+    document = theirs.id2word.doc2bow(["tide"] * 10 + ["footer"] * 30)
+    assert (theirs.num_topics, theirs.num_terms) == (2, 3)
+    assert dict(theirs[document])[0] > 0.98
