@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import dataclasses
 
-from dask_gpulda.estimator import dropped
 from dask_gpulda.lda import LDA
 from dask_gpulda.model import edits
 from dask_gpulda.model.topic_model import TopicModel
@@ -37,7 +36,7 @@ def regrouped(lda: LDA, kept: list[list[int]], junk: list[int]) -> LDA:
 def holding(lda: LDA, model: TopicModel, origins: list[list[int]]) -> LDA:
     """A `plain` copy, given a model whose topics come from its `origins`."""
     lda.seed_words = _followed(lda, origins)
-    dropped.suit(lda, model)
+    lda._suit(model)
     return with_origins(lda._revise(model), origins)
 
 

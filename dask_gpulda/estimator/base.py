@@ -155,6 +155,12 @@ class BaseLDA(CallbackSupportMixin, TransformerMixin, BaseEstimator):
                 setattr(self, f"{name}_", facts.get(name, copy.copy(unknown)))
         return self
 
+    def _suit(self, model: TopicModel) -> None:
+        """Take the parameters that go with the topics of `model`."""
+        self.n_components = model.n_topics
+        if self.doc_topic_prior is not None:
+            self.doc_topic_prior = model.doc_topic_prior.tolist()
+
     @property
     def _facts(self) -> dict[str, Any]:
         return {name: getattr(self, f"{name}_") for name in FACTS}

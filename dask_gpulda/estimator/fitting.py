@@ -21,7 +21,6 @@ from dask_gpulda.cluster.scan import ScannedCounts
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import (
     baselines,
-    dropped,
     inputs,
     parameters,
     retraining,
@@ -97,7 +96,7 @@ def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any, variant: Varia
         corpus = counted(lda, job, X, vocabulary, start)
         if start is not None:
             if variant is PLAIN:
-                job, start = dropped.widened_start(job, start, corpus.words)
+                job, start = retraining.widened_start(job, start, corpus.words)
             shape = corpus.counts.shape[1], job.sampler.n_topics
             weights = retraining.starting_weights(start, corpus.words, shape)
             job = replace(job, guides=Guides(start_from=weights))
@@ -109,7 +108,7 @@ def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any, variant: Varia
         model = replace(model, given_names=lasting | seeded_names)
         model = baselines.after_fit(model, sample, job)
         if start is not None:
-            model = dropped.narrowed(lda, start, model, n_topics)
+            model = retraining.narrowed(lda, start, model, n_topics)
         lda._hold(variant.finished(model, result.priors), _facts(job, result))
     lda.__dict__.pop("feature_names_in_", None)
     if corpus.feature_names:
@@ -147,7 +146,7 @@ def update(
             f"n_components is {job.sampler.n_topics}, but the model has {before.n_topics} topics; "
             "partial_fit cannot change their number"
         )
-    job, before = dropped.widened(job, before)
+    job, before = retraining.widened(job, before)
     with reporting(lda) as report:
         corpus = counted_for_model(lda, job, X, vocabulary, grow)
         shape = corpus.counts.shape[1], job.sampler.n_topics
@@ -171,7 +170,7 @@ def update(
         )
         model = baselines.after_update(model, sample, job, before=before, decay=decay)
         visible = lda.model_
-        model = dropped.narrowed(lda, before, model, visible.n_topics)
+        model = retraining.narrowed(lda, before, model, visible.n_topics)
         # Like `stability_`, it tells of the chains that found the topics.
         facts = _facts(job, result) | {"n_init": lda.n_init_}
         lda._revise(variant.finished(model, result.priors), facts)

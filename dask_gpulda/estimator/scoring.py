@@ -26,7 +26,7 @@ from dask_gpulda.estimator.outputs import DETAILS, ShareForm
 from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.identity import identity
 from dask_gpulda.model.inference import Inference
-from dask_gpulda.model.outliers import Familiarity
+from dask_gpulda.model.measures import Familiarity
 from dask_gpulda.model.questions import CorpusPart
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.text import is_text

@@ -11,7 +11,7 @@ from scipy.special import betainc
 from scipy.stats import nbinom
 
 from dask_gpulda.model.baseline import Baseline
-from dask_gpulda.model.moments import OUTLIER, UNKNOWN, WITHOUT_WORDS, DocumentMoments
+from dask_gpulda.model.measures import OUTLIER, UNKNOWN, WITHOUT_WORDS, DocumentMoments
 from dask_gpulda.model.topic_model import TopicModel
 
 NO_BASELINE = (

@@ -12,8 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from dask_gpulda.model.inference import Inference
-from dask_gpulda.model.moments import UNKNOWN, DocumentMoments, topic_fractions, whole_moments
-from dask_gpulda.model.outliers import OutlierRule
+from dask_gpulda.model.measures import (
+    UNKNOWN,
+    DocumentMoments,
+    OutlierRule,
+    topic_fractions,
+    whole_moments,
+)
 from dask_gpulda.model.topic_model import TopicModel
 
 _ANNEX = "baseline"

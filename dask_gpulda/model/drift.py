@@ -13,12 +13,11 @@ import pyarrow as pa
 
 from dask_gpulda.backend import twin
 from dask_gpulda.base.devices import array_module, to_host
-from dask_gpulda.model import alarms, moments
+from dask_gpulda.model import alarms, measures
 from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.completion import Likelihood
 from dask_gpulda.model.inference import Slice
-from dask_gpulda.model.moments import DocumentMoments
-from dask_gpulda.model.outliers import Familiarity
+from dask_gpulda.model.measures import DocumentMoments, Familiarity
 from dask_gpulda.model.questions import CorpusPart, Question
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.text.unknown import summed_terms
@@ -93,12 +92,12 @@ class TokenUse(Question):
         usage = Usage(to_host(tokens), nothing, nothing, nothing, float(unknown.sum()), terms)
         if (usual := Baseline.of(model)) is None:
             return usage
-        signals = moments.signals(Familiarity.of(documents, unknown), usual.rule)
+        signals = measures.signals(Familiarity.of(documents, unknown), usual.rule)
         cells = documents.cells._replace(starts=to_host(documents.cells.starts))
         sums = twin(documents.inference.device).scan.add_up(cells, model.n_words)
         return usage._replace(
-            signals=moments.whole_moments(signals),
-            topics=moments.whole_moments(moments.topic_fractions(documents)),
+            signals=measures.whole_moments(signals),
+            topics=measures.whole_moments(measures.topic_fractions(documents)),
             word_documents=sums.documents.astype(np.float64),
         )
 

@@ -11,8 +11,14 @@ from dask_gpulda.base.cells import Cells
 from dask_gpulda.base.devices import to_host
 from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.inference import Inference
-from dask_gpulda.model.moments import DocumentMoments, signals, topic_fractions, whole_moments
-from dask_gpulda.model.outliers import Familiarity, OutlierRule
+from dask_gpulda.model.measures import (
+    DocumentMoments,
+    Familiarity,
+    OutlierRule,
+    signals,
+    topic_fractions,
+    whole_moments,
+)
 
 #: With many topics a sample is thinned to this many cells times topics, but not under these rows.
 _MOST_ENTRIES, _FEWEST_DOCUMENTS = 1 << 28, 500

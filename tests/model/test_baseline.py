@@ -14,7 +14,7 @@ from dask_gpulda.base import sample
 from dask_gpulda.base.graphs import csr_meta, row_array
 from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.identity import identity
-from dask_gpulda.model.moments import UNKNOWN
+from dask_gpulda.model.measures import UNKNOWN
 from tests.corpora import lazy, zipfian
 
 SETTINGS = {"max_iter": 30, "n_init": 1, "n_shards": 1, "random_state": 0}
