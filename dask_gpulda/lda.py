@@ -14,6 +14,7 @@ import numpy as np
 
 from dask_gpulda import estimator
 from dask_gpulda.base.storage import Options, Url, write_file
+from dask_gpulda.estimator import seeds
 from dask_gpulda.estimator.checks import whole
 from dask_gpulda.estimator.exchange import Exchangeable
 from dask_gpulda.estimator.inputs import as_model
@@ -206,7 +207,9 @@ class LDA(Saveable, Exchangeable, auto_wrap_output_keys=None):  # type: ignore[c
 
     def set_topic_names(self, names: Mapping[Any, str | None] | Sequence[str | None]) -> Self:
         """Name topics, as in ``{3: "Oil"}``. None takes a name back. Names are saved."""
-        self._model = self.model_.renamed(names)
+        model = self.model_.renamed(names)
+        self.seed_words = seeds.renamed(self.seed_words, self.model_, model)
+        self._model = model
         return self
 
     def topic_shares(self) -> np.ndarray:

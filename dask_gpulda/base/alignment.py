@@ -10,7 +10,7 @@ import uuid
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -94,10 +94,9 @@ def zipped(documents: Any, frames: Mapping[str, Any], labelled: bool = False) ->
             _check_partitions(len(parts), len(columns[-1]), what)
             continue
         extents = extents or compute(*(task(_extent, part, labelled) for part in parts))
-        n_rows, digests = zip(*extents, strict=True)
-        columns.append(_cut(in_pandas(frame), n_rows, what))
+        columns.append(_cut(in_pandas(frame), [extent.n_rows for extent in extents], what))
         if labelled and frame.index.name != POSITION:
-            _check_order(frame, n_rows, digests, what)
+            _compare(extents, _extents(frame), what)
     return [task(_tuple, *row) for row in zip(parts, *columns, strict=True)]
 
 
@@ -178,6 +177,12 @@ def paired(frame: Any, n_documents: int, labels: Any = None, what: str = "column
     return frame
 
 
+def check_order(documents: Any, frame: Any, what: str) -> None:
+    """Refuse a frame that has the documents' labels in another order. Either may be lazy."""
+    if frame.index.name != POSITION:
+        _compare(_extents(documents), _extents(frame), what)
+
+
 def _same_labels(first: pd.Index, second: pd.Index) -> bool:
     """Whatever their types, since Dask converts an index of strings."""
     return bool(first.equals(second) or first.astype(object).equals(second.astype(object)))
@@ -205,16 +210,41 @@ def _check_partitions(of_documents: int, of_frame: int, what: str) -> None:
         )
 
 
-def _extent(part: Any, labelled: bool) -> tuple[int, int]:
-    """The number of rows, and with `labelled` a digest of their labels in any order."""
-    labels = in_pandas(part.index) if labelled else pd.Index([])
-    return _n_rows(part), int(pd.util.hash_pandas_object(labels).to_numpy().sum())
+class _Extent(NamedTuple):
+    """Some consecutive rows."""
+
+    n_rows: int
+    #: The sum of their labels' hashes, and the same with each hash times its row.
+    in_any_order: int
+    in_order: int
 
 
-def _check_order(frame: Any, n_rows: Sequence[int], digests: Sequence[int], what: str) -> None:
-    """Refuse an eager frame that has the documents' labels, but some in other partitions."""
-    own = tuple(_extent(frame.iloc[first:end], True)[1] for first, end in _edges(n_rows))
-    if own != tuple(digests) and (sum(own) - sum(digests)) % 2**64 == 0:
+def _extent(part: Any, labelled: bool = True) -> _Extent:
+    """`part` is a partition of documents, a frame or an index."""
+    labels = in_pandas(getattr(part, "index", part)) if labelled else pd.Index([])
+    hashes = pd.util.hash_pandas_object(labels).to_numpy()
+    rows = np.arange(len(hashes), dtype=np.uint64)
+    return _Extent(_n_rows(part), int(hashes.sum()), int(hashes @ rows))
+
+
+def _extents(table: Any) -> Sequence[_Extent]:
+    if not _is_lazy(table):
+        return [_extent(table)]
+    return compute(*(task(_extent, part) for part in partitions(table.index)))
+
+
+def _whole(extents: Sequence[_Extent]) -> _Extent:
+    n_rows = in_any_order = in_order = 0
+    for extent in extents:
+        in_order += extent.in_order + n_rows * extent.in_any_order
+        in_any_order += extent.in_any_order
+        n_rows += extent.n_rows
+    return _Extent(n_rows, in_any_order % 2**64, in_order % 2**64)
+
+
+def _compare(of_documents: Sequence[_Extent], of_frame: Sequence[_Extent], what: str) -> None:
+    one, other = _whole(of_documents), _whole(of_frame)
+    if one.in_any_order == other.in_any_order and one.in_order != other.in_order:
         raise _two_orders(what)
 
 

@@ -94,7 +94,7 @@ def shares_by(
     grouping = by.arguments()
     with source.opened(common, *by.columns) as (lda, corpus):
         table = lda.shares_by(corpus, names=names, **grouping)
-    columns = lda.model_.column_names(names)
+    columns = table.columns[-lda.model_.n_topics :]
     largest = [_largest(shares, lda.topic_names_) for shares in table[columns].to_numpy()]
     brief = table.drop(columns=columns).assign(**{"largest topics": largest})
     output.give(table.reset_index(), common, brief=brief.reset_index())

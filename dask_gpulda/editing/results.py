@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 
+from dask_gpulda.estimator import seeds
 from dask_gpulda.lda import LDA
 from dask_gpulda.model import edits
 from dask_gpulda.model.topic_model import TopicModel
@@ -35,7 +36,7 @@ def regrouped(lda: LDA, kept: list[list[int]], junk: list[int]) -> LDA:
 
 def holding(lda: LDA, model: TopicModel, origins: list[list[int]]) -> LDA:
     """A `plain` copy, given a model whose topics come from its `origins`."""
-    lda.seed_words = _followed(lda, origins)
+    lda.seed_words = seeds.edited(lda.seed_words, lda.model_, origins)
     lda._suit(model)
     return with_origins(lda._revise(model), origins)
 
@@ -43,17 +44,3 @@ def holding(lda: LDA, model: TopicModel, origins: list[list[int]]) -> LDA:
 def with_origins(lda: LDA, origins: list[list[int]]) -> LDA:
     annexes = {**lda.model_.annexes, "origins": {"topics": list(map(sorted, origins))}}
     return lda._revise(dataclasses.replace(lda.model_, annexes=annexes))
-
-
-def _followed(lda: LDA, origins: list[list[int]]) -> dict[int | str, list[str]] | None:
-    """Seed words follow their topics. Those of a dropped or a split topic are given up."""
-    numbers = {name: topic for topic, name in lda.model_.given_names.items()}
-    followed: dict[int | str, list[str]] = {}
-    for key, seeds in (lda.seed_words or {}).items():
-        old = numbers.get(key, key)  # type: ignore[arg-type]
-        new = [topic for topic, members in enumerate(origins) if old in members]
-        if len(new) == 1:
-            keeps_name = isinstance(key, str) and origins[new[0]] == [old]
-            words = followed.setdefault(key if keeps_name else new[0], [])
-            words += [seeds] if isinstance(seeds, str) else seeds
-    return followed or None

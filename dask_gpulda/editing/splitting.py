@@ -50,7 +50,7 @@ def _tokens_of(lda: LDA, topic: int, counts: Any, into: int) -> Any:
     bound = bind(lda, counts)
     task = partial(_of_partition, bound.scorer.inference, topic)
     if inputs.is_lazy(counts):
-        parts = partitions.summaries(bound, task, {})
+        parts = partitions.summaries(bound, task)
         tokens = row_array(parts, counts.chunks[0], counts.shape[1], csr_meta()).persist()
         n_cells = sum(compute(*(alignment.task(_n_cells, p) for p in alignment.partitions(tokens))))
     else:

@@ -107,18 +107,9 @@ def in_step(X: Any, frame: Any, what: str) -> tuple[Any, Any]:
             "each time; persist() the frame, and take both from that"
         )
     frame = alignment.persisted(frame)
-    if is_table(X) and not is_lazy(X) and not is_lazy(frame):
-        _check_order(X.index, frame, what)
-    elif is_table(X) and is_lazy(X) and X.npartitions == getattr(frame, "npartitions", None):
-        pairs = zip(alignment.partitions(X.index), alignment.partitions(frame), strict=True)
-        compute(*(alignment.task(_check_order, *pair, what) for pair in pairs))
+    if is_table(X):
+        alignment.check_order(X, frame, what)
     return X, frame
-
-
-def _check_order(labels: Any, frame: Any, what: str) -> None:
-    """Numbers of rows are compared by the fit, over all partitions."""
-    if len(labels) == len(frame):
-        alignment.paired(frame, len(labels), labels, what)
 
 
 def _is_shuffled(collection: Any) -> bool:

@@ -95,7 +95,7 @@ def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any, variant: Varia
     with reporting(lda) as report:
         corpus = counted(lda, job, X, vocabulary, start)
         if start is not None:
-            if variant is PLAIN:
+            if variant.n_topics is None:
                 job, start = retraining.widened_start(job, start, corpus.words)
             shape = corpus.counts.shape[1], job.sampler.n_topics
             weights = retraining.starting_weights(start, corpus.words, shape)
@@ -106,10 +106,10 @@ def fit(lda: BaseLDA, X: Any, vocabulary: Words, start_from: Any, variant: Varia
         model = _model(corpus, result, admission)
         lasting = {} if start is None else retraining.lasting_names(start, model)
         model = replace(model, given_names=lasting | seeded_names)
-        model = baselines.after_fit(model, sample, job)
+        model = variant.finished(baselines.after_fit(model, sample, job), result.priors)
         if start is not None:
             model = retraining.narrowed(lda, start, model, n_topics)
-        lda._hold(variant.finished(model, result.priors), _facts(job, result))
+        lda._hold(model, _facts(job, result))
     lda.__dict__.pop("feature_names_in_", None)
     if corpus.feature_names:
         lda.feature_names_in_ = np.array(corpus.feature_names, dtype=object)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -32,18 +32,16 @@ def on_worker(client: Client, task: Task, *arguments: Any) -> Any:
     return gather(client, client.submit(_call, _parts(client, task), *arguments, pure=False))
 
 
-def mapped(
-    bound: Bound, task: Task, output: ShareForm, frames: Mapping[str, Any] | None = None
-) -> Any:
-    """The lazy array or frame of `task(partition, *its rows of each of frames)`."""
-    documents, frames = bound.documents, frames or {}
+def mapped(bound: Bound, task: Task, output: ShareForm) -> Any:
+    """The lazy array or frame of `task(partition, *its rows of each of the frames)`."""
+    documents, frames = bound.documents, bound.frames
     meta = output.empty(documents._meta if is_table(documents) else None)
     alike = (getattr(frame, "npartitions", 0) == documents.npartitions for frame in frames.values())
     if is_table(documents) and all(alike):
         arguments = shared_task(bound, task), *frames.values()
         return documents.map_partitions(transform, *arguments, meta=meta, enforce_metadata=False)
     if frames:
-        parts = summaries(bound, task, frames)
+        parts = summaries(bound, task)
     else:
         shared = shared_task(bound, task)
         parts = [alignment.task(transform, one, shared) for one in alignment.partitions(documents)]
@@ -61,12 +59,10 @@ def transform(documents: Any, task: Task, *frames: Any) -> Any:
     return task(documents, *frames)
 
 
-def summaries(
-    bound: Bound, task: Task, frames: Mapping[str, Any], labelled: bool = False
-) -> list[Any]:
-    """The delayed `task(partition, *its rows of each of frames)`, for each partition."""
+def summaries(bound: Bound, task: Task) -> list[Any]:
+    """The delayed `task(partition, *its rows of each of the frames)`, for each partition."""
     shared = shared_task(bound, task)
-    rows = alignment.zipped(bound.documents, frames, labelled)
+    rows = alignment.zipped(bound.documents, bound.frames, bound.scorer.labelled)
     return [alignment.task(summarise, shared, row) for row in rows]
 
 

@@ -65,7 +65,7 @@ def ask_in_place(
     task = compose_left(partial(_answers, bound.scorer, [question]), _only_answer)
     read = partial(_in_runs, read, bound.scorer.inference.device)
     if inputs.is_lazy(bound.documents):
-        return read(_summaries(bound, task))
+        return read(estimator.partitions.summaries(bound, task))
     return bound.at_once(compose_left(task, read))
 
 
@@ -80,10 +80,6 @@ def _in_runs(read: Callable[..., Any], device: DeviceName, rows: Any) -> Any:
     return read(runs, device)
 
 
-def _summaries(bound: Bound, task: Callable[..., Any]) -> list[Any]:
-    return estimator.partitions.summaries(bound, task, bound.frames, bound.scorer.labelled)
-
-
 def _fold(
     bound: Bound,
     task: Callable[..., Any],
@@ -91,7 +87,7 @@ def _fold(
     finish: Callable[..., Any] = identity,
 ) -> Any:
     if inputs.is_lazy(bound.documents):
-        return alignment.reduced(_summaries(bound, task), merge, finish)
+        return alignment.reduced(estimator.partitions.summaries(bound, task), merge, finish)
     return bound.at_once(compose_left(task, finish))
 
 
@@ -185,7 +181,7 @@ def shares_by(
     frame = columns.as_frame("groups", by, X)
     question = group_shares.ByGroup(timelines.grouping(frame, period, date_format))
     (sums,) = ask(lda, X, [question], {"groups": frame})
-    return question.frame(sums, lda.model_.column_names(names))
+    return question.frame(sums, lda.model_, names)
 
 
 def pyldavis_inputs(lda: BaseLDA, X: Any) -> dict[str, Any]:

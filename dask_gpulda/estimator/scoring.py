@@ -201,7 +201,7 @@ def transform(
         _check_details(form)
     task = partial(_transform, bound.scorer, form, normalize)
     if inputs.is_lazy(documents):
-        return form.described(estimator.partitions.mapped(bound, task, form, bound.frames))
+        return form.described(estimator.partitions.mapped(bound, task, form))
     shares = bound.at_once(task)
     if library == "polars":
         import polars

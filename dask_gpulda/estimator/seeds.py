@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,12 @@ from scipy import sparse
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator.checks import whole
+from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.text import CountVectorizer
 
-SeedWords = Mapping[int | str, Any] | None
+#: A topic's number or name.
+Key = int | str
+SeedWords = Mapping[Key, Any] | None
 
 
 class Seeds(NamedTuple):
@@ -92,6 +95,42 @@ def still_named(seed_words: SeedWords, names: Iterable[str]) -> SeedWords:
     return {key: seeds for key, seeds in seed_words.items() if key not in gone}
 
 
+def renamed(seed_words: SeedWords, before: TopicModel, after: TopicModel) -> SeedWords:
+    """A key that was a topic's name becomes its new name, or its number. A label stays."""
+    labels = map(str, before.annexes.get("labels", {}).get("classes", ()))
+    topics = _numbers_by_name(before)
+    keys = {
+        name: after.given_names.get(topics[name], topics[name]) for name in topics.keys() - labels
+    }
+    return _rekeyed(seed_words, lambda key: keys.get(key, key))
+
+
+def edited(seed_words: SeedWords, before: TopicModel, origins: list[list[int]]) -> SeedWords:
+    """Seed words follow their topics. Those of a dropped or a split topic are given up."""
+    topics = _numbers_by_name(before)
+
+    def new_key(key: Any) -> Key | None:
+        old = topics.get(key, key)
+        new = [topic for topic, members in enumerate(origins) if old in members]
+        if len(new) != 1:
+            return None
+        return key if isinstance(key, str) and origins[new[0]] == [old] else new[0]
+
+    return _rekeyed(seed_words, new_key)
+
+
+def _numbers_by_name(model: TopicModel) -> dict[Key, int]:
+    return {name: topic for topic, name in model.given_names.items()}
+
+
+def _rekeyed(seed_words: SeedWords, new_key: Callable[[Key], Key | None]) -> SeedWords:
+    found: dict[Key, list[str]] = {}
+    for key, seeds in (seed_words or {}).items():
+        if (new := new_key(_tidy(key) if isinstance(key, str) else key)) is not None:
+            found.setdefault(new, []).extend([seeds] if isinstance(seeds, str) else seeds)
+    return found or None
+
+
 def _tidy(name: str) -> str:
     return " ".join(name.split())
 
@@ -105,8 +144,8 @@ def _likeness(start: sparse.csr_matrix | None, columns: list[int]) -> np.ndarray
 
 
 def _columns(
-    seed_words: Mapping[int | str, Any], words: list[str] | None, vectorizer: CountVectorizer | None
-) -> dict[int | str, list[int]]:
+    seed_words: Mapping[Key, Any], words: list[str] | None, vectorizer: CountVectorizer | None
+) -> dict[Key, list[int]]:
     if words is None:
         raise InputError("seed_words needs the words: fit on text, or pass fit(X, vocabulary=...)")
     vocabulary = {word: column for column, word in enumerate(words)}
@@ -116,7 +155,7 @@ def _columns(
             return terms
         return [term for term in (seed, seed.lower()) if term in vocabulary][:1]
 
-    columns: dict[int | str, list[int]] = {}
+    columns: dict[Key, list[int]] = {}
     unknown = []
     for key, seeds in seed_words.items():
         own = columns.setdefault(_tidy(key) if isinstance(key, str) else int(key), [])

@@ -33,6 +33,8 @@ def grouping(frame: Any, period: str | None = None, date_format: str | None = No
 
     With `period` or `date_format`, the first column holds dates even if as text or numbers.
     """
+    if len(twice := frame.columns[frame.columns.duplicated()]):
+        raise InputError(f"the groups have several columns called {twice[0]!r}")
     first_is_date = period is not None or date_format is not None
     period = "month" if period is None else one_of("period", period, tuple(PERIODS))
     calendars = {}

@@ -39,6 +39,10 @@ def regrouped(model: TopicModel, groups: Sequence[Sequence[int]]) -> TopicModel:
         given_names={topic: names[0] for topic, names in enumerate(named) if names},
         stability=None if stability is None else np.array([stability[g].min() for g in groups]),
     )
+    if (varied := model.annexes.get("covariates")) is not None:
+        assert len(groups) == model.n_topics  # Coefficients can be reordered, and do not add.
+        varied = {**varied, "coefficients": varied["coefficients"][:, members]}
+        result = dataclasses.replace(result, annexes={**model.annexes, "covariates": varied})
     if (baseline := Baseline.of(model)) is None:
         return result
     return baseline.regrouped(membership, model, result).kept_with(result)

@@ -15,6 +15,7 @@ from dask_gpulda.base.devices import Array, array_module, on_gpu, to_host
 from dask_gpulda.model.groups import Grouping, Members, index_of, numbered
 from dask_gpulda.model.inference import Slice
 from dask_gpulda.model.questions import CorpusPart, Question
+from dask_gpulda.model.topic_model import TopicModel
 
 #: Shares are summed as whole numbers of this size, so that no sum depends on the partitions. A
 #: slice has at most 2^22 documents, so float64 holds its sums exactly.
@@ -48,12 +49,13 @@ class ByGroup(Question):
         totals = np.concatenate([answer.totals for answer in answers])
         return summed(Members(np.arange(len(keys)), keys), totals)
 
-    def frame(self, sums: GroupTotals, topic_columns: list[str]) -> pd.DataFrame:
+    def frame(self, sums: GroupTotals, model: TopicModel, names: bool) -> pd.DataFrame:
         """A row a group: its `documents`, those `without_topic`, and the former's mean shares."""
         documents, without_topic = sums.totals[:, :2].T
         means = sums.totals[:, 2:] * _UNIT / np.where(documents, documents, np.nan)[:, None]
         sizes = pd.DataFrame({"documents": documents, "without_topic": without_topic})
-        table = pd.concat([sizes, pd.DataFrame(means, columns=topic_columns)], axis=1)
+        topics = model.column_names(names, beside=[*sizes, *sums.keys])
+        table = pd.concat([sizes, pd.DataFrame(means, columns=topics)], axis=1)
         return table.set_axis(index_of(sums.keys))
 
 

@@ -150,21 +150,25 @@ class Inference:
         self._own_alpha: Callable[[slice], np.ndarray] | None = None
 
     def under(self, own_alpha: Callable[[slice], np.ndarray]) -> Inference:
-        """The same for one partition, whose rows have these priors in place of `alpha`."""
+        """The same for one partition, whose rows have these priors, of dropped topics too."""
         inference = copy.copy(self)
         inference._own_alpha = own_alpha
         return inference
 
     def alpha_of(self, rows: slice) -> np.ndarray:
         """The prior of some rows of the partition: one vector, or else a row for each."""
-        return self.alpha if self._own_alpha is None else self._own_alpha(rows)
+        if self._own_alpha is None:
+            return self.alpha
+        return self._own_alpha(rows)[:, : len(self.alpha)]
 
     @property
     def with_dropped(self) -> Inference:
         """The same for `TopicModel.with_dropped`."""
         if not self.model.n_dropped:
             return self
-        return Inference(self.model.with_dropped, self.device, self.n_threads, self._trusted)
+        whole = Inference(self.model.with_dropped, self.device, self.n_threads, self._trusted)
+        whole._own_alpha = self._own_alpha
+        return whole
 
     def shares(self, counts: Any, normalize: bool = True) -> np.ndarray:
         """Each document's topic shares, or without `normalize` its expected counts plus alpha."""

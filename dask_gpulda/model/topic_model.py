@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -223,9 +223,15 @@ class TopicModel:
         """Each topic's given name, or else one made of its distinctive words."""
         return naming.topic_names(self.word_topic, self.word_names, self.given_names)
 
-    def column_names(self, named: bool = False) -> list[str]:
-        """A distinct heading for each topic: ``topic_0``, ..., or with `named` the names."""
-        return _distinct(self.names) if named else numbered_topics(self.n_topics)
+    def column_names(self, named: bool = False, beside: Iterable[Any] = ()) -> list[str]:
+        """A heading for each topic: ``topic_0``, ..., or with `named` the names.
+
+        A name that comes twice, or is a heading `beside` these, is followed by the topic's number.
+        """
+        if not named:
+            return numbered_topics(self.n_topics)
+        times = Counter([*self.names, *beside])
+        return [f"{name} ({k})" if times[name] > 1 else name for k, name in enumerate(self.names)]
 
     def topic_number(self, topic: Any) -> int:
         """The number of a topic that a user gives by number or by name.
@@ -287,9 +293,3 @@ class TopicModel:
 def numbered_topics(n_topics: int) -> list[str]:
     """``topic_0``, ``topic_1``, ..."""
     return [f"topic_{topic}" for topic in range(n_topics)]
-
-
-def _distinct(names: list[str]) -> list[str]:
-    """`names`, with the topic's number after each that occurs twice."""
-    times = Counter(names)
-    return [f"{name} ({topic})" if times[name] > 1 else name for topic, name in enumerate(names)]

@@ -140,7 +140,7 @@ def _covariates(model: TopicModel) -> list[list[tuple[str, float]]] | None:
         return None
     terms = np.array(annex["design"]["names"][1:], object)
     shown = []
-    for own in annex["coefficients"][1:].T:
+    for own in annex["coefficients"][1:, : model.n_topics].T:
         largest = np.argsort(-np.abs(own), kind="stable")[:_SHOWN_COEFFICIENTS]
         shown.append(list(zip(terms[largest], short(own[largest], 3), strict=True)))
     return shown

@@ -159,6 +159,13 @@ class CountVectorizer(BaseVectorizer):
     def grown(self, texts: Any, memory_limit: int | None = None) -> Self:
         """A copy that has, after the present words, the new ones of `texts` that pass pruning."""
         words, learned = self._fitted_words(), self._learned
+        if self.for_refit() is None:
+            # Another tool chose the present words, and left no list that would keep "the" out.
+            pruning = (
+                {"min_df": "auto", "max_df": "auto"} if self.min_df == self.max_df == 1 else {}
+            )
+            listing = copy.copy(self).set_params(stop_words="auto", **pruning)
+            return listing._set_words(words, learned).grown(texts, memory_limit)
         # New phrases or another spelling would change what the present words count.
         wanted = settings.wanted(self)._replace(spelling=False, phrases=False)
         fit = self._start(texts, learned, wanted, memory_limit)

@@ -159,8 +159,8 @@ class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call
     @property
     def coef_(self) -> pd.DataFrame:
         scaled, coefficients, _ = FittedPrior.of(self.model_)
-        terms = pd.Index(scaled.design.names, name="term")
-        return pd.DataFrame(scaled.raw(coefficients), terms, self.model_.column_names())
+        terms, topics = pd.Index(scaled.design.names, name="term"), self.model_.column_names()
+        return pd.DataFrame(scaled.raw(coefficients[:, : len(topics)]), terms, topics)
 
     def _own_priors(self, X: Any, covariates: Any) -> dict[str, Any]:
         """The arguments of `scoring.bind` that give each document its prior, if any can."""

@@ -34,8 +34,9 @@ class FittedPrior(NamedTuple):
 
     @classmethod
     def of(cls, model: TopicModel) -> FittedPrior:
-        annex = model.annexes[ANNEX]
-        return cls(ScaledDesign.from_annex(annex), annex["coefficients"], model.doc_topic_prior)
+        """It has the dropped topics too, last."""
+        annex, common = model.annexes[ANNEX], model.with_dropped.doc_topic_prior
+        return cls(ScaledDesign.from_annex(annex), annex["coefficients"], common)
 
     def alpha(self, frame: pd.DataFrame, new_as_missing: bool = True) -> np.ndarray:
         """Documents by topics, in float32."""
@@ -46,6 +47,6 @@ class FittedPrior(NamedTuple):
 
     def shares(self, frame: Any, columns: list[str]) -> pd.DataFrame:
         frame = alignment.in_pandas(frame)
-        alpha = self.alpha(frame, new_as_missing=False)
+        alpha = self.alpha(frame, new_as_missing=False)[:, : len(columns)]
         index = frame.index.rename(None) if frame.index.name == alignment.POSITION else frame.index
         return pd.DataFrame(alpha / alpha.sum(axis=1, keepdims=True), index, columns)

@@ -6,10 +6,12 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 
-from dask_gpulda import LDA, CovariateLDA, LabeledLDA, editing
+from dask_gpulda import LDA, CovariateLDA, LabeledLDA, TopicModel, editing
 from dask_gpulda.errors import InputError
+from dask_gpulda.model import edits
 from dask_gpulda.model.identity import identity
 from tests.cli.conftest import command
 from tests.editing.conftest import SUBJECTS, mails
@@ -152,3 +154,25 @@ def test_an_edited_variant_is_a_plain_lda(tmp_path):
     tagged.save(tmp_path / "tagged")
     in_place = [tmp_path / "tagged", "--drop", 3, "--out", tmp_path / "tagged", "--overwrite"]
     assert "may not replace the original" in command("edit", *in_place, code=2).stderr
+
+
+def test_a_dropped_topic_stays_dropped_under_covariates(fitted, device, tmp_path):
+    desks = pd.DataFrame({"desk": ["sky", "oven", "ice"] * 80})
+    varied = CovariateLDA(3, "desk", max_iter=40, random_state=0, device=device)
+    varied.fit(mails(), covariates=desks, start_from=editing.drop(fitted, ["footer"]))
+    varied.save(tmp_path)
+    varied = LDA.load(tmp_path)
+    assert not set().union(*words_of(varied)) & set(SUBJECTS["footer"].split())
+    assert varied.coef_.shape == (3, 3)
+    assert varied.prior(desks[:3]).to_numpy().argmax(axis=1).tolist() == [0, 1, 2]
+    shares = varied.transform(NEW, covariates=desks[:60])
+    assert (shares.reshape(20, 3, 3).diagonal(axis1=1, axis2=2) > 0.97).all()
+    assert varied.perplexity(NEW, covariates=desks[:60]) < varied.perplexity(NEW)
+    assert "desk[T.sky]" in varied.report()
+
+
+def test_a_dropped_topic_that_comes_back_has_its_own_coefficients():
+    counts = sparse.csr_matrix(np.eye(3))
+    annexes = {"covariates": {"coefficients": np.array([[0.0, 1.0, 2.0]])}}
+    model = edits.regrouped(TopicModel(counts, np.ones(3), 0.1, annexes=annexes), [[0], [2], [1]])
+    assert model.annexes["covariates"]["coefficients"].tolist() == [[0, 2, 1]]

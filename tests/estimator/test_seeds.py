@@ -1,6 +1,7 @@
 """A name among the keys of `seed_words` gets a topic, and stays with it."""
 
 import pytest
+from sklearn.base import clone
 
 from dask_gpulda import LDA
 from dask_gpulda.errors import InputError
@@ -34,11 +35,20 @@ def test_a_name_keeps_its_topic_through_a_save_an_update_and_a_new_fit(tmp_path)
     assert again.model_.given_names == {1: "Sky", 2: "Ice"}
 
 
-def test_an_update_does_not_give_a_name_back_that_was_changed():
-    lda = make({"Sky": SPACE}).fit(texts()).set_topic_names({"Sky": "Space"})
-    with pytest.warns(UserWarning, match=r"seed words are unused: \['Sky'\]"):
+@pytest.mark.parametrize(("name", "key"), [("Space", "Space"), (None, 0)])
+def test_seed_words_follow_a_topic_that_is_renamed(name, key):
+    lda = make({"Sky": SPACE}).fit(texts()).set_topic_names({"Sky": name})
+    assert lda.seed_words == {key: SPACE}
+    again = clone(lda).fit(texts(seed=2), start_from=lda)
+    for found in (again, lda.partial_fit(texts(seed=1))):
+        assert found.model_.given_names == ({0: name} if name else {})
+
+
+def test_an_update_gives_no_topic_a_new_name():
+    lda = make({"Sky": SPACE}).fit(texts()).set_params(seed_words={"Ice": HOCKEY})
+    with pytest.warns(UserWarning, match=r"seed words are unused: \['Ice'\]"):
         lda.partial_fit(texts(seed=1))
-    assert lda.model_.given_names == {0: "Space"}
+    assert lda.model_.given_names == {0: "Sky"}
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from dask_gpulda import LDA
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import timelines
 
@@ -172,3 +173,12 @@ def test_plain_numbers_make_a_timeline_of_few_points():
     years = pd.DataFrame({"year": ["1990", "2020", None]})
     times = timelines.timeline(years).times(years["year"])
     np.testing.assert_allclose(times, [1990.5, 2020.5, np.nan], atol=0.01)
+
+
+def test_each_heading_of_shares_by_group_is_distinct():
+    lda = LDA.from_topic_word(np.eye(2), ["documents", "desk"])
+    desks = pd.DataFrame({"desk": ["a"]})
+    table = lda.shares_by(["documents"], desks, names=True).reset_index()
+    assert list(table) == ["desk", "documents", "without_topic", "documents (0)", "desk (1)"]
+    with pytest.raises(InputError, match="several columns called 'desk'"):
+        lda.shares_by(["documents"], desks[["desk", "desk"]])

@@ -38,6 +38,16 @@ def test_a_bare_matrix_keeps_its_topics_and_takes_text(form):
     assert lda.transform(["Ferry, tide!", "The oven"]).argmax(axis=1).tolist() == [1, 0]
 
 
+def test_an_imported_vocabulary_grows_by_no_stop_word():
+    lda = LDA.from_topic_word(WEIGHTS, ["tide", "ferry", "oven", "after"]).set_params(max_iter=2)
+    before = lda.vectorizer_.transform(["after the tide"]).toarray()
+    for new, filler in (("harbour", "of the"), ("crust", "and with")):
+        texts = [f"it is {filler} tide {filler} {new}", f"it is {filler} oven"] * 30
+        lda.partial_fit(texts, grow_vocabulary=True)
+    assert list(lda.vocabulary_)[4:] == ["harbour", "crust"]
+    assert (lda.vectorizer_.transform(["after the tide"])[:, :4].toarray() == before).all()
+
+
 def test_it_then_reports_saves_updates_and_starts_a_fit(tmp_path):
     texts = ["tide ferry tide", "oven flour oven"] * 9
     lda = LDA.from_topic_word(pd.DataFrame(WEIGHTS, columns=WORDS), None)

@@ -20,7 +20,7 @@ from dask_gpulda.estimator import inputs
 from dask_gpulda.model.identity import identity
 from dask_gpulda.sampling import row_learning
 from tests.cluster.test_recovery import at_sweep, kill
-from tests.corpora import lazy, zipfian
+from tests.corpora import lazy, texts, zipfian
 
 COUNTS = zipfian(120, 60, 15)
 FRAME = pd.DataFrame({"tag": ["a", "b", None, "c", "b"] * 24, "x": np.arange(120) % 7})
@@ -115,6 +115,23 @@ def test_a_saved_or_pickled_model_comes_back_as_its_class(kind, tmp_path):
             assert np.array_equal(again.predict_proba(COUNTS), lda.predict_proba(COUNTS))
         else:
             assert again.coef_.equals(lda.coef_) and again.prior(FRAME).equals(lda.prior(FRAME))
+
+
+@both
+@pytest.mark.parametrize("partitions", [(2, 0), (0, 2), (2, 2), (3, 2)])
+def test_columns_in_another_order_than_the_documents_are_refused(kind, partitions):
+    """`from_pandas` sorts the rows, unless it is told not to."""
+    frame = FRAME.assign(text=texts(120))
+    sides = frame["text"], frame.sample(frac=1, random_state=0)
+    documents, columns = (
+        dd.from_pandas(side, n, sort=False) if n else side
+        for side, n in zip(sides, partitions, strict=True)
+    )
+    with pytest.raises(InputError, match="two orders"):
+        fit(make(kind), documents, columns)
+    if kind is CovariateLDA and not partitions[1]:
+        with pytest.raises(InputError, match="two orders"):
+            fit(make(kind), frame["text"]).transform(documents, covariates=columns)
 
 
 @both
