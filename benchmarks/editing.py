@@ -7,17 +7,14 @@ Fits have default settings, but for one chain where that is said. `outliers` nee
 
 import argparse
 import time
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import normalized_mutual_info_score
 
-from benchmarks import corpora, jobs, text_corpora
+from benchmarks import corpora, text_corpora
 from benchmarks.timing import header, row
-from dask_gpulda import LDA, editing, read_corpus
-from dask_gpulda.estimator import baselines
-from dask_gpulda.text.learning.tokenized import Tokenized
+from dask_gpulda import LDA, editing
 
 BATCH, N_BATCHES = 200, 20
 
@@ -158,31 +155,9 @@ def changed_models():
         row(name, f"{_ringing(model, unseen):.0%}", f"{whole} alarms", f"{flagged:.1%}")
 
 
-def cost():
-    """The seconds that a fit of a gigabyte of text spends on its baseline."""
-    spent = []
-
-    def timed(owner, name):
-        function = getattr(owner, name)
-
-        def call(*arguments):
-            began, result = time.perf_counter(), function(*arguments)
-            spent.append(time.perf_counter() - began)
-            return result
-
-        return mock.patch.object(owner, name, call)
-
-    header("fit, s", "sampling the text, s", "measuring, s")
-    with jobs.tiled_text() as texts, timed(Tokenized, "sample"), timed(baselines, "after_fit"):
-        for _ in range(3):
-            lda = LDA(128, max_iter=200, n_init=1, random_state=0)
-            whole = _seconds(lda.fit, read_corpus(texts.files(8)))
-            row(*np.round([whole, *spent[-2:]], 2))
-
-
 PARTS = {
     part.__name__: part
-    for part in (reducing, splitting, many_topics, outliers, alarms, changed_models, cost)
+    for part in (reducing, splitting, many_topics, outliers, alarms, changed_models)
 }
 
 if __name__ == "__main__":
