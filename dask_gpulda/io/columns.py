@@ -42,9 +42,9 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", name[:1000])).casefold()
 
 
-def is_text_name(field: str, options: ReadOptions) -> bool:
-    """Whether `field` is what a text column is usually called, or what the user called it."""
-    return fold(field) in TEXT_NAMES or fold(field) in map(fold, options.text_columns)
+def has_text_name(fields: Iterable[str], options: ReadOptions) -> bool:
+    """Whether a field is what a text column is usually called, or what the user called it."""
+    return not TEXT_NAMES.union(map(fold, options.text_columns)).isdisjoint(map(fold, fields))
 
 
 def count_words(text: str) -> int:

@@ -44,6 +44,9 @@ class Decoder:
         source = _decompressed(stored, url)
         self._stream: Any = io.BufferedReader(source, _JUDGED_BYTES)
         head = self._stream.peek()
+        for pattern, what in _NOT_TEXT.items():
+            if re.match(pattern, head):
+                raise InputError(f"{url} is {what}")
         encoding = _encoding(head, url, options)
         lone_returns = head.count(b"\r", 0, 2**18) > 3 * head.count(b"\n", 0, 2**18)
         #: The bytes of text so far, a byte-order mark included.
@@ -110,26 +113,23 @@ def _decompressed(stored: Any, url: str) -> Any:
 
 
 def _encoding(head: bytes, url: str, options: ReadOptions) -> str:
-    for pattern, what in _NOT_TEXT.items():
-        if re.match(pattern, head):
-            raise InputError(f"{url} is {what}")
+    """What a byte-order mark or the user names, or else what charset-normalizer finds."""
     marked = identify_sig_or_bom(head)[0]
-    name = marked if marked in ("utf_8", "utf_16", "utf_32") else options.encoding
-    if name is None and head.count(0, 0, 2**12) > max(len(head[: 2**12]) / 20, 1):
-        if not (name := _likeliest(head[: 2**12], "utf_16_le", "utf_16_be")):
-            raise InputError(
-                f"{url} is full of NUL bytes, so it is not text, or it needs {option('encoding')}"
-            )
+    if name := marked if marked in ("utf_8", "utf_16", "utf_32") else options.encoding:
+        return codecs.lookup(name).name.removesuffix("-sig")
+    is_wide = head.count(0, 0, 2**12) > max(len(head[: 2**12]) / 20, 1)
+    sample = head[: 2**12] if is_wide else _foreign_lines(head)
     # Short samples of the other code pages are too alike to tell apart, so the user names those.
-    elif name is None and (name := _likeliest(_foreign_lines(head), "cp1252")):
+    offered = ["utf_16_le", "utf_16_be"] if is_wide else ["cp1252"]
+    found = from_bytes(sample, cp_isolation=offered).best() if sample else None
+    if is_wide and not found:
+        raise InputError(
+            f"{url} is full of NUL bytes, so it is not text, or it needs {option('encoding')}"
+        )
+    if found and not is_wide:
         advice = f"{option('encoding')} names another"
         warnings.warn(f"{url} is not UTF-8, and is read as Windows-1252; {advice}", stacklevel=1)
-    return codecs.lookup(name or "utf-8").name.removesuffix("-sig")
-
-
-def _likeliest(sample: bytes, *encodings: str) -> str | None:
-    found = from_bytes(sample, cp_isolation=list(encodings)).best() if sample else None
-    return found.encoding if found else None
+    return found.encoding if found else "utf-8"
 
 
 def _foreign_lines(head: bytes) -> bytes:

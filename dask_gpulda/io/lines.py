@@ -7,6 +7,7 @@ on lightly compressed.
 
 from __future__ import annotations
 
+import io
 import math
 import re
 from abc import abstractmethod
@@ -107,7 +108,7 @@ def runs(
             rest = replace(rest, raw=rest.raw + data, is_last=len(data) < wanted)
             end = len(rest.raw) if rest.is_last else rest.raw.rfind(b"\n") + 1
             if row_end and not rest.is_last:
-                end = row_end(rest.raw[:end], True)
+                end = _last_cut(io.BytesIO(rest.raw), 0, end, row_end)
             if end or rest.is_last:
                 yield replace(rest, raw=rest.raw[:end])
                 rest = rest.after(end)

@@ -28,6 +28,7 @@ SAVED_AS = {
     "space after the comma": as_csv(delimiter="¦", quoting=1).replace("¦", ", ").encode(),
     "title": f"Harbour report\n\n{CLEAN}".encode(),
     "padded title": f"Harbour report,\n,\n{CLEAN}".encode(),
+    "title with another mark": f"Rainfall 1,5 mm\n\n{as_csv(delimiter=';')}".encode(),
     "title with quotes": f'"Harbour" report\n{CLEAN}'.encode(),
     "comments": f"# Exported on 1 May, at noon\n# By the harbour office\n\n{CLEAN}".encode(),
     "excel's sep line": ("sep=;\r\n" + as_csv(delimiter=";")).encode(),
@@ -146,6 +147,27 @@ def test_one_column_may_hold_bare_commas(write, header):
     assert texts(write("a.csv", header + "\n".join(lines))) == lines
 
 
+@pytest.mark.parametrize("header", [[], [["text"]]])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL], ids=["pandas", "r"])
+def test_one_column_keeps_its_quoted_commas_and_line_breaks(write, header, quoting, size):
+    rows = header + [[text] for text in TEXTS]
+    assert texts(write("a.csv", as_csv(rows, quoting=quoting)), partition_size=size) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("field", "text"),
+    [
+        ("'it''s late; very'", "it's late; very"),
+        ('"a \\"late\\" boat; very"', 'a "late" boat; very'),
+        ('"Late" boats sail on', '"Late" boats sail on'),
+    ],
+    ids=["single", "spark", "none"],
+)
+def test_the_quoting_may_first_show_far_below_the_header(write, field, text):
+    path = write("a.csv", "id;text\n" + 2000 * f'1;{TEXTS[5]} 5" tall\n' + f"2;{field}\n")
+    assert texts(path)[-1] == text
+
+
 def test_commas_that_line_up_by_chance_are_no_delimiter(write):
     lines = ["First the rain, then wind, then sun", "A calm day, a blue sea, a sail"]
     assert texts(write("a.csv", f"1;{lines[0]}\n2;{lines[1]}\n")) == lines
@@ -212,6 +234,13 @@ def test_a_row_above_a_table_without_a_header_is_not_dropped_unasked(write):
     with pytest.raises(InputError, match="line 1.*--skip-rows"):
         texts(path)
     assert texts(path, skip_rows=1) == TEXTS
+
+
+def test_rows_of_data_above_what_may_be_a_header_are_not_dropped_unasked(write):
+    path = write("a.csv", f"1,{TEXTS[5]}\n2,Comment\n3,{TEXTS[6]}\n")
+    with pytest.raises(InputError, match="line 2 looks like the header.*--skip-rows"):
+        texts(path)
+    assert texts(path, header=False) == [TEXTS[5], "Comment", TEXTS[6]]
 
 
 def test_a_title_above_a_lone_column_is_no_document(write):

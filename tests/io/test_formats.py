@@ -147,6 +147,7 @@ JSON_SAVED_AS = {
     "array": json.dumps(RECORDS).encode(),
     "array with a last comma": json.dumps(RECORDS).replace("}]", "},]").encode(),
     "indented array": json.dumps(RECORDS, indent=2).encode(),
+    "records of two lines": JSON_LINES.replace(', "text"', ',\n "text"').encode(),
     "indented records": "\n".join(json.dumps(record, indent=2) for record in RECORDS).encode(),
 }
 
@@ -186,6 +187,18 @@ def test_a_json_line_may_be_a_bare_string(write):
 def test_a_broken_json_line_is_named(write, size):
     with pytest.raises(InputError, match=r"a\.jsonl, line 8 is not valid JSON"):
         texts(write("a.jsonl", JSON_LINES + '{"text": "cut sh'), partition_size=size)
+
+
+def test_an_array_that_was_cut_short_between_records_is_named(write):
+    with pytest.raises(InputError, match=r"a\.json: the JSON array is never closed"):
+        texts(write("a.json", json.dumps(RECORDS).removesuffix("]")))
+
+
+@pytest.mark.parametrize("late", [1.5, "many", [1]])
+def test_a_kept_key_that_changes_its_type_far_below_is_named(write, late):
+    lines = [json.dumps({"n": n, "text": "a"}) for n in [*range(5000), late]]
+    with pytest.raises(InputError, match="'n' is not int64, as it is in the first records"):
+        kept(write("a.jsonl", "\n".join(lines)), "n")
 
 
 def test_a_later_json_file_without_the_text_is_not_read_as_nulls(write, tmp_path):

@@ -5,6 +5,7 @@ import datetime
 import decimal
 import gzip
 import io
+import itertools
 import json
 
 import dask
@@ -21,7 +22,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.io import write_shares
-from dask_gpulda.io.readers.quotes import Dialect, Quotes, are_sound
+from dask_gpulda.io.readers.dialect import Dialect
 from tests.io.samples import as_csv, dense, texts
 
 quick = settings(
@@ -43,30 +44,24 @@ def without_threads():
         yield
 
 
-@settings(quick, max_examples=300)
-@given(st.text(st.sampled_from('a",\n'), max_size=30))
+@settings(quick, max_examples=200)
+@given(st.text(st.sampled_from('é"",\n'), max_size=30))
 def test_rows_end_and_quotes_are_refused_where_python_finds_them(text):
-    quotes = Quotes(text.encode(), Dialect(","))
+    data, dialect = f"{text}\n".encode(), Dialect(",")
     try:
-        rows = list(csv.reader(io.StringIO(text), strict=True))
+        rows = list(csv.reader(io.StringIO(data.decode()), strict=True))
     except csv.Error:
-        assert len(quotes.overrun) + len(quotes.unclosed)
+        assert dialect.sound_size(data) < len(data)
         return
-    assert not len(quotes.overrun) + len(quotes.unclosed)
-    expected = rows if text.endswith("\n") else rows[:-1]
-    assert list(csv.reader(io.StringIO(text[: quotes.row_end()]), strict=True)) == expected
-    # From any later line, the same end is found or none, although that line may be in quotes.
-    for start in (at + 1 for at, character in enumerate(text) if character == "\n"):
-        end = Quotes(text[start:].encode(), Dialect(",")).row_end(starts_a_row=False)
-        assert end in (0, quotes.row_end() - start)
-
-
-@settings(quick, max_examples=300)
-@given(st.text(st.sampled_from('é "",\n\\'), max_size=12), st.sampled_from(["", "\\"]))
-def test_the_quick_check_of_quotes_is_the_full_one(text, escape):
-    data, dialect = f"{text}\n".encode(), Dialect(",", escape=escape)
-    quotes = Quotes(data, dialect)
-    assert are_sound(data, dialect) == (not len(quotes.overrun) + len(quotes.unclosed))
+    assert dialect.sound_size(data) == len(data)
+    edges = [0, *(at + 1 for at, byte in enumerate(data) if byte == ord("\n"))]
+    for start, stop in itertools.combinations(edges, 2):
+        end = dialect.row_end(data[:stop])
+        above = list(csv.reader(io.StringIO(data[:end].decode()), strict=True))
+        assert above == rows[: len(above)]
+        assert stop < len(data) or above == rows
+        # From any later line, the same end is found or none, although that line may be in quotes.
+        assert dialect.row_end(data[start:stop], starts_a_row=False) in (0, end - start)
 
 
 @quick

@@ -13,9 +13,8 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import TEXT
 from dask_gpulda.io.lines import Body, LineReader, Lines, first_lines, runs
 from dask_gpulda.io.options import option
-from dask_gpulda.io.readers.dialect import NO_DELIMITER, find_dialect, first_rows
-from dask_gpulda.io.readers.header import find_header
-from dask_gpulda.io.readers.quotes import Dialect, Quotes, are_sound
+from dask_gpulda.io.readers.dialect import NO_DELIMITER, Dialect, find_dialect
+from dask_gpulda.io.readers.header import HEAD_ROWS, Row, find_header
 
 #: Lines of a lone column that are no documents, unless they are quoted. The last ends a DOS file.
 _BLANK_LINES = [*(" " * n for n in range(1, 80)), "\t", "\u00a0", "\x1a"]
@@ -31,13 +30,15 @@ class DelimitedReader(LineReader):
             if for_excel := re.match(rb'"?sep=([\t -~])"?\r?\n', head.raw):
                 head, delimiter = head.skip(1), delimiter or for_excel[1].decode()
             dialect = find_dialect(head, delimiter)
-            if len(rows := first_rows(head, dialect)) > 3 or head.is_last:
+            if len(rows := dialect.first_rows(head)) > 3 or head.is_last:
                 break
+        if dialect.delimiter == "\t" and dialect.quote and self.options.quote is None:
+            _refuse_stray_quotes(head, dialect, rows)
         n_lines, names = (
             find_header(rows, self.options, head.place) if rows else (len(head.raw), [])
         )
         start = head.offset + sum(map(len, head.raw.splitlines(keepends=True)[:n_lines]))
-        row_end = partial(_row_end, dialect) if dialect.quote or dialect.escape else None
+        row_end = dialect.row_end if dialect.quote or dialect.escape else None
         return Body(start, partial(_parse, dialect, names), row_end)
 
     def sample(self) -> pa.Table:
@@ -46,31 +47,32 @@ class DelimitedReader(LineReader):
         return body.parse(head, pa.schema([]))
 
 
-def _row_end(dialect: Dialect, data: bytes, starts_a_row: bool) -> int:
-    return Quotes(data, dialect).row_end(starts_a_row)
+def _refuse_stray_quotes(head: Lines, dialect: Dialect, rows: list[Row]) -> None:
+    """In TSV that was written unquoted, two of them would swallow the rows between."""
+    widths = {len(row.fields) for row in dialect._replace(quote="").first_rows(head)}
+    multiline = [row for row in rows[: HEAD_ROWS // 2] if row.end > row.start + 1]
+    if multiline and len(widths) == 1 and widths != {1}:
+        raise InputError(
+            f"{head.place(multiline[0].start)}: a quote here may open a field of several lines, "
+            f"or be part of the text; set {option('quote')} to '\"' or to 'none'"
+        )
 
 
 def _checked(lines: Lines, dialect: Dialect) -> bytes:
     """The rows as Arrow is to get them, if their quotes are sound."""
     data = lines.utf8()
-    if dialect.padded or not are_sound(data, dialect):
-        _refuse_faults(lines, quotes := Quotes(data, dialect))
-        data = quotes.unpadded() if dialect.padded else data
+    if (n_sound := dialect.sound_size(data)) < len(data):
+        fault = "a quote is never closed, or the file is cut short"
+        if dialect.sound_size(data, strict=False) > n_sound:
+            fault = "a quoted field has more text after its closing quote"
+        raise InputError(
+            f"{lines.after(n_sound).place()}: {fault}. If quotes are only text in this file, set "
+            f"{option('quote')} to 'none'; if a backslash protects them, set "
+            f"{option('escape')} to it"
+        )
+    data = dialect.unpadded(data) if dialect.padded else data
     # The line end keeps Arrow from refusing empty input, or dropping a leading U+FEFF.
     return b"\n" + data if data[:1] in b"\xef" else data
-
-
-def _refuse_faults(lines: Lines, quotes: Quotes) -> None:
-    for starts, fault in (
-        (quotes.overrun, "a quoted field has more text after its closing quote"),
-        (quotes.unclosed, "a quote is never closed, or the file is cut short"),
-    ):
-        if len(starts):
-            raise InputError(
-                f"{lines.after(starts[0]).place()}: {fault}. If quotes are only text in this file, "
-                f"set {option('quote')} to 'none'; if a backslash protects them, set "
-                f"{option('escape')} to it"
-            )
 
 
 def _parse(dialect: Dialect, names: list[str], lines: Lines, schema: pa.Schema) -> pa.Table:

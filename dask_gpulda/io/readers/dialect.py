@@ -1,20 +1,20 @@
-"""The punctuation of a delimited file: the best, by CleverCSV's score, of the kinds in use.
-
-CleverCSV's own search takes the commas of prose for a table's, and misses quotes around it.
-"""
+"""The punctuation of a delimited file: its grammar, and which of the usual kinds a file is in."""
 
 from __future__ import annotations
 
 import csv
 import io
+import re
 from itertools import islice
+from typing import Any, NamedTuple
 
-from dask_gpulda.errors import InputError
-from dask_gpulda.io.columns import count_words, is_text_name
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dask_gpulda.io.columns import has_text_name
+from dask_gpulda.io.decoding import as_string
 from dask_gpulda.io.lines import Lines
-from dask_gpulda.io.options import option
-from dask_gpulda.io.readers.header import MOST_TITLE_ROWS, Row, filled_rows, usual_width
-from dask_gpulda.io.readers.quotes import Dialect, Quotes
+from dask_gpulda.io.readers.header import HEAD_ROWS, Row, filled_rows, usual_width
 
 #: Stands for the delimiter of a file of one column; it is not in ordinary text.
 NO_DELIMITER = "\x1f"
@@ -22,105 +22,129 @@ NO_DELIMITER = "\x1f"
 _DELIMITERS = "\x01\t;|,"
 
 
-def first_rows(head: Lines, dialect: Dialect) -> list[Row]:
-    """The first rows that are not blank."""
-    text = head.utf8().decode()
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    reader = csv.reader(
-        io.StringIO(text, newline=""),
-        delimiter=dialect.delimiter,
-        quotechar=dialect.quote or None,
-        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
-        escapechar=dialect.escape or None,
-        skipinitialspace=dialect.padded,
-    )
-    return list(islice(filled_rows(((row, reader.line_num) for row in reader), head.place), 200))
+class Dialect(NamedTuple):
+    """The punctuation of a delimited file. "" stands for none."""
+
+    delimiter: str
+    quote: str = '"'
+    escape: str = ""
+    #: Whether spaces follow each delimiter.
+    padded: bool = False
+
+    def reader(self, head: Lines) -> Any:
+        """Python's reader, which unlike Arrow's takes rows of any width."""
+        csv.field_size_limit(max(csv.field_size_limit(), len(head.raw)))
+        return csv.reader(
+            io.StringIO(head.utf8().decode(), newline=""),
+            delimiter=self.delimiter,
+            quotechar=self.quote or None,
+            escapechar=self.escape or None,
+            skipinitialspace=self.padded,
+        )
+
+    def first_rows(self, head: Lines) -> list[Row]:
+        """The first rows that are not blank."""
+        reader = self.reader(head)
+        rows = ((fields, reader.line_num) for fields in reader)
+        return list(islice(filled_rows(rows, head.place), HEAD_ROWS))
+
+    def sound_size(self, data: bytes, strict: bool = True) -> int:
+        """The bytes above the first faulty row. Unless `strict`, text may follow a closed quote.
+
+        Arrow would read past a misplaced quote without a word.
+        """
+        if not any(mark.encode() in data for mark in self.quote + self.escape):
+            return len(data)
+        field = " *" * self.padded + self._field(strict)
+        rows = rf"^(?:(?:{field}{_coded(self.delimiter)})*{field}(?:[\r\n]|$))*"
+        return len(data) - len(_replaced(data, rows, ""))
+
+    def row_end(self, data: bytes, starts_a_row: bool = True) -> int:
+        """The end of the last row that is sure to end in these lines, or 0."""
+        if starts_a_row:
+            return self.sound_size(data, strict=False)
+        # A quote between a delimiter and text opens a field, whatever came before it.
+        d, q = _coded(self.delimiter), _coded(self.quote)
+        opening = rf"[{d}\n]{' *' * self.padded}(?={q}[^{q}{d}\r\n ])"
+        found = re.search(opening.encode(), data) if q else None
+        return found.end() + size if found and (size := self.row_end(data[found.end() :])) else 0
+
+    def unpadded(self, data: bytes) -> bytes:
+        """Sound rows less the spaces before their fields, which Arrow would keep."""
+        field = rf" *({self._field(strict=True)}(?:[{_coded(self.delimiter)}\r\n]|$))"
+        return _replaced(data, field, r"\1").to_pybytes()
+
+    def _field(self, strict: bool) -> str:
+        d, q, e = map(_coded, (self.delimiter, self.quote, self.escape))
+        or_escaped = f"|{e}." if e else ""
+        first = rf"(?:[^{q}{d}{e}\r\n{' ' * self.padded}]{or_escaped})"
+        bare = rf"(?:{first}(?:[^{d}{e}\r\n]{or_escaped})*)?"
+        quoted = f"{q}(?:[^{q}{e}]|{q}{q}{or_escaped})*{q}" + (" ?" if strict else f" *{bare}")
+        return f"(?:{quoted}|{bare})" if q else bare
+
+
+def _coded(mark: str) -> str:
+    return f"\\x{ord(mark):02x}" if mark else ""
+
+
+def _replaced(data: bytes, pattern: str, replacement: str) -> pa.Buffer:
+    """By Arrow's RE2, which takes linear time and frees the GIL."""
+    binary = as_string(data).view(pa.large_binary())
+    return pc.replace_substring_regex(binary, f"(?s){pattern}", replacement)[0].as_buffer()
 
 
 def find_dialect(head: Lines, delimiter: str | None) -> Dialect:
-    """The dialect that best explains `head`."""
-    if delimiter is not None:
-        return _with_quoting(head, delimiter or NO_DELIMITER)
-    top = head.raw.lstrip()[: 2**14].decode(errors="replace").splitlines()[:MOST_TITLE_ROWS]
+    """Of the usual dialects under which `head` is a table, the one that CleverCSV scores best.
 
-    def names_text(line: str, mark: str) -> bool:
-        fields = [field.strip().strip("\"'") for field in line.split(mark)]
-        others = [field for field in fields if not is_text_name(field, head.options)]
-        return len(others) < len(fields) and all(count_words(field) <= 3 for field in others)
-
-    marks = [d for d in _DELIMITERS if d.encode() in head.raw and d != head.options.quote]
-    # A first line that names the text settles it, and irregular rows below are damage to report.
-    headed = [d for d in [NO_DELIMITER, *marks] if top and names_text(top[0], d)]
-    if headed and NO_DELIMITER not in headed:
-        return _best(head, [_with_quoting(head, mark) for mark in headed])
-    named = [d for d in marks if any(d in line and names_text(line, d) for line in top)]
-    tables = [_with_quoting(head, mark) for mark in named or marks]
-    tables = [dialect for dialect in tables if _is_table(head, dialect)]
-    # Two or three rows of prose may have equally many commas by chance.
-    tight = [d for d in tables if d.delimiter not in ",;" or Quotes(head.raw, d).spaced() <= 0.5]
-    if headed and not named:
-        tables = tight = [dialect for dialect in tight if dialect.delimiter != ","]
-    return _best(head, tight or tables or [_with_quoting(head, NO_DELIMITER)])
-
-
-def _is_table(head: Lines, dialect: Dialect) -> bool:
-    """Whether the rows are regular enough, since prose has commas too."""
-    rows = first_rows(head, dialect)
-    width = usual_width(rows)
-    regular = [len(row.fields) == width for row in rows]
-    if width < 2 or 2 * sum(regular) < len(rows):
-        return False
-    n_below_titles = len(rows) - regular.index(True)
-    return sum(regular) >= 0.9 * n_below_titles or Quotes(head.raw, dialect).spaced() <= 0.5
-
-
-def _best(head: Lines, dialects: list[Dialect]) -> Dialect:
-    """The first of those that give the most consistent rows."""
-    if len(dialects) == 1:
-        return dialects[0]
-    from clevercsv.detect_pattern import pattern_score  # Most files never need this slow import.
+    Its own search would cut a column of prose at the commas, and miss the quotes around it.
+    """
+    text = head.utf8().decode().strip("\r\n")
+    usual = [mark for mark in _DELIMITERS if mark in text and mark != head.options.quote]
+    # In prose, a space follows a comma or a semicolon.
+    first_line = re.sub("[,;] ", "", text.partition("\n")[0])
+    likely = [mark for mark in usual if mark in first_line]
+    if delimiter is None:
+        tables = _tables(head, likely) or _tables(head, usual)
+    else:
+        tables = _quotings(head, delimiter) if delimiter else []
+    if len(tables) < 2:
+        return (tables or _quotings(head, NO_DELIMITER))[0]
+    from clevercsv.detect_pattern import pattern_score  # The import takes a tenth of a second.
     from clevercsv.dialect import SimpleDialect
 
-    def score(dialect: Dialect) -> float:
-        data = Quotes(head.raw, dialect).unpadded() if dialect.padded else head.raw
-        text = data.decode(errors="replace").strip("\r\n")
-        return pattern_score(text, SimpleDialect(dialect.delimiter, dialect.quote, dialect.escape))
-
-    return max(dialects, key=score)
+    return max(tables, key=lambda one: pattern_score(text, SimpleDialect(*one[:3])))
 
 
-def _with_quoting(head: Lines, delimiter: str) -> Dialect:
-    """The best dialect that has this delimiter."""
+def _tables(head: Lines, delimiters: list[str]) -> list[Dialect]:
+    """The dialects under which the header names the text, or the rows are more alike than prose."""
+    tables = []
+    for dialect in (one for delimiter in delimiters for one in _quotings(head, delimiter)):
+        rows = dialect.first_rows(head)
+        width, first = usual_width(rows), rows[0].fields if rows else []
+        n_regular = sum(len(row.fields) == width for row in rows)
+        is_regular = width > 1 and n_regular >= (0.9 if dialect.padded else 0.5) * len(rows)
+        if has_text_name(first, head.options):
+            is_regular = len(first) > 1 or (is_regular and not dialect.padded)
+        tables += [dialect] * is_regular
+    return tables
 
-    def n_faulty(dialect: Dialect) -> int:
-        quotes = Quotes(head.raw, dialect)
-        return len(quotes.overrun) + len(quotes.unclosed) * head.is_last
 
-    quote, escape = head.options.quote, head.options.escape
-    usual = Dialect(delimiter, '"' if quote is None else quote, escape or "", padded=True)
-    usual = usual._replace(padded=delimiter != " " and Quotes(head.raw, usual).spaced() >= 0.9)
-    if escape is None and b'\\"' in head.raw:
-        faults = {d: n_faulty(d) for d in (usual, usual._replace(escape="\\"))}
-        usual = _best(head, [d for d in faults if faults[d] == min(faults.values())])
-    if quote is not None:
-        return usual
-    single, bare = usual._replace(quote="'"), usual._replace(quote="")
-    doubles, singles = Quotes(head.raw, usual), Quotes(head.raw, single)
-    # A few lines in apostrophes are speech; a column of them is quoting.
-    least = max(len(singles.outside("\n")), 8 * doubles.n_sound, 2 if head.is_last else 4)
-    if 2 * singles.n_sound >= least and not n_faulty(single):
-        return single
-    # Where most quotes are sound, the others are damage to report, not to read past.
-    may_be_bare = (n := n_faulty(usual)) and (4 * n >= doubles.n_sound or delimiter == "\t")
-    may_be_single = singles.n_sound > doubles.n_sound and not n_faulty(single)
-    best = _best(head, [*[bare] * bool(may_be_bare), usual, *[single] * may_be_single])
-    # TSV is often written unquoted, and then two stray quotes would swallow the rows between.
-    if delimiter == "\t" and best.quote:
-        widths = {len(row.fields) for row in first_rows(head, bare)}
-        multiline = [row for row in first_rows(head, best)[:100] if row.end > row.start + 1]
-        if multiline and len(widths) == 1 and widths != {1}:
-            raise InputError(
-                f"{head.place(multiline[0].start)}: a quote here may open a field of several "
-                f"lines, or be part of the text; set {option('quote')} to '\"' or to 'none'"
-            )
-    return best
+def _quotings(head: Lines, delimiter: str) -> list[Dialect]:
+    """The first way of quoting that `head` keeps to, or else those that are left."""
+    quote, escape, data, d = head.options.quote, head.options.escape, head.raw, _coded(delimiter)
+    usual = Dialect(delimiter, '"' if quote is None else quote, escape or "")
+    spaced = [row[1][:1] == " " for row in islice(usual.reader(head), 50) if row[1:]]
+    usual = usual._replace(padded=sum(spaced) > 0.8 * len(spaced))
+    n_sound = usual.sound_size(data)
+    has_quoted = re.search(f'[{d}\n] ?"'.encode(), b"\n" + data[:n_sound])
+    ways = [usual, usual._replace(escape="\\" if escape is None else escape)]
+    # Apostrophes around a field are speech, unless they protect something or the next has them too.
+    if quote is None and re.search(f"[{d}\n]'[^']*({d}|''|'{d}')".encode(), b"\n" + data):
+        ways.insert(len(ways) if has_quoted else 0, usual._replace(quote="'"))
+    for way in ways:
+        rest = data[n_sound if way == usual else way.sound_size(data) :]
+        if not rest or not (head.is_last or way.row_end(rest)):  # The head may end within a field.
+            return [way]
+    # TSV is often written unquoted. Elsewhere, a fault below sound quotes is damage to report.
+    may_be_bare = quote is None and (delimiter == "\t" or not has_quoted)
+    return [usual._replace(quote=""), usual] if may_be_bare else [usual]

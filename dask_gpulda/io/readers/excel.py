@@ -15,11 +15,11 @@ from typing import Any
 import pyarrow as pa
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.columns import TEXT, count_words, is_text_name, listed, match, require
+from dask_gpulda.io.columns import TEXT, count_words, has_text_name, listed, match, require
 from dask_gpulda.io.decoding import HARMLESS
 from dask_gpulda.io.filters import Filter
 from dask_gpulda.io.options import option
-from dask_gpulda.io.readers.header import MOST_TITLE_ROWS, Row, filled_rows, find_header
+from dask_gpulda.io.readers.header import HEAD_ROWS, MOST_TITLE_ROWS, Row, filled_rows, find_header
 from dask_gpulda.io.spans import Reader, Span
 
 #: Excel's own limit.
@@ -45,7 +45,7 @@ class ExcelReader(Reader):
             if (sheet := self._sheet(workbook)) is None:
                 return pa.table({})
             rows = self._rows(sheet)
-            if not (head := list(islice(rows, 200))):
+            if not (head := list(islice(rows, HEAD_ROWS))):
                 return pa.table({})
             # The table need not start in column A, and a stray note may stand far to its right.
             used = sorted({i for row in head for i in compress(count(), row.fields)})
@@ -111,7 +111,7 @@ class ExcelReader(Reader):
     def _promise(self, head: list[Row]) -> tuple[bool, bool]:
         """Whether a sheet names a text column, and whether it is a table that has prose."""
         filled = [list(filter(None, row.fields)) for row in head]
-        names_text = any(is_text_name(cell, self.options) for cell in chain(*filled))
+        names_text = has_text_name(chain(*filled), self.options)
         n_words = statistics.mean(max(map(count_words, cells)) for cells in filled)
         return names_text, n_words > 3 and statistics.median(map(len, filled)) > 1
 

@@ -1,17 +1,17 @@
 """JSON Lines, and a JSON array of records.
 
-Arrow parses records that are alike. The `json` module parses the rest: an array, bare strings, and
-keys that change their type or their spelling.
+Arrow parses records that are alike. It refuses an array, bare strings and a key that changes its
+type, which the `json` module parses, five times as slowly.
 """
 
 from __future__ import annotations
 
 import contextlib
-import itertools
 import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -30,15 +30,6 @@ _DECODER = json.JSONDecoder(strict=False)
 _BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff]+|(?://|#)[^\n]*)*")
 #: A field can be named down to so many objects within a record.
 _DEEPEST = 16
-#: The Python types that a column of each type takes.
-_ACCEPTED: dict[pa.DataType, set[type]] = {
-    pa.int64(): {int},
-    pa.float64(): {int, float},
-    pa.bool_(): {bool},
-    TOKENS: {list},
-}
-
-JsonObject = dict[str, Any]
 
 
 class JsonReader(LineReader):
@@ -50,13 +41,14 @@ class JsonReader(LineReader):
         return Body(0, _parse)
 
     def sample(self) -> pa.Table:
-        if multiline := self._is_multiline():
+        is_multiline = self._is_multiline()
+        if is_multiline:
             head = first_bytes(self.file, self.options, 2**24)
         else:
             head = first_lines(self.file, self.options, size=2**20)
-        records = list[JsonObject]()
+        records = list[dict[str, Any]]()
         try:
-            records.extend(itertools.islice(_records(head, multiline), 5000))
+            records.extend(islice(_records(head, is_multiline), 5000))
         except InputError:
             # The sample may end in the middle of a record. A true mistake is met again on reading.
             if not records:
@@ -75,14 +67,14 @@ class JsonReader(LineReader):
         size = len(whole.raw) if whole.is_last else self.options.max_whole_size + 1
         advice = "write one record a line (JSON Lines) instead"
         self.options.check_read_whole(self.file.url, "a JSON array", size, advice)
-        return _table(whole, list(_records(whole, in_arrays=True)), schema)
+        return _table(whole, list(_records(whole, is_multiline=True)), schema)
 
     def _is_multiline(self) -> bool:
         """Whether the file is an array, or records of several lines each."""
         head = first_bytes(self.file, self.options, 2**19).raw.decode(errors="replace")
         line, _, rest = _BETWEEN_VALUES.sub("", head, count=1).partition("\n")
         if not line.startswith("["):
-            return line.strip() == "{"
+            return line.startswith("{") and bool(rest) and not line.rstrip(", \r").endswith("}")
         # Lines that are lists of words are the only JSON Lines that start like an array.
         is_words = line.rstrip().endswith("]") and not re.match(r"\[\s*[\[{]", line)
         return not is_words or (not rest.strip() and self.file.extension == ".json")
@@ -90,99 +82,82 @@ class JsonReader(LineReader):
 
 def _parse(lines: Lines, schema: pa.Schema) -> pa.Table:
     data = lines.utf8()
-    # Arrow before 27 crashes on a line that is a bare null.
-    if not (re.match(rb"\s*null", data) or _count(data, r"\n\s*null")):
+    if not re.match(rb"\s*null", data):  # That would crash Arrow before 27.
         with contextlib.suppress(pa.ArrowException):
+            parts = [pa.schema([_nested(field)]) for field in schema]
             table = pyarrow.json.read_json(
                 pa.py_buffer(data),
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
                 pyarrow.json.ParseOptions(
-                    explicit_schema=pa.schema(_nested(list(schema))),
+                    explicit_schema=pa.unify_schemas(parts, promote_options="permissive"),
                     unexpected_field_behavior="ignore",
                 ),
             )
-            table.validate(full=True)
             table = flattened(table).select(schema.names)
-            lacks_text = table[0].null_count == len(table)
-            if not lacks_text and all(_is_complete(table[n], n, data) for n in schema.names):
+            gapped = [name for name in schema.names if table[name].null_count]
+            if table[0].null_count < len(table) and not any(_is_respelt(n, data) for n in gapped):
                 return table.cast(schema)
-    return _table(lines, list(_records(lines, in_arrays=False)), schema)
+    return _table(lines, list(_records(lines, is_multiline=False)), schema)
 
 
-def _count(data: bytes, pattern: str) -> int:
-    return pc.count_substring_regex(as_string(data), pattern)[0].as_py()
+def _nested(field: pa.Field) -> pa.Field:
+    """The field as Arrow's parser takes it: `user.name` within `user`, and no large lists."""
+    parent, dot, rest = field.name.partition(".")
+    if dot:
+        return pa.field(parent, pa.struct([_nested(field.with_name(rest))]))
+    return field.with_type(pa.list_(TEXT)) if field.type == TOKENS else field
 
 
-def _nested(fields: list[pa.Field]) -> list[pa.Field]:
-    """The fields as Arrow's parser takes them: `user.name` within `user`, and no large lists."""
-    outer, inner = [], defaultdict(list)
-    for field in fields:
-        parent, dot, rest = field.name.partition(".")
-        if dot:
-            inner[parent].append(field.with_name(rest))
-        else:
-            outer.append(field.with_type(pa.list_(TEXT)) if field.type == TOKENS else field)
-    if inner.keys() & {field.name for field in outer}:
-        raise pa.ArrowNotImplementedError(
-            "an object cannot be both kept whole and read by its keys"
-        )
-    return outer + [pa.field(name, pa.struct(_nested(own))) for name, own in inner.items()]
+def _is_respelt(name: str, data: bytes) -> bool:
+    """Whether a key of `name` is also there in another spelling, which Arrow passes over."""
+
+    def count(pattern: str) -> int:
+        return pc.count_substring_regex(as_string(data), rf'{pattern}"\s*:')[0].as_py()
+
+    gap = r"[\s_-]*"
+    loose = {key: gap.join(["", *map(re.escape, fold(key)), ""]) for key in name.split(".")}
+    return any(count(f'(?i)[".]{loose[key]}') != count(f'"{re.escape(key)}') for key in loose)
 
 
-def _is_complete(column: pa.ChunkedArray, name: str, data: bytes) -> bool:
-    """Whether no null stands for a key that is there, but is spelt another way."""
-    for key in name.split(".") if column.null_count else ():
-        loose = r"[\s_-]*".join(["", *map(re.escape, fold(key)), ""])
-        if _count(data, rf'(?i)[".]{loose}"\s*:') != _count(data, rf'"{re.escape(key)}"\s*:'):
-            return False
-    return True
-
-
-def _records(lines: Lines, in_arrays: bool) -> Iterator[JsonObject]:
-    """The values that follow one another in `lines`, or in the arrays that do."""
-    text, end, is_open = lines.utf8().decode(), 0, False
-    while (gap := _BETWEEN_VALUES.match(text, end)) and gap.end() < len(text):
-        if in_arrays and text[gap.end()] == "[]"[is_open]:
-            is_open, end = not is_open, gap.end() + 1
-            continue
-        try:
-            value, end = _DECODER.raw_decode(text, gap.end())
-        except (ValueError, RecursionError) as error:
-            place = lines.place(text.count("\n", 0, gap.end()))
-            reason = getattr(error, "msg", "a value is too deep or too long")
-            raise InputError(f"{place} is not valid JSON: {reason}") from None
-        yield value if isinstance(value, dict) else {"text": value}
+def _records(lines: Lines, is_multiline: bool) -> Iterator[dict[str, Any]]:
+    """The values of each line, or else those that follow one another, in arrays or not."""
+    whole, is_open = lines.utf8().decode(), False
+    for number, text in enumerate([whole] if is_multiline else whole.split("\n")):
+        end = 0
+        while (gap := _BETWEEN_VALUES.match(text, end)) and gap.end() < len(text):
+            if is_multiline and text[gap.end()] == "[]"[is_open]:
+                is_open, end = not is_open, gap.end() + 1
+                continue
+            try:
+                value, end = _DECODER.raw_decode(text, gap.end())
+            except (ValueError, RecursionError) as error:
+                place = lines.place(number + text.count("\n", 0, gap.end()))
+                reason = getattr(error, "msg", "a value is too deep or too long")
+                raise InputError(f"{place} is not valid JSON: {reason}") from None
+            yield value if isinstance(value, dict) else {"text": value}
     if is_open:
         raise InputError(f"{lines.file.url}: the JSON array is never closed")
 
 
-def _sample(records: list[JsonObject]) -> pa.Table:
+def _sample(records: list[dict[str, Any]]) -> pa.Table:
+    """The first values of each key that are not null, in the type that holds all its values."""
     values = defaultdict[str, list[Any]](list)
     for record in records:
         for name, value in _entries(record):
             values[name] += [value] * (value is not None)
-    fields: dict[str, pa.Field] = {}
     outer = {key for record in records for key in record}
+    fields, columns, n_rows = dict[str, pa.Field](), [], min(len(records), 200)
     for key in sorted(values, key=lambda key: key not in outer)[:1000]:
         # One spelling of a key stands for the others, unless they meet in a record.
         other = match(key, fields, None)
         if not other or any(key in record and other in record for record in records):
-            fields[key] = pa.field(
-                key, _type_of(values[key]), metadata=None if key in outer else INNER
-            )
-    # A column's first values that are not null, so that the type of none of them is in doubt.
-    n_rows = min(len(records), 200)
-    columns = [
-        _column(
-            (values[name][:n_rows] + [None] * n_rows)[:n_rows],
-            TEXT if field.type == NESTED else field.type,
-        )
-        for name, field in fields.items()
-    ]
-    return pa.table(columns, names=list(fields)).cast(pa.schema(fields.values()))
+            kind = _type_of(values[key])
+            fields[key] = pa.field(key, kind, metadata=None if key in outer else INNER)
+            columns.append(_column((values[key] + [None] * n_rows)[:n_rows], kind))
+    return pa.table(columns, schema=pa.schema(fields.values()))
 
 
-def _entries(record: JsonObject, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _entries(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """A record's values by name, with those of its objects as `user.name`."""
     for key, value in record.items():
         yield prefix + key, value
@@ -191,23 +166,21 @@ def _entries(record: JsonObject, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _type_of(values: list[Any]) -> pa.DataType:
-    kinds = set(map(type, values))
-    if not kinds:
-        return pa.null()
-    if kinds <= {list, dict}:
-        words = kinds == {list} and all(isinstance(word, str) for v in values for word in v)
+    if values and all(isinstance(value, list | dict) for value in values):
+        words = all(isinstance(v, list) and set(map(type, v)) <= {str} for v in values)
         return TOKENS if words else NESTED
-    if any(type(value) is int and abs(value) >= 2**63 for value in values):
+    try:
+        return TEXT if str in map(type, values) else pa.array(values).type
+    except (pa.ArrowException, OverflowError):
         return TEXT
-    return next((kind for kind, taken in _ACCEPTED.items() if kinds <= taken), TEXT)
 
 
-def _table(lines: Lines, records: list[JsonObject], schema: pa.Schema) -> pa.Table:
+def _table(lines: Lines, records: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
     url, columns = lines.file.url, []
     for field in schema:
         try:
             columns.append(_column(_values(records, field.name, url), field.type))
-        except (pa.ArrowException, OverflowError, TypeError) as error:
+        except (pa.ArrowException, OverflowError) as error:
             raise InputError(
                 f"{lines.place()} or below: {field.name!r} is not {field.type}, as it is in the "
                 f"first records ({error}); give the key one type throughout"
@@ -222,7 +195,7 @@ def _table(lines: Lines, records: list[JsonObject], schema: pa.Schema) -> pa.Tab
     return pa.table(columns, schema=schema)
 
 
-def _values(records: list[JsonObject], name: str, url: str) -> list[Any]:
+def _values(records: list[dict[str, Any]], name: str, url: str) -> list[Any]:
     """Each record's value for `name`, however the record spells it."""
     shapes = list(map(tuple, records))
     key_of: dict[Any, Any] = {shape: match(name, shape, url) for shape in set(shapes)}
@@ -236,14 +209,11 @@ def _values(records: list[JsonObject], name: str, url: str) -> list[Any]:
 
 
 def _column(values: list[Any], kind: pa.DataType) -> pa.Array:
-    if kind == TEXT:
-        values = [
-            v if isinstance(v, str | None) else json.dumps(v, ensure_ascii=False) for v in values
-        ]
-    elif wrong := [v for v in values if v is not None and type(v) not in _ACCEPTED.get(kind, ())]:
-        raise TypeError(f"one is {json.dumps(wrong[0]):.60}")
-    try:
-        return pa.array(values, kind)
+    if kind in (TEXT, NESTED):
+        dumps = json.JSONEncoder(ensure_ascii=False).encode
+        values = [value if isinstance(value, str | None) else dumps(value) for value in values]
+    try:  # Given a type of numbers, Arrow would cut 1.5 to 1, which its cast refuses to.
+        return pa.array(values, kind if kind == TEXT else None).cast(kind)
     except UnicodeEncodeError:  # Half an emoji, as in a text that was cut short, becomes U+FFFD.
         whole = re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(values, ensure_ascii=False))
-        return pa.array(json.loads(whole), kind)
+        return _column(json.loads(whole), kind)
