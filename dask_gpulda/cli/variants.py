@@ -154,6 +154,7 @@ def predict(
         if not hasattr(lda, "classes_"):
             raise InputError(f"{source.model} has no labels; fit it with --labels")
         labels = suggestions(lda, corpus, lda._predictor)
+        labels = labels.rename(columns={name: f"predicted_{name}" for name in keep or []})
         rows = write_shares(labels, out, columns=corpus.columns, model=lda, **writing)
     event("written", f"Wrote {rows:,} rows to {out}", rows=rows)
 
@@ -174,6 +175,8 @@ def coefficients(
     """List how each topic's prior depends on the covariates, by a model with --formula."""
     import pandas as pd
 
+    from dask_gpulda.findings.formula import columns_of
+
     lda = models.load(model, None, common.storage_options)
     if not hasattr(lda, "coef_"):
         raise InputError(f"{model} has no covariates; fit it with --formula")
@@ -182,6 +185,8 @@ def coefficients(
         if wrong := [text for text in at if "=" not in text]:
             raise InputError(f"--at must look like party=D, not {wrong[0]!r}")
         row = {column: value for column, _, value in (text.partition("=") for text in at)}
+        if others := sorted(row.keys() - columns_of(lda.formula)):
+            raise InputError(f"--at names {others[0]!r}, which is not in {lda.formula!r}")
         table["share"] = lda.prior(row).to_numpy()[0]
     else:
         table = table.merge(lda.coef_.index.to_frame(index=False), how="cross")

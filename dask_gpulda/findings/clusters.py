@@ -43,5 +43,5 @@ def warn_if_few(n_clusters: int) -> None:
         warnings.warn(
             f"there are only {n_clusters} cluster(s), so standard errors are rough and intervals "
             "wide",
-            stacklevel=2,
+            stacklevel=1,
         )

@@ -14,9 +14,8 @@ from dask_gpulda.model.dates import DistinctValues, is_missing, on_own_clock, pa
 _YEAR = np.timedelta64(31_556_952, "s")
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 #: A code such as 007 is no number.
-_NUMBER_OR_DATE = (
-    r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|\d{4}-\d\d-\d\d(?:[T ].*)?"
-)
+_NUMBER = r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_DATE = r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)(?:[T ].*)?"
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d:?\d\d)$"
 
 
@@ -35,7 +34,7 @@ def is_category(values: pd.Series) -> bool:
     if values.dtype.kind in "biufm" or infer_dtype(values) in _NUMBERS or is_dates(values):
         return False
     labels = pd.Series(as_labels(values)[1], dtype="string")
-    return not (labels.str.fullmatch(_NUMBER_OR_DATE) | is_missing(labels)).all()
+    return not (labels.str.fullmatch(f"(?:{_NUMBER}|{_DATE})") | is_missing(labels)).all()
 
 
 def as_labels(values: pd.Series) -> tuple[np.ndarray, list[str]]:

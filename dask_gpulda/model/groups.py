@@ -92,11 +92,23 @@ def items_of(value: Any) -> list[Any]:
 def numbered(keys: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
     """The number of each row's group, and the groups in that order."""
     try:
-        group = keys.groupby(list(keys), dropna=False, observed=True).ngroup().to_numpy()
+        by = [key for _, column in keys.items() for key in _sort_keys(column)]
+        group = keys.groupby(by, dropna=False, observed=True).ngroup().to_numpy()
     except TypeError as error:
         raise InputError(f"documents cannot be grouped by {list(keys)}: {error}") from error
     _, firsts = np.unique(group, return_index=True)
     return group, keys.iloc[firsts].reset_index(drop=True)
+
+
+def _sort_keys(column: pd.Series) -> list[pd.Series]:
+    """Numbers that are text, as CSV has them, sort by their value."""
+    if not pd.api.types.is_string_dtype(column.dtype):
+        return [column]
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    numbers = pd.to_numeric(np.asarray(distinct, object), errors="coerce").astype(float)
+    return (
+        [column] if np.isnan(numbers).all() else [pd.Series(numbers[codes], column.index), column]
+    )
 
 
 def index_of(keys: pd.DataFrame) -> pd.Index:

@@ -96,11 +96,12 @@ def classes_of(frame: Any) -> list[Label]:
 
 def label_rows(classes: list[Label], frame: pd.DataFrame) -> sparse.csr_matrix:
     """A row for each document, as `sampling/labels.py` describes them."""
-    column_of = {label: column for column, label in enumerate(classes)}
+    # Labels go by their spelling, since a CSV file has 7 as text.
+    column_of = {str(label): column for column, label in enumerate(classes)}
     codes, cells = distinct_cells(frame)
     try:
         rows = [
-            [*sorted({column_of[label] for label in own}), len(classes)] if own else []
+            [*sorted({column_of[str(label)] for label in own}), len(classes)] if own else []
             for own in cells
         ]
     except KeyError as error:

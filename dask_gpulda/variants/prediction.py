@@ -114,7 +114,7 @@ class _Hits(Question):
         codes, cells = distinct_cells(partition.frame("labels", documents))
         guesses = self.predictor.labels(to_host(documents.shares)).tolist()
         pairs = [(guess, cells[code]) for guess, code in zip(guesses, codes, strict=True)]
-        n_right = sum(guess in own for guess, own in pairs)
+        n_right = sum(str(guess) in map(str, own) for guess, own in pairs)
         return np.array([n_right, sum(bool(own) for _, own in pairs)])
 
     def merge(self, answers: Sequence[np.ndarray]) -> np.ndarray:

@@ -46,6 +46,18 @@ def test_a_labelled_model_suggests_labels_and_takes_updates(folder, tmp_path):
     assert LDA.load(tmp_path / "m").word_topic_.sum() == 2 * 390
 
 
+def test_a_kept_column_may_be_called_label(folder, tmp_path):
+    table, out = tmp_path / "posts.csv", tmp_path / "labels.csv"
+    pd.DataFrame({"text": documents(4), "label": "old"}).to_csv(table, index=False)
+    command("predict", folder / "tagged", table, "--keep=label", "--out", out)
+    assert pd.read_csv(out).columns.tolist() == ["label", "predicted_label", "probability"]
+
+
+def test_at_refuses_a_column_that_the_formula_lacks(folder):
+    at = "--at=desk=food", "--at=year=2003", "--at=yaer=2004"
+    assert "'yaer'" in command("coefficients", folder / "varied", *at, code=2).output
+
+
 def test_transform_reads_the_formulas_columns_where_a_file_has_them(folder, tmp_path):
     lda, table = CovariateLDA.load(folder / "varied"), pd.read_csv(folder / "posts.csv").drop(3)
     assert (lda.coef_scale, lda.topic_names_[0]) == (2, "Space")

@@ -74,6 +74,13 @@ def test_what_is_missing_among_groups_of_dates_is_missing_in_a_formula(column):
     np.testing.assert_allclose(found, [2024, np.nan, np.nan, 2025], atol=0.01)
 
 
+def test_text_that_is_all_dates_is_not_taken_for_categories():
+    design = learn_design("day", pd.DataFrame({"day": ["2024/1/31", "2025/1/31"]}))
+    assert design.names == ["Intercept", "day"]
+    with pytest.raises(InputError, match="can be given its format"):
+        learn_design("day", pd.DataFrame({"day": ["01/02/2024", "03/02/2024"]}))
+
+
 def test_a_date_with_a_format_is_on_its_writers_clock():
     frame = pd.DataFrame({"sent": ["31.01.2024 23:00 -0500", None, "01.02.2024 01:00 +0900"]})
     design = learn_design("month(date(sent, '%d.%m.%Y %H:%M %z'))", frame)

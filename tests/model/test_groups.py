@@ -182,3 +182,11 @@ def test_each_heading_of_shares_by_group_is_distinct():
     assert list(table) == ["desk", "documents", "without_topic", "documents (0)", "desk (1)"]
     with pytest.raises(InputError, match="several columns called 'desk'"):
         lda.shares_by(["documents"], desks[["desk", "desk"]])
+
+
+@pytest.mark.parametrize("n_partitions", [1, 3])
+def test_numbers_that_are_text_come_in_the_order_of_numbers(n_partitions):
+    frame = pd.DataFrame({"text": "tide", "stars": ["10", "n/a", "2", None, "1", "02"]})
+    frame = dd.from_pandas(frame, n_partitions)
+    found = LDA.from_topic_word([[1, 0]], ["tide", "oven"]).shares_by(frame.text, frame.stars)
+    assert found.index.fillna("").tolist() == ["1", "02", "2", "10", "n/a", ""]

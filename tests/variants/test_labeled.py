@@ -30,6 +30,13 @@ def tagged():
     return make(2, 1).fit(TEXTS, LABELS)
 
 
+def test_a_label_is_the_same_as_a_number_and_as_text():
+    numbers = [7, 10, 2] * 30
+    lda = make().fit(TEXTS, numbers).partial_fit(texts(90, seed=1), list(map(str, numbers)))
+    assert lda.classes_.tolist() == [2, 7, 10]
+    assert lda.score(TEXTS, list(map(str, numbers))) == 1
+
+
 def test_topics_belong_to_their_labels_and_bear_their_names(tagged):
     assert tagged.classes_.tolist() == NAMES
     assert tagged.topic_labels_ == [name for name in NAMES for _ in range(2)] + [None]
