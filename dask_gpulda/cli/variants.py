@@ -154,8 +154,10 @@ def predict(
         if not hasattr(lda, "classes_"):
             raise InputError(f"{source.model} has no labels; fit it with --labels")
         labels = suggestions(lda, corpus, lda._predictor)
-        labels = labels.rename(columns={name: f"predicted_{name}" for name in keep or []})
-        rows = write_shares(labels, out, columns=corpus.columns, model=lda, **writing)
+        kept = corpus.columns
+        if kept is not None:
+            kept = kept.rename(columns={name: f"kept_{name}" for name in labels.columns})
+        rows = write_shares(labels, out, columns=kept, model=lda, **writing)
     event("written", f"Wrote {rows:,} rows to {out}", rows=rows)
 
 

@@ -50,7 +50,7 @@ def test_a_kept_column_may_be_called_label(folder, tmp_path):
     table, out = tmp_path / "posts.csv", tmp_path / "labels.csv"
     pd.DataFrame({"text": documents(4), "label": "old"}).to_csv(table, index=False)
     command("predict", folder / "tagged", table, "--keep=label", "--out", out)
-    assert pd.read_csv(out).columns.tolist() == ["label", "predicted_label", "probability"]
+    assert pd.read_csv(out).columns.tolist() == ["kept_label", "label", "probability"]
 
 
 def test_at_refuses_a_column_that_the_formula_lacks(folder):
