@@ -71,7 +71,7 @@ def test_pieces_cover_each_token_once_and_with_few_topics_only_long_documents_re
     seed, n, length, few
 ):
     part = scan([zipfian(20, 50, length, seed)], 50, "gibbs", "cpu")
-    slots, edges = cuts.number_by_block(cuts.word_blocks(part.frequency, n), n)
+    slots, edges = cuts.number_by_block(cuts.word_blocks(part.sums.frequency, n), n)
     chunk = make_chunk(part.cells, np.diff(part.ends), 0, slots, edges)
     settings = Settings("cpu", "gibbs", batches.FEW_TOPICS + (not few), 50, 0, edges)
     tokens = make_sampler(settings).prepare(chunk)

@@ -30,7 +30,7 @@ class Bench:
     def __init__(self, device, method, counts, n_topics, n_blocks=1):
         n_words, self.xp = counts.shape[1], twin(device).xp
         part = scan([counts], n_words, method, "cpu")
-        blocks = cuts.word_blocks(part.frequency, n_blocks)
+        blocks = cuts.word_blocks(part.sums.frequency, n_blocks)
         self.slots, self.edges = cuts.number_by_block(blocks, n_blocks)
         self.sampler = make_sampler(Settings(device, method, n_topics, n_words, 0, self.edges))
         chunk = make_chunk(part.cells, np.diff(part.ends), 0, self.slots, self.edges)
