@@ -15,13 +15,10 @@ TREES = {
 
 
 def test_a_class_name_has_one_meaning():
-    """Twins share their names, and every method's twin is a `Sampler`.
-
-    The tuples in `cpu/frozen.py` keep their names: Numba cannot read a cache that has an old one.
-    """
+    """Twins share their names, and every method's twin is a `Sampler`."""
     homes = defaultdict(set)
     for module, tree in TREES.items():
-        for node in tree.body if module != "dask_gpulda.cpu.frozen" else ():
+        for node in tree.body:
             if isinstance(node, ast.ClassDef) and node.name != "Sampler":
                 homes[node.name.lstrip("_")].add(module.replace(".gpu", ".cpu"))
     assert {name: sorted(found) for name, found in homes.items() if len(found) > 1} == {}

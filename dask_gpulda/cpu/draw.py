@@ -9,17 +9,23 @@ from dask_gpulda.cpu.simd import LANES, U64, choose, inlined
 
 @inlined
 def padded(n_topics: int) -> int:
-    """The width of a row of weights or sums: whole vectors."""
-    return -(-n_topics // LANES) * LANES
+    """The width of a row of weights: whole vectors. Its lanes' totals lie so far into its sums."""
+    return (n_topics + (LANES - 1)) & -LANES
 
 
 @inlined
 def topic_in_lane(sums: np.ndarray, first: int, width: int, lane: int, rest: np.float32) -> int:
-    """The topic that `pick_lane` hit, in the sums from `first`. Rounding can pass the last one."""
-    topic, n_left = U64(lane), U64(width >> 4)
-    while n_left > U64(1):
+    """The topic that lies `rest` into a lane of the sums at `first`. Rounding can pass the last."""
+    at, n_left = first + U64(lane), width >> U64(4)
+    while n_left > U64(8):
         half = n_left >> U64(1)
-        further = topic + half * U64(LANES)
-        topic = choose(sums[U64(first) + further - U64(LANES)] <= rest, further, topic)
+        further = at + half * U64(LANES)
+        at = choose(sums[further] <= rest, further, at)
         n_left -= half
-    return topic
+    # Steps that change nothing cost less than the branch that would skip them.
+    for _ in range(3):
+        half = n_left >> U64(1)
+        further = at + half * U64(LANES)
+        at = choose(sums[further] <= rest, further, at)
+        n_left -= half
+    return at - first

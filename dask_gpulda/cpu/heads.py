@@ -10,9 +10,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from dask_gpulda.cpu.simd import LANES, U64, lanes_above, trailing_zeros
+from dask_gpulda.cpu.simd import LANES, U64, kernel, lanes_above, trailing_zeros
 
 Vector = np.ndarray
 
@@ -23,12 +22,11 @@ _SHORT_HEAD = 256
 #: root of the number of topics, and is 1 at this many.
 _ONE_TRIAL_AT = 4096
 
-#: The columns of `Heads.by_word`.
-FIRST, SIZE, FLOOR = range(3)
+#: Where a word's entries begin, how many there are, and its floor.
+_HEAD = np.dtype([("first", U64), ("floor", np.int32), ("n_entries", np.uint32)], align=True)
 
 
 class Heads(NamedTuple):
-    #: For each word, where its entries begin, how many there are, and its floor.
     by_word: Vector
     #: An entry is a topic, and by how much the word's count in it passes the floor.
     topics: Vector
@@ -41,21 +39,30 @@ def room_for_heads(word_topic: Vector) -> Heads:
     A whole vector is read past the end of a head, so every topic must be a valid one.
     """
     size = word_topic.size + LANES
-    by_word = np.empty((len(word_topic), 3), np.int64)
-    return Heads(by_word, np.zeros(size, np.uint16), np.empty(size, np.float32))
+    by_word = np.zeros(len(word_topic), _HEAD)
+    return Heads(by_word, np.zeros(size, np.uint16), np.empty(size, np.int32))
 
 
-@njit(nogil=True, cache=True)
-def find_heads(thread: int, n_threads: int, word_topic: Vector, heads: Heads) -> None:
-    """Fill in the heads of this thread's share of the words."""
+@kernel
+def mark_words(pieces: Vector, words: Vector, first_word: int, marks: Vector) -> None:
+    for piece in range(len(pieces)):
+        for token in range(U64(pieces[piece, 1]), U64(pieces[piece, 2])):
+            marks[U64(words[token] - first_word)] = True
+
+
+@kernel
+def fill_heads(
+    thread: int, n_threads: int, word_topic: Vector, wanted: Vector, heads: Heads
+) -> None:
+    """Make the heads of this thread's share of the `wanted` words."""
     by_word, topics, excess = heads
-    n_words, n_topics = word_topic.shape
+    n_topics = word_topic.shape[1]
     floor_share = np.sqrt(n_topics / _ONE_TRIAL_AT) / n_topics
     in_vectors = n_topics // LANES * LANES
-    first_word = thread * n_words // n_threads
-    end = first_word * n_topics
-    for word in range(first_word, (thread + 1) * n_words // n_threads):
-        first, floor = end, 0
+    first_wanted = thread * len(wanted) // n_threads
+    end = first_wanted * n_topics
+    for place in range(first_wanted, (thread + 1) * len(wanted) // n_threads):
+        word, first, floor = wanted[place], end, 0
         for attempt in range(2):
             end, total = first, 0
             for start in range(0, in_vectors, LANES):
@@ -74,4 +81,5 @@ def find_heads(thread: int, n_threads: int, word_topic: Vector, heads: Heads) ->
             if attempt or end - first <= _SHORT_HEAD or total * floor_share < 1:
                 break
             floor = int(total * floor_share)
-        by_word[word, FIRST], by_word[word, SIZE], by_word[word, FLOOR] = first, end - first, floor
+        head = by_word[word]
+        head.first, head.floor, head.n_entries = first, floor, end - first

@@ -11,41 +11,54 @@ import numpy as np
 from numba import njit
 
 from dask_gpulda.cpu.draw import padded, topic_in_lane
-from dask_gpulda.cpu.frozen import Corpus, Factors, Model
+from dask_gpulda.cpu.frozen import FrozenBlock, FrozenChunk
 from dask_gpulda.cpu.gibbs import BlockSweep, Gibbs
 from dask_gpulda.cpu.prior_rows import Prior, count_tables, fixed_point
-from dask_gpulda.cpu.simd import (
-    LANES,
-    U64,
-    aligned_zeros,
-    atomic_add,
-    inlined,
-    lane_sums,
-    pick_lane,
+from dask_gpulda.cpu.seats import (
+    Seats,
+    empty_seats,
+    move,
+    settle,
+    still_seated,
+    take_pieces,
+    throw,
+    weight_without,
 )
+from dask_gpulda.cpu.simd import LANES, U64, inlined, kernel, lane_sums
 from dask_gpulda.cpu.threads import Threads
 from dask_gpulda.sampling.batches import BatchedTokens
 from dask_gpulda.sampling.labels import DocumentKind, Labeled, Labels
 from dask_gpulda.sampling.methods import topic_type
 from dask_gpulda.sampling.prior_values import Priors
-from dask_gpulda.sampling.random import below, subkey, uniform
+from dask_gpulda.sampling.random import below, subkey
 
 F32 = np.float32
 Vector = np.ndarray
 
-#: The pieces that a thread samples side by side, as in `dense.py`.
-_SEATS = 8
 
+class _Lists(NamedTuple):
+    """Seats whose rows are by place, and more rows like those."""
 
-class _Listed(NamedTuple):
-    """The seats' documents, each with a stretch of the first three, by place."""
-
+    seats: Seats
     topics: Vector
-    doc_topic: Vector
-    weights: Vector
-    #: By topic.
-    alpha: Vector
+    word_counts: Vector
     scale: Vector
+    scale_without: Vector
+    #: By topic, for the document that was listed last.
+    place_of: Vector
+
+
+def _empty_lists(most_allowed: int, n_topics: int) -> _Lists:
+    seats = empty_seats(most_allowed)
+    size = len(seats.weights)
+    return _Lists(
+        seats=seats,
+        topics=np.empty(size, np.uint32),
+        word_counts=np.empty(size, np.int32),
+        scale=np.empty(size, F32),
+        scale_without=np.empty(size, F32),
+        place_of=np.empty(n_topics, np.uint16),
+    )
 
 
 @inlined
@@ -63,35 +76,33 @@ def _list_topics(allowed: Vector, labels: Labels, doc: int) -> int:
 
 
 @inlined
-def _reweigh(seats: _Listed, at: int) -> None:
-    topic = seats.topics[at]
-    seats.weights[at] = (F32(seats.doc_topic[at]) + seats.alpha[topic]) * seats.scale[topic]
-
-
-@inlined
-def _take_seat(
-    seats: _Listed, first: int, piece: Vector, corpus: Corpus, labels: Labels, place_of: Vector
-) -> int:
-    """List and count a document's topics from `first` on, and return their number.
+def _list_document(
+    lists: _Lists, seat: int, chunk: FrozenChunk, block: FrozenBlock, labels: Labels, alpha: Vector
+) -> None:
+    """List, count and weigh the topics of the seat's document.
 
     Until a token of the piece is drawn, `drawn` holds the place of its old topic.
     """
-    doc, start, end, long_row = piece[0], piece[1], piece[2], piece[3]
-    size = _list_topics(seats.topics[first:], labels, doc)
-    for place in range(U64(size)):
-        topic = seats.topics[first + place]
-        place_of[topic] = place
-        seats.doc_topic[first + place] = corpus.long_counts[long_row, topic] if long_row >= 0 else 0
+    seats, place_of = lists.seats, lists.place_of
+    hand = seats.hands[0]
+    doc, long_row, first = hand.doc[seat], hand.long_row[seat], hand.first[seat]
+    size = _list_topics(lists.topics[first:], labels, doc)
+    end, totals = first + U64(size), first + U64(padded(size))
+    hand.first_alpha[seat], hand.n_listed[seat], hand.totals[seat] = first, size, totals
+    for at in range(first, end):
+        topic = lists.topics[at]
+        place_of[topic] = at - first
+        seats.doc_topic[at] = chunk.long_counts[long_row, topic] if long_row >= 0 else 0
+        seats.alpha[at] = alpha[topic]
+        lists.scale[at], lists.scale_without[at] = block.scale[topic], block.scale_without[topic]
     if long_row < 0:
-        for token in range(U64(corpus.doc_start[doc]), U64(corpus.doc_start[doc + 1])):
-            seats.doc_topic[first + place_of[corpus.topics[token]]] += 1
-    for token in range(U64(start), U64(end)):
-        corpus.drawn[token] = place_of[corpus.topics[token]]
-    for place in range(U64(size)):
-        _reweigh(seats, first + place)
-    for place in range(U64(size), U64(padded(size))):
-        seats.weights[first + place] = 0
-    return size
+        for token in range(U64(chunk.doc_start[doc]), U64(chunk.doc_start[doc + 1])):
+            seats.doc_topic[first + place_of[chunk.topics[token]]] += 1
+    for token in range(hand.start[seat], hand.start[seat] + hand.length[seat]):
+        chunk.drawn[token] = place_of[chunk.topics[token]]
+    for at in range(first, totals):
+        weight = (F32(seats.doc_topic[at]) + seats.alpha[at]) * lists.scale[at]
+        seats.weights[at] = weight if at < end else 0
 
 
 @njit(nogil=True, cache=True)
@@ -106,81 +117,51 @@ def _first_topics(
             topics[token] = allowed[place] if size else np.int32(place)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
-def _sample_pieces(
-    thread: int,
-    n_threads: int,
+@kernel
+def _draw_batch(
+    lists: _Lists,
     pieces: Vector,
     taken: Vector,
-    corpus: Corpus,
-    model: Model,
-    factors: Factors,
+    chunk: FrozenChunk,
+    block: FrozenBlock,
     key: np.uint64,
     labels: Labels,
     alpha: Vector,
-    most_allowed: int,
 ) -> None:
     """Draw a topic for each token of the pieces that this thread takes, by way of `taken`."""
-    words, doc_start, _, drawn, _, first_row = corpus
-    word_topic, first_word, beta = model
-    width, room = U64(padded(most_allowed)), _SEATS * padded(most_allowed)
-    seats = _Listed(
-        topics=np.empty(room, np.uint32),
-        doc_topic=np.empty(room, np.int32),
-        weights=aligned_zeros(room),
-        alpha=alpha,
-        scale=factors.scale,
-    )
-    counts, sums = np.empty(room, np.int32), aligned_zeros(room)
-    place_of = np.empty(labels.n_topics, np.uint16)
-    keys, starts, lengths = np.empty(_SEATS, U64), np.empty(_SEATS, U64), np.empty(_SEATS, U64)
-    sizes, lanes, rests = (
-        np.empty(_SEATS, np.int64),
-        np.empty(_SEATS, np.int32),
-        np.empty(_SEATS, F32),
-    )
-
+    seats, counts = lists.seats, lists.word_counts
+    hand, weights, sums = seats.hands[0], seats.weights, seats.sums
     while True:
-        first_piece = atomic_add(taken, 0, _SEATS)
-        n_seats = min(_SEATS, len(pieces) - first_piece)
-        if n_seats <= 0:
+        n_seated = take_pieces(hand, seats.n_seats, pieces, taken, chunk, key)
+        if not n_seated:
             return
-        for seat in range(U64(n_seats)):
-            piece = pieces[first_piece + np.int64(seat)]
-            doc, start, end, _ = piece
-            keys[seat] = subkey(subkey(key, first_row + doc), start - doc_start[doc])
-            starts[seat], lengths[seat] = start, end - start
-            sizes[seat] = _take_seat(seats, seat * width, piece, corpus, labels, place_of)
-
-        for step in range(lengths[0]):
-            while lengths[n_seats - 1] == step:  # the longest come first
-                n_seats -= 1
-            for seat in range(U64(n_seats)):
-                word, first = U64(words[starts[seat] + step] - first_word), seat * width
-                for at in range(first, first + U64(sizes[seat])):
-                    counts[at] = word_topic[word, seats.topics[at]]
-            for seat in range(U64(n_seats)):
-                old = seat * width + drawn[starts[seat] + step]
-                topic = seats.topics[old]
-                counts[old] -= 1
-                seats.doc_topic[old] -= 1
-                in_document = F32(seats.doc_topic[old]) + alpha[topic]
-                seats.weights[old] = in_document * factors.scale_without[topic]
-            for seat in range(U64(n_seats)):
-                first = seat * width
-                lane_sums(counts, first, seats.weights, first, sums, first, sizes[seat], beta)
-            for seat in range(U64(n_seats)):
-                totals = seat * width + U64(padded(sizes[seat]) - LANES)
-                u = uniform(subkey(keys[seat], step))
-                lanes[seat], rests[seat], _ = pick_lane(sums, totals, u, 0)
-            for seat in range(U64(n_seats)):
-                token, first, size = starts[seat] + step, seat * width, sizes[seat]
-                place = topic_in_lane(sums, first, padded(size), lanes[seat], rests[seat])
-                new = first + min(place, U64(size - 1))  # rounding can pass the last place
-                seats.doc_topic[new] += 1
-                _reweigh(seats, first + drawn[token])
-                _reweigh(seats, new)
-                drawn[token] = seats.topics[new]
+        for seat in range(n_seated):
+            _list_document(lists, seat, chunk, block, labels, alpha)
+        for step in range(hand.length[0]):
+            n_seated = still_seated(hand, n_seated, step)
+            for seat in range(n_seated):
+                word = U64(chunk.words[hand.start[seat] + step] - block.first_word)
+                for at in range(hand.first[seat], hand.first[seat] + hand.n_listed[seat]):
+                    counts[at] = block.word_topic[word, lists.topics[at]]
+            for seat in range(n_seated):
+                first, old = hand.first[seat], U64(chunk.drawn[hand.start[seat] + step])
+                counts[first + old] -= 1
+                weights[first + old] = weight_without(seats, seat, old, lists.scale_without[first:])
+            for seat in range(n_seated):
+                first, size = hand.first[seat], hand.n_listed[seat]
+                lane_sums(counts, first, weights, first, sums, first, size, block.beta)
+            throw(hand, n_seated, step, sums)
+            n_moved = U64(0)
+            for seat in range(n_seated):
+                first, lane = hand.first[seat], hand.lane[seat] % U64(LANES)
+                width = hand.totals[seat] - first
+                place = topic_in_lane(sums, first, width, lane, hand.rest[seat])
+                new = min(place, hand.n_listed[seat] - U64(1))  # rounding can pass the last place
+                chunk.drawn[hand.start[seat] + step] = lists.topics[first + new]
+                n_moved = settle(seats, seat, new, n_moved)
+            for mover in range(n_moved):
+                seat = hand.movers[mover]
+                move(seats, seat, lists.scale[hand.first[seat] :])
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
@@ -225,15 +206,11 @@ class Sampler(Labeled, Gibbs):
     ) -> None:
         if whole := self.batches(tokens, block, DocumentKind.WHOLE):
             visit.sample(self.row_prior(tokens, priors), whole)
-        listed = self.batches(tokens, block, DocumentKind.LISTED)
-        labels, alpha = self.labels(tokens), self.prior.alpha(priors)
-        visit.sample_with(
-            _sample_pieces,
-            listed,
-            labels=labels,
-            alpha=alpha,
-            most_allowed=self.most_allowed(tokens),
-        )
+        if listed := self.batches(tokens, block, DocumentKind.LISTED):
+            sizes = self.most_allowed(tokens), self.settings.n_topics
+            lists = [_empty_lists(*sizes) for _ in range(visit.n_threads)]
+            labels, alpha = self.labels(tokens), self.prior.alpha(priors)
+            visit.sample_with(_draw_batch, lists, listed, labels, alpha)
 
     def table_sums(self, tokens: BatchedTokens, state: Vector, priors: Priors) -> Vector:
         threads = Threads(self.settings.n_threads, 16 * len(state))

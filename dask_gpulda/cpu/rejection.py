@@ -13,21 +13,31 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from dask_gpulda.cpu.frozen import Corpus, Factors, Model
-from dask_gpulda.cpu.heads import FIRST, FLOOR, SIZE, Heads
-from dask_gpulda.cpu.seats import Seats, alpha_row, count, take_seat, topic_at
+from dask_gpulda.cpu.draw import padded, topic_in_lane
+from dask_gpulda.cpu.frozen import FrozenBlock, FrozenChunk
+from dask_gpulda.cpu.heads import Heads
+from dask_gpulda.cpu.seats import (
+    GROUP,
+    Seats,
+    move,
+    settle,
+    still_seated,
+    take_pieces,
+    throw,
+    weigh_document,
+    weight_without,
+)
 from dask_gpulda.cpu.simd import (
     LANES,
     U64,
-    aligned_zeros,
-    atomic_add,
     choose,
     head_sums,
     inlined,
+    kernel,
     pick_lane,
     prefetch,
+    weight_sums,
 )
 from dask_gpulda.sampling.prior_rows import RowPrior
 from dask_gpulda.sampling.random import subkey, uniform
@@ -35,187 +45,158 @@ from dask_gpulda.sampling.random import subkey, uniform
 F32 = np.float32
 Vector = np.ndarray
 
-#: The pieces that a thread samples side by side, a token of each in turn. Each step of a draw waits
-#: for the one before, so taking several tokens through a step together keeps the processor busy.
-#: With many topics, fewer documents' weights fit the first cache.
-_SEATS, _MANY_TOPICS = (8, 3), 256
-
 #: After this many failed trials, a token's whole row is weighed.
 _MOST_TRIALS = 64
 
-#: A seat's token, on its way through the steps of a draw.
-_DRAW = np.dtype(
-    [
-        # Its piece's key and end, and its own place, word and topic.
-        ("piece_key", U64),
-        ("end", U64),
-        ("token", U64),
-        ("word", U64),
-        ("old", np.int64),
-        # Its word's head, and where the totals of the head's lanes are in `sums`.
-        ("first", np.int64),
-        ("size", np.int64),
-        ("totals", np.int64),
-        # Its old topic's weight, the sum of all weights, and the tail's part in the draw.
-        ("own_weight", F32),
-        ("all_weights", F32),
-        ("tail", F32),
-        # Its random bits, and where they fall.
-        ("key", U64),
-        ("lane", np.int32),
-        ("rest", F32),
-        ("in_head", bool),
-    ],
-    align=True,
-)
-Draw = Any
+#: A group's bound starts so far above its sum, which rounding then never takes past it.
+_MARGIN = 1 + 2.0**-17
 
 
 @inlined
-def _take_out(
-    draw: Draw,
-    seat: int,
-    corpus: Corpus,
-    model: Model,
-    factors: Factors,
-    heads: Heads,
-    seats: Seats,
-) -> None:
-    """Take the seat's next token out of its document's counts, and look up its word."""
-    by_word, token = heads.by_word, draw.token
-    word, old = U64(corpus.words[token] - model.first_word), corpus.topics[token]
-    draw.word, draw.old = word, old
-    draw.first, draw.size = by_word[word, FIRST], by_word[word, SIZE]
-    next_word = corpus.words[min(token + U64(1), draw.end - U64(1))] - model.first_word
-    prefetch(by_word, by_word.shape[1] * next_word, to_write=False)
-    prefetch(heads.topics, draw.first, to_write=False)
-    prefetch(heads.excess, draw.first, to_write=False)
-
-    count(seats, seat, old, -1, factors)
-    in_document = F32(seats.doc_topic[seat, old]) + seats.alpha[alpha_row(seats, seat), old]
-    own = in_document * factors.scale_without[old]
-    draw.own_weight = own
-    draw.all_weights = F32(seats.group_sums[seat, -1]) + (own - seats.weights[seat, old])
-    draw.tail = (F32(by_word[word, FLOOR]) + model.beta) * draw.all_weights
+def _sum_group(seats: Seats, seat: int, group: int, n_topics: int) -> tuple[int, int]:
+    """Write a group's running sums past those of the seats. Returns their start and width."""
+    start, first_sum = group * U64(GROUP), U64(len(seats.sums) - GROUP - LANES)
+    width = min(U64(GROUP), U64(padded(n_topics)) - start)
+    weight_sums(seats.weights, seats.hands[0].first[seat] + start, seats.sums, first_sum, width)
+    return first_sum, width
 
 
 @inlined
-def _throw(draw: Draw, sums: Vector) -> None:
-    """Find where the draw's key falls among the lanes of the head, and the tail."""
-    draw.lane, draw.rest, draw.in_head = pick_lane(sums, draw.totals, uniform(draw.key), draw.tail)
+def _bound_groups(seats: Seats, seat: int, n_topics: int) -> None:
+    all_groups = 0.0
+    for group in range(U64(seats.group_bounds.shape[1])):
+        first_sum, width = _sum_group(seats, seat, group, n_topics)
+        _, _, total = pick_lane(seats.sums, first_sum + width, 0, 0)
+        seats.group_bounds[seat, group] = total * _MARGIN
+        all_groups += total * _MARGIN
+    seats.hands[0].all_groups[seat] = all_groups
 
 
 @inlined
-def _topic_in_head(draw: Draw, sums: Vector, heads: Heads) -> int:
-    """The topic in the lane that was hit. Rounding can take that past the head."""
-    entry, n_before = draw.lane, (draw.size - 1) >> 4
-    for vector in range(n_before):
-        entry += LANES * (sums[U64(draw.totals - LANES * (vector + 1) + draw.lane)] <= draw.rest)
-    return choose(entry < draw.size, np.int64(heads.topics[U64(draw.first + entry)]), draw.old)
+def _pick_by_weight(seats: Seats, seat: int, fraction: F32, n_topics: int) -> int:
+    """The topic at this fraction of the groups' bounds, or `n_topics` if it falls on none."""
+    hand = seats.hands[0]
+    old = hand.old[seat]
+    change = np.float64(seats.weights[hand.first[seat] + old]) - hand.counted_weight[seat]
+    target = fraction * (hand.all_groups[seat] + change)
+    for group in range(U64(seats.group_bounds.shape[1])):
+        bound = seats.group_bounds[seat, group] + change * (group == old // U64(GROUP))
+        if target < bound:
+            first_sum, width = _sum_group(seats, seat, group, n_topics)
+            lane, rest, _ = pick_lane(seats.sums, first_sum + width, 0, F32(target))
+            if lane < LANES:
+                return group * U64(GROUP) + topic_in_lane(seats.sums, first_sum, width, lane, rest)
+            break
+        target -= bound
+    return U64(n_topics)
 
 
 @inlined
-def _draw_from_row(draw: Draw, seat: int, model: Model, seats: Seats) -> int:
+def _draw_from_row(seats: Seats, seat: int, word: int, block: FrozenBlock, fraction: F32) -> int:
     """The plain draw over all topics, for the rare token whose trials all fail."""
+    hand = seats.hands[0]
     rest: Any = 0.0
     for searching in range(2):  # first for the total, and then for the place in it
-        for k in range(model.word_topic.shape[1]):
-            weight = draw.own_weight if k == draw.old else seats.weights[seat, k]
-            rest += (model.word_topic[draw.word, k] - (k == draw.old) + model.beta) * weight
+        for k in range(U64(len(block.scale))):
+            others = block.word_topic[word, k] - (k == hand.old[seat])
+            rest += (others + block.beta) * seats.weights[hand.first[seat] + k]
             if searching and rest > 0:
                 return k
-        rest *= -uniform(subkey(draw.key, 0))
-    return draw.old
+        rest *= -fraction
+    return hand.old[seat]
 
 
 @inlined
-def _settle(
-    draw: Draw, seat: int, model: Model, group_bits: int, heads: Heads, seats: Seats, sums: Vector
-) -> int:
-    """The new topic, after as many trials as it takes."""
-    for _ in range(_MOST_TRIALS):
-        if draw.in_head:
-            return _topic_in_head(draw, sums, heads)
-        # The old topic weighs a little more than its seat says, and that lies past all the others.
-        target = np.float64(uniform(subkey(draw.key, 0))) * draw.all_weights
-        pick = topic_at(seats, seat, target, group_bits, draw.old)
-        floor = heads.by_word[draw.word, FLOOR]
-        if not floor:
-            return pick
-        others = model.word_topic[draw.word, pick] - (pick == draw.old)
-        if uniform(subkey(draw.key, 1)) * (floor + model.beta) < others + model.beta:
-            return pick
-        draw.key = subkey(draw.key, 2)
-        _throw(draw, sums)
-    return _draw_from_row(draw, seat, model, seats)
+def _new_topic(seats: Seats, seat: int, step: int, block: FrozenBlock, heads: Heads) -> int:
+    """Where the seat's throw fell, after as many trials as it takes."""
+    hand, n_topics = seats.hands[0], len(block.scale)
+    word, first, totals = hand.word[seat], hand.first[seat], hand.totals[seat]
+    head, lane, rest = heads.by_word[word], hand.lane[seat], hand.rest[seat]
+    n_trials = 0
+    while lane == LANES:
+        key = subkey(subkey(hand.piece_key[seat], step), n_trials)
+        if n_trials == _MOST_TRIALS:
+            return _draw_from_row(seats, seat, word, block, uniform(key))
+        pick = _pick_by_weight(seats, seat, uniform(key), n_topics)
+        if pick < U64(n_topics):
+            if not head.floor:
+                return pick
+            others = block.word_topic[word, pick] - (pick == hand.old[seat])
+            if uniform(subkey(key, 0)) * (head.floor + block.beta) < others + block.beta:
+                return pick
+        fraction = uniform(subkey(key, 1))
+        lane, rest, _ = pick_lane(seats.sums, totals, fraction, fraction * hand.beyond[seat])
+        n_trials += 1
+    entry = topic_in_lane(seats.sums, first, totals - first, lane, rest)
+    # Rounding can take that past the head.
+    return choose(entry < head.n_entries, U64(heads.topics[head.first + entry]), hand.old[seat])
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
-def sample_pieces(
-    thread: int,
-    n_threads: int,
+@inlined
+def _prefetch_head(heads: Heads, word: int) -> None:
+    first = heads.by_word[word].first
+    prefetch(heads.topics, first, to_write=False)
+    prefetch(heads.excess, first, to_write=False)
+    prefetch(heads.excess, first + U64(LANES - 1), to_write=False)
+
+
+@kernel
+def draw_batch(
+    seats: Seats,
     pieces: Vector,
     taken: Vector,
-    corpus: Corpus,
-    model: Model,
-    factors: Factors,
+    chunk: FrozenChunk,
+    block: FrozenBlock,
     key: np.uint64,
     prior: RowPrior,
     heads: Heads,
 ) -> None:
     """Draw a topic for each token of the pieces that this thread takes, by way of `taken`."""
-    n_topics = len(factors.alpha)
-    most_seats = _SEATS[int(n_topics > _MANY_TOPICS)]
-    alpha = np.empty((most_seats if len(prior.starts) else 1, n_topics), F32)
-    for k in range(n_topics):
-        alpha[0, k] = factors.alpha[k]
-    seats = Seats(
-        doc_topic=np.empty((most_seats, n_topics), np.int32),
-        weights=np.empty((most_seats, n_topics), F32),
-        group_sums=np.empty((most_seats, len(factors.group_prior) + 1)),
-        alpha=alpha,
-    )
-    seat_sums = (n_topics // LANES + 1) * LANES
-    sums, draws = aligned_zeros(most_seats * seat_sums), np.empty(most_seats, _DRAW)
-    all_kept = corpus.long_counts
+    hand, weights, sums = seats.hands[0], seats.weights, seats.sums
+    _, first_word, beta, scale, scale_without = block
+    last_token = U64(len(chunk.words) - 1)
     while True:
-        first_piece = atomic_add(taken, 0, most_seats)
-        n_seats = min(most_seats, len(pieces) - first_piece)
-        if n_seats <= 0:
+        n_seated = take_pieces(hand, seats.n_seats, pieces, taken, chunk, key)
+        if not n_seated:
             return
-        for seat in range(n_seats):
-            piece, draw = pieces[first_piece + seat], draws[seat]
-            doc, draw.token, draw.end, long_row = piece[0], piece[1], piece[2], piece[3]
-            first, end = corpus.doc_start[doc], corpus.doc_start[doc + 1]
-            draw.piece_key = subkey(subkey(key, corpus.first_row + doc), piece[1] - first)
-            kept = all_kept[long_row] if long_row >= 0 else seats.doc_topic[0, :0]
-            take_seat(seats, seat, doc, corpus.topics[first:end], kept, factors, prior)
-
-        for step in range(draws[0].end - draws[0].token):
-            while draws[n_seats - 1].token == draws[n_seats - 1].end:  # the longest come first
-                n_seats -= 1
-            for seat in range(n_seats):
-                draws[seat].key = subkey(draws[seat].piece_key, step)
-                _take_out(draws[seat], seat, corpus, model, factors, heads, seats)
-            for seat in range(n_seats):
-                draw = draws[seat]
-                draw.totals = head_sums(
+        for seat in range(n_seated):
+            weigh_document(seats, seat, chunk, scale, prior)
+            _bound_groups(seats, seat, len(scale))
+        for step in range(hand.length[0]):
+            n_seated = still_seated(hand, n_seated, step)
+            for seat in range(n_seated):
+                token = hand.start[seat] + step
+                word, old = U64(chunk.words[token] - first_word), U64(chunk.topics[token])
+                hand.word[seat] = word
+                _prefetch_head(heads, word)
+                next_word = chunk.words[min(token + U64(1), last_token)]
+                prefetch(heads.by_word, next_word - first_word, to_write=False)
+                own = weight_without(seats, seat, old, scale_without)
+                weights[hand.first[seat] + old] = own
+                all_weights = F32(hand.all_groups[seat] - hand.counted_weight[seat]) + own
+                hand.beyond[seat] = (F32(heads.by_word[word].floor) + beta) * all_weights
+            for seat in range(n_seated):
+                head, first = heads.by_word[hand.word[seat]], hand.first[seat]
+                hand.totals[seat] = first + head_sums(
                     topics=heads.topics,
                     excess=heads.excess,
-                    first=draw.first,
-                    size=draw.size,
-                    weights=seats.weights,
-                    first_weight=seat * n_topics,
-                    old=draw.old,
-                    own_weight=draw.own_weight,
+                    first_entry=head.first,
+                    n_entries=head.n_entries,
+                    old=hand.old[seat],
+                    weights=weights,
                     sums=sums,
-                    first_sum=seat * seat_sums,
+                    first=first,
                 )
-            for seat in range(n_seats):
-                _throw(draws[seat], sums)
-            for seat in range(n_seats):
-                draw = draws[seat]
-                topic = _settle(draw, seat, model, factors.group_bits, heads, seats, sums)
-                count(seats, seat, topic, 1, factors)
-                corpus.drawn[draw.token] = topic
-                draw.token += U64(1)
+            throw(hand, n_seated, step, sums)
+            n_moved = U64(0)
+            for seat in range(n_seated):
+                new = _new_topic(seats, seat, step, block, heads)
+                chunk.drawn[hand.start[seat] + step] = new
+                n_moved = settle(seats, seat, new, n_moved)
+            for mover in range(n_moved):
+                seat = hand.movers[mover]
+                move(seats, seat, scale)
+                old, new = hand.old[seat], hand.new[seat]
+                seats.group_bounds[seat, old // U64(GROUP)] -= scale[old]
+                seats.group_bounds[seat, new // U64(GROUP)] += scale[new]
+                hand.all_groups[seat] += np.float64(scale[new]) - scale[old]

@@ -9,6 +9,7 @@ Offsets count an array's items from its start, whatever its shape.
 from __future__ import annotations
 
 from contextlib import ExitStack
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -19,15 +20,24 @@ from numba.core import cgutils
 LANES = 16
 _WRITTEN_OUT = 8 * LANES
 
+#: How many draws `pick_lanes` makes.
+PICKED_AT_ONCE = 8
+
 #: An unsigned index spares Numba its test for a negative one.
 U64: Any = np.uint64
 
 # Callers do not pass an intrinsic's first parameter, which Numba's annotations do not say.
 intrinsic: Any = extending.intrinsic
 
-#: Compiles a helper of a kernel. It allocates nothing, so `_nrt=False` can spare it the atomic
-#: counting of its arrays' owners, which would cost more than its work.
-inlined: Any = njit(error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
+# Neither kernels nor their helpers allocate, so `_nrt=False` can spare them the atomic counting of
+# their arrays' owners. Wrappers that nothing calls would only take time to compile.
+_OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+#: Compiles a function that Python calls.
+kernel: Any = njit(nogil=True, cache=True, **_OPTIONS)
+
+#: Compiles a helper, which only kernels can call.
+inlined: Any = njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
 
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
@@ -58,7 +68,7 @@ def _spread(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, _INTS(None))
 
 
-@njit
+@extending.register_jitable
 def aligned_zeros(size: int) -> np.ndarray:
     """Floats whose vectors do not straddle cache lines."""
     spare = np.zeros(size + LANES, np.float32)
@@ -99,7 +109,8 @@ def lane_sums(
 ) -> Any:
     """Write each lane's running sum of `(counts + beta) * weights`, for `size` of them.
 
-    The weights must be padded with zeros to whole vectors.
+    The weights must be padded with zeros to whole vectors. Sums begin one vector after `first_sum`,
+    so that each lies where the terms that follow it do.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -131,7 +142,24 @@ def lane_sums(
 def _accumulate(builder: Any, total: Any, vector: Any, sums: Any, offset: Any) -> None:
     running = builder.fadd(builder.load(total), vector)
     builder.store(running, total)
-    builder.store(running, _vector_at(builder, sums, offset, _FLOATS), align=4)
+    after = builder.add(offset, offset.type(LANES))
+    builder.store(running, _vector_at(builder, sums, after, _FLOATS), align=4)
+
+
+@intrinsic
+def weight_sums(
+    typing: Any, weights: Any, first_weight: Any, sums: Any, first_sum: Any, width: Any
+) -> Any:
+    """Like `lane_sums`, but of the weights alone."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        weight, out = (_item(context, builder, signature, args, i) for i in (0, 2))
+        total, width = cgutils.alloca_once_value(builder, _FLOATS(None)), args[4]
+        with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (at, _):
+            _accumulate(builder, total, _load(builder, weight, at, _FLOATS), out, at)
+        return context.get_dummy_value()
+
+    return types.none(weights, types.intp, sums, types.intp, types.intp), generate
 
 
 def _gather(builder: Any, floats: Any, offsets: Any) -> Any:
@@ -150,42 +178,39 @@ def head_sums(
     typing: Any,
     topics: Any,
     excess: Any,
-    first: Any,
-    size: Any,
-    weights: Any,
-    first_weight: Any,
+    first_entry: Any,
+    n_entries: Any,
     old: Any,
-    own_weight: Any,
+    weights: Any,
     sums: Any,
-    first_sum: Any,
+    first: Any,
 ) -> Any:
-    """Write each lane's running sum of `excess * weights[topics]`.
+    """Like `lane_sums`, but of `excess * weights[topics]`, with one count less for the topic `old`.
 
-    The topic `old` has one count less, and `own_weight`. Returns the offset of the last sums.
+    Returns the entries' number, padded to at least one whole vector.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        zero, step = args[2].type(0), args[2].type(LANES)
-        topic = builder.gep(_data(context, builder, signature, args, 0), [args[2]])
-        count, weight, out = (_item(context, builder, signature, args, i) for i in (1, 4, 8))
+        topic, count, weight, out = (
+            builder.gep(_data(context, builder, signature, args, array), [args[offset]])
+            for array, offset in ((0, 2), (1, 2), (5, 7), (6, 7))
+        )
+        size, olds = args[3], _spread(builder, args[4])
+        zero, step = size.type(0), size.type(LANES)
         total = cgutils.alloca_once_value(builder, _FLOATS(None))
-        olds, own_weights = _spread(builder, args[6]), _spread(builder, args[7])
-        # An empty head still writes its zeros.
-        end = builder.select(builder.icmp_signed(">", args[3], zero), args[3], step)
+        end = builder.select(builder.icmp_signed(">", size, zero), size, step)
         with cgutils.for_range_slice(builder, zero, end, step) as (at, _):
-            inside = _first_lanes(builder, builder.sub(args[3], at))
-            counts = _load(builder, count, at, _FLOATS)
-            terms = builder.fmul(counts, _gather(builder, weight, builder.gep(topic, [at])))
+            weights = _gather(builder, weight, builder.gep(topic, [at]))
             ks = builder.zext(_load(builder, topic, at, _SHORTS), _INTS)
-            own = builder.fmul(builder.fsub(counts, _FLOATS([1.0] * LANES)), own_weights)
-            term = builder.select(builder.icmp_signed("==", ks, olds), own, terms)
-            _accumulate(builder, total, builder.select(inside, term, _FLOATS(None)), out, at)
-        return builder.add(args[9], builder.and_(builder.sub(end, step.type(1)), step.type(-LANES)))
+            own = builder.zext(builder.icmp_signed("==", ks, olds), _INTS)
+            others = builder.sub(_load(builder, count, at, _INTS), own)
+            inside = _first_lanes(builder, builder.sub(size, at))
+            counts = builder.sitofp(builder.select(inside, others, _INTS(None)), _FLOATS)
+            _accumulate(builder, total, builder.fmul(counts, weights), out, at)
+        return builder.and_(builder.add(end, size.type(LANES - 1)), size.type(-LANES))
 
     index = types.intp
-    return index(
-        topics, excess, index, index, weights, index, types.int32, types.float32, sums, index
-    ), generate
+    return types.uint64(topics, excess, index, index, types.int32, weights, sums, index), generate
 
 
 @intrinsic
@@ -211,10 +236,10 @@ def trailing_zeros(typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def pick_lane(typing: Any, sums: Any, offset: Any, u: Any, beyond: Any) -> Any:
-    """Where the fraction `u` falls in a vector's weights, followed by one more weight, `beyond`.
+def pick_lane(typing: Any, sums: Any, offset: Any, fraction: Any, more: Any) -> Any:
+    """Where a `fraction` of a vector's total, plus `more`, falls among its weights.
 
-    Returns the lane, how far into it, and whether that is in the vector at all.
+    Returns the lane, or 16 if it is past them, how far into the lane, and the total.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -226,16 +251,73 @@ def pick_lane(typing: Any, sums: Any, offset: Any, u: Any, beyond: Any) -> Any:
         for by in (1, 2, 4, 8):
             running = builder.fadd(running, shifted(running, by))
         total = builder.extract_element(running, _INT(LANES - 1))
-        target = builder.fmul(builder.fadd(total, args[3]), args[2])
+        target = builder.fadd(builder.fmul(total, args[2]), args[3])
         passed = builder.fcmp_ordered("<=", running, _spread(builder, target))
-        bits = builder.zext(builder.bitcast(passed, ir.IntType(LANES)), _INT)
-        lane = builder.ctpop(builder.and_(bits, _INT(2 ** (LANES - 1) - 1)))
-        rest = builder.fsub(target, builder.extract_element(shifted(running, 1), lane))
-        inside = builder.fcmp_ordered("<", target, total)
-        return context.make_tuple(builder, signature.return_type, [lane, rest, inside])
+        lane = builder.ctpop(builder.zext(builder.bitcast(passed, ir.IntType(LANES)), _INT))
+        before = builder.extract_element(shifted(running, 1), builder.and_(lane, _INT(LANES - 1)))
+        found = [lane, builder.fsub(target, before), total]
+        return context.make_tuple(builder, signature.return_type, found)
 
-    found = types.Tuple([types.int32, types.float32, types.boolean])
+    found = types.Tuple([types.uint32, types.float32, types.float32])
     return found(sums, types.intp, types.float32, types.float32), generate
+
+
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """The columns of eight vectors of eight, by swapping ever smaller squares."""
+    rows, mask = list(rows), ir.VectorType(_INT, 8)
+    for side in (4, 2, 1):
+        left = [8 + i - side if i & side else i for i in range(8)]
+        right = [i + side for i in left]
+        for upper in (i for i in range(8) if not i & side):
+            pair = rows[upper], rows[upper + side]
+            rows[upper] = builder.shuffle_vector(*pair, mask(left))
+            rows[upper + side] = builder.shuffle_vector(*pair, mask(right))
+    return rows
+
+
+@intrinsic
+def pick_lanes(
+    typing: Any,
+    sums: Any,
+    first: Any,
+    offsets: Any,
+    fractions: Any,
+    beyond: Any,
+    lanes: Any,
+    rests: Any,
+) -> Any:
+    """Eight of `pick_lane` at once, with the items from `first` on of the last five arrays.
+
+    Each fraction is of a vector's total and one more weight, which lies `beyond` the vector.
+    """
+    floats, ints = (ir.VectorType(kind, PICKED_AT_ONCE) for kind in (ir.FloatType(), _INT))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data, zero = _data(context, builder, signature, args, 0), _INT(0)
+        offset, fraction, more, lane_out, rest_out = (
+            builder.gep(_data(context, builder, signature, args, i), [args[1]]) for i in range(2, 7)
+        )
+        places = [builder.load(builder.gep(offset, [_INT(i)])) for i in range(PICKED_AT_ONCE)]
+        vectors = [builder.gep(data, [place]) for place in places]
+        by_lane = []
+        for half in (0, 8):
+            by_lane += _transposed(
+                builder, [_load(builder, v, _INT(half), floats) for v in vectors]
+            )
+        running = list(accumulate(by_lane, builder.fadd))
+        total = builder.fadd(running[-1], _load(builder, more, zero, floats))
+        target = builder.fmul(total, _load(builder, fraction, zero, floats))
+        lane, before = ints(None), floats(None)
+        for so_far in running:
+            passed = builder.fcmp_ordered("<=", so_far, target)
+            lane = builder.add(lane, builder.zext(passed, ints))
+            before = builder.select(passed, so_far, before)
+        builder.store(lane, _vector_at(builder, lane_out, zero, ints), align=4)
+        rest = builder.fsub(target, before)
+        builder.store(rest, _vector_at(builder, rest_out, zero, floats), align=4)
+        return context.get_dummy_value()
+
+    return types.none(sums, types.intp, offsets, fractions, beyond, lanes, rests), generate
 
 
 @intrinsic

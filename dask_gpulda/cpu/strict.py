@@ -9,7 +9,7 @@ from numba import njit
 
 from dask_gpulda.cpu import tokens as token_kernels
 from dask_gpulda.cpu.draw import padded, topic_in_lane
-from dask_gpulda.cpu.simd import LANES, aligned_zeros, lane_sums, pick_lane, prefetch
+from dask_gpulda.cpu.simd import LANES, U64, aligned_zeros, lane_sums, pick_lane, prefetch
 from dask_gpulda.cpu.tiles import AHEAD, fetch_row, run_grid
 from dask_gpulda.sampling import tiles
 from dask_gpulda.sampling.assignments import Assignments
@@ -41,7 +41,7 @@ def _sample(
     n_topics, key = len(alpha), subkey(key, first_row)
     totals, scale = np.empty(n_topics, np.int64), np.empty(n_topics, F32)
     width = padded(n_topics)
-    weights, sums = aligned_zeros(width), aligned_zeros(width)
+    weights, sums = aligned_zeros(width), aligned_zeros(width + LANES)
 
     def count(doc: np.uint64, word: np.uint64, k: np.uint64, change: int) -> None:
         doc_topic[doc, k] += change
@@ -67,8 +67,8 @@ def _sample(
                 old = int(topics[token])
                 count(doc, word, np.uint64(old), -1)
                 lane_sums(word_topic, row, weights, 0, sums, 0, n_topics, beta)
-                lane, rest, _ = pick_lane(sums, width - LANES, uniform(subkey(key, token)), 0)
-                new: int = I64(topic_in_lane(sums, 0, width, lane, rest))
+                lane, rest, _ = pick_lane(sums, width, uniform(subkey(key, token)), 0)
+                new: int = I64(topic_in_lane(sums, U64(0), U64(width), lane % LANES, rest))
                 topics[token] = new = new if new < n_topics else old
                 count(doc, word, np.uint64(new), 1)
         for k in range(n_topics):
