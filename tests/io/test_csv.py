@@ -243,6 +243,20 @@ def test_rows_of_data_above_what_may_be_a_header_are_not_dropped_unasked(write):
     assert texts(path, header=False) == [TEXTS[5], "Comment", TEXTS[6]]
 
 
+@pytest.mark.parametrize("above", ["Made,today\nBy,me\n\n", "# Made in May, by me\n"])
+def test_a_title_as_wide_as_the_table_is_no_document(write, above):
+    assert texts(write("a.csv", f"{above}nummer,antwort\n{BODY}")) == TEXTS
+
+
+def test_a_missing_number_does_not_make_the_first_row_a_header(write):
+    assert texts(write("a.csv", f"NA,{TEXTS[5]}\n{BODY}")) == [TEXTS[5], *TEXTS]
+
+
+def test_a_mark_within_a_quoted_first_field_is_no_delimiter(write):
+    rows = [[f"https://example.org/?a={n};b", text] for n, text in enumerate(TEXTS[5:])]
+    assert texts(write("a.csv", as_csv(rows, quoting=csv.QUOTE_ALL))) == TEXTS[5:]
+
+
 def test_a_title_above_a_lone_column_is_no_document(write):
     path = write("a.csv", "Harbour report for May\n\nFeedback\n" + 3 * f"{TEXTS[5]}\n")
     with pytest.warns(UserWarning, match="line 3 is taken to name the columns"):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import csv
 import io
+import operator
 import re
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -101,7 +102,7 @@ def find_dialect(head: Lines, delimiter: str | None) -> Dialect:
     text = head.utf8().decode().strip("\r\n")
     usual = [mark for mark in _DELIMITERS if mark in text and mark != head.options.quote]
     # In prose, a space follows a comma or a semicolon.
-    first_line = re.sub("[,;] ", "", text.partition("\n")[0])
+    first_line = re.sub('"[^"]*"|[,;] ', "", text.partition("\n")[0])
     likely = [mark for mark in usual if mark in first_line]
     if delimiter is None:
         tables = _tables(head, likely) or _tables(head, usual)
@@ -121,8 +122,10 @@ def _tables(head: Lines, delimiters: list[str]) -> list[Dialect]:
     for dialect in (one for delimiter in delimiters for one in _quotings(head, delimiter)):
         rows = dialect.first_rows(head)
         width, first = usual_width(rows), rows[0].fields if rows else []
-        n_regular = sum(len(row.fields) == width for row in rows)
-        is_regular = width > 1 and n_regular >= (0.9 if dialect.padded else 0.5) * len(rows)
+        regular = [len(row.fields) == width for row in rows]
+        below_titles = len(list(dropwhile(operator.not_, regular)))
+        least = max(len(rows) / 2, 0.9 * below_titles * dialect.padded)
+        is_regular = width > 1 and sum(regular) >= least
         if has_text_name(first, head.options):
             is_regular = len(first) > 1 or (is_regular and not dialect.padded)
         tables += [dialect] * is_regular
@@ -134,7 +137,7 @@ def _quotings(head: Lines, delimiter: str) -> list[Dialect]:
     quote, escape, data, d = head.options.quote, head.options.escape, head.raw, _coded(delimiter)
     usual = Dialect(delimiter, '"' if quote is None else quote, escape or "")
     spaced = [row[1][:1] == " " for row in islice(usual.reader(head), 50) if row[1:]]
-    usual = usual._replace(padded=sum(spaced) > 0.8 * len(spaced))
+    usual = usual._replace(padded=sum(spaced) > len(spaced) / 2)
     n_sound = usual.sound_size(data)
     has_quoted = re.search(f'[{d}\n] ?"'.encode(), b"\n" + data[:n_sound])
     ways = [usual, usual._replace(escape="\\" if escape is None else escape)]

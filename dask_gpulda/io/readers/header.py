@@ -106,6 +106,7 @@ def _table_top(
     """How many rows stand above the table: titles, comments, names of groups of columns."""
     after_gaps = [n for n in range(1, len(rows)) if rows[n].start > rows[n - 1].end]
     head = [row.fields for row in rows[:MOST_TITLE_ROWS]]
+    ends_in_prose = max(map(count_words, rows[-1].fields)) > 2
 
     def is_title(fields: list[str]) -> bool:
         if len(fields) > 1 and has_text_name(fields, options):
@@ -113,10 +114,11 @@ def _table_top(
         return len(fields) != width or not (width == 1 or any(fields[1:]) or _is_number(fields[0]))
 
     def is_header(n: int) -> bool:
-        # Above a lone column, a title has the width of the data, and only the gap shows it.
-        is_short = count_words(head[n][0]) <= 2 < count_words(rows[-1].fields[0])
-        is_apart = width == 1 and after_gaps == [n] and is_short
-        return is_apart or (len(head[n]) == width and has_text_name([head[n][text]], options))
+        # A title that has the width of the data shows only by a gap, or as a comment.
+        is_apart = after_gaps == [n] or (n > 0 and all(row[0][:2] == "# " for row in head[:n]))
+        entries = [row[text] for row in head[top if width > 1 else n : n + 1] if row[text:]]
+        is_label = is_apart and ends_in_prose and all(count_words(one) <= 2 for one in entries)
+        return len(head[n]) == width and (is_label or has_text_name([head[n][text]], options))
 
     top = next((n for n, fields in enumerate(head) if not is_title(fields)), 0)
     named = next(filter(is_header, range(top, len(head))), top)
@@ -148,7 +150,11 @@ def _is_header(fields: list[str], below: list[list[str]], options: ReadOptions, 
     filled = list(filter(None, fields))
     if long_columns(fields) or (fields[1:] and filled == list(map(str, range(len(filled))))):
         return True  # The numbers are the names that pandas gives.
-    if numeric := [top for top, cells in columns if top and cells and all(map(_is_number, cells))]:
+    if numeric := [
+        top
+        for top, cells in columns
+        if top.lower() not in MISSING and cells and all(map(_is_number, cells))
+    ]:
         return not all(map(_is_number, numeric))
     by_position = any(re.fullmatch(r"column\d+", fold(name)) for name in options.text_columns)
     if by_position or len(unique) < len(columns):
