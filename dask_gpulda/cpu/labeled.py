@@ -24,7 +24,7 @@ from dask_gpulda.cpu.seats import (
     throw,
     weight_without,
 )
-from dask_gpulda.cpu.simd import LANES, U64, inlined, kernel, lane_sums
+from dask_gpulda.cpu.simd import LANES, U64, inlined, kernel, lane_sums, prefetch
 from dask_gpulda.cpu.threads import Threads
 from dask_gpulda.sampling.batches import BatchedTokens
 from dask_gpulda.sampling.labels import DocumentKind, Labeled, Labels
@@ -131,6 +131,7 @@ def _draw_batch(
     """Draw a topic for each token of the pieces that this thread takes, by way of `taken`."""
     seats, counts = lists.seats, lists.word_counts
     hand, weights, sums = seats.hands[0], seats.weights, seats.sums
+    last_token = U64(len(chunk.words) - 1)
     while True:
         n_seated = take_pieces(hand, seats.n_seats, pieces, taken, chunk, key)
         if not n_seated:
@@ -140,9 +141,13 @@ def _draw_batch(
         for step in range(hand.length[0]):
             n_seated = still_seated(hand, n_seated, step)
             for seat in range(n_seated):
-                word = U64(chunk.words[hand.start[seat] + step] - block.first_word)
-                for at in range(hand.first[seat], hand.first[seat] + hand.n_listed[seat]):
-                    counts[at] = block.word_topic[word, lists.topics[at]]
+                token, first = hand.start[seat] + step, hand.first[seat]
+                word = U64(chunk.words[token] - block.first_word)
+                next_word = chunk.words[min(token + U64(1), last_token)] - block.first_word
+                for at in range(first, first + hand.n_listed[seat]):
+                    topic = lists.topics[at]
+                    counts[at] = block.word_topic[word, topic]
+                    prefetch(block.word_topic, next_word * labels.n_topics + topic, to_write=False)
             for seat in range(n_seated):
                 first, old = hand.first[seat], U64(chunk.drawn[hand.start[seat] + step])
                 counts[first + old] -= 1

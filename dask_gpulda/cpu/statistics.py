@@ -25,8 +25,10 @@ def of_words(word_topic: np.ndarray) -> Statistics:
 
 
 def add_sample(total: Slab, word_topic: np.ndarray, weight: int) -> Slab:
-    dense = word_topic.astype(np.float32).reshape(-1)
-    dense *= np.float32(weight)
-    dense[total.where] += total.values
-    where = np.flatnonzero(dense > 0).astype(np.int32)
-    return Slab(where, dense[where])
+    counts = word_topic.reshape(-1)
+    present = counts > 0
+    present[total.where] = True
+    where = np.flatnonzero(present)
+    values = counts[where].astype(np.float32) * np.float32(weight)
+    values[np.searchsorted(where, total.where)] += total.values
+    return Slab(where.astype(np.int32), values)
