@@ -19,8 +19,8 @@ from dask_gpulda.io.readers.header import HEAD_ROWS, Row, filled_rows, usual_wid
 
 #: Stands for the delimiter of a file of one column; it is not in ordinary text.
 NO_DELIMITER = "\x1f"
-#: The first is Hive's.
-_DELIMITERS = "\x01\t;|,"
+#: The first is Hive's. Those that are rarer in text come first, and win a tie.
+_DELIMITERS = "\x01\t|;,"
 
 
 class Dialect(NamedTuple):
