@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -12,6 +13,16 @@ CORPORA = Path(os.environ.get("GPULDA_CORPORA", Path(__file__).parents[2] / "sha
 # A local cluster gives up on a worker that is down 15 s after it was killed, even if it was killed
 # a second time meanwhile.
 dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+# Dask's profiler and its check of the event loop take a tenth of a core for each idle cluster.
+dask.config.set({"distributed.worker.profile.enabled": False})
+dask.config.set({"distributed.admin.tick.interval": "500ms"})
+
+
+def pytest_collection_finish():
+    """Walking the libraries' objects again and again would take a tenth of the tests' time."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def pytest_collection_modifyitems(items):

@@ -31,8 +31,6 @@ _SIZE_POWER = 0.35
 #: What documents weigh beside words. They are pooled by leading topic, which overstates mixing.
 _COMPANY_WEIGHT = 0.7
 
-_CLUSTERS_AT_ONCE = 32
-
 
 def linkage(model: TopicModel) -> np.ndarray:
     """SciPy's linkage matrix of the topics.
@@ -123,14 +121,16 @@ class _Clusters:
             losses -= np.bincount(self._owners[others], left_open, n_topics)
             self._losses[topic, topic:] = self._losses[topic:, topic] = losses[topic:]
         np.fill_diagonal(self._losses, np.inf)
-        self._remaining = np.arange(n_topics)
         #: Each cluster's best partner, and the cost. A pair is right in the row that changed last.
-        self._nearest, self._costs = np.zeros(n_topics, np.intp), np.zeros(n_topics)
-        self._find_nearest(self._remaining)
+        #: Where the partner has changed since, it is -1, and the cost only a lower bound.
+        self._nearest, self._costs = np.full(n_topics, -1), np.full(n_topics, -np.inf)
 
     def closest(self) -> tuple[int, int]:
         """The two clusters whose merge costs least."""
-        first = int(self._costs.argmin())
+        while self._nearest[first := int(self._costs.argmin())] < 0:
+            most = _mixing(self._totals[first], self._totals).clip(min=1e-9)
+            costs = self._losses[first] / most**_SIZE_POWER
+            self._nearest[first], self._costs[first] = costs.argmin(), costs.min()
         return first, int(self._nearest[first])
 
     def merge(self, first: int, second: int) -> float:
@@ -153,12 +153,10 @@ class _Clusters:
         self._owners[other] = first
         self._entries[first] = np.sort(np.append(one, np.delete(other, in_other)), kind="stable")
         self._totals[first] += self._totals[second]
-        self._remaining = self._remaining[self._remaining != second]
         self._losses[first] = self._losses[:, first] = losses
         self._losses[second] = self._losses[:, second] = self._costs[second] = np.inf
-        stale = np.isfinite(losses) & ((self._nearest == first) | (self._nearest == second))
-        stale[first] = True
-        self._find_nearest(np.flatnonzero(stale))
+        self._nearest[(self._nearest == first) | (self._nearest == second)] = -1
+        self._costs[first] = -np.inf
         return max(float(lost), 0)
 
     def _overlaps_in_rows(self, rows: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -168,15 +166,6 @@ class _Clusters:
         others, row = others[filled], np.arange(len(rows)).repeat(sizes)[filled]
         overlaps = _overlap(a[row], b[row], self._counts[others]) + _mixing(a, b)[row]
         return np.bincount(self._owners[others], overlaps, len(self._totals))
-
-    def _find_nearest(self, clusters: np.ndarray) -> None:
-        totals = self._totals[self._remaining]
-        for first in range(0, len(clusters), _CLUSTERS_AT_ONCE):
-            some = clusters[first : first + _CLUSTERS_AT_ONCE]
-            most = _mixing(self._totals[some, None], totals).clip(min=1e-9)
-            costs = self._losses[some][:, self._remaining] / most**_SIZE_POWER
-            self._nearest[some] = self._remaining[costs.argmin(axis=1)]
-            self._costs[some] = costs.min(axis=1)
 
 
 def _runs(firsts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -66,6 +66,13 @@ def test_empty_topics_are_merged_at_no_loss():
     ]
 
 
+def test_the_work_is_not_cubic_where_all_topics_have_the_same_best_partner(monkeypatch):
+    calls, mixing = [], hierarchy._mixing
+    monkeypatch.setattr(hierarchy, "_mixing", lambda a, b: calls.append(b.size) or mixing(a, b))
+    hierarchy.linkage(model_of(np.eye(200)))
+    assert sum(calls) < 10 * 200**2
+
+
 def test_one_topic_has_no_merge_and_too_many_are_refused():
     assert hierarchy.linkage(model_of(np.ones((3, 1)))).shape == (0, 4)
     with pytest.raises(InputError, match="at most 10,000 topics"):
