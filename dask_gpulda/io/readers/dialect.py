@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import csv
 import io
-import operator
 import re
-from itertools import dropwhile, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -43,11 +42,11 @@ class Dialect(NamedTuple):
             skipinitialspace=self.padded,
         )
 
-    def first_rows(self, head: Lines) -> list[Row]:
+    def first_rows(self, head: Lines, most: int = HEAD_ROWS) -> list[Row]:
         """The first rows that are not blank."""
         reader = self.reader(head)
         rows = ((fields, reader.line_num) for fields in reader)
-        return list(islice(filled_rows(rows, head.place), HEAD_ROWS))
+        return list(islice(filled_rows(rows, head.place), most))
 
     def sound_size(self, data: bytes, strict: bool = True) -> int:
         """The bytes above the first faulty row. Unless `strict`, text may follow a closed quote.
@@ -117,19 +116,20 @@ def find_dialect(head: Lines, delimiter: str | None) -> Dialect:
 
 
 def _tables(head: Lines, delimiters: list[str]) -> list[Dialect]:
-    """The dialects under which the header names the text, or the rows are more alike than prose."""
-    tables = []
-    for dialect in (one for delimiter in delimiters for one in _quotings(head, delimiter)):
-        rows = dialect.first_rows(head)
-        width, first = usual_width(rows), rows[0].fields if rows else []
-        regular = [len(row.fields) == width for row in rows]
-        below_titles = len(list(dropwhile(operator.not_, regular)))
-        least = max(len(rows) / 2, 0.9 * below_titles * dialect.padded)
-        is_regular = width > 1 and sum(regular) >= least
-        if has_text_name(first, head.options):
-            is_regular = len(first) > 1 or (is_regular and not dialect.padded)
-        tables += [dialect] * is_regular
-    return tables
+    return [one for mark in delimiters for one in _quotings(head, mark) if _is_table(head, one)]
+
+
+def _is_table(head: Lines, dialect: Dialect) -> bool:
+    """Whether the first row names the text and more, or the rows are more alike than prose."""
+    first = [field for row in dialect.first_rows(head, 1) for field in row.fields]
+    if has_text_name(first, head.options) and (len(first) > 1 or dialect.padded):
+        return len(first) > 1
+    rows = dialect.first_rows(head)
+    width = usual_width(rows)
+    regular = [len(row.fields) == width for row in rows]
+    if width < 2 or 2 * sum(regular) < len(rows):
+        return False
+    return not dialect.padded or sum(regular) >= 0.9 * (len(rows) - regular.index(True))
 
 
 def _quotings(head: Lines, delimiter: str) -> list[Dialect]:
