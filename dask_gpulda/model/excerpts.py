@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,15 @@ def quoted(partition: Any, rows: np.ndarray, words: np.ndarray) -> list[str]:
 
 def openings(partition: Any, rows: np.ndarray, words: np.ndarray, n_characters: int) -> list[str]:
     """How each of `rows` of an eager corpus begins; for counts, its commonest `words`."""
-    if not is_text(partition):
-        counts = scipy.sparse.csr_matrix(to_host(partition))[rows]
-        bounds = zip(counts.indptr[:-1], counts.indptr[1:], strict=True)
-        return [_commonest(words[counts.indices[a:b]], counts.data[a:b]) for a, b in bounds]
-    whole = texts(partition, rows)
-    return [text[:n_characters] + "…" * (len(text) > n_characters) for text in whole]
+    distinct, places = np.unique(rows, return_inverse=True)
+    if is_text(partition):
+        whole = texts(partition, distinct)
+        found = [text[:n_characters] + "…" * (len(text) > n_characters) for text in whole]
+    else:
+        counts = scipy.sparse.csr_matrix(to_host(partition))[distinct]
+        bounds = pairwise(counts.indptr)
+        found = [_commonest(words[counts.indices[a:b]], counts.data[a:b]) for a, b in bounds]
+    return [found[place] for place in places]
 
 
 def texts(partition: Any, rows: np.ndarray) -> list[str]:

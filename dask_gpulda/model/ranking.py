@@ -68,9 +68,8 @@ class _Best(Question):
             labels = partition.labels.take(documents.rows.start + row)
             frame["document"] = in_pandas(labels).to_flat_index()
         if self.quote is not None:
-            distinct, place = np.unique(row, return_inverse=True)
-            texts = self.quote(partition.documents, documents.rows.start + distinct)
-            frame["text"] = pd.Series(texts, dtype=object).array[place]
+            texts = self.quote(partition.documents, documents.rows.start + row)
+            frame["text"] = pd.Series(texts, dtype=object).array
         return Leaders(len(scores), frame)
 
     def merge(self, answers: Sequence[Leaders]) -> Leaders:

@@ -15,7 +15,7 @@ from dask_gpulda.text.unicode import UNSPACED_RUN
 _CHARACTERS, _LEAD = 360, 60
 #: An example of a word has about this many characters on each side of it.
 _CONTEXT = 75
-_SPACES = re.compile(r"\s+")
+_SPACES, _NOT_ASCII = re.compile(r"\s+"), re.compile(r"[^\0-\x7f]+")
 
 
 class Passage(NamedTuple):
@@ -64,8 +64,9 @@ def around(text: str, words: Iterable[Sequence[str]]) -> list[str | None]:
 
 def folded(text: str) -> str:
     """`text` without case, accents, width or lines, and with every character in its place."""
-    plain = text.lower() if text.isascii() else "".join(map(_folded_character, text))
-    return plain.replace("\n", " ")
+    if not text.isascii():
+        text = _NOT_ASCII.sub(lambda run: "".join(map(_folded_character, run[0])), text)
+    return text.lower().replace("\n", " ")
 
 
 def places_of(spellings: Iterable[str], plain: str) -> Iterator[tuple[int, int]]:
