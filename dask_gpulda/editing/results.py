@@ -28,14 +28,16 @@ def plain(lda: LDA) -> LDA:
 
 def regrouped(lda: LDA, kept: list[list[int]], junk: list[int]) -> LDA:
     """A topic for each group in `kept`, with `junk` among the dropped ones."""
-    lda = plain(lda)
+    # Coefficients outlast a drop. Labels do not, since each must keep its topics.
+    only_drops = len(kept) + len(junk) == lda.model_.n_topics
+    lda = copy.copy(lda) if only_drops and "labels" not in lda.model_.annexes else plain(lda)
     whole = lda.model_.with_dropped
     hidden = [[topic] for topic in (*range(lda.model_.n_topics, whole.n_topics), *junk)]
     return holding(lda, edits.regrouped(whole, kept + hidden).dropping(len(hidden)), kept)
 
 
 def holding(lda: LDA, model: TopicModel, origins: list[list[int]]) -> LDA:
-    """A `plain` copy, given a model whose topics come from its `origins`."""
+    """A copy, given a model whose topics come from its `origins`."""
     lda.seed_words = seeds.edited(lda.seed_words, lda.model_, origins)
     lda._suit(model)
     return with_origins(lda._revise(model), origins)

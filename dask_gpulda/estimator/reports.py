@@ -19,11 +19,12 @@ from dask_gpulda.findings.words import WordsByGroup, candidates_of
 from dask_gpulda.model import quality
 from dask_gpulda.model.groups import Grouping
 from dask_gpulda.model.topic_model import TopicModel
-from dask_gpulda.report import periods, render_report, render_summary
+from dask_gpulda.report import periods
 from dask_gpulda.report.contents import ByGroups, Findings, OverTime
+from dask_gpulda.report.page import render_report, render_summary
 from dask_gpulda.report.quotations import Quotations
 
-_COHERENCE_WORDS, _DIVERSITY_WORDS = 10, 25
+_COHERENCE_WORDS = 10
 #: The words that are shown for each span of time, in a model of at most so many topics.
 _SPAN_WORDS, _MOST_TOPICS_FOR_SPANS = 8, 1000
 #: Intervals are worked out for this many groups at most, which is far more than the page shows.
@@ -51,7 +52,6 @@ def report(
         lda.model_,
         Findings() if X is None else _findings(lda, X, frames, date_format),
         n_sweeps=lda.n_iter_,
-        diversity=lda.model_.diversity(_DIVERSITY_WORDS),
         history=lda.history_,
         spelling=spelling,
     )

@@ -147,10 +147,16 @@ def bind(
                 inputs.require_known(moves)
         elif documents.shape[1] != model.n_words:
             raise wrong_width(documents.shape[1], model.n_words)
+    labelled = inputs.is_table(documents) and not inputs.is_corpus(X)
+    for name, frame in frames.items():
+        # Columns of one Dask frame have the same divisions, and are not read for this.
+        both_lazy = inputs.is_lazy(documents) and inputs.is_lazy(frame)
+        if labelled and both_lazy and frame.divisions != documents.divisions:
+            alignment.check_order(documents, frame, name)
     scorer = Scorer(
         inference=Inference(model, device, checks.n_threads(lda.n_jobs), trusted=text),
         is_text=text,
-        labelled=inputs.is_table(documents) and not inputs.is_corpus(X),
+        labelled=labelled,
         count_unknown=count_unknown,
         frame_names=list(frames),
         own_alpha=own_alpha,

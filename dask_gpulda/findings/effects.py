@@ -21,7 +21,7 @@ from dask_gpulda.backend import twin
 from dask_gpulda.base import alignment
 from dask_gpulda.base.devices import Array, DeviceName, array_module, to_host
 from dask_gpulda.errors import InputError
-from dask_gpulda.findings import clusters
+from dask_gpulda.findings import totals
 from dask_gpulda.findings.design import Design
 from dask_gpulda.findings.intervals import Support, effective_units, of_clusters, tested
 from dask_gpulda.findings.shares import unshrunk
@@ -103,7 +103,7 @@ class Effects(Question):
         covariates = partition.frame("covariates", documents)
         numbers = np.zeros(len(covariates), np.uint64)
         if self.clustered:
-            numbers = clusters.numbers(partition.frame("cluster", documents))
+            numbers = totals.cluster_numbers(partition.frame("cluster", documents))
         return to_host(unshrunk(documents)), covariates, numbers
 
     def merge(self, answers: Sequence[Rows]) -> Rows:
@@ -181,7 +181,7 @@ class Effects(Question):
 
     def _cluster_sums(self, fit: _Solution, rows: Rows) -> _ClusterSums:
         matrix, weights, residuals, numbers = self._residuals(fit, rows)
-        xp, pools = array_module(matrix), clusters.pooled(numbers, self._most_clusters)
+        xp, pools = array_module(matrix), totals.pooled(numbers, self._most_clusters)
         order = np.argsort(pools, kind="stable")
         distinct, starts = np.unique(pools[order], return_index=True)
         sums = xp.empty((len(distinct), matrix.shape[1], 4 + self.n_topics))
@@ -198,7 +198,7 @@ class Effects(Question):
 
     def _merged(self, parts: Sequence[_ClusterSums]) -> _ClusterSums:
         numbers = np.concatenate([part.numbers for part in parts])
-        pools = clusters.pooled(numbers, self._most_clusters)
+        pools = totals.pooled(numbers, self._most_clusters)
         distinct, places = np.unique(pools, return_inverse=True)
         membership = sparse.identity(len(distinct), format="csr")[places].T
         sums = np.concatenate([part.sums for part in parts])
@@ -253,4 +253,4 @@ def _warn(found: LeastSquares, terms: np.ndarray) -> None:
                 f"{which.sum()} term(s) {cause}: {', '.join(terms[which][:5])}", stacklevel=2
             )
     if found.n_clusters is not None:
-        clusters.warn_if_few(found.n_clusters)
+        totals.warn_of_few_clusters(found.n_clusters)

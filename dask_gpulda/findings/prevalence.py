@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dask_gpulda.findings import clusters, totals
+from dask_gpulda.findings import totals
 from dask_gpulda.findings.intervals import critical_value, of_clusters
 from dask_gpulda.findings.shares import unshrunk
 from dask_gpulda.model.group_shares import GroupTotals
@@ -51,7 +51,7 @@ class Prevalence(Question):
             members = self.grouping.members(partition.frame(self.frame_name, documents))
         columns = [shares.any(axis=1, keepdims=True), shares]
         if self.clustered:
-            numbers = clusters.numbers(partition.frame("cluster", documents))
+            numbers = totals.cluster_numbers(partition.frame("cluster", documents))
             members.keys[totals.CLUSTER] = numbers[members.rows]
         else:
             columns.append(shares * shares)
@@ -73,7 +73,7 @@ class Prevalence(Question):
     def frame(self, found: GroupMeans, model: TopicModel) -> pd.DataFrame:
         """A row for each group and topic: group, topic, name, documents, share, low and high."""
         if found.n_clusters is not None:
-            clusters.warn_if_few(found.n_clusters)
+            totals.warn_of_few_clusters(found.n_clusters)
         shares = found.means.clip(0)
         shares /= shares.sum(axis=1, keepdims=True)
         low, high = _interval(shares, found.variances, found.units)

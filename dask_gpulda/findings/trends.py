@@ -11,7 +11,7 @@ import pandas as pd
 
 from dask_gpulda.base.devices import array_module
 from dask_gpulda.errors import InputError
-from dask_gpulda.findings import clusters, totals
+from dask_gpulda.findings import totals
 from dask_gpulda.findings.intervals import Support, effective_units, of_clusters, tested
 from dask_gpulda.findings.shares import unshrunk
 from dask_gpulda.model.group_shares import GroupTotals
@@ -42,7 +42,7 @@ class Trends(Question):
         first, last = self.timeline.first, self.timeline.last
         elapsed = (times - first) / (last - first if last > first else 1) - 0.5
         by = partition.frame("cluster", documents) if self.clustered else pd.DataFrame(times)
-        numbers = clusters.numbers(by)
+        numbers = totals.cluster_numbers(by)
         xp = array_module(documents.cells.counts)
         shares = unshrunk(documents) * xp.asarray(~np.isnan(times))[:, None]
         counted = shares.any(axis=1, keepdims=True)
@@ -84,7 +84,7 @@ class Trends(Question):
                 stacklevel=2,
             )
         elif self.clustered:
-            clusters.warn_if_few(n_clusters)
+            totals.warn_of_few_clusters(n_clusters)
         scores *= squares.sum(axis=0) > n_documents * means**2  # A constant has only rounding.
         table = tested(model, change, scores / spread**2, support)
         table = table.rename(columns={"estimate": "change"}).drop(columns="std_error")

@@ -25,6 +25,7 @@ _SCRIPTS = (
     "start"
 )
 _SUMMARY_TOPICS, _SUMMARY_WORDS = 12, 8
+_DIVERSITY_WORDS = 25
 
 #: What the page tells its reader to do, in the spelling of whatever made it.
 _ADVICE = {
@@ -71,23 +72,10 @@ def render_report(
     findings: Findings,
     *,
     n_sweeps: int,
-    diversity: float,
     history: Sequence[Mapping[str, Any]] = (),
     spelling: str = "python",
 ) -> str:
-    """The report, as one HTML page that needs no other file and no network.
-
-    Parameters
-    ----------
-    model : TopicModel
-    findings : Findings
-    n_sweeps, diversity
-        Shown in the heading.
-    history : sequence of mappings
-        Those with a `log_likelihood` are drawn against their `sweep`.
-    spelling : {"python", "command"}
-        How the page words its advice.
-    """
+    """The report, as one HTML page that needs no other file and no network."""
     curve = [(entry["sweep"], entry.get("log_likelihood")) for entry in history]
     data = {
         **of_model(model),
@@ -101,7 +89,7 @@ def render_report(
         data=data,
         **_sizes(model),
         n_sweeps=n_sweeps,
-        diversity=diversity,
+        diversity=model.diversity(_DIVERSITY_WORDS),
         mean_coherence=np.mean(scored) if scored else None,
         trust=trust.verdict(model) if model.stability is not None else None,
         has_doubts=any(trust.doubts(model)),

@@ -162,6 +162,9 @@ def test_a_dropped_topic_stays_dropped_under_covariates(fitted, device, tmp_path
     varied.fit(mails(), covariates=desks, start_from=editing.drop(fitted, ["footer"]))
     varied.save(tmp_path)
     varied = LDA.load(tmp_path)
+    fewer = editing.drop(varied, [0])
+    assert np.array_equal(fewer.coef_, varied.coef_.iloc[:, 1:])
+    assert fewer.transform(NEW[:3], covariates=desks[:3]).argmax(axis=1)[1:].tolist() == [0, 1]
     assert not set().union(*words_of(varied)) & set(SUBJECTS["footer"].split())
     assert varied.coef_.shape == (3, 3)
     assert varied.prior(desks[:3]).to_numpy().argmax(axis=1).tolist() == [0, 1, 2]

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from dask_gpulda.estimator import timelines
 from dask_gpulda.model.topic_model import TopicModel
-from dask_gpulda.report import Findings, render_report
-from dask_gpulda.report.contents import ByGroups, OverTime
+from dask_gpulda.report.contents import ByGroups, Findings, OverTime
+from dask_gpulda.report.page import render_report
 from dask_gpulda.report.quotations import Quoted
 
 #: Of `full_page`, by group or day. Topic 2 is highest on the last day, which has two documents.
@@ -89,7 +89,7 @@ def full_page():
 
 
 def page_of(model, spelling="python", **findings):
-    return render_report(model, Findings(**findings), n_sweeps=1, diversity=1, spelling=spelling)
+    return render_report(model, Findings(**findings), n_sweeps=1, spelling=spelling)
 
 
 def data_of(html):

@@ -16,7 +16,8 @@ from dask_gpulda import LDA, editing, inspection, read_corpus
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import timelines
 from dask_gpulda.model.identity import identity
-from dask_gpulda.report import periods, render_summary, topic_map
+from dask_gpulda.report import periods, topic_map
+from dask_gpulda.report.page import render_summary
 from dask_gpulda.report.words import largest_in_rows
 from tests.report.pages import data_of, model_of, text_of
 

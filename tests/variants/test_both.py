@@ -1,6 +1,7 @@
 """Both variants work with the rest: clusters, losses, checkpoints, files and scikit-learn."""
 
 import pickle
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -120,7 +121,6 @@ def test_a_saved_or_pickled_model_comes_back_as_its_class(kind, tmp_path):
 @both
 @pytest.mark.parametrize("partitions", [(2, 0), (0, 2), (2, 2), (3, 2)])
 def test_columns_in_another_order_than_the_documents_are_refused(kind, partitions):
-    """`from_pandas` sorts the rows, unless it is told not to."""
     frame = FRAME.assign(text=texts(120))
     sides = frame["text"], frame.sample(frac=1, random_state=0)
     documents, columns = (
@@ -129,9 +129,18 @@ def test_columns_in_another_order_than_the_documents_are_refused(kind, partition
     )
     with pytest.raises(InputError, match="two orders"):
         fit(make(kind), documents, columns)
-    if kind is CovariateLDA and not partitions[1]:
-        with pytest.raises(InputError, match="two orders"):
-            fit(make(kind), frame["text"]).transform(documents, covariates=columns)
+
+
+@pytest.mark.parametrize("as_given", [lambda frame: frame, partial(dd.from_pandas, npartitions=2)])
+def test_scoring_refuses_columns_that_dask_has_sorted_apart_from_the_documents(as_given):
+    frame = FRAME.assign(text=texts(120))
+    lda, shuffled = fit(make(CovariateLDA), frame["text"]), frame.sample(frac=1, random_state=0)
+    columns = as_given(shuffled)
+    documents = dd.from_pandas(shuffled["text"], 2, sort=isinstance(columns, pd.DataFrame))
+    with pytest.raises(InputError, match="two orders"):
+        lda.transform(documents, covariates=columns)
+    with pytest.raises(InputError, match="two orders"):
+        lda.shares_by(documents, columns["tag"])
 
 
 @both

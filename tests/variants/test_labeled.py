@@ -102,7 +102,8 @@ def test_the_prior_of_labelled_documents_is_learned(device, monkeypatch):
     assert learned[0].coefficients == pytest.approx([2, 0.5], rel=0.25)
 
 
-def test_it_holds_ten_thousand_labels():
+def test_it_holds_ten_thousand_labels(monkeypatch):
+    monkeypatch.setattr("dask_gpulda.base.sample._MOST", 200)  # the baseline's documents
     counts = sparse.csr_matrix((np.full(10_000, 3), (range(10_000), np.arange(10_000) % 20)))
     lda = make(1, 1, max_iter=2).fit(counts, np.arange(10_000))
     assert lda.n_components == 10_001
