@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import codecs
 from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
 
 import dask.config
 from dask.utils import format_bytes, parse_bytes
@@ -48,6 +50,15 @@ def character(name: str, value: str | None) -> str | None:
         if len(found) <= 1 and found.isascii() and found not in ("\n", "\r", "\0"):
             return found
     raise InputError(f"{option(name)} must be one ASCII character, 'tab' or 'none', not {value!r}")
+
+
+def checked_split(split: Any) -> str | int | None:
+    """The option as "paragraph", a number of words, or None."""
+    if isinstance(split, Integral) and not isinstance(split, bool) and split > 0:
+        return int(split)
+    if split is None or (isinstance(split, str) and split == "paragraph"):
+        return split
+    raise InputError(f"{option('split')} must be 'paragraph' or a number of words, not {split!r}")
 
 
 @dataclass(frozen=True)

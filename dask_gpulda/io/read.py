@@ -18,7 +18,7 @@ from dask_gpulda.io.documents import Selection
 from dask_gpulda.io.files import Paths, SourceFile, expand_all
 from dask_gpulda.io.filters import Filter
 from dask_gpulda.io.formats import find_formats
-from dask_gpulda.io.options import ReadOptions, character, option
+from dask_gpulda.io.options import ReadOptions, character, checked_split, option
 from dask_gpulda.io.readers.arrow import ArrowReader
 from dask_gpulda.io.readers.delimited import DelimitedReader
 from dask_gpulda.io.readers.excel import ExcelReader
@@ -32,7 +32,6 @@ from dask_gpulda.io.readers.plain import FilesReader, LinesReader
 from dask_gpulda.io.readers.triplets import read_triplets
 from dask_gpulda.io.samples import ColumnSample
 from dask_gpulda.io.spans import Plan, Reader
-from dask_gpulda.io.splitting import checked_split
 from dask_gpulda.io.vocabulary import Vocabulary, given_vocabulary, vocabulary_beside
 
 _READERS: dict[str, type[Reader]] = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
 from typing import Any, ClassVar, NamedTuple
@@ -18,15 +18,16 @@ from dask.delayed import Delayed
 from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.base.packing import packed
 from dask_gpulda.errors import InputError
-from dask_gpulda.io.ahead import gpu_worker
-from dask_gpulda.io.columns import TEXT, require
+from dask_gpulda.io.columns import TEXT, document_type, require
 from dask_gpulda.io.files import SourceFile, in_threads
 from dask_gpulda.io.filters import EVERY_ROW, Filter
 from dask_gpulda.io.options import ReadOptions
-from dask_gpulda.io.tasks import reading, task
+from dask_gpulda.io.tasks import gpu_worker, reading, task
 
 #: The metadata of a field whose values come from a file's path, and not from inside the file.
 FROM_PATH = {b"from": b"path"}
+#: A row group, a stripe or a record batch may expand to this much at any ratio.
+HARMLESS_BATCHES = 2**30
 
 
 class Needed(NamedTuple):
@@ -183,6 +184,33 @@ def _cast(values: pa.ChunkedArray, field: pa.Field, url: str) -> Any:
             f"{url}: column {field.name!r} holds {values.type}, which cannot be read as "
             f"{field.type} ({error})"
         ) from error
+
+
+def within_limit(
+    batches: Iterable[pa.RecordBatch], url: str, stored: int, options: ReadOptions
+) -> Iterator[pa.RecordBatch]:
+    """The batches, for as long as they are no bomb for their `stored` bytes."""
+    expanded = 0
+    for batch in batches:
+        expanded += 8 * len(batch) + batch.nbytes + sum(map(_hidden_size, batch.columns))
+        options.check_expansion(url, stored, expanded, HARMLESS_BATCHES)
+        yield batch
+
+
+def _hidden_size(array: pa.Array) -> int:
+    """The bytes of the strings that `array` only refers to, by codes or by views."""
+    if pa.types.is_struct(array.type):
+        return sum(map(_hidden_size, array.flatten()))
+    if hasattr(array.type, "value_field") and not pa.types.is_map(array.type):
+        values = array.flatten()
+        return 8 * len(values) + _hidden_size(values)
+    if array.type in (pa.string_view(), pa.binary_view()) and len(array):
+        lengths = memoryview(array.buffers()[1]).cast("B")[: 16 * (array.offset + len(array))]
+        return sum(lengths.cast("I")[4 * array.offset :: 4])
+    if not pa.types.is_dictionary(array.type) or document_type(array.type) is None:
+        return 0
+    words = array.dictionary.cast(pa.large_binary())
+    return pc.sum(pc.binary_length(words).take(array.indices), min_count=0).as_py()
 
 
 def take_rows(start: int, stop: int, rows: Any) -> Any:

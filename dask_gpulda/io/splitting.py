@@ -2,27 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import TEXT
-from dask_gpulda.io.options import option
 
 #: A line of nothing but spaces, or Unicode's own mark.
 _PARAGRAPH_BREAK = r"\n[\t\f\r \x{a0}\x{3000}]*\n|\r\r|\x{2029}"
-
-
-def checked_split(split: Any) -> str | int | None:
-    """The option as "paragraph", a number of words, or None."""
-    if isinstance(split, int | np.integer) and not isinstance(split, bool) and split > 0:
-        return int(split)
-    if split is None or (isinstance(split, str) and split == "paragraph"):
-        return split
-    raise InputError(f"{option('split')} must be 'paragraph' or a number of words, not {split!r}")
 
 
 def parts_of(documents: pa.ChunkedArray, split: str | int) -> tuple[pa.Array, np.ndarray]:

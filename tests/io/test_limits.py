@@ -12,8 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dask_gpulda.errors import InputError
-from dask_gpulda.io import read_corpus
-from dask_gpulda.io.readers import batches
+from dask_gpulda.io import read_corpus, spans
 from tests.io.samples import texts
 
 READ_ALL = """
@@ -117,7 +116,7 @@ def test_a_file_too_long_for_one_document_points_to_lines(write, tmp_path):
 
 
 def test_orc_is_measured_as_it_is_decoded(tmp_path, monkeypatch):
-    monkeypatch.setattr(batches, "HARMLESS", 10**6)
+    monkeypatch.setattr(spans, "HARMLESS_BATCHES", 10**6)
     table = pa.table({"text": ["x" * 1000] * 10**4})
     pyarrow.orc.write_table(table, tmp_path / "a.orc", dictionary_key_size_threshold=1)
     with pytest.raises(InputError, match="expand to [01]\\.\\d+ MiB.*bomb"):

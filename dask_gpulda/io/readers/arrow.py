@@ -14,8 +14,7 @@ from dask_gpulda.base.packing import packed
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import flat_fields, flattened, require
 from dask_gpulda.io.filters import Filter
-from dask_gpulda.io.readers.batches import HARMLESS, within_limit
-from dask_gpulda.io.spans import Reader, Span
+from dask_gpulda.io.spans import HARMLESS_BATCHES, Reader, Span, within_limit
 
 #: Where a message is in a file, and the bytes of its metadata and of its body.
 MessagePlace = tuple[int, int, int]
@@ -68,7 +67,7 @@ class ArrowReader(Reader):
             # The metadata follows its length, and since 2019 a marker before that.
             metadata = read(start, 0, n_metadata).removeprefix(b"\xff" * 4)[4:]
             expanded += _expanded_size(metadata, partial(read, start + n_metadata))
-            self.options.check_expansion(self.file.url, self.file.size, expanded, HARMLESS)
+            self.options.check_expansion(self.file.url, self.file.size, expanded, HARMLESS_BATCHES)
         return map(pa.ipc.open_file(handle).get_batch, numbers)
 
     def _of_stream(self, handle: Any) -> Iterator[pa.RecordBatch]:
@@ -79,7 +78,7 @@ class ArrowReader(Reader):
         for message in messages:
             read = partial(_bytes_of, message.body)
             expanded += _expanded_size(message.metadata.to_pybytes(), read)
-            self.options.check_expansion(self.file.url, self.file.size, expanded, HARMLESS)
+            self.options.check_expansion(self.file.url, self.file.size, expanded, HARMLESS_BATCHES)
             if message.type == "record batch":
                 handle.seek(start)
                 yield batches.read_next_batch()

@@ -13,8 +13,7 @@ from dask_gpulda.base.packing import packed
 from dask_gpulda.errors import InputError
 from dask_gpulda.io.columns import flat_fields, flattened, require
 from dask_gpulda.io.filters import Filter
-from dask_gpulda.io.readers.batches import within_limit
-from dask_gpulda.io.spans import Reader, Span
+from dask_gpulda.io.spans import Reader, Span, within_limit
 
 #: Arrow does not show the size of a stripe, so it is decoded, and measured, in small steps.
 _ROWS_AT_ONCE = 256

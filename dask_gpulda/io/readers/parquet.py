@@ -14,8 +14,7 @@ import pyarrow.parquet as pq
 from dask_gpulda.base.packing import packed
 from dask_gpulda.io.columns import flat_fields, flattened, require
 from dask_gpulda.io.filters import Filter
-from dask_gpulda.io.readers.batches import HARMLESS, within_limit
-from dask_gpulda.io.spans import Reader, Span
+from dask_gpulda.io.spans import HARMLESS_BATCHES, Reader, Span, within_limit
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ class ParquetReader(Reader):
         leaves = stored_columns(footer, [group], names)
         size = sum(leaf.total_uncompressed_size + 8 * leaf.num_values for leaf in leaves)
         stored = min(sum(leaf.total_compressed_size for leaf in leaves), self.file.size)
-        self.options.check_expansion(self.file.url, stored, size, HARMLESS)
+        self.options.check_expansion(self.file.url, stored, size, HARMLESS_BATCHES)
         return size
 
     def _read(self, groups: list[int], schema: pa.Schema) -> pa.Table:

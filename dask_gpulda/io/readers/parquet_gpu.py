@@ -22,9 +22,8 @@ from dask_gpulda.base.packing import packed
 from dask_gpulda.io.columns import INNER, document_type
 from dask_gpulda.io.files import SMALL_FILE, SourceFile, in_threads
 from dask_gpulda.io.options import ReadOptions
-from dask_gpulda.io.readers.batches import HARMLESS
 from dask_gpulda.io.readers.parquet import RowGroups, stored_columns
-from dask_gpulda.io.spans import Plan, read_table, take_rows, to_pandas
+from dask_gpulda.io.spans import HARMLESS_BATCHES, Plan, read_table, take_rows, to_pandas
 from dask_gpulda.io.tasks import collection, reading, task
 
 #: cuDF gives each page to a few threads, so a call takes 20 ms however few pages it has. A task
@@ -122,7 +121,9 @@ def _decode(text: str, spans: list[RowGroups], options: ReadOptions) -> Any:
         with _DECODING:
             (column,) = pylibcudf.io.parquet.read_parquet(request).tbl.columns()
         stored = sum(file.size for file, _ in files)
-        options.check_expansion(files[0][0].url, stored, column.device_buffer_size(), HARMLESS)
+        options.check_expansion(
+            files[0][0].url, stored, column.device_buffer_size(), HARMLESS_BATCHES
+        )
         parts.append(cudf.Series.from_pylibcudf(column))
     return parts[0] if len(parts) == 1 else cudf.concat(parts, ignore_index=True)
 
