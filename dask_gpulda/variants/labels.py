@@ -23,7 +23,9 @@ Label = str | int | bool
 def _is_matrix(y: Any) -> bool:
     """As lists, indicators would pass for the labels 0 and 1."""
     if isinstance(y, list) and y and isinstance(y[0], list):
-        return len(y[0]) > 2 and all(isinstance(item, Real) and item in (0, 1) for item in y[0])
+        is_table = all(isinstance(row, list) and len(row) == len(y[0]) > 1 for row in y)
+        items = (item for row in y for item in row)
+        return is_table and all(isinstance(item, Real) and item in (0, 1) for item in items)
     return getattr(y, "ndim", 1) == 2 and y.shape[1] > 1
 
 

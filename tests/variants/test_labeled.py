@@ -159,6 +159,7 @@ def test_labels_stay_with_their_documents_through_a_shuffle():
         (pd.Series(LABELS)[::-1], {}, "two orders"),
         ([None] * 90, {}, "no document has a label"),
         ([0.5] * 90, {}, "whole number"),
+        ([[1, 0], [0, 1]] * 45, {}, "not a matrix"),
         (["a", 1] * 45, {}, "mix text and numbers"),
         (pd.get_dummies(LABELS), {}, "one column"),
         (pd.get_dummies(LABELS, dtype=int).to_numpy().tolist(), {}, "not a matrix"),
