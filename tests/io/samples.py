@@ -3,7 +3,12 @@
 import csv
 import io
 
+import pytest
+from pyarrow.orc import ORCFile
+
 from dask_gpulda.io import read_corpus
+
+needs_orc = pytest.mark.skipif(not hasattr(ORCFile, "iter_batches"), reason="needs the orc extra")
 
 TEXTS = [
     "The harbour café opened early, and the boats came in with the tide.",

@@ -13,7 +13,7 @@ import pytest
 
 from dask_gpulda.errors import InputError
 from dask_gpulda.io import read_corpus, spans
-from tests.io.samples import texts
+from tests.io.samples import needs_orc, texts
 
 READ_ALL = """
 import resource, sys
@@ -115,6 +115,7 @@ def test_a_file_too_long_for_one_document_points_to_lines(write, tmp_path):
         assert len(texts(tmp_path, format="lines")) == 100_000
 
 
+@needs_orc
 def test_orc_is_measured_as_it_is_decoded(tmp_path, monkeypatch):
     monkeypatch.setattr(spans, "HARMLESS_BATCHES", 10**6)
     table = pa.table({"text": ["x" * 1000] * 10**4})

@@ -17,7 +17,7 @@ import pytest
 from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.errors import InputError
 from dask_gpulda.io import read_corpus
-from tests.io.samples import IDS, TEXTS, as_csv, kept, texts
+from tests.io.samples import IDS, TEXTS, as_csv, kept, needs_orc, texts
 
 TABLE = pa.table({"doc_id": IDS, "story": TEXTS})
 
@@ -36,16 +36,18 @@ SAVERS = {
     "a.orc": lambda table, path: pyarrow.orc.write_table(table, path, batch_size=2, stripe_size=1),
     "a.jsonl": lambda table, path: path.write_text("\n".join(map(json.dumps, table.to_pylist()))),
 }
+ORC = pytest.param("a.orc", marks=needs_orc)
+NAMES = [ORC if name == "a.orc" else name for name in SAVERS]
 
 
-@pytest.mark.parametrize("name", SAVERS)
+@pytest.mark.parametrize("name", NAMES)
 def test_each_format_gives_the_rows_whatever_its_name(tmp_path, name, size):
     SAVERS[name](TABLE, path := tmp_path / name)
     assert texts(path, partition_size=size) == TEXTS
     assert kept(path.rename(tmp_path / "000000_0"), "Doc ID", partition_size=size) == IDS
 
 
-@pytest.mark.parametrize("name", SAVERS)
+@pytest.mark.parametrize("name", NAMES)
 def test_a_nested_field_is_a_column(tmp_path, name, size):
     posts = [{"post": {"body": text}, "user": {"name": {"id": n}}} for n, text in enumerate(TEXTS)]
     posts += [{"post": None, "user": {"name": None}}]
@@ -86,7 +88,7 @@ def test_a_dataset_that_hugging_face_saved_is_its_data_files(write, tmp_path):
     assert texts(tmp_path) == TEXTS
 
 
-@pytest.mark.parametrize("name", ["a.parquet", "a.feather", "a.orc", "a.jsonl"])
+@pytest.mark.parametrize("name", ["a.parquet", "a.feather", ORC, "a.jsonl"])
 @pytest.mark.parametrize("column", ["text", "story"])
 def test_no_one_file_settles_the_text_or_a_type(tmp_path, name, column):
     missing = pa.array([None, None], pa.float64())
