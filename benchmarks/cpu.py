@@ -3,14 +3,12 @@
 from benchmarks import corpora, heldout, peers
 from benchmarks.timing import header, row, timed_fit
 
-SWEEPS = 100
 
-
-def _compare(name, counts, n_topics, threads):
+def _compare(name, counts, n_topics, threads, sweeps):
     split = heldout.split(counts, most_test_docs=500)
-    ours = timed_fit(split.train, n_topics, SWEEPS, device="cpu", n_jobs=threads)
-    ((_, seconds, topics),) = peers.tomotopy(split.train, n_topics, [SWEEPS], threads)
-    theirs = split.train.sum() * SWEEPS / seconds
+    ours = timed_fit(split.train, n_topics, sweeps, device="cpu", n_jobs=threads)
+    ((_, seconds, topics),) = peers.tomotopy(split.train, n_topics, [sweeps], threads)
+    theirs = split.train.sum() * sweeps / seconds
     row(
         name,
         n_topics,
@@ -31,9 +29,9 @@ def _header():
 def one_thread(topics=(40, 128, 1024)):
     _header()
     for n_topics in topics:
-        _compare("20 Newsgroups", corpora.newsgroups_counts(), n_topics, 1)
+        _compare("20 Newsgroups", corpora.newsgroups_counts(), n_topics, threads=1, sweeps=100)
 
 
 def sixteen_threads():
     _header()
-    _compare("NYT-shaped, 10M tokens", corpora.nyt_shaped(30_000), 128, 16)
+    _compare("NYT-shaped, 10M tokens", corpora.nyt_shaped(30_000), 128, threads=16, sweeps=50)

@@ -74,7 +74,7 @@ METHODS = {
         "gibbs",
         token_bytes=4,
         state_bytes=_assignment_bytes,
-        speed={"cuda": Speed(18e9, 0.4), "cpu": Speed(12e6, 0.6)},
+        speed={"cuda": Speed(18e9, 0.4), "cpu": Speed(20e6, 0.4)},
     ),
     "gibbs-strict": Method(
         "strict",
