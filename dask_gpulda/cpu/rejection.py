@@ -14,18 +14,17 @@ from typing import Any
 
 import numpy as np
 
-from dask_gpulda.cpu.draw import padded, topic_in_lane
+from dask_gpulda.cpu.draw import topic_in_lane
 from dask_gpulda.cpu.frozen import FrozenBlock, FrozenChunk
+from dask_gpulda.cpu.groups import bound_prior, move_bounds, pick_by_weight, sit_down, stand_up
 from dask_gpulda.cpu.heads import Heads
 from dask_gpulda.cpu.seats import (
-    GROUP,
     Seats,
     move,
     settle,
     still_seated,
     take_pieces,
     throw,
-    weigh_document,
     weight_without,
 )
 from dask_gpulda.cpu.simd import (
@@ -37,7 +36,6 @@ from dask_gpulda.cpu.simd import (
     kernel,
     pick_lane,
     prefetch,
-    weight_sums,
 )
 from dask_gpulda.sampling.prior_rows import RowPrior
 from dask_gpulda.sampling.random import subkey, uniform
@@ -47,48 +45,6 @@ Vector = np.ndarray
 
 #: After this many failed trials, a token's whole row is weighed.
 _MOST_TRIALS = 64
-
-#: A group's bound starts so far above its sum, which rounding then never takes past it.
-_MARGIN = 1 + 2.0**-17
-
-
-@inlined
-def _sum_group(seats: Seats, seat: int, group: int, n_topics: int) -> tuple[int, int]:
-    """Write a group's running sums past those of the seats. Returns their start and width."""
-    start, first_sum = group * U64(GROUP), U64(len(seats.sums) - GROUP - LANES)
-    width = min(U64(GROUP), U64(padded(n_topics)) - start)
-    weight_sums(seats.weights, seats.hands[0].first[seat] + start, seats.sums, first_sum, width)
-    return first_sum, width
-
-
-@inlined
-def _bound_groups(seats: Seats, seat: int, n_topics: int) -> None:
-    all_groups = 0.0
-    for group in range(U64(seats.group_bounds.shape[1])):
-        first_sum, width = _sum_group(seats, seat, group, n_topics)
-        _, _, total = pick_lane(seats.sums, first_sum + width, 0, 0)
-        seats.group_bounds[seat, group] = total * _MARGIN
-        all_groups += total * _MARGIN
-    seats.hands[0].all_groups[seat] = all_groups
-
-
-@inlined
-def _pick_by_weight(seats: Seats, seat: int, fraction: F32, n_topics: int) -> int:
-    """The topic at this fraction of the groups' bounds, or `n_topics` if it falls on none."""
-    hand = seats.hands[0]
-    old = hand.old[seat]
-    change = np.float64(seats.weights[hand.first[seat] + old]) - hand.counted_weight[seat]
-    target = fraction * (hand.all_groups[seat] + change)
-    for group in range(U64(seats.group_bounds.shape[1])):
-        bound = seats.group_bounds[seat, group] + change * (group == old // U64(GROUP))
-        if target < bound:
-            first_sum, width = _sum_group(seats, seat, group, n_topics)
-            lane, rest, _ = pick_lane(seats.sums, first_sum + width, 0, F32(target))
-            if lane < LANES:
-                return group * U64(GROUP) + topic_in_lane(seats.sums, first_sum, width, lane, rest)
-            break
-        target -= bound
-    return U64(n_topics)
 
 
 @inlined
@@ -117,7 +73,7 @@ def _new_topic(seats: Seats, seat: int, step: int, block: FrozenBlock, heads: He
         key = subkey(subkey(hand.piece_key[seat], step), n_trials)
         if n_trials == _MOST_TRIALS:
             return _draw_from_row(seats, seat, word, block, uniform(key))
-        pick = _pick_by_weight(seats, seat, uniform(key), n_topics)
+        pick = pick_by_weight(seats, seat, uniform(key), n_topics)
         if pick < U64(n_topics):
             if not head.floor:
                 return pick
@@ -155,13 +111,13 @@ def draw_batch(
     hand, weights, sums = seats.hands[0], seats.weights, seats.sums
     _, first_word, beta, scale, scale_without = block
     last_token = U64(len(chunk.words) - 1)
+    bound_prior(seats, prior.common, scale)
     while True:
-        n_seated = take_pieces(hand, seats.n_seats, pieces, taken, chunk, key)
-        if not n_seated:
+        n_seated = n_taken = take_pieces(hand, seats.n_seats, pieces, taken, chunk, key)
+        if not n_taken:
             return
-        for seat in range(n_seated):
-            weigh_document(seats, seat, chunk, scale, prior)
-            _bound_groups(seats, seat, len(scale))
+        for seat in range(n_taken):
+            sit_down(seats, seat, chunk, scale, prior)
         for step in range(hand.length[0]):
             n_seated = still_seated(hand, n_seated, step)
             for seat in range(n_seated):
@@ -194,9 +150,7 @@ def draw_batch(
                 chunk.drawn[hand.start[seat] + step] = new
                 n_moved = settle(seats, seat, new, n_moved)
             for mover in range(n_moved):
-                seat = hand.movers[mover]
-                move(seats, seat, scale)
-                old, new = hand.old[seat], hand.new[seat]
-                seats.group_bounds[seat, old // U64(GROUP)] -= scale[old]
-                seats.group_bounds[seat, new // U64(GROUP)] += scale[new]
-                hand.all_groups[seat] += np.float64(scale[new]) - scale[old]
+                move(seats, hand.movers[mover], scale)
+                move_bounds(seats, hand.movers[mover], scale)
+        for seat in range(n_taken):
+            stand_up(seats, seat, chunk, scale, prior)

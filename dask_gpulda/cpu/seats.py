@@ -32,7 +32,7 @@ Vector = np.ndarray
 
 MOST_SEATS = 16
 
-#: `rejection.py` keeps a bound on the weights of each group of so many topics.
+#: `groups.py` keeps a bound on the weights of each group of so many topics.
 GROUP = 128
 
 #: There are fewer seats if their rows together would be wider than this, for the caches' sake.
@@ -48,9 +48,11 @@ _FIELDS = {
     # Where its rows begin.
     "first": U64,
     "first_alpha": U64,
-    # The topics that it lists, in `labeled.py`, and the sum of its bounds, in `rejection.py`.
+    # For `labeled.py`, how many topics it lists.
     "n_listed": U64,
+    # For `groups.py`, the sum of its bounds, and whether its rows hold the prior alone.
     "all_groups": np.float64,
+    "vacant": np.int32,
     # Its token's word and topics, and the old one's weight while the token is counted.
     "word": U64,
     "old": U64,
@@ -80,7 +82,7 @@ class Seats(NamedTuple):
     alpha: Vector
     weights: Vector
     sums: Vector
-    #: By seat and group. In float64, they do not drift.
+    #: By seat and group, with a last row for the common prior. In float64, they do not drift.
     group_bounds: Vector
 
 
@@ -91,7 +93,7 @@ def empty_seats(n_topics: int) -> Seats:
     hands["first"][0, :n_seats] = range(0, size, width)
     # Sums begin a vector late, and those of one group follow the seats'.
     doc_topic, alpha, weights, sums = aligned_zeros(4 * (size + GROUP + 2 * LANES)).reshape(4, -1)
-    group_bounds = np.empty((n_seats, -(-n_topics // GROUP)))
+    group_bounds = np.empty((n_seats + 1, -(-n_topics // GROUP)))
     return Seats(hands, n_seats, doc_topic.view(np.int32), alpha, weights, sums, group_bounds)
 
 
@@ -185,11 +187,16 @@ def settle(seats: Seats, seat: int, new: int, n_moved: int) -> int:
 
 
 @inlined
+def count(seats: Seats, seat: int, k: int, change: int, scale: Vector) -> None:
+    """Add a token to one of the document's topics, or take one away."""
+    hand = seats.hands[0]
+    at, alpha = hand.first[seat] + k, seats.alpha[hand.first_alpha[seat] + k]
+    seats.doc_topic[at] = in_topic = np.int32(seats.doc_topic[at] + change)
+    seats.weights[at] = (F32(in_topic) + alpha) * scale[k]
+
+
+@inlined
 def move(seats: Seats, seat: int, scale: Vector) -> None:
     """Count the seat's token in its new topic."""
-    hand = seats.hands[0]
-    first, first_alpha = hand.first[seat], hand.first_alpha[seat]
-    for k, change in (hand.old[seat], -1), (hand.new[seat], 1):
-        count = np.int32(seats.doc_topic[first + k] + change)
-        seats.doc_topic[first + k] = count
-        seats.weights[first + k] = (F32(count) + seats.alpha[first_alpha + k]) * scale[k]
+    count(seats, seat, seats.hands[0].old[seat], -1, scale)
+    count(seats, seat, seats.hands[0].new[seat], 1, scale)

@@ -1,10 +1,10 @@
-"""What only the CPU's sparse sampler does. `tests/sampling` has what all samplers must."""
+"""What only the CPU's samplers do. `tests/sampling` has what all samplers must."""
 
 import numpy as np
 import pytest
 
 from dask_gpulda import LDA
-from dask_gpulda.cpu import gibbs
+from dask_gpulda.cpu import gibbs, seats
 from dask_gpulda.sampling.protocol import Priors
 from tests.corpora import same_model, zipfian
 from tests.sampling.test_draws import conditional, first_draws, p_value, situation
@@ -26,3 +26,16 @@ def test_heads_of_a_batchs_own_words_give_the_model_that_those_of_all_words_do(m
         return LDA(130, max_iter=3, device="cpu", random_state=0).fit(zipfian(200))
 
     assert same_model(fit(0), fit(np.inf))
+
+
+@pytest.mark.parametrize("n_topics", [20, 1000])
+def test_no_draw_depends_on_which_seat_its_piece_takes(n_topics, monkeypatch):
+    """With threads that is a matter of timing. Some documents here are short, and some not."""
+
+    def fit(n_seats):
+        monkeypatch.setattr(seats, "_ALL_ROWS", 0)
+        monkeypatch.setattr(seats, "_FEWEST_SEATS", n_seats)
+        return LDA(n_topics, max_iter=3, device="cpu", random_state=0).fit(counts)
+
+    counts = zipfian(600, mean_length=42)
+    assert same_model(fit(1), fit(11))
