@@ -54,7 +54,7 @@ def character(name: str, value: str | None) -> str | None:
 
 def checked_split(split: Any) -> str | int | None:
     """The option as "paragraph", a number of words, or None."""
-    if isinstance(split, Integral) and not isinstance(split, bool) and split > 0:
+    if isinstance(split, Integral) and not isinstance(split, bool) and int(split) > 0:
         return int(split)
     if split is None or (isinstance(split, str) and split == "paragraph"):
         return split

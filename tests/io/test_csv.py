@@ -248,6 +248,11 @@ def test_a_title_as_wide_as_the_table_is_no_document(write, above):
     assert texts(write("a.csv", f"{above}nummer,antwort\n{BODY}")) == TEXTS
 
 
+def test_comments_above_a_lone_column_are_no_header(write):
+    path = write("a.csv", "# Made: May\n# By: me\n" + as_csv([row[1:] for row in ROWS]))
+    assert texts(path) == TEXTS
+
+
 def test_a_missing_number_does_not_make_the_first_row_a_header(write):
     assert texts(write("a.csv", f"NA,{TEXTS[5]}\n{BODY}")) == [TEXTS[5], *TEXTS]
 

@@ -106,6 +106,7 @@ def _table_top(
     """How many rows stand above the table: titles, comments, names of groups of columns."""
     after_gaps = [n for n in range(1, len(rows)) if rows[n].start > rows[n - 1].end]
     head = [row.fields for row in rows[:MOST_TITLE_ROWS]]
+    n_comments = next((n for n, fields in enumerate(head) if fields[0][:2] != "# "), 0)
     ends_in_prose = max(map(count_words, rows[-1].fields)) > 2
 
     def is_title(fields: list[str]) -> bool:
@@ -115,7 +116,7 @@ def _table_top(
 
     def is_header(n: int) -> bool:
         # A title that has the width of the data shows only by a gap, or as a comment.
-        is_apart = after_gaps == [n] or (n > 0 and all(row[0][:2] == "# " for row in head[:n]))
+        is_apart = after_gaps == [n] or n == n_comments > 0
         entries = [row[text] for row in head[top if width > 1 else n : n + 1] if row[text:]]
         is_label = is_apart and ends_in_prose and all(count_words(one) <= 2 for one in entries)
         return len(head[n]) == width and (is_label or has_text_name([head[n][text]], options))
