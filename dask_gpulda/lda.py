@@ -155,10 +155,10 @@ class LDA(Saveable, Exchangeable, auto_wrap_output_keys=None):  # type: ignore[c
         are left out unless `grow_vocabulary` is set. The first call is `fit`. Documents that the
         model has mostly counted already are refused, unless `count_again` is set.
         """
-        decay = estimator.fitting.check_decay(decay)
+        decay = estimator.updating.check_decay(decay)
         if not self.__sklearn_is_fitted__():
             return self.fit(X, vocabulary=vocabulary)
-        estimator.fitting.update(self, X, vocabulary, decay, grow_vocabulary, count_again)
+        estimator.updating.update(self, X, vocabulary, decay, grow_vocabulary, count_again)
         return self
 
     def transform(

@@ -124,10 +124,10 @@ def with_baseline(lda: Estimator, X: Any) -> Estimator:
     Every fit measures a baseline, so this is for an imported or an older model, or for a source
     that has changed for good. `X` may be the fitted corpus, or documents that are new to it.
     """
-    from dask_gpulda.estimator import baselines, fitting
+    from dask_gpulda.estimator import baselines, fitting, updating
 
     model, job = model_of(lda), fitting.make_job(results.plain(lda))
-    corpus = fitting.counted_for_model(lda, job, X)
+    corpus = updating.counted_for_model(lda, job, X)
     baseline = baselines.measured(model, corpus.counts, corpus.sample, job)
     if baseline is None:
         raise InputError("X has too few words that the model knows to be its baseline")

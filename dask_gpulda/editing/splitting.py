@@ -15,7 +15,7 @@ from dask_gpulda.base.devices import Array, to_host
 from dask_gpulda.base.graphs import csr_meta, row_array
 from dask_gpulda.editing import results
 from dask_gpulda.errors import InputError
-from dask_gpulda.estimator import baselines, fitting, inputs, partitions
+from dask_gpulda.estimator import baselines, fitting, inputs, partitions, updating
 from dask_gpulda.estimator.scoring import bind
 from dask_gpulda.lda import LDA
 from dask_gpulda.model import edits
@@ -27,7 +27,7 @@ from dask_gpulda.sampling.random import mix, subkey
 def split(lda: LDA, topic: int, X: Any, into: int, random_state: Any) -> LDA:
     lda = results.plain(lda)
     model, job = lda.model_, fitting.make_job(lda)
-    corpus = fitting.counted_for_model(lda, job, X)
+    corpus = updating.counted_for_model(lda, job, X)
     pieces = _fitted_pieces(lda, _tokens_of(lda, topic, corpus.counts, into), into, random_state)
     whole, parents = edits.divided(model.with_dropped, topic, pieces)
     if (old := Baseline.of(model)) is not None:

@@ -9,9 +9,17 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dask_gpulda.estimator import fitting, partitions, queries, reports, scikit_learn, scoring
+    from dask_gpulda.estimator import (
+        fitting,
+        partitions,
+        queries,
+        reports,
+        scikit_learn,
+        scoring,
+        updating,
+    )
 
-__all__ = ["fitting", "partitions", "queries", "reports", "scikit_learn", "scoring"]
+__all__ = ["fitting", "partitions", "queries", "reports", "scikit_learn", "scoring", "updating"]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -15,7 +15,6 @@ from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import columns
 from dask_gpulda.estimator.checks import MOST_TOPICS, positive, whole
 from dask_gpulda.estimator.inputs import is_lazy
-from dask_gpulda.estimator.variant import Variant
 from dask_gpulda.lda import LDA, Words
 from dask_gpulda.sampling.row_learning import ROWS
 from dask_gpulda.variants import design_rows
@@ -96,7 +95,8 @@ class CovariateLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call
         X, frame = columns.in_step(X, frame, "covariates")
         scaled, prior = design_rows.learned(self.formula, frame, n_topics, deviation)
         rows = columns.matrix_of(frame, scaled.rows, len(scaled.units))
-        variant = Variant(prior, {ROWS: rows}, finished=partial(with_coefficients, scaled, prior))
+        finished = partial(with_coefficients, scaled, prior)
+        variant = estimator.fitting.Variant(prior, {ROWS: rows}, finished=finished)
         estimator.fitting.fit(self, X, vocabulary, start_from, variant)
         return self
 

@@ -13,7 +13,6 @@ from dask_gpulda import estimator
 from dask_gpulda.errors import InputError
 from dask_gpulda.estimator import columns
 from dask_gpulda.estimator.checks import MOST_TOPICS, whole
-from dask_gpulda.estimator.variant import Variant
 from dask_gpulda.lda import LDA, Words
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.sampling.labels import LabelPrior
@@ -96,7 +95,7 @@ class LabeledLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call-a
         classes: Any = None,
     ) -> Self:
         """As `LDA.partial_fit`. The first call fixes the labels: `classes`, or those of `y`."""
-        decay = estimator.fitting.check_decay(decay)
+        decay = estimator.updating.check_decay(decay)
         X, frame = _with_labels(X, y)
         if not self.__sklearn_is_fitted__():
             known = frame if classes is None else columns.as_frame("classes", classes, None)
@@ -105,7 +104,7 @@ class LabeledLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call-a
             return self
         variant = self._variant(self.classes_.tolist(), frame)
         self._check_topics("the model", self, self.classes_.tolist())
-        estimator.fitting.update(self, X, vocabulary, decay, grow_vocabulary, count_again, variant)
+        estimator.updating.update(self, X, vocabulary, decay, grow_vocabulary, count_again, variant)
         return self
 
     def predict_proba(self, X: Any) -> Any:
@@ -148,7 +147,7 @@ class LabeledLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call-a
     def _predictor(self) -> Predictor:
         return Predictor(self.classes_, self.model_.annexes[ANNEX]["topic_labels"])
 
-    def _variant(self, classes: list[Label], frame: Any) -> Variant:
+    def _variant(self, classes: list[Label], frame: Any) -> estimator.fitting.Variant:
         self._check_method()
         each = whole("topics_per_label", self.topics_per_label, 1, MOST_TOPICS)
         n_free = whole("n_free", self.n_free, 0, MOST_TOPICS)
@@ -159,7 +158,7 @@ class LabeledLDA(VariantLDA, auto_wrap_output_keys=None):  # type: ignore[call-a
             )
         prior = LabelPrior(len(classes), each, n_free, learned=self.doc_topic_prior is None)
         owned = {str(label): range(i * each, (i + 1) * each) for i, label in enumerate(classes)}
-        return Variant(
+        return estimator.fitting.Variant(
             prior,
             columns={
                 ROWS: columns.matrix_of(frame, partial(label_rows, classes), len(classes) + 1)
