@@ -2,7 +2,7 @@
 
 Most words are in few topics. Their floor is 0, and their head is all of those topics. A word that
 is spread more widely gets a higher floor, which keeps its head short at the price of some trials
-(see `rejection.py`).
+(see `rejection.py`). So does one with a count that would not fit its entry.
 """
 
 from __future__ import annotations
@@ -28,19 +28,17 @@ _HEAD = np.dtype([("first", U64), ("floor", np.int32), ("n_entries", np.uint32)]
 
 class Heads(NamedTuple):
     by_word: Vector
-    #: An entry is a topic, and by how much the word's count in it passes the floor.
-    topics: Vector
-    excess: Vector
+    #: An entry has a topic in its low bits, and above them the word's count in it less the floor.
+    entries: Vector
+    topic_bits: int
 
 
 def room_for_heads(word_topic: Vector) -> Heads:
-    """There is room for every count, but only the pages that are written take memory.
-
-    A whole vector is read past the end of a head, so every topic must be a valid one.
-    """
-    size = word_topic.size + LANES
+    """There is room for every count, but only the pages that are written take memory."""
     by_word = np.zeros(len(word_topic), _HEAD)
-    return Heads(by_word, np.zeros(size, np.uint16), np.empty(size, np.int32))
+    # A whole vector is read past the end of a head, so every entry must have a valid topic.
+    entries = np.zeros(word_topic.size + LANES, np.uint32)
+    return Heads(by_word, entries, (word_topic.shape[1] - 1).bit_length())
 
 
 @kernel
@@ -55,31 +53,35 @@ def fill_heads(
     thread: int, n_threads: int, word_topic: Vector, wanted: Vector, heads: Heads
 ) -> None:
     """Make the heads of this thread's share of the `wanted` words."""
-    by_word, topics, excess = heads
+    by_word, entries, topic_bits = heads
     n_topics = word_topic.shape[1]
     floor_share = np.sqrt(n_topics / _ONE_TRIAL_AT) / n_topics
+    most_excess = (1 << (32 - topic_bits)) - 1
     in_vectors = n_topics // LANES * LANES
     first_wanted = thread * len(wanted) // n_threads
     end = first_wanted * n_topics
     for place in range(first_wanted, (thread + 1) * len(wanted) // n_threads):
         word, first, floor = wanted[place], end, 0
         for attempt in range(2):
-            end, total = first, 0
+            end, total, largest = first, 0, 0
             for start in range(0, in_vectors, LANES):
                 above = lanes_above(word_topic, word * n_topics + start, floor)
                 while above:
-                    topics[U64(end)] = start + trailing_zeros(above)
+                    entries[U64(end)] = start + trailing_zeros(above)
                     end += 1
                     above &= above - 1
             for k in range(in_vectors, n_topics):
-                topics[U64(end)] = k
+                entries[U64(end)] = k
                 end += word_topic[U64(word), U64(k)] > floor
             for entry in range(U64(first), U64(end)):
-                count = word_topic[U64(word), topics[entry]]
-                excess[entry] = count - floor
+                count = word_topic[U64(word), entries[entry]]
+                entries[entry] |= (count - floor) << topic_bits
                 total += count
-            if attempt or end - first <= _SHORT_HEAD or total * floor_share < 1:
+                largest = max(largest, count)
+            short = end - first <= _SHORT_HEAD
+            best_floor = max(0 if short else int(total * floor_share), largest - most_excess)
+            if attempt or not best_floor:
                 break
-            floor = int(total * floor_share)
+            floor = best_floor
         head = by_word[word]
         head.first, head.floor, head.n_entries = first, floor, end - first

@@ -5,7 +5,7 @@ the token itself. What the word's counts have above their floor, its head (see `
 weighed directly. The rest, its tail, is weighed as if every count were the floor, which only takes
 the sum of the weights. A draw that falls in the tail picks a topic by weight alone, and keeps it in
 proportion to its count, or else starts again. With the usual floor of 0 it is always kept.
-`docs/kernels.md` shows why the draw is exact.
+`docs/cpu-kernels.md` shows why the draw is exact.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ from dask_gpulda.cpu.seats import (
     weight_without,
 )
 from dask_gpulda.cpu.simd import (
+    HEAD_LINES_AHEAD,
     LANES,
     U64,
     choose,
@@ -84,16 +85,16 @@ def _new_topic(seats: Seats, seat: int, step: int, block: FrozenBlock, heads: He
         lane, rest, _ = pick_lane(seats.sums, totals, fraction, fraction * hand.beyond[seat])
         n_trials += 1
     entry = topic_in_lane(seats.sums, first, totals - first, lane, rest)
+    topic = U64(heads.entries[head.first + entry] & ((1 << heads.topic_bits) - 1))
     # Rounding can take that past the head.
-    return choose(entry < head.n_entries, U64(heads.topics[head.first + entry]), hand.old[seat])
+    return choose(entry < head.n_entries, topic, hand.old[seat])
 
 
 @inlined
 def _prefetch_head(heads: Heads, word: int) -> None:
     first = heads.by_word[word].first
-    prefetch(heads.topics, first, to_write=False)
-    prefetch(heads.excess, first, to_write=False)
-    prefetch(heads.excess, first + U64(LANES - 1), to_write=False)
+    for line in range(HEAD_LINES_AHEAD):
+        prefetch(heads.entries, first + U64(line * LANES), to_write=False)
 
 
 @kernel
@@ -133,15 +134,16 @@ def draw_batch(
                 hand.beyond[seat] = (F32(heads.by_word[word].floor) + beta) * all_weights
             for seat in range(n_seated):
                 head, first = heads.by_word[hand.word[seat]], hand.first[seat]
-                hand.totals[seat] = first + head_sums(
-                    topics=heads.topics,
-                    excess=heads.excess,
+                hand.totals[seat] = head_sums(
+                    entries=heads.entries,
                     first_entry=head.first,
-                    n_entries=head.n_entries,
-                    old=hand.old[seat],
                     weights=weights,
+                    first_weight=first,
                     sums=sums,
-                    first=first,
+                    first_sum=first,
+                    n_entries=head.n_entries,
+                    topic_bits=heads.topic_bits,
+                    old=hand.old[seat],
                 )
             throw(hand, n_seated, step, sums)
             n_moved = U64(0)

@@ -23,6 +23,9 @@ _WRITTEN_OUT = 8 * LANES
 #: How many draws `pick_lanes` makes.
 PICKED_AT_ONCE = 8
 
+#: `head_sums` fetches a head's cache lines so far ahead, and its caller fetches the first ones.
+HEAD_LINES_AHEAD = 5
+
 #: An unsigned index spares Numba its test for a negative one.
 U64: Any = np.uint64
 
@@ -41,7 +44,6 @@ inlined: Any = njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
 
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
-_SHORTS = ir.VectorType(ir.IntType(16), LANES)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 
@@ -61,6 +63,13 @@ def _vector_at(builder: Any, item: Any, offset: Any, vector: Any) -> Any:
 
 def _load(builder: Any, item: Any, offset: Any, vector: Any) -> Any:
     return builder.load(_vector_at(builder, item, offset, vector), align=1)
+
+
+def _prefetch(builder: Any, item: Any, to_write: bool) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    address, keep, is_data = builder.bitcast(item, cgutils.voidptr_t), _INT(3), _INT(1)
+    builder.call(function, [address, _INT(int(to_write)), keep, is_data])
 
 
 def _spread(builder: Any, value: Any) -> Any:
@@ -162,55 +171,62 @@ def weight_sums(
     return types.none(weights, types.intp, sums, types.intp, types.intp), generate
 
 
-def _gather(builder: Any, floats: Any, offsets: Any) -> Any:
-    """The floats at the 16 offsets that `offsets` points to."""
+def _gather(builder: Any, floats: Any, offsets: Any, mask: Any) -> Any:
+    """The floats at the 16 offsets that `offsets` points to, of which only `mask`'s bits count."""
     vector = _FLOATS(None)
     for lane in range(LANES):
         # An atomic load is not merged with its neighbours, from which it would be slow to extract.
-        offset = builder.load_atomic(builder.gep(offsets, [_INT(lane)]), "monotonic", align=2)
-        value = builder.load(builder.gep(floats, [builder.zext(offset, ir.IntType(64))]))
-        vector = builder.insert_element(vector, value, _INT(lane))
+        bits = builder.load_atomic(builder.gep(offsets, [_INT(lane)]), "monotonic", align=4)
+        offset = builder.zext(builder.and_(bits, mask), ir.IntType(64))
+        vector = builder.insert_element(
+            vector, builder.load(builder.gep(floats, [offset])), _INT(lane)
+        )
     return vector
 
 
 @intrinsic
 def head_sums(
     typing: Any,
-    topics: Any,
-    excess: Any,
+    entries: Any,
     first_entry: Any,
-    n_entries: Any,
-    old: Any,
     weights: Any,
+    first_weight: Any,
     sums: Any,
-    first: Any,
+    first_sum: Any,
+    n_entries: Any,
+    topic_bits: Any,
+    old: Any,
 ) -> Any:
-    """Like `lane_sums`, but of `excess * weights[topics]`, with one count less for the topic `old`.
+    """Like `lane_sums`, but of `excess * weights[topic]` for the entries of `heads.py`.
 
-    Returns the entries' number, padded to at least one whole vector.
+    The topic `old` has one count less. Returns the offset of the lanes' totals.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        topic, count, weight, out = (
-            builder.gep(_data(context, builder, signature, args, array), [args[offset]])
-            for array, offset in ((0, 2), (1, 2), (5, 7), (6, 7))
-        )
-        size, olds = args[3], _spread(builder, args[4])
+        entry, weight, out = (_item(context, builder, signature, args, i) for i in (0, 2, 4))
+        size, shifts, olds = args[6], _spread(builder, args[7]), _spread(builder, args[8])
+        mask = builder.sub(builder.shl(_INT(1), args[7]), _INT(1))
         zero, step = size.type(0), size.type(LANES)
         total = cgutils.alloca_once_value(builder, _FLOATS(None))
+        # An empty head still writes its zeros.
         end = builder.select(builder.icmp_signed(">", size, zero), size, step)
         with cgutils.for_range_slice(builder, zero, end, step) as (at, _):
-            weights = _gather(builder, weight, builder.gep(topic, [at]))
-            ks = builder.zext(_load(builder, topic, at, _SHORTS), _INTS)
-            own = builder.zext(builder.icmp_signed("==", ks, olds), _INTS)
-            others = builder.sub(_load(builder, count, at, _INTS), own)
+            here = builder.gep(entry, [at])
+            _prefetch(builder, builder.gep(here, [_INT(HEAD_LINES_AHEAD * LANES)]), to_write=False)
+            weights, packed = (
+                _gather(builder, weight, here, mask),
+                _load(builder, here, zero, _INTS),
+            )
+            own = builder.icmp_signed("==", builder.and_(packed, _spread(builder, mask)), olds)
+            others = builder.sub(builder.lshr(packed, shifts), builder.zext(own, _INTS))
             inside = _first_lanes(builder, builder.sub(size, at))
             counts = builder.sitofp(builder.select(inside, others, _INTS(None)), _FLOATS)
             _accumulate(builder, total, builder.fmul(counts, weights), out, at)
-        return builder.and_(builder.add(end, size.type(LANES - 1)), size.type(-LANES))
+        width = builder.and_(builder.add(end, size.type(LANES - 1)), size.type(-LANES))
+        return builder.add(args[5], width)
 
-    index = types.intp
-    return types.uint64(topics, excess, index, index, types.int32, weights, sums, index), generate
+    index, small = types.intp, types.int32
+    return types.uint64(entries, index, weights, index, sums, index, index, small, small), generate
 
 
 @intrinsic
@@ -337,11 +353,7 @@ def prefetch(typing: Any, array: Any, offset: Any, to_write: Any) -> Any:
     """Start loading an item into the cache. `to_write` takes it from the other cores' caches."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        address = builder.bitcast(_item(context, builder, signature, args, 0), cgutils.voidptr_t)
-        keep, is_data = _INT(3), _INT(1)
-        builder.call(function, [address, _INT(int(to_write.literal_value)), keep, is_data])
+        _prefetch(builder, _item(context, builder, signature, args, 0), to_write.literal_value)
         return context.get_dummy_value()
 
     return types.none(array, types.intp, to_write), generate

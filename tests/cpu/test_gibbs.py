@@ -39,3 +39,13 @@ def test_no_draw_depends_on_which_seat_its_piece_takes(n_topics, monkeypatch):
 
     counts = zipfian(600, mean_length=42)
     assert same_model(fit(1), fit(11))
+
+
+@pytest.mark.parametrize("own_count", [2**23 - 1, 2**23, 3 * 2**23])
+def test_a_count_too_large_for_an_entry_of_a_head_gives_an_exact_draw(own_count, monkeypatch):
+    """Beside one of 400 topics, an entry has 23 bits."""
+    doc_topics, word_counts, totals, priors = situation(400, 9, uneven=False, seed=1)
+    word_counts = word_counts * 10**5
+    word_counts[doc_topics[0]] = own_count
+    case = doc_topics, word_counts, word_counts + totals * 10**5, priors
+    assert p_value(first_draws("cpu", *case, monkeypatch), conditional(*case)) > 1e-4
