@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from dask_gpulda.base import steps
+from dask_gpulda.base.beside import Beside
 from dask_gpulda.base.cells import Cells, as_cells
 from dask_gpulda.base.dask_runner import DaskRunner
 from dask_gpulda.base.devices import DeviceName, to_host
@@ -160,7 +161,7 @@ class ScannedCounts:
     def _scan(self, wanted: Sequence[int], matrices: dict[int, Ref]) -> list[Ref]:
         options = self.n_words, self._method, self._device, self._hashed_words
         groups = [[matrices[partition] for partition in self._runs[i]] for i in wanted]
-        return [self._runner.task(scan, group, *options) for group in groups]
+        return [self._runner.task(Beside(scan), group, *options) for group in groups]
 
     def _load(self, wanted: Collection[int]) -> list[Ref]:
         if missing := [i for i in wanted if i not in self._parts]:
@@ -182,7 +183,7 @@ class ScannedCounts:
             return _stacked([taken_rows(as_cells(self._matrix), rows, self.n_words)])
         own = rows_by_part(rows, [part.n_docs for part in self._summaries])
         pairs = zip(self._load(range(len(own))), self._summaries, own, strict=True)
-        taken = [runner.task(_taken, *pair, self.n_words) for pair in pairs]
+        taken = [runner.task(Beside(_taken), *pair, self.n_words) for pair in pairs]
         return runner.start([runner.tree(_stacked, taken)])[0]
 
     def cut(self, n_ranges: int) -> list[int]:

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.delayed import Delayed
 
+from dask_gpulda.base.beside import gpu_worker
 from dask_gpulda.base.devices import on_gpu
 from dask_gpulda.base.packing import packed
 from dask_gpulda.errors import InputError
@@ -22,7 +23,7 @@ from dask_gpulda.io.columns import TEXT, document_type, require
 from dask_gpulda.io.files import SourceFile, in_threads
 from dask_gpulda.io.filters import EVERY_ROW, Filter
 from dask_gpulda.io.options import ReadOptions
-from dask_gpulda.io.tasks import gpu_worker, reading, task
+from dask_gpulda.io.tasks import reading, task
 
 #: The metadata of a field whose values come from a file's path, and not from inside the file.
 FROM_PATH = {b"from": b"path"}

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import re
-import sys
-import threading
 from collections import UserDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import dask
@@ -16,11 +12,9 @@ import dask.dataframe as dd
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
+from dask_gpulda.base.beside import beside_other_tasks
 from dask_gpulda.io.files import SourceFile
 from dask_gpulda.io.overlap import Place
-
-#: Two, so that one's threads parse while the other joins what its own have parsed.
-_READING = threading.Semaphore(2)
 
 
 def task(function: Callable[..., Any], *fixed: Any) -> Any:
@@ -34,33 +28,8 @@ class _FileCall(functools.partial):
     files: list[SourceFile]
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
-        with _beside_other_tasks(self.func.__name__):
+        with beside_other_tasks(self.func.__name__):
             return super().__call__(*arguments, **named)
-
-
-@contextlib.contextmanager
-def _beside_other_tasks(function: str) -> Iterator[None]:
-    """Give up a GPU worker's one thread, if its task is a call of `function` and nothing more.
-
-    It then reads partitions while it counts another. A further reading task waits here with that
-    thread in hand, so reading is never far ahead.
-    """
-    worker = gpu_worker()
-    if worker and re.fullmatch(rf"{function}-[0-9a-f-]{{36}}", str(worker.get_current_task())):
-        with _READING:
-            sys.modules["distributed"].secede()
-            yield
-    else:
-        yield
-
-
-def gpu_worker() -> Any:
-    """The Dask worker of this task, if it uses a GPU and has one thread."""
-    if "distributed" in sys.modules and "cupy" in sys.modules:
-        with contextlib.suppress(ValueError):
-            worker = sys.modules["distributed"].get_worker()
-            return worker if worker.state.nthreads == 1 else None
-    return None
 
 
 def reading(files: Iterable[SourceFile], function: Callable[..., Any], *fixed: Any) -> Any:
