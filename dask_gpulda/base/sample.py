@@ -33,18 +33,3 @@ def rows_by_part(rows: np.ndarray, n_rows: Sequence[int]) -> list[np.ndarray]:
     """The ascending `rows` as positions in consecutive parts that have `n_rows` each."""
     edges = pairwise(accumulate(n_rows, initial=0))
     return [rows[slice(*rows.searchsorted([first, end]))] - first for first, end in edges]
-
-
-def places_of_rows(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of entries that lie row by row: the `starts` of `rows` alone, and their entries' places.
-
-    Examples
-    --------
-    >>> places_of_rows(np.array([0, 2, 5, 6]), np.array([0, 2]))
-    (array([0, 2, 3]), array([0, 1, 5]))
-    """
-    lengths = starts[rows + 1] - starts[rows]
-    own_starts = np.append(0, lengths.cumsum(dtype=np.int64))
-    return own_starts, np.repeat(starts[rows] - own_starts[:-1], lengths) + np.arange(
-        own_starts[-1]
-    )

@@ -34,7 +34,7 @@ def with_counts(
         block = parts[0] if alone else runner.tree(tasks.add, parts, on=home)
         if guide is not None:
             rows = runner.put(guide[first:end], on=home)
-            block = runner.task(tasks.add_guide, settings, block, rows, on=home)
+            block = runner.task(tasks.add_guide, settings, block, rows, alone, on=home)
         blocks.append(block)
     sums = placed.on_blocks(tasks.total, blocks)
     if not state.shards:

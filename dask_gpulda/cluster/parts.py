@@ -16,8 +16,8 @@ from scipy import sparse
 from dask_gpulda.backend import twin
 from dask_gpulda.base import sketch
 from dask_gpulda.base.cells import LONGEST_DOCUMENT, TOO_LONG, Cells, as_cells, stack
-from dask_gpulda.base.devices import DeviceName, array_module, to_host
-from dask_gpulda.base.sample import places_of_rows
+from dask_gpulda.base.devices import DeviceName, to_host
+from dask_gpulda.base.rows import take_rows
 from dask_gpulda.errors import InputError
 from dask_gpulda.sampling.methods import METHODS
 from dask_gpulda.sampling.protocol import GOLDEN, Chunk
@@ -110,9 +110,8 @@ def _weights(cells: Cells, n_words: int) -> Vector:
 
 def taken_rows(cells: Cells, rows: Vector, n_words: int) -> sparse.csr_matrix:
     """Some of the documents, on the host, where their `starts` must be."""
-    starts, places = places_of_rows(cells.starts, rows)
-    places = array_module(cells.words).asarray(places)
-    entries = to_host(cells.counts[places]).astype(np.float64), to_host(cells.words[places]), starts
+    starts, words, counts = take_rows(cells.starts, rows, cells.words, cells.counts)
+    entries = to_host(counts).astype(np.float64), to_host(words), starts
     return sparse.csr_matrix(entries, (len(rows), n_words))
 
 

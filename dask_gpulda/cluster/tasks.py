@@ -12,6 +12,7 @@ from scipy import sparse
 from dask_gpulda.backend import make_sampler, twin
 from dask_gpulda.base.cells import Cells, stack
 from dask_gpulda.base.devices import Array, DeviceName, array_module, device_of, to_host
+from dask_gpulda.base.rows import nonzeros
 from dask_gpulda.cluster import wire
 from dask_gpulda.cluster.parts import make_chunk
 from dask_gpulda.cluster.visit import Block, Shard, add_counts
@@ -24,9 +25,6 @@ from dask_gpulda.sampling.prior_values import Priors
 from dask_gpulda.sampling.protocol import Column, Settings, Tokens
 
 Task = Callable[..., Any]
-
-#: Entries of a block that are searched for nonzeros at once, to bound the indices' memory.
-_ENTRIES_AT_ONCE = 1 << 24
 
 
 def part(value: Any, *path: int) -> Any:
@@ -126,13 +124,14 @@ def add(parts: list[Block]) -> Block:
         return Block(wire.pack(word_topic), np.sum([other.total for other in parts], axis=0))
 
 
-def add_guide(settings: Settings, block: Block, guide: sparse.csr_matrix) -> Block:
+def add_guide(settings: Settings, block: Block, guide: sparse.csr_matrix, alone: bool) -> Block:
     """The block with whole counts that no token accounts for: earlier fits' and seed words'."""
     word_topic, entries = wire.unpack(block.counts), guide.tocoo()
     xp = array_module(word_topic)
     values = entries.data.astype(word_topic.dtype) * METHODS[settings.method].unit
-    word_topic[xp.asarray(entries.row), xp.asarray(entries.col)] += xp.asarray(values)
-    return Block(wire.pack(word_topic), _column_sums(word_topic))
+    places = np.ravel_multi_index((entries.row, entries.col), word_topic.shape)
+    word_topic.reshape(-1)[xp.asarray(places)] += xp.asarray(values)
+    return Block((wire.wrap if alone else wire.pack)(word_topic), _column_sums(word_topic))
 
 
 def _column_sums(word_topic: Array) -> np.ndarray:
@@ -187,13 +186,4 @@ def mean(samples: SampleSum, block: Block, last_weight: int) -> sparse.csr_matri
 
 def sparse_counts(settings: Settings, block: Block) -> sparse.csr_matrix:
     """A block's counts as a SciPy matrix, in the method's units."""
-    counts = wire.view(block.counts)[:, : settings.n_topics]
-    xp, step = array_module(counts), max(1, _ENTRIES_AT_ONCE // settings.n_topics)
-    parts = [sparse.csr_matrix((0, settings.n_topics), dtype=counts.dtype)]
-    for first in range(0, len(counts), step):
-        rows = counts[first : first + step]
-        words, topics = xp.nonzero(rows)
-        starts = xp.searchsorted(words, xp.arange(len(rows) + 1))
-        arrays = rows[words, topics], topics.astype(np.int32), starts.astype(np.int32)
-        parts.append(sparse.csr_matrix(tuple(map(to_host, arrays)), shape=rows.shape))
-    return sparse.vstack(parts, format="csr")
+    return nonzeros(wire.view(block.counts)[:, : settings.n_topics])

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -69,6 +69,10 @@ class Slice:
         if self._shares is None:
             self._shares = self._infer(*self._word_probs())
         return self._shares
+
+    def on_host(self) -> Slice:
+        """With its shares, for sums that take NumPy less time than CuPy takes to compile them."""
+        return replace(self, cells=self.cells.on_host(), _shares=to_host(self.shares))
 
     def cell_probs(self, seen_counts: np.ndarray | None = None) -> Array:
         """The probability of each cell's word, under `shares` or those of other counts."""

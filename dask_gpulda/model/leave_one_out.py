@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from dask_gpulda.base.cells import Cells
-from dask_gpulda.base.devices import to_host
 from dask_gpulda.model.baseline import Baseline
 from dask_gpulda.model.inference import Inference
 from dask_gpulda.model.measures import (
@@ -60,10 +59,11 @@ def measure(inference: Inference, sample: CorpusSample) -> Baseline | None:
     known.data *= totals > 0
     topics = np.zeros((3, model.n_topics), np.int64)
     company = sparse.csr_matrix((model.n_topics, model.n_topics))
-    for documents in inference.slices(inference.cells(known)):
+    for on_device in inference.slices(inference.cells(known.astype(np.float32))):
+        documents = on_device.on_host()
         fractions = topic_fractions(documents)
         topics += whole_moments(fractions)
-        company += _company(to_host(fractions), to_host(documents.lengths))
+        company += _company(fractions, documents.lengths)
     return Baseline(
         n_documents=float(sample.n_documents),
         rule=rule,

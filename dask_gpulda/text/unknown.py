@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_gpulda.base.devices import DeviceName, Sparse, array_module, to_host
+from dask_gpulda.base.devices import DeviceName, Sparse, to_host
+from dask_gpulda.base.rows import take_rows
 from dask_gpulda.base.runner import Ref
-from dask_gpulda.base.sample import places_of_rows, rows_by_part
+from dask_gpulda.base.sample import rows_by_part
 from dask_gpulda.text import counting, documents, terms
 from dask_gpulda.text.rules import Rules
 from dask_gpulda.text.stop_words import StopList
@@ -97,8 +98,7 @@ def tokens_of_rows(portions: list[TermLists], rows: np.ndarray) -> TermLists:
     found = []
     sizes = [lists.n_documents for lists in portions]
     for lists, own in zip(portions, rows_by_part(rows, sizes), strict=True):
-        offsets, places = places_of_rows(to_host(lists.starts), own)
-        numbers = to_host(lists.term[array_module(lists.term).asarray(places)])
+        offsets, numbers = map(to_host, take_rows(to_host(lists.starts), own, lists.term))
         used, numbers = np.unique(np.append(GAP, numbers), return_inverse=True)
         found.append(TermLists(offsets, numbers[1:] + GAP, lists.terms.take(used[1:])))
     return terms.stacked(found)
