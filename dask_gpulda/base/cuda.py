@@ -14,19 +14,25 @@ import functools
 import itertools
 import re
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dask_gpulda.base.signatures import Declarations, Parameters
 
 OPTIONS = ("--std=c++17",)
 
+#: A file of so many kernels is compiled by several threads.
+_MANY_KERNELS = 16
+
 #: Dynamic shared memory that any CUDA device gives a thread block without being asked.
 _DEFAULT_SHARED_BYTES = 48 * 1024
 
 #: A lock for each variant of a file: threads that meet it together wait for one compilation.
-_compiling: dict[tuple[Path, tuple[str, ...]], threading.Lock] = {}
+_compiling: dict[tuple[object, ...], threading.Lock] = {}
 
 
 def _constants(pragma: re.Match[str]) -> str:
@@ -41,6 +47,7 @@ def _constants(pragma: re.Match[str]) -> str:
     )
 
 
+@functools.cache
 def source(path: Path) -> str:
     """The file's text with its `#include "..."` lines, each header once, and constants filled in.
 
@@ -69,9 +76,45 @@ def variants(path: Path) -> list[dict[str, str]]:
     return [dict(zip(choices, row, strict=True)) for row in itertools.product(*choices.values())]
 
 
-def options(macros: dict[str, str]) -> tuple[str, ...]:
-    """The compiler's options for one variant."""
-    return OPTIONS + tuple(f"-D{name}={value}" for name, value in sorted(macros.items()))
+def with_macros(text: str, macros: dict[str, str]) -> str:
+    """One variant's text. Each new set of `-D` options would start NVRTC, despite the cache."""
+    return "".join(f"#define {name} {value}\n" for name, value in macros.items()) + text
+
+
+class _Launch(NamedTuple):
+    function: Callable[[tuple[Any, ...]], None]
+    parameters: Parameters
+    values: tuple[Any, ...]
+    #: As they were given, which keeps alive the arrays that `values` point into.
+    arguments: dict[str, Any]
+
+    def queue(self) -> None:
+        self.function(self.values)
+        for launches in _recordings.get():
+            launches.append(self)
+
+
+class Recording(list[_Launch]):
+    """Launches, with their arrays. Repeating one costs a fraction of working it out again."""
+
+    def repeat(self, **changes: Any) -> None:
+        """Queue them again, with `changes` to those kernels' arguments that have such a name."""
+        for function, parameters, values, arguments in self:
+            _Launch(function, parameters, parameters.changed(values, changes), arguments).queue()
+
+
+_recordings: ContextVar[tuple[Recording, ...]] = ContextVar("recordings", default=())
+
+
+@contextmanager
+def recording() -> Iterator[Recording]:
+    """Note the launches of our own kernels. CuPy's work, such as `zeros`, would not be repeated."""
+    launches = Recording()
+    before = _recordings.set((*_recordings.get(), launches))
+    try:
+        yield launches
+    finally:
+        _recordings.reset(before)
 
 
 class Kernel:
@@ -93,7 +136,9 @@ class Kernel:
         """
         values = self._parameters.in_order(arguments)
         if n_blocks:
-            self._function((n_blocks,), (threads or self.threads,), values, shared_mem=shared_bytes)
+            shape = (n_blocks,), (threads or self.threads,)
+            function = functools.partial(self._function, *shape, shared_mem=shared_bytes)
+            _Launch(function, self._parameters, values, arguments).queue()
 
     def blocks_for(self, n_items: int, threads_each: int = 1) -> int:
         """The thread blocks that give each item so many threads."""
@@ -107,15 +152,18 @@ def _compiled(path: Path, **macros: str) -> tuple[Any, dict[str, Parameters]]:
     if macros not in variants(path):
         raise ValueError(f"{path.name} lists no variant {macros}")
     text = source(path)
-    compiled = cupy.RawModule(code=text, options=options(macros))
+    kernels = Declarations(text, macros).kernels()
+    splits = len(kernels) >= _MANY_KERNELS and cupy.cuda.nvrtc.getVersion() >= (12, 8)
+    options = (*OPTIONS, "--split-compile=4") if splits else OPTIONS
+    compiled = cupy.RawModule(code=with_macros(text, macros), options=options)
     compiled.compile()
-    return compiled, Declarations(text, macros).kernels()
+    return compiled, kernels
 
 
 def module(path: Path, **macros: object) -> tuple[Any, dict[str, Parameters]]:
     """One variant of a file, and its kernels' parameters. Several files can compile at once."""
     spelt = {name: str(value) for name, value in sorted(macros.items())}
-    with _compiling.setdefault((path, options(spelt)), threading.Lock()):
+    with _compiling.setdefault((path, *spelt.items()), threading.Lock()):
         return _compiled(path, **spelt)
 
 

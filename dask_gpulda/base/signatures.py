@@ -13,8 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from dask_gpulda.base.devices import on_gpu
-
 #: Checks one argument, and returns it as CuPy is to pass it.
 Converter = Callable[[Any], Any]
 
@@ -45,11 +43,15 @@ def _pointer_to(dtype: np.dtype | None) -> Converter:
     def convert(array: Any) -> Any:
         if array is None:
             return _NULL
-        if not on_gpu(array) or not array.flags.c_contiguous:
-            raise TypeError("must be a contiguous CuPy array, or None")
+        try:
+            address, is_contiguous = array.data.ptr, array.flags.c_contiguous
+        except AttributeError:
+            raise TypeError("must be a CuPy array, or None") from None
+        if not is_contiguous:
+            raise TypeError("must be contiguous")
         if dtype is not None and array.dtype != dtype:
             raise TypeError(f"must hold {dtype}, not {array.dtype}")
-        return np.uint64(array.data.ptr)
+        return np.uint64(address)
 
     return convert
 
@@ -71,6 +73,7 @@ class Parameters:
     def __init__(self, owner: str, fields: dict[str, tuple[np.dtype, Converter]]) -> None:
         self._owner = owner
         self._converters = {name: convert for name, (_, convert) in fields.items()}
+        self._places = {name: place for place, name in enumerate(fields)}
         self.dtype = np.dtype([(name, dtype) for name, (dtype, _) in fields.items()], align=True)
 
     def in_order(self, arguments: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -86,6 +89,13 @@ class Parameters:
             except (TypeError, OverflowError) as error:
                 raise TypeError(f"{name} of {self._owner}: {error}") from None
         return tuple(converted)
+
+    def changed(self, values: tuple[Any, ...], changes: Mapping[str, Any]) -> tuple[Any, ...]:
+        """What `in_order` gave, with those of the `changes` that name a parameter."""
+        for name, value in changes.items():
+            if (place := self._places.get(name)) is not None:
+                values = *values[:place], self._converters[name](value), *values[place + 1 :]
+        return values
 
     def as_struct(self, fields: Mapping[str, Any]) -> np.ndarray:
         struct = np.zeros(1, self.dtype)

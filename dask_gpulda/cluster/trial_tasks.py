@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,8 @@ from scipy import sparse
 
 from dask_gpulda.backend import twin
 from dask_gpulda.base.cells import Cells
-from dask_gpulda.base.devices import array_module, on_gpu
+from dask_gpulda.base.devices import on_gpu
+from dask_gpulda.base.rows import nonzeros, take_rows
 from dask_gpulda.cluster import tasks, wire
 from dask_gpulda.cluster.visit import Block, Counts, Shard, Visit
 from dask_gpulda.sampling.consensus import LEAST_SHARE
@@ -53,11 +53,7 @@ def sampled(stretch: Stretch, first_row: int, sample: HashRange) -> Stretch:
         shape = cells.n_docs, 2**31 - 1
         rows = sparse.csr_matrix((cells.counts, cells.words, cells.starts), shape)[kept]
         return Cells(rows.indptr.astype(np.int64), rows.indices, rows.data), lengths[kept]
-    sizes = np.diff(cells.starts)[kept]
-    starts = np.append(0, np.cumsum(sizes))
-    where = np.repeat(cells.starts[kept] - starts[:-1], sizes) + np.arange(starts[-1])
-    where = array_module(cells.words).asarray(where)
-    return Cells(starts, cells.words[where], cells.counts[where]), lengths[kept]
+    return Cells(*take_rows(cells.starts, kept, cells.words, cells.counts)), lengths[kept]
 
 
 def prepare(settings: Settings, stretches: list[Stretch], resident: bool) -> Tokens:
@@ -75,8 +71,8 @@ def start(
         shard = tasks.start(settings, [tokens])
         block = tasks.count(settings, [tokens], shard, 0, settings.n_words, alone=True)
         if guide is not None:
-            block = tasks.add_guide(settings, block, guide)
-        states.append(TrialState(shard._replace(totals=block.total[None]), block))
+            block = tasks.add_guide(settings, block, guide, alone=True)
+        states.append(TrialState(shard, block))
     return states
 
 
@@ -84,25 +80,20 @@ def advance(
     group: TrialGroup, chunks: list[Tokens], states: list[TrialState], sweeps: range
 ) -> list[TrialState]:
     """The chains after these sweeps. A GPU runs them at once, since one may not fill it."""
-
-    def sample(visit: Visit, counts: Counts) -> None:
-        for sweep in sweeps:
-            visit.sample(0, counts, sweep, group.priors[sweep - 1])
-
     chains = [
         (Visit(replace(group.settings, seed=seed), [tokens], state.shard), Counts.of(state.block))
         for seed, tokens, state in zip(group.seeds, chunks, states, strict=True)
     ]
-    twin(group.settings.device).memory.side_by_side([partial(sample, *chain) for chain in chains])
+    priors = group.priors[sweeps.start - 1 :]
+    works = [visit.steps(counts, sweeps, priors) for visit, counts in chains]
+    twin(group.settings.device).memory.side_by_side(works)
     return [TrialState(visit.shard(), counts.wrapped()) for visit, counts in chains]
 
 
 def strong_words(settings: Settings, states: list[TrialState]) -> list[sparse.csr_matrix]:
     """For each chain, the counts that are a large enough part of their topic to matter."""
     found = []
-    for state in states:
-        counts = wire.view(state.block.counts)
-        least = np.ceil(state.block.total * LEAST_SHARE).astype(counts.dtype)
-        strong = counts * (counts >= array_module(counts).asarray(least))
-        found.append(tasks.sparse_counts(settings, Block(wire.wrap(strong), state.block.total)))
+    for _, block in states:
+        least = np.ceil(block.total[: settings.n_topics] * LEAST_SHARE).astype(np.int64)
+        found.append(nonzeros(wire.view(block.counts)[:, : settings.n_topics], least))
     return found

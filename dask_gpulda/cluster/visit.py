@@ -6,7 +6,9 @@ those of every block as it last saw them, so no shard waits for the others' tota
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -156,15 +158,23 @@ class Visit:
         add_counts(self._sampler, self.chunks, self.states, first, counts.word_topic)
         np.subtract(counts.total, before.total, out=counts.total)
 
+    def steps(
+        self, counts: Counts, sweeps: range, priors: Sequence[Priors]
+    ) -> list[Callable[[], None]]:
+        """The calls that take one chunk of one block through `sweeps`, each with its `priors`."""
+        steps: list[Callable[[], None]] = []
+        for _, pairs in groupby(zip(sweeps, priors, strict=False), lambda pair: id(pair[1])):
+            run, (shared, *_) = zip(*pairs, strict=True)
+            work = partial(self._sampler.sample_sweeps, priors=shared, sweeps=run)
+            steps.append(partial(self._update, work, 0, counts))
+        return steps
+
     def _sample(self, block: int, counts: Counts, sweep: int, priors: Priors) -> None:
-        work = partial(
-            self._sampler.sample,
-            block=block,
-            word_topic=counts.word_topic,
-            topic_total=counts.total,
-            priors=priors,
-            sweep=sweep,
-        )
+        work = partial(self._sampler.sample, block=block, priors=priors, sweep=sweep)
+        self._update(work, block, counts)
+
+    def _update(self, work: Callable[..., None], block: int, counts: Counts) -> None:
+        work = partial(work, word_topic=counts.word_topic, topic_total=counts.total)
         self.states = self._memory.update(
             self.chunks, self.states, work, self._owns_states, block=block
         )

@@ -19,10 +19,11 @@ def beside_transfers(urgent: bool = False) -> nullcontext[None]:
     return nullcontext()
 
 
-def side_by_side(works: Sequence[Callable[[], None]]) -> None:
+def side_by_side(works: Sequence[Sequence[Callable[[], None]]]) -> None:
     """Each has all the threads in turn."""
-    for work in works:
-        work()
+    for steps in works:
+        for step in steps:
+            step()
 
 
 def use_pool() -> None:

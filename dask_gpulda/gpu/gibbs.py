@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import final
 
+from dask_gpulda.base import cuda
 from dask_gpulda.base.devices import Array
 from dask_gpulda.gpu import dense, sparse
 from dask_gpulda.gpu import tokens as token_kernels
@@ -34,7 +36,7 @@ class Gibbs(Batched):
         super().__init__(settings)
         self._priors = PriorCache(settings.n_words)
         #: By a chunk's first row, the counts of its long documents and those of the others.
-        self._kept: dict[int, tuple[Array, Array]] = {}
+        self._kept: dict[int, tuple[Array, Array | None]] = {}
         self._hot_rows: dict[int, HotRows] = {}
 
     def follow(self, tokens: BatchedTokens, state: Array) -> None:
@@ -90,3 +92,20 @@ class Gibbs(Batched):
 class Sampler(Gibbs):
     def sample_visit(self, visit: BlockWork, block: int) -> None:
         sample_batches(visit)
+
+    def sample_sweeps(
+        self,
+        tokens: BatchedTokens,
+        state: Array,
+        word_topic: Array,
+        topic_total: Array,
+        priors: Priors,
+        sweeps: Sequence[int],
+    ) -> None:
+        """Later sweeps repeat the first one's launches, which are all that a sweep does."""
+        self._kept[tokens.first_row] = count_long(tokens, state, self.settings.n_topics), None
+        with cuda.recording() as launches:
+            self.sample(tokens, state, 0, word_topic, topic_total, priors, sweeps[0])
+        del self._kept[tokens.first_row]
+        for sweep in sweeps[1:]:
+            launches.repeat(key=self.settings.key(sweep))

@@ -103,14 +103,16 @@ def _lane(index: int) -> Any:
     return cupy.cuda.Stream(non_blocking=True)
 
 
-def side_by_side(works: Sequence[Callable[[], None]]) -> None:
-    """Queue each function's kernels on a stream of its own, and then wait for all."""
+def side_by_side(works: Sequence[Sequence[Callable[[], None]]]) -> None:
+    """Queue each work's steps on a stream of its own, all works in turn, and then wait for all."""
     ready = cupy.cuda.get_current_stream().record()
+    for index in range(len(works)):
+        _lane(index).wait_event(ready)
     try:
-        for index, work in enumerate(works):
-            with _lane(index) as lane:
-                lane.wait_event(ready)
-                work()
+        for steps in zip(*works, strict=True):
+            for index, step in enumerate(steps):
+                with _lane(index):
+                    step()
     finally:
         for index in range(len(works)):
             _lane(index).synchronize()

@@ -28,7 +28,7 @@ _SEATED_BYTES, _SHORT_DOCUMENT = 4 * 1024, 64
 _STEPS = 8
 
 
-def _head(n_topics: int) -> int:
+def head_size(n_topics: int) -> int:
     return next(size for size, most in _HEADS if n_topics <= most)
 
 
@@ -51,7 +51,7 @@ def _seat_bits(tokens: BatchedTokens, n_topics: int) -> int:
 def _freeze(visit: BlockWork) -> dict[str, Any]:
     """The counts as they stand, as a `Model` of `kernels/model.cuh`."""
     (n_words, n_topics), priors = visit.word_topic.shape, visit.priors
-    head, topic_mask = _head(n_topics), (2 << _topic_bits(n_topics)) - 2
+    head, topic_mask = head_size(n_topics), (2 << _topic_bits(n_topics)) - 2
     snapshot = cupy.empty((n_words + 1, n_topics), np.uint16)
     marks = cupy.empty((n_words, -(-n_topics // 32)), np.uint32)
     heads = cupy.empty((n_words, head), np.uint32)
@@ -109,7 +109,7 @@ def _draw(visit: BlockWork, pieces: Array, model: dict[str, Any], drawn: Array) 
     room = cuda.shared_bytes() - _OTHER_SHARED_BYTES
     count = np.dtype("u2" if tokens.longest_doc < 2**16 and 2 * n_counts <= room else "u4")
     count_quads = -(-n_counts * count.itemsize // 16)
-    macros = {"HEAD": _head(n_topics), "COUNT": count.name, "TOPIC": drawn.dtype.name}
+    macros = {"HEAD": head_size(n_topics), "COUNT": count.name, "TOPIC": drawn.dtype.name}
     sample = kernel("gibbs_sparse.cu", "sample", ROWS=int(visit.prior is not None), **macros)
 
     at_once, scratch = len(pieces), None
@@ -145,7 +145,7 @@ def _draw(visit: BlockWork, pieces: Array, model: dict[str, Any], drawn: Array) 
 def apply_draws(visit: BlockWork, pieces: Array, drawn: Array) -> None:
     """Take the pieces' new topics into the state, the totals and the long documents' counts."""
     n_topics = len(visit.topic_total)
-    apply = kernel("heads.cu", "apply", HEAD=_head(n_topics))
+    apply = kernel("heads.cu", "apply", HEAD=head_size(n_topics))
     lanes = 32 if _mean_length(visit.tokens) > 64 else 8
     apply.launch(
         min(apply.blocks_for(len(pieces), threads_each=lanes), 4 * cuda.multiprocessors()),
@@ -163,7 +163,11 @@ def apply_draws(visit: BlockWork, pieces: Array, drawn: Array) -> None:
 
 def sample_batches(visit: BlockWork) -> None:
     drawn = cupy.empty_like(visit.topics)
-    for first, end in visit.batches:
+    with cuda.recording() as freezing:
+        model = _freeze(visit)
+    for index, (first, end) in enumerate(visit.batches):
+        if index:
+            freezing.repeat()
         pieces = visit.tokens.pieces[first:end]
-        _draw(visit, pieces, _freeze(visit), drawn)
+        _draw(visit, pieces, model, drawn)
         apply_draws(visit, pieces, drawn)

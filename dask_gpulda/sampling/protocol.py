@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -140,3 +140,16 @@ class Sampler(ABC, Generic[OwnTokens]):
         Changes `state`, `word_topic` and `topic_total` in place; tasks pass their own copies.
         Returns without waiting for the device.
         """
+
+    def sample_sweeps(
+        self,
+        tokens: OwnTokens,
+        state: Array,
+        word_topic: Array,
+        topic_total: Array,
+        priors: Priors,
+        sweeps: Sequence[int],
+    ) -> None:
+        """`sample` for each of some sweeps, where this is the only chunk and has one block."""
+        for sweep in sweeps:
+            self.sample(tokens, state, 0, word_topic, topic_total, priors, sweep)

@@ -33,8 +33,8 @@ class Memory(Protocol):
     def beside_transfers(self, urgent: bool = False) -> AbstractContextManager[None]:
         """Run kernels without holding up Dask's transfers, and wait for them at the end."""
 
-    def side_by_side(self, works: Sequence[Callable[[], None]]) -> None:
-        """Run functions that share no output, all at once if the device can, and wait for them."""
+    def side_by_side(self, works: Sequence[Sequence[Callable[[], None]]]) -> None:
+        """Run works of equally many steps, all at once if the device can, and wait for them."""
 
     def upload(self, array: Array) -> Array:
         """The array on the device."""

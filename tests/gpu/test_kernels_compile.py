@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import dask_gpulda
-from dask_gpulda.base import cuda, signatures
+from dask_gpulda.base import cuda
 from dask_gpulda.base.signatures import Declarations
 
 PACKAGE = Path(dask_gpulda.__file__).parent
@@ -49,8 +49,9 @@ def test_every_variant_compiles_and_every_file_from_volta_to_blackwell(nvrtc, pa
         kernels = Declarations(cuda.source(path), macros).kernels()
         assert len(kernels) == cuda.source(path).count("__global__")
         for target in TARGETS[turn % len(TARGETS) :: len(variants)]:
-            options = (*cuda.options(macros), f"--gpu-architecture={target}")
-            assert compiler_errors(nvrtc, cuda.source(path), options) == "", options
+            text = cuda.with_macros(cuda.source(path), macros)
+            options = (*cuda.OPTIONS, f"--gpu-architecture={target}")
+            assert compiler_errors(nvrtc, text, options) == "", (macros, target)
 
 
 def test_a_broken_kernel_is_reported(nvrtc):
@@ -72,9 +73,8 @@ add(Count *__restrict__ counts, int n, float weight, const Job job) {}
 
 
 @pytest.fixture
-def launch(monkeypatch):
-    """Checks a good launch with some changes. Any object with a dtype counts as a GPU array."""
-    monkeypatch.setattr(signatures, "on_gpu", lambda array: isinstance(array, SimpleNamespace))
+def launch():
+    """Checks a good launch with some changes."""
     job = {"spans": on_device("i4", 64), "others": None, "n": 3, "size": 2**40}
     good = {"job": job, "weight": 2, "n": np.int64(5), "counts": on_device("i8", 128)}
     parameters = Declarations(SOURCE, {"COUNT": "long long"}).kernels()["add"]
@@ -110,3 +110,23 @@ def test_arguments_are_passed_in_the_kernels_order_types_and_layout(launch):
 def test_a_wrong_launch_is_refused_by_name(launch, changes, message):
     with pytest.raises(TypeError, match=message):
         launch(**changes)
+
+
+def test_recorded_launches_repeat_in_order_with_their_changes(monkeypatch):
+    class Function(list):
+        max_threads_per_block = 64
+
+        def __call__(self, grid, block, values, shared_mem):
+            self.append((*grid, int(values[1])))
+
+    monkeypatch.setattr(cuda, "shared_bytes", lambda: 0)
+    called = Function()
+    add = cuda.Kernel(called, Declarations(SOURCE, {"COUNT": "int"}).kernels()["add"])
+    job = {"spans": None, "others": None, "n": 3, "size": 4}
+    with cuda.recording() as outer:
+        with cuda.recording() as inner:
+            add.launch(1, counts=None, n=10, weight=1, job=job)
+        add.launch(2, counts=None, n=20, weight=1, job=job)
+        inner.repeat()
+    outer.repeat(n=7, unheard_of=0)
+    assert called == [(1, 10), (2, 20), (1, 10), (1, 7), (2, 7), (1, 7)]

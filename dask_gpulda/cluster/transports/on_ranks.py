@@ -70,6 +70,10 @@ class _Rank:
     def run(self, sweeps: range, priors: Sequence[Priors]) -> dict[int, Block]:
         """Returns the blocks that rest here."""
         schedule, steps = self._seating.schedule, self._seating.schedule.steps()
+        if schedule.n_shards == 1 and len(self._visits[0].chunks) == 1:
+            for run in self._visits[0].steps(self._agreed[0], sweeps, priors):
+                run()
+            return {0: self._agreed[0].wrapped()}
         # Fractions are rounded, so their sums wander.
         if schedule.ring_size > 1 and METHODS[self._settings.method].unit == 1:
             self._links.announce(self._at_home(), schedule.n_blocks)
