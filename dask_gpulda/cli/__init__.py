@@ -20,13 +20,13 @@ from dask_gpulda.cli import (
     findings,
     importing,
     questions,
+    startup,
     train,
     use,
     variants,
 )
 from dask_gpulda.cli.exits import Commands, handled
 from dask_gpulda.cli.groups import flattened
-from dask_gpulda.cli.startup import defer_imports
 from dask_gpulda.version import __version__
 
 __all__ = ["app", "main"]
@@ -106,11 +106,8 @@ for _heading, _commands in _COMMANDS.items():
 
 def main() -> None:
     """Run the command with this process's arguments."""
-    # Importing makes a million objects that last, which the collector would walk again and again,
-    # and several times more at the exit: a second of a short job.
-    gc.set_threshold(200_000)
-    defer_imports()
+    startup.before_imports()
     try:
         app(prog_name="dask-gpulda")
     finally:
-        gc.freeze()
+        gc.freeze()  # The interpreter would walk every object several times as it exits.

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dask_gpulda.cli import values
+from dask_gpulda.cli import startup, values
 from dask_gpulda.cli.flags import Placement
 from dask_gpulda.cli.log import event
 from dask_gpulda.errors import ClusterError, DeviceError
@@ -54,6 +54,7 @@ def running_on(placement: Placement) -> Iterator[None]:
     """Make the cluster current, once its workers are there and fit for the work."""
     with _within_threads(placement.threads), connected(placement) as client:
         check(inventory(client, placement), placement.device)
+        startup.after_imports()
         yield
 
 

@@ -5,16 +5,25 @@ This is for the command's own process only: a library must leave its user's impo
 
 from __future__ import annotations
 
+import gc
+import os
 import sys
 import threading
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
 #: scikit-learn imports these for a function or two, and they bring in most of SciPy. Beside each
 #: are the functions that it imports by name.
 _DEFERRED = {"scipy.stats": (), "sklearn.preprocessing": ("normalize",)}
+
+#: Where these are installed, `distributed` imports them for its workers' dashboards.
+_DEFERRED_IF_INSTALLED = ("pynvml", "rmm")
+
+#: The objects after which the collector runs. Importing makes half a million that last.
+_WHILE_IMPORTING, _WHILE_WORKING = 1_000_000, 10_000
 
 
 class _Deferred(ModuleType):
@@ -47,9 +56,23 @@ class _Deferred(ModuleType):
             return getattr(import_module(self.__name__), attribute)
 
 
-def defer_imports() -> None:
+def before_imports() -> None:
+    gc.set_threshold(_WHILE_IMPORTING)
+    # Or else NumPy's and SciPy's OpenBLAS each keep every core spinning for 0.1 s as they load.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     for name, functions in _DEFERRED.items():
         sys.modules.setdefault(name, _Deferred(name, functions))
+    for name in _DEFERRED_IF_INSTALLED:
+        if name not in sys.modules and (spec := find_spec(name)):
+            sys.modules[name] = _Deferred(name, ())
+            sys.modules[name].__spec__ = spec
+
+
+def after_imports() -> None:
+    """Collect garbage again, but never walk what the imports have made."""
+    if gc.get_threshold()[0] == _WHILE_IMPORTING:
+        gc.freeze()
+        gc.set_threshold(_WHILE_WORKING)
 
 
 def skip_dask_docstrings() -> None:

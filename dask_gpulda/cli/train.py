@@ -94,10 +94,8 @@ def fit(
         scored.check(common)
 
         parameters |= {"vectorizer": vectorizer, **_for_this_run(placement, running, common)}
-        with running_on(placement), watcher.deferring_sigterm(), ExitStack() as stack:
+        with running_on(placement), watcher.deferring_sigterm():
             began = time.monotonic()
-            if not modelling.chooses and not variant.keep:
-                stack.enter_context(rehearsing(variant.estimator(parameters)))
             corpus = models.read(inputs, reading, storage, keep=variant.keep)
             # Files may have arrived while the workers were starting.
             runs = record.extended([], settings, record.stamps(corpus.files))
@@ -110,7 +108,8 @@ def fit(
                 lda, table = choice.best, choice.table.reset_index()
             else:
                 lda, table = variant.estimator(parameters), None
-                lda.set_callbacks(watcher).fit(corpus, variant.y(corpus), start_from=old)
+                with ExitStack() if variant.keep else rehearsing(lda, corpus):
+                    lda.set_callbacks(watcher).fit(corpus, variant.y(corpus), start_from=old)
             Ledger(lda, reading.arguments()).enter(corpus.files, contents)
             if old is not None:
                 lda._origins = old._origins  # In place, this is a change to that model.

@@ -11,6 +11,7 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
+from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.cluster.costs import Work
 from dask_gpulda.cluster.job import Job
 from dask_gpulda.sampling.batches import FEW_TOPICS, batch_shape
@@ -77,7 +78,7 @@ def chosen_effort(job: Job, work: Work, with_trials: bool = True) -> Effort:
         n_tokens=math.ceil(work.n_tokens * share),
         n_cells=math.ceil(work.n_cells * share),
         n_docs=math.ceil(work.n_docs * share),
-        n_topics=_trial_topics(work),
+        n_topics=trial_topics(work.n_topics, work.device),
         prior_bytes=0,
     )
     has_documents = share == 1 or sample.n_docs >= work.n_topics
@@ -102,18 +103,20 @@ def _gains_by_chains(job: Job) -> bool:
     return compares and job.sampler.method == "gibbs" and job.guides.start_from is None
 
 
-def _trial_topics(work: Work) -> int:
-    n_topics = work.n_topics + min(int(_SPARE_TOPICS * work.n_topics), _MOST_SPARE_TOPICS)
-    if work.device == "cpu" and work.n_topics <= FEW_TOPICS:
-        return min(n_topics, FEW_TOPICS)  # a CPU has no time for the sampler of many topics
-    return n_topics if work.n_topics <= _MOST_COMPARED_TOPICS else work.n_topics
+def trial_topics(n_topics: int, device: DeviceName) -> int:
+    """The topics of each trial, for a model of `n_topics`."""
+    with_spare = n_topics + min(int(_SPARE_TOPICS * n_topics), _MOST_SPARE_TOPICS)
+    if device == "cpu" and n_topics <= FEW_TOPICS:
+        return min(with_spare, FEW_TOPICS)  # a CPU has no time for the sampler of many topics
+    return with_spare if n_topics <= _MOST_COMPARED_TOPICS else n_topics
 
 
 def _share(work: Work) -> float:
     """Of the documents in a trial's sample, which is one chunk."""
     by_tokens = _TOKENS_PER_TOPIC * work.n_topics / work.n_tokens
     by_documents = _DOCUMENTS_PER_TOPIC * work.n_topics / work.n_docs
-    one_chunk = 1 / replace(work, n_topics=_trial_topics(work)).chunks_per_shard(1)
+    trial = replace(work, n_topics=trial_topics(work.n_topics, work.device))
+    one_chunk = 1 / trial.chunks_per_shard(1)
     return min(max(by_tokens, by_documents), one_chunk)
 
 

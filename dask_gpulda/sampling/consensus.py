@@ -150,8 +150,9 @@ class Chains:
                 heapq.heappush(queue, (score, size, topic))  # it has lost members to another group
                 continue
             groups.append(group := np.union1d(matches.topic[topic, members], [topic]))
-            total = sparse.csr_matrix(np.ones(len(group))) @ self._pooled[group]
-            free &= (total @ self._by_word).toarray().ravel() < _SAME * len(group)
+            own = self._pooled[group]
+            words, places = np.unique(own.indices, return_inverse=True)
+            free &= np.bincount(places, own.data) @ self._by_word[words] < _SAME * len(group)
             free[group] = False
         return groups
 

@@ -3,15 +3,18 @@
 import json
 import shutil
 import signal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow
 import pytest
 
+import dask_gpulda
 from dask_gpulda import LDA
+from dask_gpulda.base import cuda
 from dask_gpulda.base.client import default_threads
-from dask_gpulda.cli.rehearsal import rehearse
+from dask_gpulda.cli import rehearsal
 from dask_gpulda.cli.watch import Watcher
 from dask_gpulda.estimator.fitting import make_job
 from tests.cli.conftest import QUICK, command, contents, documents, write_table
@@ -109,7 +112,16 @@ def test_flags_that_do_not_go_together_are_named(table, tmp_path, options, cause
 
 def test_a_rehearsal_reaches_the_late_steps_of_a_fit_and_writes_no_checkpoint(device, tmp_path):
     lda = LDA(7, device=device, n_init=3, checkpoint_dir=tmp_path / "checkpoints")
-    toy = rehearse(make_job(lda))
+    toy = rehearsal.rehearse(make_job(lda))
     assert toy.average.shape == toy.word_topic.shape == (500, 7)
     assert len(set(toy.priors.doc_topic)) > 1
     assert not (tmp_path / "checkpoints").exists()
+    assert rehearsal.rehearse_text(device).counts.shape == (30, 6)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("n_topics", [10, 100, 300])
+def test_a_rehearsal_compiles_variants_that_exist(n_topics):
+    for name, macros in rehearsal._variants(make_job(LDA(n_topics, device="cuda"))):
+        listed = cuda.variants(Path(dask_gpulda.__file__).parent / name)
+        assert {macro: str(value) for macro, value in macros.items()} in listed

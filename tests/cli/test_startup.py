@@ -4,11 +4,12 @@ import subprocess
 import sys
 
 SCRIPT = """
-import sys
-from dask_gpulda.cli.startup import defer_imports
-defer_imports()
-import dask_gpulda.lda, dask_gpulda.estimator.fitting, dask_gpulda.io.read
-assert not {"scipy.stats._stats_py", "scipy.optimize", "numba"} & sys.modules.keys()
+from dask_gpulda.cli.startup import before_imports
+before_imports()
+import dask_gpulda.lda, dask_gpulda.estimator.fitting, dask_gpulda.io.read, distributed
+assert not {"scipy.stats._stats_py", "scipy.optimize", "numba", "rmm.mr"} & sys.modules.keys()
+import importlib.util, rmm
+assert importlib.util.find_spec("rmm") and rmm.mr.POOL == 7
 import scipy.stats as early
 from scipy.stats.distributions import norm
 assert early.norm is norm and norm.cdf(0) == 0.5
@@ -19,5 +20,9 @@ assert f1_score([0, 1], [0, 1]) == 1
 """
 
 
-def test_a_deferred_import_is_made_only_when_it_is_used():
-    subprocess.run([sys.executable, "-c", SCRIPT], check=True)
+def test_a_deferred_import_is_made_only_when_it_is_used(tmp_path):
+    (tmp_path / "rmm").mkdir()
+    (tmp_path / "rmm/__init__.py").write_text("from rmm import mr")
+    (tmp_path / "rmm/mr.py").write_text("POOL = 7")
+    script = f"import sys; sys.path.insert(0, {str(tmp_path)!r}){SCRIPT}"
+    subprocess.run([sys.executable, "-c", script], check=True)
