@@ -99,8 +99,9 @@ def tokens_of_rows(portions: list[TermLists], rows: np.ndarray) -> TermLists:
     sizes = [lists.n_documents for lists in portions]
     for lists, own in zip(portions, rows_by_part(rows, sizes), strict=True):
         offsets, numbers = map(to_host, take_rows(to_host(lists.starts), own, lists.term))
-        used, numbers = np.unique(np.append(GAP, numbers), return_inverse=True)
-        found.append(TermLists(offsets, numbers[1:] + GAP, lists.terms.take(used[1:])))
+        is_unused = np.ones(len(lists.terms) + 1, bool)
+        is_unused[numbers] = False  # A gap's -1 picks the last entry.
+        found.append(TermLists(offsets, numbers, lists.terms).without(is_unused[:-1]))
     return terms.stacked(found)
 
 
