@@ -12,7 +12,7 @@ from dask_gpulda.cluster.costs import BYTES_PER_SECOND, Work
 from dask_gpulda.cluster.schedule import names
 
 
-def shared_gpu(sweeps=30):
+def shared_gpu(sweeps=20):
     """100M tokens on 2 and 4 workers that share one GPU, where NCCL can use only sockets.
 
     The cost model is told that each worker has its share of the GPU's speed.
@@ -21,7 +21,7 @@ def shared_gpu(sweeps=30):
     work = Work(int(counts.sum()), counts.nnz, *counts.shape, 128)
     header("schedule", "workers", *(f"{name}, ms a sweep" for name in (*transports, "model")))
     with cuda_workers(4), on_disk(counts) as corpus:
-        for schedule, n_shards in [(name, n) for n in (2, 4) for name in names(n)]:
+        for schedule, n_shards in [("diagonal", 2), *((name, 4) for name in names(4))]:
             fit = partial(sweep_seconds, corpus, sweeps, n_shards=n_shards, schedule=schedule)
             plan = work.schedule(schedule, n_shards)
             seconds = [fit(transport=transport) for transport in transports]
