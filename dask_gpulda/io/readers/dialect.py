@@ -56,8 +56,10 @@ class Dialect(NamedTuple):
         if not any(mark.encode() in data for mark in self.quote + self.escape):
             return len(data)
         field = " *" * self.padded + self._field(strict)
-        rows = rf"^(?:(?:{field}{_coded(self.delimiter)})*{field}(?:[\r\n]|$))*"
-        return len(data) - len(_replaced(data, rows, ""))
+        rows = rf"(?s)^(?:(?:{field}{_coded(self.delimiter)})*{field}(?:[\r\n]|$))*"
+        if pc.match_substring_regex(_binary(data), f"{rows}$")[0].as_py():  # This copies nothing.
+            return len(data)
+        return len(data) - len(pc.replace_substring_regex(_binary(data), rows, "")[0].as_buffer())
 
     def row_end(self, data: bytes, starts_a_row: bool = True) -> int:
         """The end of the last row that is sure to end in these lines, or 0."""
@@ -71,8 +73,8 @@ class Dialect(NamedTuple):
 
     def unpadded(self, data: bytes) -> bytes:
         """Sound rows less the spaces before their fields, which Arrow would keep."""
-        field = rf" *({self._field(strict=True)}(?:[{_coded(self.delimiter)}\r\n]|$))"
-        return _replaced(data, field, r"\1").to_pybytes()
+        field = rf"(?s) *({self._field(strict=True)}(?:[{_coded(self.delimiter)}\r\n]|$))"
+        return pc.replace_substring_regex(_binary(data), field, r"\1")[0].as_py()
 
     def _field(self, strict: bool) -> str:
         d, q, e = map(_coded, (self.delimiter, self.quote, self.escape))
@@ -87,10 +89,9 @@ def _coded(mark: str) -> str:
     return f"\\x{ord(mark):02x}" if mark else ""
 
 
-def _replaced(data: bytes, pattern: str, replacement: str) -> pa.Buffer:
-    """By Arrow's RE2, which takes linear time and frees the GIL."""
-    binary = as_string(data).view(pa.large_binary())
-    return pc.replace_substring_regex(binary, f"(?s){pattern}", replacement)[0].as_buffer()
+def _binary(data: bytes) -> pa.Array:
+    """For Arrow's RE2, which takes linear time and frees the GIL."""
+    return as_string(data).view(pa.large_binary())
 
 
 def find_dialect(head: Lines, delimiter: str | None) -> Dialect:
