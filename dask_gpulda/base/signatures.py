@@ -102,6 +102,10 @@ class Parameters:
         struct[0] = self.in_order(fields)
         return struct
 
+    def as_bytes(self, fields: Mapping[str, Any]) -> np.ndarray:
+        """The struct with no fields, which CuPy would walk at each launch."""
+        return self.as_struct(fields).view(f"V{self.dtype.itemsize}")
+
 
 class Declarations:
     """The typedefs, structs and kernels of one variant of a file."""
@@ -115,11 +119,11 @@ class Declarations:
         """The parameters of each `extern "C"` kernel."""
         heading = r'extern "C" __global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\((.*?)\)'
         return {
-            name: self._parameters(name, listed.split(","))
+            name: self._parameters(name, listed.split(","), of_kernel=True)
             for name, listed in re.findall(heading, self._text, flags=re.DOTALL)
         }
 
-    def _parameters(self, owner: str, declarations: list[str]) -> Parameters:
+    def _parameters(self, owner: str, declarations: list[str], of_kernel: bool) -> Parameters:
         fields: dict[str, tuple[np.dtype, Converter]] = {}
         for kind, is_pointer, name in self._declared(declarations):
             if is_pointer:
@@ -127,8 +131,8 @@ class Declarations:
             elif kind in _SCALARS:
                 fields[name] = np.dtype(_SCALARS[kind]), _scalar(np.dtype(_SCALARS[kind]))
             else:
-                struct = self._parameters(kind, self._members(kind))
-                fields[name] = struct.dtype, struct.as_struct
+                struct = self._parameters(kind, self._members(kind), of_kernel=False)
+                fields[name] = struct.dtype, struct.as_bytes if of_kernel else struct.as_struct
         return Parameters(owner, fields)
 
     def _declared(self, declarations: list[str]) -> list[tuple[str, bool, str]]:

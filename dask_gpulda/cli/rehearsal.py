@@ -34,7 +34,7 @@ from dask_gpulda.text.unknown import HeldCounts
 if TYPE_CHECKING:
     from dask_gpulda.io import Corpus
 
-_DOCUMENTS, _WORDS, _TOKENS, _SWEEPS = 200, 500, 20_000, 2
+_DOCUMENTS, _WORDS, _TOKENS, _SWEEPS = 200, 500, 40_000, 2
 
 #: A file, and the macros of one of its variants.
 _Variant = tuple[str, Mapping[str, object]]

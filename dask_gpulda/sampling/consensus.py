@@ -42,8 +42,16 @@ def strong_words(word_topic: sparse.csr_matrix) -> sparse.csr_matrix:
 
 def roots(word_topic: sparse.csr_matrix, n_words: int = _STRONGEST) -> sparse.csr_matrix:
     """A row for each topic: the square roots of its strongest words' shares among themselves."""
-    by_topic = word_topic.T.tocsr()
+    return _roots(_by_topic(word_topic), n_words)
+
+
+def _by_topic(word_topic: sparse.csr_matrix) -> sparse.csr_matrix:
+    by_topic = word_topic.T.tocsr(copy=True)
     by_topic.eliminate_zeros()
+    return by_topic
+
+
+def _roots(by_topic: sparse.csr_matrix, n_words: int) -> sparse.csr_matrix:
     least = np.zeros(by_topic.shape[0], by_topic.dtype)
     for topic, (first, end) in enumerate(pairwise(by_topic.indptr.tolist())):
         if end - first > n_words:
@@ -87,8 +95,10 @@ class Chains:
 
     def __init__(self, chains: Sequence[sparse.csr_matrix], n_threads: int = 1) -> None:
         self._n_threads = n_threads
-        self._chains, self._width = chains, chains[0].shape[1]
-        self._pooled = sparse.vstack([roots(chain) for chain in chains], format="csr")
+        self._n_chains, self._width = len(chains), chains[0].shape[1]
+        with ThreadPoolExecutor(n_threads) as pool:
+            self._counts = sparse.vstack(list(pool.map(_by_topic, chains)), format="csr")
+        self._pooled = _roots(self._counts, _STRONGEST)
         self._by_word = self._pooled.T.tocsr()
 
     def stability(self, word_topic: sparse.csr_matrix) -> np.ndarray:
@@ -104,8 +114,7 @@ class Chains:
             weights[group], numbers[group] = 1 / len(group), number
         members = sparse.csr_matrix((weights, numbers, range(n_pooled + 1)), (n_pooled, n_topics))
         members.eliminate_zeros()
-        mean = sparse.hstack(self._chains, format="csr") @ members
-        return mean.sorted_indices()
+        return (members.T.tocsr() @ self._counts).T.tocsr()
 
     def _matches(self, own: sparse.csr_matrix) -> _Matches:
         step = max(1, _AT_ONCE // self._pooled.shape[0])
@@ -119,7 +128,7 @@ class Chains:
         same = np.flatnonzero(pairs.data >= _SAME)
         same = same[np.lexsort((pairs.indices[same], -pairs.data[same]))]
         rows = np.searchsorted(pairs.indptr, same, side="right") - 1
-        shape = own.shape[0], len(self._chains)
+        shape = own.shape[0], self._n_chains
         places = np.ravel_multi_index((rows, pairs.indices[same] // self._width), shape)
         places, best = np.unique(places, return_index=True)
         found = _Matches(np.zeros(shape, np.intp), np.zeros(shape))
@@ -137,7 +146,7 @@ class Chains:
         matches = self._matches(self._pooled)
         # In whole numbers, a sum has one value in whatever order it is taken.
         scores = np.rint(matches.similarity * 1e5).astype(np.int64)
-        tokens = np.concatenate([np.ones(chain.shape[0]) @ chain for chain in self._chains])
+        tokens = np.asarray(self._counts.sum(axis=1)).ravel()
         free = tokens > 0
         queue = sorted(zip((-scores.sum(axis=1)).tolist(), (-tokens).tolist(), count()))
         groups: list[np.ndarray] = []
