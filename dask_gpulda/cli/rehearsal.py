@@ -19,7 +19,7 @@ from scipy import sparse
 import dask_gpulda
 from dask_gpulda.backend import twin
 from dask_gpulda.base import cuda
-from dask_gpulda.base.client import current_client
+from dask_gpulda.base.client import current_client, default_threads
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.cluster import fit as driver
 from dask_gpulda.cluster.effort import trial_topics
@@ -27,8 +27,10 @@ from dask_gpulda.cluster.job import Job, Result, Saving, Sharding, Sweeps
 from dask_gpulda.estimator import fitting
 from dask_gpulda.lda import LDA
 from dask_gpulda.sampling.batches import FEW_TOPICS
+from dask_gpulda.sampling.guides import Guides
 from dask_gpulda.sampling.methods import topic_type
 from dask_gpulda.text import default_vectorizer
+from dask_gpulda.text.twins import twin_for
 from dask_gpulda.text.unknown import HeldCounts
 
 if TYPE_CHECKING:
@@ -50,16 +52,20 @@ def rehearsing(lda: LDA, corpus: Corpus) -> Iterator[None]:
     package, variants = Path(dask_gpulda.__file__).parent, _variants(job)
     # All is imported here, since threads that import the same packages can deadlock.
     twin("cuda")
+    twin_for("cuda")
     for name, _ in variants:
         cuda.source(package / name)
-    with ThreadPoolExecutor(len(variants) + 2, "rehearsal") as pool:
+    pool = ThreadPoolExecutor(default_threads(), "rehearsal")
+    try:
         # No result is asked for: the real fit meets the same errors, and names them.
         if corpus.text_column is not None:
             pool.submit(rehearse_text, "cuda")
+        pool.submit(rehearse, job)
         for name, macros in variants:
             pool.submit(cuda.module, package / name, **macros)
-        pool.submit(rehearse, job)
         yield
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _variants(job: Job) -> list[_Variant]:
@@ -98,13 +104,14 @@ def rehearse_text(device: DeviceName) -> HeldCounts:
 
 
 def rehearse(job: Job) -> Result:
-    """Fit toy counts with the kernels that `job` needs."""
+    """Fit toy counts with the kernels that `job` needs, from a model as if from a consensus."""
     toy = dataclasses.replace(
         job,
         sweeps=Sweeps(_SWEEPS, average=job.averaging(_TOKENS, _WORDS) is not None),
         sharding=Sharding(n_shards=1),
         saving=Saving(),
-        n_init=1 if job.n_init == 1 else 2,
+        n_init=1,
+        guides=Guides(start_from=sparse.eye(_WORDS, job.sampler.n_topics, format="csr")),
     )
     return driver.fit(None, _toy_counts(), toy, lambda progress: False)
 
