@@ -81,7 +81,7 @@ def with_macros(text: str, macros: dict[str, str]) -> str:
     return "".join(f"#define {name} {value}\n" for name, value in macros.items()) + text
 
 
-class _Launch(NamedTuple):
+class _KernelCall(NamedTuple):
     function: Callable[[tuple[Any, ...]], None]
     parameters: Parameters
     values: tuple[Any, ...]
@@ -94,13 +94,14 @@ class _Launch(NamedTuple):
             launches.append(self)
 
 
-class Recording(list[_Launch]):
+class Recording(list[_KernelCall]):
     """Launches, with their arrays. Repeating one costs a fraction of working it out again."""
 
     def repeat(self, **changes: Any) -> None:
         """Queue them again, with `changes` to those kernels' arguments that have such a name."""
         for function, parameters, values, arguments in self:
-            _Launch(function, parameters, parameters.changed(values, changes), arguments).queue()
+            changed = parameters.changed(values, changes)
+            _KernelCall(function, parameters, changed, arguments).queue()
 
 
 _recordings: ContextVar[tuple[Recording, ...]] = ContextVar("recordings", default=())
@@ -138,7 +139,7 @@ class Kernel:
         if n_blocks:
             shape = (n_blocks,), (threads or self.threads,)
             function = functools.partial(self._function, *shape, shared_mem=shared_bytes)
-            _Launch(function, self._parameters, values, arguments).queue()
+            _KernelCall(function, self._parameters, values, arguments).queue()
 
     def blocks_for(self, n_items: int, threads_each: int = 1) -> int:
         """The thread blocks that give each item so many threads."""
