@@ -141,6 +141,10 @@ class Kernel:
             function = functools.partial(self._function, *shape, shared_mem=shared_bytes)
             _KernelCall(function, self._parameters, values, arguments).queue()
 
+    def prefer_shared(self, percent: int) -> None:
+        """Ask for about so much of the most shared memory, and leave the rest to the L1 cache."""
+        self._function.preferred_shared_memory_carveout = percent
+
     def blocks_for(self, n_items: int, threads_each: int = 1) -> int:
         """The thread blocks that give each item so many threads."""
         return -(-n_items * threads_each // self.threads)
