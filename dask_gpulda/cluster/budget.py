@@ -70,11 +70,6 @@ class Budget:
         spare, whole = self._spare_bytes(shards_here, room), self.n_chunks * self.chunk_bytes()
         return self.schedule.n_shards > 1 and 0 < self._state_bytes <= spare < whole
 
-    def sets_up_two(self, shards_here: int, room: Capacity) -> bool:
-        """Whether a worker has the room to set two chunks up at once."""
-        resident = self.n_chunks * self.chunk_bytes()
-        return self._spare_bytes(shards_here, room) >= resident + 2 * self.workspace_bytes
-
     def resident_chunks(self, shards_here: int, room: Capacity) -> int:
         """How many of each shard's chunks stay on the device of a worker; the rest are streamed.
 

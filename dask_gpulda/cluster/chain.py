@@ -14,7 +14,6 @@ import numpy as np
 from scipy import sparse
 
 from dask_gpulda.base import steps
-from dask_gpulda.base.beside import Beside
 from dask_gpulda.base.dask_runner import DaskRunner
 from dask_gpulda.cluster import tasks, window
 from dask_gpulda.cluster.counting import with_counts
@@ -220,7 +219,7 @@ class Chain:
         for hook in self._hooks:
             if isinstance(hook, Averaging) and state.sums:
                 weights = [state.sweep - hook.last_sweep(state.sweep)] * n_blocks
-                planned += placed.on_blocks(Beside(tasks.mean), state.sums, state.blocks, weights)
+                planned += placed.on_blocks(tasks.mean, state.sums, state.blocks, weights)
         final, *rest = placed.runner.fetch(planned)
         loads, matrices = np.stack(rest[:n_shards]), rest[n_shards:]
         blocks, means = matrices[:n_blocks], matrices[n_blocks:]

@@ -161,7 +161,7 @@ class ScannedCounts:
     def _scan(self, wanted: Sequence[int], matrices: dict[int, Ref]) -> list[Ref]:
         options = self.n_words, self._method, self._device, self._hashed_words
         groups = [[matrices[partition] for partition in self._runs[i]] for i in wanted]
-        return [self._runner.task(Beside(scan), group, *options) for group in groups]
+        return [self._runner.task(scan, group, *options) for group in groups]
 
     def _load(self, wanted: Collection[int]) -> list[Ref]:
         if missing := [i for i in wanted if i not in self._parts]:

@@ -8,7 +8,6 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
-from dask_gpulda.base.beside import Beside
 from dask_gpulda.base.dask_runner import DaskRunner
 from dask_gpulda.base.devices import DeviceName
 from dask_gpulda.base.runner import Ref, Runner
@@ -184,11 +183,9 @@ class Shards:
         runner, homes = self._runner, [workers[shard] for shard, _, _ in wanted]
         slots = runner.put(self.layout.slots) if self._settings.n_blocks > 1 else None
         found = self._corpus.rows([rows for _, _, rows in wanted])
-        rooms = [(n, self._room[worker]) for worker, n in Counter(workers).items()]
-        has_room = all(self._budget.sets_up_two(*room) for room in rooms)
         planned = [
             runner.task(
-                Beside(tasks.prepare) if has_room else tasks.prepare,
+                tasks.prepare,
                 self._settings,
                 stretches,
                 rows[0],

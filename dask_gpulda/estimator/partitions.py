@@ -5,14 +5,17 @@ from __future__ import annotations
 import pickle
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 from dask import delayed
+from dask.task_spec import TaskRef
 
 from dask_gpulda.base import alignment
-from dask_gpulda.base.client import gather
+from dask_gpulda.base.client import WorkerLost
 from dask_gpulda.base.graphs import row_array
+from dask_gpulda.base.runners import make_runner
 from dask_gpulda.estimator.inputs import is_table
 
 if TYPE_CHECKING:
@@ -25,11 +28,23 @@ Task = Callable[..., Any]
 
 #: A larger model goes to a cluster in parts, each under Dask's warning of large graphs.
 _GRAPH_BYTES = _PART_BYTES = 6_000_000
+#: After so many, the task is the likely cause.
+_MOST_LOSSES = 3
 
 
 def on_worker(client: Client, task: Task, *arguments: Any) -> Any:
     """The result of `task(*arguments)` on any worker. The arguments may be futures."""
-    return gather(client, client.submit(_call, _parts(client, task), *arguments, pure=False))
+
+    def attempt() -> Any:
+        runner = make_runner(client)
+        runner.workers()  # this waits for one
+        refs = [one if isinstance(one, TaskRef) else runner.put(one) for one in (task, *arguments)]
+        return runner.fetch([runner.task(alignment.call, *refs)])[0]
+
+    for _ in range(_MOST_LOSSES):
+        with suppress(WorkerLost):  # what was put on a worker went with it
+            return attempt()
+    return attempt()
 
 
 def mapped(bound: Bound, task: Task, output: ShareForm) -> Any:
@@ -85,18 +100,12 @@ def _sent(client: Client, task: Task) -> Any:
     It is made by tasks, which the scheduler runs again for a lost worker. Scattered data would be
     gone, since Dask's memory manager keeps only one copy of it.
     """
-    return client.submit(_unpickled, *_parts(client, task), key=f"model-{uuid.uuid4().hex}")
-
-
-def _parts(client: Client, task: Task) -> list[Any]:
-    """The pickle of `task`: futures of its parts, and the last part itself."""
-    data = cloudpickle.dumps(task)
-    *first, last = (data[start : start + _PART_BYTES] for start in range(0, len(data), _PART_BYTES))
-    return [*(client.submit(bytes, part, pure=False) for part in first), last]
-
-
-def _call(parts: list[bytes], *arguments: Any) -> Any:
-    return _unpickled(*parts)(*arguments)
+    data, name = cloudpickle.dumps(task), f"model-{uuid.uuid4().hex}"
+    parts = [
+        client.submit(bytes, data[start : start + _PART_BYTES], key=f"{name}-{start}")
+        for start in range(0, len(data), _PART_BYTES)
+    ]
+    return client.submit(_unpickled, *parts, key=name)
 
 
 def _unpickled(*parts: bytes) -> Any:

@@ -104,20 +104,34 @@ def batch_shape(n_tokens: int, n_blocks: int, dense: bool) -> tuple[int, int]:
     return n_batches, int(np.clip(filling, 256 if n_blocks < 8 else 128, LONGEST_PIECE))
 
 
-def _split(rows: np.ndarray, longest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Cut rows like those of `pieces` evenly. Also gives each part's row, and its rank in that."""
-    n_parts = (rows[:, 2] - rows[:, 1] + (longest - 1)) // longest
-    owner = np.repeat(np.arange(len(rows)), n_parts)
-    parts, rank = rows.take(owner, axis=0), np.zeros(len(owner), np.int32)
-    cut = np.flatnonzero((n_parts > 1)[owner])  # most rows stay whole
-    rank[cut] = cut - np.searchsorted(owner, owner[cut])
-    start, length = parts[cut, 1], (parts[cut, 2] - parts[cut, 1]).astype(np.int64)
-    parts[cut, 1] = start + length * rank[cut] // n_parts[owner[cut]]
-    parts[cut, 2] = start + length * (rank[cut] + 1) // n_parts[owner[cut]]
-    return parts, owner, rank
+def _split(runs: np.ndarray, longest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cut evenly those runs of tokens that are too long. `runs` has their edges.
+
+    Gives the parts' edges, and for each new edge the place of the run that it cuts and the rank of
+    the part that it begins.
+    """
+    too_long = np.flatnonzero(np.diff(runs) > longest)
+    lengths = (runs[too_long + 1] - runs[too_long]).astype(np.int64)
+    n_cuts = (lengths - 1) // longest
+    own = np.repeat(np.arange(len(too_long)), n_cuts)
+    rank = np.arange(len(own)) - np.searchsorted(own, own) + 1
+    cuts = runs[too_long[own]] + lengths[own] * rank // (n_cuts[own] + 1)
+    return np.insert(runs, too_long[own] + 1, cuts), too_long[own], rank
 
 
-def _rows(*columns: np.ndarray) -> np.ndarray:
+def _edges(lengths: np.ndarray) -> np.ndarray:
+    edges = np.zeros(len(lengths) + 1, np.int32)
+    np.cumsum(lengths, dtype=np.int32, out=edges[1:])
+    return edges
+
+
+def _long_spans(doc_start: np.ndarray, long_docs: np.ndarray) -> np.ndarray:
+    """`BatchedTokens.long_spans`."""
+    together = _edges(doc_start[long_docs + 1] - doc_start[long_docs])
+    edges = _split(together, _SPAN)[0]
+    rows = np.searchsorted(together, edges[:-1], side="right") - 1
+    shift = doc_start[long_docs[rows]] - together[rows]
+    columns = long_docs[rows], edges[:-1] + shift, edges[1:] + shift, rows
     return np.stack(columns, axis=1, dtype=np.int32)
 
 
@@ -132,12 +146,13 @@ def cut(
 
     If documents are of several `kinds`, for different kernels, each kind has batches of its own.
     """
+    # A worker's fresh memory is dear, so this makes few arrays with an entry for each document.
     docs, blocks, lengths = np.ascontiguousarray(chunk.segments.T, np.int32)
-    ends = np.cumsum(lengths, dtype=np.int32)
-    doc_lengths = np.bincount(docs, lengths, chunk.cells.n_docs).astype(np.int32)
-    doc_start = np.zeros(len(doc_lengths) + 1, np.int32)
-    np.cumsum(doc_lengths, out=doc_start[1:])
-    n_blocks = settings.n_blocks
+    doc_lengths = np.zeros(chunk.cells.n_docs, np.int32)
+    block_tokens = np.zeros(settings.n_blocks, np.int32)
+    np.add.at(doc_lengths, docs, lengths)
+    np.add.at(block_tokens, blocks, lengths)
+    doc_start, n_blocks = _edges(doc_lengths), settings.n_blocks
     dense = is_dense(settings, int(doc_start[-1]), len(doc_lengths))
     n_batches, longest = batch_shape(int(doc_start[-1]), n_blocks, dense)
 
@@ -146,20 +161,31 @@ def cut(
         long_docs = np.union1d(long_docs, docs[lengths > n_batches * longest])
     long_row = np.full(len(doc_lengths), -1, np.int32)
     long_row[long_docs] = np.arange(len(long_docs))
-    whole = _rows(long_docs, doc_start[long_docs], doc_start[long_docs + 1], long_row[long_docs])
-    long_spans, _, _ = _split(whole, _SPAN)
 
-    pieces, segment, rank = _split(_rows(docs, ends - lengths, ends, long_row[docs]), longest)
+    token_edges, segment, rank = _split(_edges(lengths), longest)
+
+    def of_pieces(values: np.ndarray, plus: np.ndarray | int = 0) -> np.ndarray:
+        """Each segment's value for each of its pieces, and `plus` for those after the first."""
+        return np.insert(values, segment + 1, values[segment] + plus)
+
     # Empty documents are not counted, or a regular pattern of them could leave batches unused.
-    turn = np.cumsum(doc_lengths > 0, dtype=np.int32)[docs][segment] + rank
-    group = blocks if kinds is None else blocks * n_kinds + kinds[docs]
-    batch = group[segment] * n_batches + turn % n_batches
+    batch = of_pieces(_edges(doc_lengths > 0)[1:][docs], rank)
+    batch %= n_batches
+    group = of_pieces(blocks if kinds is None else blocks * n_kinds + kinds[docs])
+    batch += np.multiply(group, n_batches, out=group)
     n_batches *= n_kinds
+    keys = batch + 1
+    keys *= longest
+    keys -= np.diff(token_edges)
     # In 16 bits, which are nearly always enough, NumPy sorts by radix.
-    keys = batch * longest + longest - (pieces[:, 2] - pieces[:, 1])
     order = np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
-    pieces = pieces.take(order, axis=0)
-    edges = [0, *np.bincount(batch, minlength=n_blocks * n_batches).cumsum().tolist()]
+    pieces = np.empty((len(order), 4), np.int32)
+    pieces[:, 0] = of_pieces(docs)[order]
+    pieces[:, 1], pieces[:, 2] = token_edges[order], token_edges[1:][order]
+    pieces[:, 3] = long_row[pieces[:, 0]]
+    all_batches = np.arange(n_blocks * n_batches + 1, dtype=np.int32)
+    edges = np.searchsorted(batch[order], all_batches).tolist()
+    long_spans = _long_spans(doc_start, long_docs)
     doc_start = kernels.xp.asarray(doc_start)
     return BatchedTokens(
         words=kernels.expand(chunk.cells, doc_start),
@@ -173,7 +199,7 @@ def cut(
             tuple(edges[block * n_batches : (block + 1) * n_batches + 1])
             for block in range(n_blocks)
         ),
-        block_tokens=tuple(np.bincount(blocks, lengths, n_blocks).astype(np.int64).tolist()),
+        block_tokens=tuple(block_tokens.tolist()),
         first_row=chunk.first_row,
         dense=dense,
     )

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from dask_gpulda.base.beside import Beside, beside_other_tasks
-from dask_gpulda.base.devices import Array, DeviceName, Sparse, on_gpu
+from dask_gpulda.base.beside import Beside
+from dask_gpulda.base.devices import Array, DeviceName, Sparse
 from dask_gpulda.base.runner import Ref
 from dask_gpulda.base.sample import rows_by_part, sampled_rows
 from dask_gpulda.errors import InputError
@@ -66,9 +66,7 @@ class Tokenized:
         shared = runner.share(rules)
         # The kernels compile while the first partitions are read.
         prepared = runner.task(_prepare, device)
-        reads = [
-            runner.task(_tokenize, g, shared, device, keep_tokens, memory_limit) for g in groups
-        ]
+        reads = [runner.task(_read, g, shared, device, keep_tokens, memory_limit) for g in groups]
         notes = [runner.task(_note, read) for read in reads]
         self._reads, (_, *self._notes) = runner.run(keep=reads, fetch=[prepared, *notes])
         self._n_rows = [note.n_documents for note in self._notes]
@@ -131,14 +129,6 @@ def term_tally(
 
 def _prepare(device: DeviceName) -> None:
     twin_for(device).prepare()
-
-
-def _tokenize(group: list[Any], rules: Rules, *settings: Any) -> _Read:
-    # Partitions that wait on the GPU would need room, and a user's functions may not suit threads.
-    if any(map(on_gpu, group)) or rules.has_functions:
-        return _read(group, rules, *settings)
-    with beside_other_tasks("tokenize"):
-        return _read(group, rules, *settings)
 
 
 def _read(
