@@ -146,7 +146,7 @@ class Chains:
         matches = self._matches(self._pooled)
         # In whole numbers, a sum has one value in whatever order it is taken.
         scores = np.rint(matches.similarity * 1e5).astype(np.int64)
-        tokens = np.asarray(self._counts.sum(axis=1)).ravel()
+        tokens = self._counts @ np.ones(self._counts.shape[1])
         free = tokens > 0
         queue = sorted(zip((-scores.sum(axis=1)).tolist(), (-tokens).tolist(), count()))
         groups: list[np.ndarray] = []

@@ -4,11 +4,15 @@ import subprocess
 import sys
 
 SCRIPT = """
-from dask_gpulda.cli.startup import before_imports
+from dask_gpulda.cli.startup import after_imports, before_imports, skip_dask_docstrings
 before_imports()
+skip_dask_docstrings()
 import dask_gpulda.lda, dask_gpulda.estimator.fitting, dask_gpulda.io.read, distributed
 assert not {"scipy.stats._stats_py", "scipy.optimize", "numba", "rmm.mr"} & sys.modules.keys()
-import importlib.util, rmm
+import dask.array, gc, importlib.util, rmm
+assert dask.array.mean.__doc__ is None
+after_imports()
+assert gc.get_threshold()[0] <= 10_000 < gc.get_freeze_count()
 assert importlib.util.find_spec("rmm") and rmm.mr.POOL == 7
 import scipy.stats as early
 from scipy.stats.distributions import norm
