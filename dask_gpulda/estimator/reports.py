@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def report(
     frames = columns.as_frames(X, groups=groups, dates=dates, cluster=cluster)
     return render_report(
         lda.model_,
-        Findings() if X is None else _findings(lda, X, frames, date_format),
+        Findings if X is None else partial(_findings, lda, X, frames, date_format),
         n_sweeps=lda.n_iter_,
         history=lda.history_,
         spelling=spelling,

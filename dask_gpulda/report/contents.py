@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -67,9 +69,22 @@ class Findings:
     clustered: bool = False
 
 
-def of_model(model: TopicModel) -> dict[str, Any]:
-    """The part of the page's `data` that needs no corpus. A word is its place in `words`."""
+def page_data(model: TopicModel, find: Callable[[], Findings]) -> dict[str, Any]:
+    """The model's part is laid out while `find` goes through a corpus, and waits for workers."""
     topic_word = topic_word_of(model)
+    profile = topic_map.profiles(topic_word)
+    # Not in the thread: scikit-learn fails if it meets cuDF while `find` is importing that.
+    points = topic_map.embedded(profile, model.shares)
+    with ThreadPoolExecutor(1, "report") as pool:
+        model_part = pool.submit(_of_model, model, topic_word, profile, points)
+        corpus_part = _of_corpus(model, find())
+    return {**model_part.result(), **corpus_part}
+
+
+def _of_model(
+    model: TopicModel, topic_word: Sparse, profile: Sparse, points: np.ndarray
+) -> dict[str, Any]:
+    """The part of the page's `data` that needs no corpus. A word is its place in `words`."""
     carried = carried_counts(topic_word, model.word_totals)
     columns = carried_words(carried, model.word_totals)
     words = model.word_names[columns].tolist()
@@ -86,7 +101,7 @@ def of_model(model: TopicModel) -> dict[str, Any]:
         "forms": [
             (form, place) for place, word in enumerate(words) for form in forms.get(word, ())
         ],
-        "topics": _topics(model, topic_word, carried[:, columns]),
+        "topics": _topics(model, carried[:, columns], profile, points),
         "stability": None if model.stability is None else short(model.stability),
         "tree": _tree(model),
         "labels": _labels(model),
@@ -94,7 +109,7 @@ def of_model(model: TopicModel) -> dict[str, Any]:
     }
 
 
-def of_corpus(model: TopicModel, findings: Findings) -> dict[str, Any]:
+def _of_corpus(model: TopicModel, findings: Findings) -> dict[str, Any]:
     """The rest of the page's `data`."""
     coherence, by_group = findings.coherence, findings.by_group
     scored = coherence is not None and not np.isnan(coherence).all()
@@ -146,10 +161,11 @@ def _covariates(model: TopicModel) -> list[list[tuple[str, float]]] | None:
     return shown
 
 
-def _topics(model: TopicModel, topic_word: Sparse, carried: Sparse) -> list[dict[str, Any]]:
+def _topics(
+    model: TopicModel, carried: Sparse, profile: Sparse, points: np.ndarray
+) -> list[dict[str, Any]]:
     """Each topic's name, place on the map, and carried words, commonest first."""
-    profile = topic_map.profiles(topic_word)
-    circles = topic_map.circles(profile, model.shares).round(5).tolist()
+    circles = topic_map.circles(points, model.shares).round(5).tolist()
     similar = topic_map.similar_topics(profile, _SIMILAR_TOPICS)
     doubts = trust.doubts(model)
     cells = carried.tocoo()

@@ -6,7 +6,7 @@ import base64
 import functools
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from dask_gpulda.model.topic_model import TopicModel
 from dask_gpulda.report import trust
-from dask_gpulda.report.contents import Findings, of_corpus, of_model
+from dask_gpulda.report.contents import Findings, page_data
 from dask_gpulda.report.words import RELEVANCE_STEPS
 from dask_gpulda.version import __version__
 
@@ -69,7 +69,7 @@ def _inline(*names: str) -> dict[str, str]:
 
 def render_report(
     model: TopicModel,
-    findings: Findings,
+    find: Callable[[], Findings],
     *,
     n_sweeps: int,
     history: Sequence[Mapping[str, Any]] = (),
@@ -78,8 +78,7 @@ def render_report(
     """The report, as one HTML page that needs no other file and no network."""
     curve = [(entry["sweep"], entry.get("log_likelihood")) for entry in history]
     data = {
-        **of_model(model),
-        **of_corpus(model, findings),
+        **page_data(model, find),
         "curve": [(int(x), float(y)) for x, y in curve if y is not None and math.isfinite(y)],
         "applyEdits": _ADVICE[spelling]["edits"],
     }

@@ -58,10 +58,9 @@ def similar_topics(profile: Sparse, n: int) -> list[list[tuple[int, float]]]:
     return similar
 
 
-def circles(profile: Sparse, shares: np.ndarray) -> np.ndarray:
-    """Topics x (x, y, radius) in the unit square: area follows share, and alike topics are near."""
+def circles(points: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Topics x (x, y, radius) in the unit square: area follows share, and place the `points`."""
     area = np.maximum(shares, _LEAST_AREA / len(shares))
-    points = _embed(profile, shares)
     if len(points) <= _LANDMARKS:
         # Ranks keep the order along each axis, and stop one outlier from squeezing the rest.
         points = (points.argsort(axis=0, kind="stable").argsort(axis=0) + 0.5) / len(points)
@@ -75,7 +74,7 @@ def circles(profile: Sparse, shares: np.ndarray) -> np.ndarray:
     return np.column_stack([(centres - (low + high) / 2) * scale + 0.5, radii * scale])
 
 
-def _embed(profile: Sparse, shares: np.ndarray) -> np.ndarray:
+def embedded(profile: Sparse, shares: np.ndarray) -> np.ndarray:
     """A point for each topic, by t-SNE. Several topics may have the same one."""
     from sklearn.manifold import TSNE  # It is slow to import, and only the map needs it.
 

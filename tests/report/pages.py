@@ -89,7 +89,7 @@ def full_page():
 
 
 def page_of(model, spelling="python", **findings):
-    return render_report(model, Findings(**findings), n_sweeps=1, spelling=spelling)
+    return render_report(model, lambda: Findings(**findings), n_sweeps=1, spelling=spelling)
 
 
 def data_of(html):

@@ -189,7 +189,7 @@ def test_the_map_keeps_alike_topics_together_and_circles_apart(n_topics):
     own_words = family[:, None] == np.arange(120) % 4
     profile = topic_map.profiles(sparse.csr_matrix(rng.poisson(3, own_words.shape) * own_words))
     shares = rng.dirichlet(np.full(n_topics, 4))
-    circles = topic_map.circles(profile, shares)
+    circles = topic_map.circles(topic_map.embedded(profile, shares), shares)
     centres, radii = circles[:, :2], circles[:, 2]
     gaps = squareform(pdist(centres)) - radii - radii[:, None] + np.eye(n_topics) * 9
     assert gaps.min() >= 0
