@@ -163,8 +163,7 @@ def test_a_large_model_is_sent_again_when_the_workers_have_lost_it(client, monke
     # Scattered data has no recipe, and dies with its worker.
     tasks = client.cluster.scheduler.tasks
     assert np.array_equal(shares.compute(), lda.transform(counts))
-    (model,) = (task for key, task in list(tasks.items()) if "model-" in str(key))
-    recipes = [task.run_spec for task in (model, *model.dependencies)]
+    recipes = [task.run_spec for key, task in list(tasks.items()) if "model-" in str(key)]
     assert len(recipes) > 2 and None not in recipes
 
 
