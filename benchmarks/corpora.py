@@ -43,6 +43,11 @@ def newsgroups_counts():
     return count_texts(newsgroups()["text"])[0]
 
 
+@functools.cache
+def reviews_counts():
+    return count_texts(reviews()["text"])[0]
+
+
 def short_documents():
     """The first 100 characters of each post of 20 Newsgroups: under 20 tokens each."""
     counts = count_texts(newsgroups()["text"].str[:100])[0]

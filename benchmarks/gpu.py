@@ -66,6 +66,12 @@ def newsgroups(times=1):
     return _repeated(heldout.split(corpora.newsgroups_counts(), most_test_docs=500), times)
 
 
+@functools.cache
+def reviews():
+    """As many as make a gigabyte of text."""
+    return _repeated(heldout.split(corpora.reviews_counts(), most_test_docs=2000), 33)
+
+
 def _repeated(split, times):
     return split._replace(train=sparse.vstack([split.train] * times, format="csr"))
 
@@ -75,6 +81,7 @@ CASES = {
     "20 Newsgroups": (newsgroups, 128, 10),
     "20 Newsgroups four times, 128": (functools.partial(newsgroups, 4), 128, 3),
     "20 Newsgroups four times, 1,024": (functools.partial(newsgroups, 4), 1024, 3),
+    "reviews, 1,024": (reviews, 1024, 1),
     "20 tokens a document, 1,024": (short, 1024, 1),
     "NYT-shaped, 128": (nyt, 128, 1),
     "NYT-shaped, 256": (nyt, 256, 1),
@@ -83,12 +90,18 @@ CASES = {
 }
 
 
+def _at_hand(names):
+    """The reviews are left out if their file is missing."""
+    has_reviews = (corpora.FOLDER / "imdb.csv.bz2").exists()
+    return [name for name in names if has_reviews or CASES[name][0] is not reviews]
+
+
 def sampling(names=tuple(CASES)):
     """Beside the untuned dense kernel on the same draw, which takes minutes at 10,000 topics."""
     from benchmarks import reference
 
     header("corpus", "K", "G tokens/s", "perplexity", "reference's", "s besides sweeps")
-    for name in names:
+    for name in _at_hand(names):
         load, n_topics, n_seeds = CASES[name]
         split, seeds = load(), range(n_seeds)
         fit = functools.partial(timed_fit, split.train, n_topics, SWEEPS, device="cuda")
@@ -104,10 +117,10 @@ def sampling(names=tuple(CASES)):
         )
 
 
-def late_sweeps(names=tuple(CASES)[4:] + tuple(CASES)[1:3]):
+def late_sweeps(names=tuple(CASES)[1:]):
     """Sweeps 1 to 100, and 101 to 200, in which words and documents have fewer topics."""
     header("corpus", "G tokens/s, sweeps 1 to 100", "101 to 200")
-    for name in names:
+    for name in _at_hand(names):
         load, n_topics, _ = CASES[name]
         lda = timed_fit(
             load().train, n_topics, 2 * SWEEPS, device="cuda", evaluate_every=SWEEPS
