@@ -50,7 +50,6 @@ def sample_batches(visit: BlockWork) -> None:
             words=tokens.words,
             doc_start=tokens.doc_start,
             topics=visit.topics,
-            n_tokens=len(visit.topics),
             rows=rows,
             all_factors=factors,
             long_frozen=long_frozen,

@@ -41,13 +41,11 @@ class Gibbs(Batched):
 
     def follow(self, tokens: BatchedTokens, state: Array) -> None:
         n_topics, n_docs = self.settings.n_topics, len(tokens.doc_start) - 1
-        if (
-            tokens.dense
-            and self.settings.n_blocks > 1
-            and keeps_counts(n_topics, len(state), n_docs)
-        ):
-            of_long = count_long(tokens, state, n_topics)
-            self._kept[tokens.first_row] = of_long, dense.room_for_counts(n_docs, n_topics)
+        if self.settings.n_blocks == 1:
+            return
+        keeps = tokens.dense and keeps_counts(n_topics, len(state), n_docs)
+        of_others = dense.room_for_counts(n_docs, n_topics) if keeps else None
+        self._kept[tokens.first_row] = count_long(tokens, state, n_topics), of_others
 
     def sample(
         self,

@@ -27,11 +27,14 @@ class DevicePriors:
         self._on_host, self.beta = priors.for_kernels()
         self.alpha = cupy.asarray(self._on_host)
         self.alpha_sum = self._on_host.sum(dtype=np.float64)
+        self.first_alpha = self._on_host[0]
         self.beta_sum = float(self.beta) * n_words
 
     @functools.cached_property
-    def aliases(self) -> Array:
-        """Alpha's alias table."""
+    def aliases(self) -> Array | None:
+        """Alpha's alias table, unless it is the same for all topics."""
+        if (self._on_host == self.first_alpha).all():
+            return None
         return cupy.asarray(alias_table(self._on_host))
 
 

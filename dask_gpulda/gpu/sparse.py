@@ -22,10 +22,17 @@ _HEADS = ((32, 256), (64, 1536), (128, 4096), (256, 14_000), (512, np.inf))
 _OTHER_SHARED_BYTES = 10 * 1024
 
 #: Documents share a thread block as long as their 16-bit counts take no more than this, or twice
-#: this if they are too short to keep half of its teams busy. More would leave it few neighbours.
+#: this if they are too short to keep half of its lanes busy. More would leave it few neighbours.
 _SEATED_BYTES, _SHORT_DOCUMENT = 4 * 1024, 64
 #: They share it until a piece of the mean length has about this many steps.
 _STEPS = 8
+
+#: A snapshot of up to this size stays in the L2 cache well enough to do without marks.
+_UNMARKED_BYTES = 64 << 20
+
+#: The percent of a multiprocessor's shared memory that thread blocks of up to so many dynamic bytes
+#: get. That seats about 20. The rest is the L1 cache, whose size limits the loads in flight.
+_SHARED_PERCENT = ((43, 2800), (57, 4500), (71, 12_000), (85, 32_000), (100, np.inf))
 
 
 def head_size(n_topics: int) -> int:
@@ -41,11 +48,16 @@ def _mean_length(tokens: BatchedTokens) -> float:
 
 
 def _seat_bits(tokens: BatchedTokens, n_topics: int) -> int:
-    """Two to this power of pieces share a thread block's 32 teams. The chunk alone decides it."""
+    """Two to this power of pieces share a thread block. The chunk alone decides it."""
     is_short = len(tokens.words) < _SHORT_DOCUMENT * (len(tokens.doc_start) - 1)
     room = 2 * _SEATED_BYTES if is_short else _SEATED_BYTES
     wanted = min(32 * _STEPS / _mean_length(tokens), room / (2 << _topic_bits(n_topics)), 32)
     return max(int(wanted).bit_length() - 1, 0)
+
+
+def _copy_quads(seat_bits: int, topic_bytes: int) -> int:
+    """Room for a document's topics: for 1,024 if it sits alone, or else its share of 1 KB."""
+    return 64 >> seat_bits if seat_bits else 64 * topic_bytes
 
 
 def _freeze(visit: BlockWork) -> dict[str, Any]:
@@ -53,9 +65,11 @@ def _freeze(visit: BlockWork) -> dict[str, Any]:
     (n_words, n_topics), priors = visit.word_topic.shape, visit.priors
     head, topic_mask = head_size(n_topics), (2 << _topic_bits(n_topics)) - 2
     snapshot = cupy.empty((n_words + 1, n_topics), np.uint16)
-    marks = cupy.empty((n_words, -(-n_topics // 32)), np.uint32)
+    mark_words, marks = -(-n_topics // 32), None
+    if snapshot.nbytes > _UNMARKED_BYTES:
+        marks = cupy.empty((n_words, mark_words), np.uint32)
     heads = cupy.empty((n_words, head), np.uint32)
-    factors, scales = cupy.empty((n_topics, 4), np.float32), cupy.empty(n_topics, np.float32)
+    own_topics, scales = cupy.empty((n_topics, 2), np.float32), cupy.empty(n_topics, np.float32)
     least_bound, most_unseen = cupy.empty(1, np.float32), cupy.empty(1, np.float32)
     kernel("heads.cu", "freeze", HEAD=head).launch(
         1,
@@ -64,7 +78,7 @@ def _freeze(visit: BlockWork) -> dict[str, Any]:
         beta=priors.beta,
         beta_sum=priors.beta_sum,
         n_topics=n_topics,
-        factors=factors,
+        own_topics=own_topics,
         scales=scales,
         unseen_row=snapshot[-1],
         most_unseen=most_unseen,
@@ -90,13 +104,16 @@ def _freeze(visit: BlockWork) -> dict[str, Any]:
         "marks": marks,
         "heads": heads,
         "most_unseen": most_unseen,
-        "factors": factors,
+        "own_topics": own_topics,
         "alpha": priors.alpha,
         "aliases": priors.aliases,
         "alpha_sum": priors.alpha_sum,
         "beta": priors.beta,
         "n_words": n_words,
         "n_topics": n_topics,
+        "mark_words": mark_words,
+        "row_bytes": 2 * n_topics,
+        "first_alpha": priors.first_alpha,
         "topic_mask": topic_mask,
     }
 
@@ -112,23 +129,27 @@ def _draw(visit: BlockWork, pieces: Array, model: dict[str, Any], drawn: Array) 
     macros = {"HEAD": head_size(n_topics), "COUNT": count.name, "TOPIC": drawn.dtype.name}
     sample = kernel("gibbs_sparse.cu", "sample", ROWS=int(visit.prior is not None), **macros)
 
+    copy_quads = _copy_quads(seat_bits, drawn.itemsize)
     at_once, scratch = len(pieces), None
     if 16 * count_quads > room:
         # In global memory each thread block needs its own counts, so a few are launched at a time.
         scratch = cupy.empty((8 * cuda.multiprocessors(), count_quads, 4), np.uint32)
         at_once = len(scratch) << seat_bits
+    shared_bytes = 16 * (1 + copy_quads) << seat_bits
+    if scratch is None:
+        shared_bytes += 16 * count_quads
+    sample.prefer_shared(next(share for share, most in _SHARED_PERCENT if shared_bytes <= most))
     for first in range(0, len(pieces), at_once):
         some = pieces[first : first + at_once]
         sample.launch(
             -(-len(some) >> seat_bits),
-            shared_bytes=16 * count_quads if scratch is None else 0,
+            shared_bytes=shared_bytes,
             pieces=some,
             n_pieces=len(some),
             seat_bits=seat_bits,
             words=tokens.words,
             doc_start=tokens.doc_start,
             topics=visit.topics,
-            n_tokens=len(visit.topics),
             drawn=drawn,
             long_counts=visit.long_counts,
             word_topic=visit.word_topic,
@@ -136,6 +157,7 @@ def _draw(visit: BlockWork, pieces: Array, model: dict[str, Any], drawn: Array) 
             model=model,
             scratch=scratch,
             count_quads=count_quads,
+            copy_quads=copy_quads,
             key=visit.key,
             first_row=tokens.first_row,
             prior=as_struct(visit.prior),

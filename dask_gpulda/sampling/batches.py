@@ -36,6 +36,8 @@ _LARGE_CHUNK = 1 << 23
 #: In a large chunk that is cut into pieces this long, a GPU's sparse kernel is the faster for so
 #: many topics already.
 _LONG_PIECES, _FEWEST_SPARSE = 200, 65
+#: Not so if one document has more of its tokens than this: all their changes queue for one row.
+_GIANT_SHARE = 0.01
 
 #: So many of a block's commonest words have so many copies of their row (see `gpu/hot_rows.py`).
 HOT_WORDS, HOT_COPIES = 64, 16
@@ -82,11 +84,13 @@ def keeps_counts(n_topics: int, n_tokens: int, n_docs: int) -> bool:
     return n_topics <= FEW_TOPICS and kept_bytes(n_topics) * n_docs <= 4 * n_tokens
 
 
-def is_dense(settings: Settings, n_tokens: int, n_docs: int) -> bool:
-    """Whether a chunk of this size goes to the dense sampler."""
+def is_dense(settings: Settings, doc_lengths: np.ndarray) -> bool:
+    """Whether a chunk of such documents goes to the dense sampler."""
+    n_tokens, n_docs = int(doc_lengths.sum()), len(doc_lengths)
     plain_on_gpu = settings.device == "cuda" and settings.prior.module is None
     long_pieces = n_tokens >= max(_LARGE_CHUNK, _LONG_PIECES * n_docs * settings.n_blocks)
-    return settings.n_topics < (_FEWEST_SPARSE if plain_on_gpu and long_pieces else FEW_TOPICS + 1)
+    suits = plain_on_gpu and long_pieces and doc_lengths.max() <= _GIANT_SHARE * n_tokens
+    return settings.n_topics < (_FEWEST_SPARSE if suits else FEW_TOPICS + 1)
 
 
 def batch_shape(n_tokens: int, n_blocks: int, dense: bool) -> tuple[int, int]:
@@ -153,7 +157,7 @@ def cut(
     np.add.at(doc_lengths, docs, lengths)
     np.add.at(block_tokens, blocks, lengths)
     doc_start, n_blocks = _edges(doc_lengths), settings.n_blocks
-    dense = is_dense(settings, int(doc_start[-1]), len(doc_lengths))
+    dense = is_dense(settings, doc_lengths)
     n_batches, longest = batch_shape(int(doc_start[-1]), n_blocks, dense)
 
     long_docs = np.flatnonzero(doc_lengths > _SPAN)

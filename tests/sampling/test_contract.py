@@ -151,6 +151,13 @@ def test_one_batch_with_several_pieces_of_a_document_keeps_counts_right_and_repe
     assert same_model(lda, fit(3))
 
 
+def test_a_giant_document_keeps_a_large_chunk_with_the_dense_kernel():
+    settings = batches.Settings("cuda", "gibbs", 128, 10, seed=0, block_edges=(0, 10))
+    even = np.full(30_000, 333)
+    assert not batches.is_dense(settings, even)
+    assert batches.is_dense(settings, np.append(even, even.sum()))
+
+
 def test_the_most_topics_work(device):
     counts = zipfian(n_docs=20, n_words=50)
     lda = LDA(32_768, max_iter=2, device=device, random_state=0).fit(counts)
@@ -167,6 +174,19 @@ def test_a_gpu_with_little_shared_memory_gives_the_same_model(n_topics, monkeypa
     roomy = fit()
     monkeypatch.setattr("dask_gpulda.gpu.sparse._OTHER_SHARED_BYTES", 2**30)
     assert same_model(fit(), roomy)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("n_topics", "length"), [(200, 10), (600, 300), (4100, 300)])
+def test_marks_and_copies_in_shared_memory_change_no_draw(n_topics, length, monkeypatch):
+    def fit():
+        options = {"max_iter": 3, "device": "cuda", "random_state": 0}
+        return LDA(n_topics, **options).fit(zipfian(60, 200, mean_length=length))
+
+    usual = fit()
+    monkeypatch.setattr("dask_gpulda.gpu.sparse._UNMARKED_BYTES", 0)
+    monkeypatch.setattr("dask_gpulda.gpu.sparse._copy_quads", lambda *sizes: 1)
+    assert same_model(fit(), usual)
 
 
 def test_a_new_method_is_a_module_and_an_entry(monkeypatch):

@@ -25,37 +25,53 @@ struct Topics {
   }
 };
 
-// Threads of `rank` 0 to `n_threads` - 1 call add(topic) for each token from `start` to `end`. They
-// load aligned quads, several at once, so that a whole document takes one trip to memory. The last
-// of all `n_tokens` may not fill a quad, and are loaded singly.
-template <class T, class Add>
-__device__ __forceinline__ void each_topic(const T *topics, int n_tokens, int start, int end,
-                                           int rank, int n_threads, Add add) {
-  constexpr int IN_QUAD = 16 / sizeof(T), IN_WORD = 4 / sizeof(T), AT_ONCE = 3;
-  int in_quads = n_tokens - int((unsigned long long)(topics + n_tokens) % 16 / sizeof(T));
+// The threads that work on one piece, of which this is the one of `rank`.
+struct PieceThreads {
+  int rank, size;
+
+  // Calls visit(index, value) for each of `n` values. Several loads are under way before the first
+  // is used.
+  template <int AT_ONCE, class T, class Visit>
+  __device__ __forceinline__ void each(const T *values, int n, Visit visit) const {
 #pragma unroll 1
-  for (int token = max(start, in_quads) + rank; token < end; token += n_threads) add(topics[token]);
-  int skipped = (unsigned long long)(topics + start) % 16 / sizeof(T);
-  int length = min(end, in_quads) - start;
-  const uint4 *quads = (const uint4 *)(topics + start - skipped);
-#pragma unroll 1
-  for (int first = rank; first * IN_QUAD - skipped < length; first += AT_ONCE * n_threads) {
-    uint4 loaded[AT_ONCE];
+    for (int first = rank; first < n; first += AT_ONCE * size) {
+      T loaded[AT_ONCE];
 #pragma unroll
-    for (int i = 0, quad = first; i < AT_ONCE; i++, quad += n_threads)
-      if (quad * IN_QUAD - skipped < length) loaded[i] = quads[quad];
+      for (int i = 0, at = first; i < AT_ONCE; i++, at += size)
+        if (at < n) loaded[i] = values[at];
 #pragma unroll
-    for (int i = 0, quad = first; i < AT_ONCE; i++, quad += n_threads) {
-      int position = quad * IN_QUAD - skipped;
-      if (position >= length) break;
-      unsigned words[] = {loaded[i].x, loaded[i].y, loaded[i].z, loaded[i].w};
-#pragma unroll
-      for (int j = 0; j < IN_QUAD; j++)
-        if ((unsigned)(position + j) < length)
-          add((T)(words[j / IN_WORD] >> j % IN_WORD * 8 * sizeof(T)));
+      for (int i = 0, at = first; i < AT_ONCE; i++, at += size)
+        if (at < n) visit(at, loaded[i]);
     }
   }
-}
+
+  template <class From, class To>
+  __device__ __forceinline__ void copy(const From *from, To *to, int n) const {
+    each<4>(from, n, [&](int at, From value) { to[at] = value; });
+  }
+
+  // Calls add(topic) for each of `n` topics, which are loaded in aligned quads, and singly on
+  // either side of those. They are also stored at `copy`, which is null or has the same alignment.
+  template <class T, class Add>
+  __device__ __forceinline__ void each_topic(const T *topics, int n, T *copy, Add add) const {
+    constexpr unsigned IN_QUAD = 16 / sizeof(T), IN_WORD = 4 / sizeof(T);
+    int n_before = min(n, int(-(Key)topics % 16 / sizeof(T))), n_quads = (n - n_before) / IN_QUAD;
+    each<3>((const uint4 *)(topics + n_before), n_quads, [&](int at, uint4 quad) {
+      if (copy) ((uint4 *)(copy + n_before))[at] = quad;
+      unsigned words[] = {quad.x, quad.y, quad.z, quad.w};
+#pragma unroll
+      for (int j = 0; j < IN_QUAD; j++) add((T)(words[j / IN_WORD] >> j % IN_WORD * 8 * sizeof(T)));
+    });
+    int in_quads = n_quads * IN_QUAD;
+#pragma unroll 1
+    for (int single = rank; single < n - in_quads; single += size) {
+      int at = single < n_before ? single : single + in_quads;
+      T topic = topics[at];
+      if (copy) copy[at] = topic;
+      add(topic);
+    }
+  }
+};
 
 struct alignas(16) Piece {
   int doc, start, end, long_row;

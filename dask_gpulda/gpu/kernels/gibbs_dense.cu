@@ -137,7 +137,7 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
        const int *doc_start, Topic *topics, const unsigned short *rows, const Factors *all_factors,
        const int *long_frozen, int *long_counts, unsigned short *kept, int *word_topic,
        const unsigned char *hot_places, int *hot_changes, long long *topic_total, int first_word,
-       int n_tokens, int n_topics, float beta, Key key, long long first_row, const RowPrior prior) {
+       int n_topics, float beta, Key key, long long first_row, const RowPrior prior) {
   // Without the padding, the groups that share a load would all start in the same bank.
   constexpr int STRIDE = WIDTH + (LANES < 8 ? 4 * LANES : 0);
   __shared__ __align__(16) float all_weights[GROUPS * STRIDE], scales[WIDTH];
@@ -174,8 +174,9 @@ sample(const Piece *pieces, int first_piece, int end_piece, const int *__restric
   if (long_row >= 0)
     for (int k = lane; k < n_topics; k += LANES) doc_topic[k] = long_frozen[long_row + k];
   if (is_short && !counted)
-    each_topic(topics, n_tokens, first_token, doc_start[piece.doc + 1], lane, LANES,
-               [&](int topic) { atomicAdd(doc_topic + topic, 1); });
+    PieceThreads{lane, LANES}.each_topic(
+        topics + first_token, doc_start[piece.doc + 1] - first_token, (Topic *)nullptr,
+        [&](int topic) { atomicAdd(doc_topic + topic, 1); });
   if (ROWS) {
     Entries entries = prior.of(piece.doc);
     for (int k = lane; k < WIDTH; k += LANES)

@@ -1,8 +1,9 @@
 // Collapsed Gibbs sampling for many topics. rejection.cuh makes the draws.
 //
-// A thread block has 32 teams, which it shares out evenly among a few pieces, its seats. In a step each
-// team draws one token, and then the documents' counts are updated. Shared memory holds those
-// counts, unless they are in `scratch`, and the weights of each token's head.
+// A thread block shares its threads out evenly among a few pieces, its seats. In a step up to 32 of
+// its lanes draw a token each, and then the documents' counts are updated. Shared memory holds those
+// counts, unless they are in `scratch`, the topics of the documents that fit, and the weights of
+// each token's head.
 //
 // Draws read a snapshot, which leaves word_topic free to take the changes at once, by integer
 // atomics. New topics go to `drawn`, since other pieces of a document may still read the old ones,
@@ -14,7 +15,7 @@
 
 #include "rejection.cuh"
 
-constexpr int TEAMS = 32, THREADS = TEAMS * TEAM;
+constexpr int WARPS = 32 / WARP_TOKENS, THREADS = 32 * WARPS;
 
 // At most one token in this many of a document is drawn in one step.
 constexpr int IN_FLIGHT = 4;
@@ -26,82 +27,100 @@ __device__ __forceinline__ bool barrier(bool condition = false) {
   return __any_sync(ALL, condition);
 }
 
-// A seat's `n_threads` threads, of which this is the one of `rank`, count its document's topics,
-// unless those counts were `kept`, and copy its piece's topics to `drawn`.
-__device__ __forceinline__ void take_seat(const Documents &docs, const Seat &seat,
-                                          unsigned first_place, const int *kept, int n_topics,
-                                          int n_tokens, int rank, int n_threads) {
-  if (kept) {
-#pragma unroll 4
-    for (int k = rank; k < n_topics; k += n_threads)
-      docs.counts[first_place / 2 + k] = __ldg(kept + k);
-  } else if (seat.piece_length) {
-    each_topic(docs.before, n_tokens, seat.doc_start, seat.doc_start + seat.doc_length, rank,
-               n_threads, [&](int topic) { docs.add(first_place + 2 * topic, 1); });
-  }
-#pragma unroll 4
-  for (int at = rank; at < seat.piece_length; at += n_threads)
-    docs.drawn[seat.piece_start + at] = __ldg(docs.before + seat.piece_start + at);
+// Counts a document's `length` topics into `counts`, which are 0. `copy` may be null.
+__device__ __forceinline__ void count_topics(const PieceThreads &threads, const TOPIC *topics,
+                                             int length, TOPIC *copy, COUNT *counts) {
+  unsigned address = __cvta_generic_to_shared(counts);
+  asm("" : "+r"(address));  // or it is worked out anew for each token
+  threads.each_topic(topics, length, copy, [&](unsigned topic) {
+    unsigned odd = topic % 2, even = topic & ~1;
+    asm("" : "+r"(even));
+    if (sizeof(COUNT) == 4) atomicAdd((unsigned *)counts + topic, 1);
+    else atomicAdd((unsigned *)__cvta_shared_to_generic(address + 2 * even), odd * 0xffff + 1);
+  });
 }
 
-// A thread block takes `2 ^ seat_bits` pieces. Its counts take `count_quads` times 16 bytes.
-extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS)
+// A thread block takes `2 ^ seat_bits` pieces. Dynamic shared memory holds their counts, in
+// `count_quads` times 16 bytes, then their seats, and then `copy_quads`, at least one, for each
+// document's topics. If there are several warps, a seat is one or more whole warps.
+extern "C" __global__ void __launch_bounds__(THREADS, 28 / WARPS)
 sample(const Piece *pieces, int n_pieces, int seat_bits, const int *__restrict__ words,
        const int *doc_start, const TOPIC *topics, TOPIC *drawn, const int *long_counts,
-       int *word_topic, int first_word, const Model model, uint4 *scratch, int count_quads, Key key,
-       int n_tokens, long long first_row, const RowPrior prior) {
-  __shared__ Weighed weighed[TEAMS];
-  __shared__ Seat seats[TEAMS];
+       int *word_topic, int first_word, const Model model, uint4 *scratch, int count_quads,
+       int copy_quads, Key key, long long first_row, const RowPrior prior) {
+  constexpr int IN_QUAD = 16 / sizeof(TOPIC);
+  __shared__ Weighed weighed[WARPS][WARP_TOKENS];
   extern __shared__ __align__(16) uint4 in_shared[];
   uint4 *room = in_shared;
-  if (sizeof(COUNT) == 4 && scratch) room = scratch + (long long)blockIdx.x * count_quads;
-  Documents docs = {(COUNT *)room, seats, topics, drawn};
-
-  unsigned seat_threads = THREADS >> seat_bits, rank = threadIdx.x & (seat_threads - 1);
-  unsigned seat_index = (threadIdx.x << seat_bits) / THREADS;
-  unsigned first_place = seat_index * (model.topic_mask + 2);
-  unsigned index = (blockIdx.x << seat_bits) + seat_index;
-  Piece piece = index < n_pieces ? pieces[index] : Piece{0, 0, 0, -1};
-  Seat seat = {0, 1, piece.start, piece.end - piece.start};  // if empty, it has the first token
-  if (index < n_pieces) {
-    seat.doc_start = doc_start[piece.doc];
-    seat.doc_length = doc_start[piece.doc + 1] - seat.doc_start;
+  Seat *seats = (Seat *)(in_shared + count_quads);
+  if (sizeof(COUNT) == 4 && scratch) {
+    room = scratch + (long long)blockIdx.x * count_quads;
+    seats = (Seat *)in_shared;
   }
-  if (rank == 0) seats[seat_index] = seat;
-  for (int i = threadIdx.x; i < count_quads; i += THREADS) room[i] = {};
-  barrier();
-  const int *kept = long_counts + (long long)piece.long_row * model.n_topics;
-  take_seat(docs, seat, first_place, piece.long_row < 0 ? nullptr : kept, model.n_topics, n_tokens,
-            rank, seat_threads);
+  Documents docs = {(COUNT *)room, seats, topics, drawn, (TOPIC *)(seats + (1 << seat_bits))};
 
-  Key piece_key = subkey(subkey(key, first_row + piece.doc), piece.start - seat.doc_start);
-  Stream random = {subkey(piece_key, rank)};
-  int n_teams = min(max(seat.doc_length / IN_FLIGHT, 1), (int)seat_threads / TEAM);
+  unsigned seat_index = (threadIdx.x << seat_bits) / THREADS;
+  int seat_threads = THREADS >> seat_bits;
+  PieceThreads threads = {int(threadIdx.x - seat_index * seat_threads), seat_threads};
+  unsigned first_place = seat_index * (model.topic_mask + 2);
+  COUNT *counts = docs.counts + first_place / 2;
+  int index = (blockIdx.x << seat_bits) + seat_index;
+  Piece piece = pieces[min(index, n_pieces - 1)];
+  if (index >= n_pieces) piece.start = piece.end;
+  int first = doc_start[piece.doc], length = doc_start[piece.doc + 1] - first;
+  int piece_length = piece.end - piece.start;
+
+  // A token's topic is at `current[token + shift]`.
+  int skew = (Key)(topics + first) % 16 / sizeof(TOPIC);
+  bool copied = skew + length <= copy_quads * IN_QUAD && piece.long_row < 0;
+  int shift = copied ? seat_index * copy_quads * IN_QUAD + skew - first : 0;
+  TOPIC *current = copied ? docs.copies : drawn;
+  Seat seat = {unsigned(first + shift), length - 1u, (unsigned)piece.start, (unsigned)piece_length};
+  if (copied) seat.piece_length = 0;
+  if (threads.rank == 0) seats[seat_index] = seat;
+#pragma unroll 4
+  for (int quad = threadIdx.x; quad < count_quads; quad += THREADS) room[quad] = {};
+  barrier();
+  TOPIC *copy = copied ? docs.copies + (first + shift) : nullptr;
+  if (piece.long_row >= 0)
+    threads.copy(long_counts + (Key)piece.long_row * model.n_topics, counts, model.n_topics);
+  else if (piece_length)
+    count_topics(threads, topics + first, length, copy, counts);
+  if (!copied) threads.copy(topics + piece.start, drawn + piece.start, piece_length);
+
+  Stream random(subkey(subkey(key, first_row), (Key)piece.end * THREADS + threadIdx.x));
   // A word's tokens are neighbours, and tend to share a topic. Drawn at once, each would miss the
-  // others' moves, which costs 1 to 2% in perplexity. So a team takes a stretch of the piece.
-  int n_steps = (seat.piece_length + n_teams - 1) / n_teams;
-  int next = piece.start + rank / TEAM * n_steps, end = min(next + n_steps, piece.end);
+  // others' moves, which costs 1 to 2% in perplexity. So a lane takes a stretch of the piece.
+  int n_stretches = min(max(length / IN_FLIGHT, 1), 32 >> seat_bits);
+  int n_steps = __fdividef(piece_length + n_stretches - 0.5f, n_stretches);
+  // Warps take turns, so that each has as many heads to weigh.
+  int stretch = threads.rank;
+  if (WARPS > 1) stretch = threads.rank % 32 * (threads.size / 32) + threads.rank / 32;
+  int next = piece.start + stretch * n_steps, end = min(next + n_steps, piece.end);
 
   OwnPrior own_prior = {prior, ROWS ? prior.of(piece.doc) : Entries{}};
 
-  // A team with no token weighs the first word, to no effect. Tokens are fetched a step ahead.
+  // A lane with no token has the first word, to no effect. Words are fetched a step ahead.
   int next_word = next < end ? words[next] : first_word;
-  int next_old = next < end ? docs.before[next] : 0;
   while (barrier(next < end)) {
-    Token token = {next, next_word - first_word, first_place + 2 * next_old};
+    bool busy = next < end;
+    int old = busy ? current[next + shift] : 0;
+    Token token = {next + shift, next_word - first_word, first_place + 2 * old};
     next++;
     next_word = next < end ? words[next] : first_word;
-    next_old = next < end ? docs.before[next] : 0;
 
-    Weighed *of_warp = weighed + threadIdx.x / 32 * WARP_TOKENS;
-    int topic = draw_topic(model, docs, own_prior, token, token.index < end, of_warp, random);
+    Weighed *of_warp = weighed[WARPS > 1 ? threadIdx.x / 32 : 0];
+    int topic = draw_topic(model, docs, own_prior, token, busy, of_warp, random);
     barrier();
     if (topic == token.old(model)) continue;
-    docs.drawn[token.index] = topic;
+    current[token.index] = topic;
     docs.add(token.place, -1);
-    docs.add(first_place + 2 * topic, 1);
+    docs.add(token.place_of(model, 2 * topic), 1);
     int *row = word_topic + (Key)(unsigned)token.word * model.n_topics;
     atomicAdd(row + token.old(model), -1);
     atomicAdd(row + topic, 1);
   }
+  if (current == drawn || index >= n_pieces) return;
+  piece = pieces[index];  // again, which spares the steps some registers
+  threads.copy(docs.copies + (piece.start + shift), drawn + piece.start, piece.end - piece.start);
 }

@@ -40,7 +40,7 @@ struct Histogram {
 // few topics pass without a count. Starting from that, most words need no histogram of their own.
 extern "C" __global__ void __launch_bounds__(1024)
 freeze(const long long *topic_total, const float *alpha, float beta, float beta_sum, int n_topics,
-       Factors *factors, float *scales, unsigned short *unseen_row, float *most_unseen,
+       OwnTopic *own_topics, float *scales, unsigned short *unseen_row, float *most_unseen,
        float *least_bound) {
   __shared__ Histogram unseen;
   __shared__ unsigned most;
@@ -48,8 +48,9 @@ freeze(const long long *topic_total, const float *alpha, float beta, float beta_
   if (threadIdx.x == 0) most = 0;
   __syncthreads();
   for (int k = threadIdx.x; k < n_topics; k += blockDim.x) {
-    factors[k] = topic_factors(topic_total[k], alpha[k], beta_sum);
-    scales[k] = factors[k].scale;
+    long long total = max(topic_total[k], 0ll);
+    own_topics[k] = {alpha[k], max(total - 1, 0ll) + beta_sum};
+    scales[k] = 1.f / (total + beta_sum);
     unsigned narrow = unseen_row[k] = narrow_phi(beta * scales[k]);
     unseen.add(widen_phi(narrow));
     atomicMax(&most, narrow);
@@ -110,7 +111,7 @@ find_heads(const int *word_topic, int n_words, int n_topics, unsigned topic_mask
     unsigned narrow = narrow_phi((count + beta) * __ldg(scales + min(k, n_topics - 1)));
     unsigned nonzero = __ballot_sync(ALL, count);
     if (k < n_topics) row[k] = narrow;
-    if (k < n_topics && lane == 0) row_marks[k / 32] = nonzero;
+    if (marks && k < n_topics && lane == 0) row_marks[k / 32] = nonzero;
     found.offer(k, narrow, k < n_topics && widen_phi(narrow) > bound);
   });
   if (found.size > HEAD_ENTRIES) {
@@ -129,21 +130,21 @@ find_heads(const int *word_topic, int n_words, int n_topics, unsigned topic_mask
   }
   __syncwarp();
 
-  for (int index = lane; index < SECTIONS; index += 32) {
-    Section section = {};
-    float prior_sum = 0.f;
+  if (lane >= SECTIONS) return;
+  Section section = {};
+  float prior_sum = 0.f;
 #pragma unroll
-    for (int i = 0; i < ENTRIES; i++) {
-      int place = (index / READERS * ENTRIES + i) * READERS + index % READERS;
-      if (place >= found.size) break;
-      unsigned topic = found.items[place] >> 16;
-      float excess = widen_phi(found.items[place] & 0xffff) - bound;
-      section.entries[i] = make_entry(topic, excess, topic_mask);
-      prior_sum = fmaf(alpha[topic], excess_of(section.entries[i]), prior_sum);
-    }
-    section.header = make_header(prior_sum, bound);
-    store_section(heads, word, index, section);
+  for (int i = 0; i < ENTRIES; i++) {
+    int place = i * SECTIONS + lane;
+    if (place >= found.size) break;
+    unsigned topic = found.items[place] >> 16;
+    float excess = widen_phi(found.items[place] & 0xffff) - bound;
+    section.entries[i] = make_entry(topic, excess, topic_mask);
+    prior_sum = fmaf(alpha[topic], excess_of(section.entries[i]), prior_sum);
   }
+  section.header = make_header(prior_sum, bound);
+#pragma unroll
+  for (int i = 0; i < QUADS; i++) heads[(word * QUADS + i) * SECTIONS + lane] = section.quads[i];
 }
 
 // Takes a batch's draws into what it read as frozen. A group of `lanes` owns a piece, and a lane one

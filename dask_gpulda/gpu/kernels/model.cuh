@@ -4,51 +4,67 @@
 
 #pragma constants dask_gpulda.sampling.aliases: ALIAS_MASK
 
-// A lane's random numbers: a linear congruential sequence that starts from a key.
+// A lane's random numbers: a multiplicative congruential sequence of 64 bits that starts from a key.
 struct Stream {
-  Key state;
-  __device__ __forceinline__ unsigned next() { return (state = state * 0xf9b25d65u + 1) >> 32; }
-  __device__ __forceinline__ float up_to(float limit) { return next() * (0x1p-32f * limit); }
+  unsigned high, low;
+
+  __device__ __forceinline__ Stream(Key key) : high(key >> 32), low(key | 1) {}
+
+  __device__ __forceinline__ void advance() {
+    constexpr unsigned MULTIPLIER = 0xf9b25d65;
+    asm("{.reg .b64 wide; .reg .b32 carry; mul.wide.u32 wide, %1, %2; mov.b64 {%1, carry}, wide;"
+        "mad.lo.u32 %0, %0, %2, carry;}" : "+r"(high), "+r"(low) : "n"(MULTIPLIER));
+  }
+
+  // A third number beside the two halves. The three lie on a lattice of 2^62 points.
+  __device__ __forceinline__ unsigned mixed() const { return high * 0x915f77f5 + low; }
+
+  __device__ __forceinline__ float up_to(float limit) {
+    advance();
+    return high * (0x1p-32f * limit);
+  }
 };
 
 // What is fixed for a batch. heads.cuh explains the snapshot, the marks and the heads.
 struct Model {
   const unsigned short *snapshot;
-  const unsigned *marks;
+  const unsigned *marks;  // may be null
   const uint4 *heads;
   const float *most_unseen;  // the largest phi of a count of 0
-  const Factors *factors;
+  const OwnTopic *own_topics;
   const float *alpha;
-  const unsigned *aliases;  // see aliases.py
-  float alpha_sum, beta;
-  unsigned n_words, n_topics, topic_mask;
+  const unsigned *aliases;  // see aliases.py; null if all the alphas are equal
+  float alpha_sum, first_alpha, beta;
+  unsigned n_words, n_topics, topic_mask, mark_words, row_bytes;
 
   // Lanes that have no use for a load all make it from one address, which costs less than a branch.
   __device__ __forceinline__ int draw_from_prior(unsigned bits, bool wanted) const {
-    unsigned k = __umulhi(bits, n_topics), alias = __ldg(aliases + (wanted ? k : 0));
+    unsigned k = __umulhi(bits, n_topics);
+    if (!aliases) return k;
+    unsigned alias = __ldg(aliases + (wanted ? k : 0));
     return bits * n_topics < (alias & ~ALIAS_MASK) ? k : alias & ALIAS_MASK;
   }
 
   __device__ __forceinline__ bool marked(unsigned word, unsigned k, bool wanted) const {
-    unsigned index = word * ((n_topics + 31) / 32) + k / 32;
-    return __ldg(marks + (wanted ? index : 0)) >> k % 32 & wanted;
+    if (!marks) return wanted;
+    return __ldg(marks + (wanted ? word * mark_words + k / 32 : 0)) >> k % 32 & wanted;
   }
 
   __device__ __forceinline__ float phi(unsigned word, unsigned k) const {
-    return widen_phi(__ldg(snapshot + ((Key)word * n_topics + k)));
+    return widen_phi(__ldg((const uint16 *)((const char *)snapshot + (Key)word * row_bytes) + k));
   }
 
   // Phi without one of its own tokens. Rounding gives back the word's count exactly wherever one
   // token could matter.
-  __device__ __forceinline__ float without_one(float phi, const Factors &topic) const {
-    float others = fmaxf(rintf(fmaf(phi, topic.total, -beta)) - 1.f, 0.f);
-    return (others + beta) * topic.scale_without;
+  __device__ __forceinline__ float without_one(float phi, float others) const {
+    return __fdividef(rintf(fmaf(phi, others + 1.f, -beta)) - 1.f + beta, others);
   }
 };
 
-// Where a seat's document and its piece lie among the chunk's tokens.
+// Where a seat's document and its piece lie: among the chunk's tokens, or else, if `piece_length`
+// is 0, among the copies in shared memory.
 struct alignas(16) Seat {
-  int doc_start, doc_length, piece_start, piece_length;
+  unsigned doc_start, n_others, piece_start, piece_length;
 };
 
 // The documents of a thread block. A *place* names a seat and a topic at once: it has twice the
@@ -58,11 +74,22 @@ struct Documents {
   const Seat *seats;
   const TOPIC *before;  // all topics, as the batch found them
   TOPIC *drawn;         // the pieces' topics, as they are
+  TOPIC *copies;        // in shared memory, the topics of the documents that fit there
 
-  __device__ __forceinline__ float count(unsigned place) const {
-    int count = *(const COUNT *)((const char *)counts + place * (sizeof(COUNT) / 2));
+  __device__ __forceinline__ unsigned count(unsigned place) const {
+    unsigned count = *(const COUNT *)((const char *)counts + place * (sizeof(COUNT) / 2));
     asm("" : "+r"(count));  // or it is converted from 16 bits, on a slower unit
     return count;
+  }
+
+  // `sum` plus a count times an entry, in units of PRODUCT_UNIT. A 16-bit count needs no
+  // conversion: as it stands it is a subnormal float, which CuPy's own arithmetic would flush to 0.
+  static constexpr float PRODUCT_UNIT = sizeof(COUNT) == 2 ? 0x1p29f : 0x1p6f;
+
+  __device__ __forceinline__ float add_product(float sum, unsigned place, unsigned entry) const {
+    float tiny = sizeof(COUNT) == 2 ? __uint_as_float(count(place)) : count(place) * 0x1p-126f;
+    asm("fma.rn.f32 %0, %1, %2, %0;" : "+f"(sum) : "f"(tiny), "f"(__uint_as_float(entry)));
+    return sum;
   }
 
   // A 16-bit count is changed through the 32 bits around it. None goes below 0, so none borrows.
@@ -71,12 +98,13 @@ struct Documents {
     else atomicAdd((unsigned *)counts + place / 4, (unsigned)change << place % 4 * 8);
   }
 
-  // The topic of one of the document's tokens other than `token`, or its own if it is alone.
-  __device__ __forceinline__ int draw_other(const Seat &seat, int token, unsigned bits) const {
-    int other = seat.doc_start + __umulhi(bits, seat.doc_length - 1);
-    other += other >= token && seat.doc_length > 1;
-    bool in_piece = (unsigned)(other - seat.piece_start) < seat.piece_length;
-    return (in_piece ? drawn : before)[other];
+  // The topic of one of the document's tokens other than `token`, or any value if not `wanted`.
+  __device__ __forceinline__ int draw_other(const Seat &seat, int token, unsigned bits,
+                                            bool wanted) const {
+    unsigned other = seat.doc_start + __umulhi(bits, seat.n_others);
+    other += other >= token;
+    const TOPIC *topics = other - seat.piece_start < seat.piece_length ? drawn : before;
+    return (wanted && seat.piece_length ? topics : copies)[wanted ? other : 0];
   }
 };
 
