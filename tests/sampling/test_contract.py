@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from importlib import import_module
 from types import SimpleNamespace
 
 import numpy as np
@@ -143,6 +144,7 @@ def test_one_batch_with_several_pieces_of_a_document_keeps_counts_right_and_repe
     def fit(n_jobs):
         return LDA(300, max_iter=3, device=device, n_jobs=n_jobs, random_state=0).fit(counts)
 
+    import_module("dask_gpulda.cluster.effort")  # or the fit would, and it would keep the patch
     monkeypatch.setattr("dask_gpulda.sampling.batches.batch_shape", lambda *sizes: (1, 1024))
     counts = zipfian(60, 200, mean_length=1500)
     lda = fit(1)
