@@ -1,5 +1,7 @@
 """From a file as published to sensible topics, with no option but the number of topics."""
 
+from statistics import median
+
 import pytest
 from sklearn.metrics import adjusted_mutual_info_score
 
@@ -44,12 +46,14 @@ CORPORA = {
 def test_words_of_one_subject_share_a_topic(corpus_file, name, device):
     n_topics, pairs, common = CORPORA[name]
     corpus = read_corpus(corpus_file(name), keep=["column_1"] if name.endswith(".gz") else [])
-    lda = LDA(n_components=n_topics, device=device, random_state=0).fit(corpus)
-    topics = [set(words) for words in lda.top_words(15)]
-
-    found = [pair for pair in pairs if any(set(pair.split()) <= topic for topic in topics)]
-    assert len(found) >= len(pairs) - 2, found
-    assert not set(common.split()) & set.union(*topics)
+    n_found = []
+    # A corpus of a few hundred passages gives other topics under each seed.
+    for seed in range(1 if name.startswith("de") else 5):
+        lda = LDA(n_components=n_topics, device=device, random_state=seed).fit(corpus)
+        topics = [set(words) for words in lda.top_words(15)]
+        n_found.append(sum(any(set(pair.split()) <= one for one in topics) for pair in pairs))
+        assert not set(common.split()) & set.union(*topics)
+    assert median(n_found) >= len(pairs) - 2, n_found
     top_topics = lda.transform(corpus, top=1).compute()["top_topic_1"]
     if name.startswith("de"):
         assert adjusted_mutual_info_score(corpus.columns["column_1"].compute(), top_topics) > 0.4
