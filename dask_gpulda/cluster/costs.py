@@ -35,7 +35,7 @@ _MESSAGE_SECONDS = 0.0005
 BYTES_PER_SECOND = 1e9
 #: A GPU takes as long to begin a document's piece as to sample so many tokens, with few topics and
 #: with more. What a CPU loses so, it gains from its cache.
-_PIECE_TOKENS = 7, 14
+_PIECE_TOKENS = 7, 12
 #: Each of several shards handles the whole model once a sweep, however few its tokens.
 _COUNTS_PER_SECOND = {"cpu": 8e7, "cuda": 4e9}
 #: With fewer tokens in an epoch, halving the blocks costs more than it hides.
